@@ -1,0 +1,1 @@
+"""Bayesian inference for line-intensity mapping."""

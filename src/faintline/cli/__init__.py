@@ -1,0 +1,51 @@
+"""The command line: arguments, progress and exit codes. Each command imports its work when it is called."""
+
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from faintline._version import __version__
+from faintline.cli import fitting
+from faintline.cli.terminal import BAD_INPUT, INTERRUPTED, complain
+from faintline.core.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.add_typer(fitting.commands)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"faintline {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _faintline(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Bayesian inference for line-intensity mapping.
+
+    Exit status: 0 done, 2 bad input, 3 not converged.
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command, turning bad input into one message and exit status 2."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
+            app(arguments, prog_name="faintline")
+    except InputError as error:
+        complain("error", str(error))
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        complain("error", f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(BAD_INPUT)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

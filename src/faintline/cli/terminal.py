@@ -1,0 +1,51 @@
+"""Options, messages and progress that the commands share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+BAD_INPUT = 2
+NOT_CONVERGED = 3
+INTERRUPTED = 130
+
+Config = Annotated[Path, typer.Argument(metavar="CONFIG", help="A TOML config.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", help="Where to write. Default: chains/<config name>.")
+]
+Seed = Annotated[int | None, typer.Option(min=0, max=2**63 - 1, help="Use this seed, not the config's.")]
+NoPlots = Annotated[bool, typer.Option("--no-plots", help="Skip the figures.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace what is already there.")]
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A console that prints users' text as it is."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def complain(kind: str, message: str) -> None:
+    """Print an error or a warning."""
+    style = "bold red" if kind == "error" else "bold yellow"
+    console(stderr=True).print(Text.assemble((f"{kind}: ", style), message))
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, float | None], None]]:
+    """Yield `report(message, fraction done or None)`: a bar in a terminal, and plain lines in a log."""
+    screen = console(stderr=True)
+    if not screen.is_terminal:
+        yield lambda message, _: screen.print(message)
+        return
+    columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
+    with Progress(*columns, console=screen, transient=True) as bar:
+        task = bar.add_task("", total=None)
+
+        def report(message: str, fraction: float | None) -> None:
+            bar.update(task, description=message, total=None if fraction is None else 1, completed=fraction)
+
+        yield report

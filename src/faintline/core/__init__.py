@@ -1,0 +1,1 @@
+"""Records, units and the physics that every other part shares."""

@@ -1,0 +1,33 @@
+"""What users are told when their input cannot be used."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message names the file, the place and the cause."""
+
+
+class ModelWarning(UserWarning):
+    """An approximation in the model is poor for this analysis."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put `place` in front of the message of any `InputError` raised inside."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or else all of them."""
+    choices = list(known)
+    folded = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(name.lower(), folded, n=1):
+        return f"did you mean '{folded[close[0]]}'?"
+    if not choices:
+        return "there are none to choose from"
+    return "choose from " + ", ".join(choices[:24]) + (", ..." if len(choices) > 24 else "")

@@ -1,0 +1,269 @@
+"""Records of measured data: labelled rows, their values and their covariance."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+from faintline.core.arrays import Array
+from faintline.core.errors import InputError
+
+MAX_ROWS = 20_000
+MAX_MULTIPOLE = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Bandpower windows: row r of a model is `weights[r] @ C(ell)`, with no renormalisation."""
+
+    ell: Array
+    weights: csr_array
+
+    def __post_init__(self) -> None:
+        if not (
+            np.isfinite(self.weights.data).all() and 0 <= self.ell.min() <= self.ell.max() <= MAX_MULTIPOLE
+        ):
+            raise InputError(f"windows must be finite, with multipoles between 0 and {MAX_MULTIPOLE:,}")
+
+    @classmethod
+    def at(cls, ell: ArrayLike) -> Self:
+        """Each row is the spectrum at one multipole."""
+        unique, column = np.unique(np.asarray(ell, dtype=float), return_inverse=True)
+        return cls(unique, csr_array((np.ones(column.size), (np.arange(column.size), column))))
+
+    @classmethod
+    def top_hats(cls, ell_min: ArrayLike, ell_max: ArrayLike) -> Self:
+        """Each row is the plain mean over the whole multipoles from `ell_min` to `ell_max`, both included."""
+        edges = np.column_stack([np.ceil(ell_min), np.floor(ell_max)])
+        for low, high in edges:
+            if not 0 <= low <= high <= MAX_MULTIPOLE:
+                raise InputError(
+                    f"the band from {low:g} to {high:g} holds no multipole between 0 and {MAX_MULTIPOLE:,}"
+                )
+        bins, row = np.unique(edges.astype(int), axis=0, return_inverse=True)
+        counts = bins[:, 1] - bins[:, 0] + 1
+        ell, column = np.unique(np.concatenate([np.arange(a, b + 1) for a, b in bins]), return_inverse=True)
+        weights = csr_array((np.repeat(1 / counts, counts), column, np.append(0, counts.cumsum())))
+        return cls(ell.astype(float), weights[row])
+
+    @property
+    def centres(self) -> Array:
+        """The mean multipole of each window."""
+        size = abs(self.weights)
+        return size @ self.ell / size.sum(axis=1)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return replace(self, weights=self.weights[rows])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Measurement:
+    """Rows of data. `covariance` is a matrix, or one variance a row if the errors are independent.
+
+    Synthetic data are marked as such in everything made from them.
+    """
+
+    value: Array
+    covariance: Array
+    synthetic: bool = False
+
+    _per_row: ClassVar[Mapping[str, type]] = {}
+
+    def __post_init__(self) -> None:
+        for name, kind in {"value": float, "covariance": float, **self._per_row}.items():
+            object.__setattr__(self, name, np.asarray(getattr(self, name), dtype=kind))
+        size = self.value.size
+        if self.value.ndim != 1 or not 1 <= size <= MAX_ROWS:
+            raise InputError(
+                f"a data set has 1 to {MAX_ROWS:,} rows of one value each, not {self.value.shape}"
+            )
+        for name in self._per_row:
+            if len(getattr(self, name)) != size:
+                raise InputError(f"{name} has {len(getattr(self, name))} entries for {size} values")
+        if self.covariance.shape not in ((size,), (size, size)):
+            shape = " x ".join(map(str, self.covariance.shape))
+            raise InputError(f"the covariance is {shape}, but the data have {size} rows")
+        if not np.isfinite(self.value).all():
+            raise InputError(f"the value of {self.labels[np.isfinite(self.value).argmin()]} is not finite")
+        seen: dict[str, int] = {}
+        for row, label in enumerate(self.labels, start=1):
+            if seen.setdefault(label, row) != row:
+                raise InputError(f"duplicate row: data rows {seen[label]} and {row} are both {label}")
+
+    @property
+    def labels(self) -> list[str]:
+        """What each row measures, in words. No two are alike."""
+        raise NotImplementedError
+
+    @property
+    def variance(self) -> Array:
+        """The diagonal of the covariance."""
+        return self.covariance if self.covariance.ndim == 1 else np.diag(self.covariance)
+
+    @cached_property
+    def cholesky(self) -> Array:
+        """The lower Cholesky factor of the covariance, or the errors if they are independent."""
+        if not (usable := np.isfinite(self.variance) & (self.variance > 0)).all():
+            row = int(usable.argmin())
+            raise InputError(
+                f"the covariance is not positive definite: {self.labels[row]} has variance {self.variance[row]:g}"
+            )
+        errors = np.sqrt(self.variance)
+        if self.covariance.ndim == 1:
+            return errors
+        # Rows can differ by many orders of magnitude, so the checks are on the correlation matrix.
+        correlation = self.covariance / errors / errors[:, None]
+        asymmetry = np.abs(correlation - correlation.T)
+        if not asymmetry.max() < 1e-4:
+            i, j = np.unravel_index(asymmetry.argmax(), asymmetry.shape)
+            raise InputError(
+                f"the covariance is not symmetric: row {i + 1}, column {j + 1} is {self.covariance[i, j]:g}, "
+                f"but row {j + 1}, column {i + 1} is {self.covariance[j, i]:g}"
+            )
+        try:
+            factor = np.linalg.cholesky(correlation)
+        except np.linalg.LinAlgError:
+            factor = np.zeros_like(correlation)
+        if np.diag(factor).min() < 1e-7:
+            raise InputError(
+                "the covariance is not positive definite: its correlation matrix has the eigenvalue "
+                f"{np.linalg.eigvalsh(correlation)[0]:.3g}"
+            )
+        return errors[:, None] * factor
+
+    def select(self, rows: ArrayLike) -> Self:
+        """The rows that an index array or a mask picks, with their covariance."""
+        kept = np.arange(self.value.size)[np.asarray(rows)]
+        if not kept.size:
+            raise InputError("the selection leaves no rows")
+        per_row = {"value", "windows", *self._per_row} & {entry.name for entry in fields(self)}
+        changes = {name: getattr(self, name)[kept] for name in per_row}
+        return replace(self, covariance=self.covariance[np.ix_(*[kept] * self.covariance.ndim)], **changes)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FieldMeasurement(Measurement):
+    """Rows that belong to named fields.
+
+    `unit` is that of the intensity fields, or maps each one's name to its own.
+    """
+
+    unit: str | Mapping[str, str] = "Jy/sr"
+
+    @property
+    def row_fields(self) -> Array:
+        """The names of each row's fields, shaped (row, one or two)."""
+        raise NotImplementedError
+
+    def of_fields(self, names: Sequence[str]) -> Self:
+        """The rows that involve these fields and no others."""
+        return self.select(np.isin(self.row_fields, names).all(axis=1))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Bandpowers(FieldMeasurement):
+    """Angular power spectra C_ell of pairs of fields. `ell` names each band, and `windows` define it."""
+
+    field1: Any
+    field2: Any
+    windows: Windows
+    ell: Array = field(default=None)  # type: ignore[arg-type]
+
+    _per_row: ClassVar[Mapping[str, type]] = {"field1": str, "field2": str, "ell": float}
+
+    def __post_init__(self) -> None:
+        if self.windows.weights.shape[0] != np.size(self.value):
+            raise InputError(
+                f"there are {self.windows.weights.shape[0]} windows for {np.size(self.value)} values"
+            )
+        if not (abs(self.windows.weights).sum(axis=1) > 0).all():
+            raise InputError("a bandpower window is zero at every multipole")
+        if self.ell is None:
+            object.__setattr__(self, "ell", self.windows.centres)
+        super().__post_init__()
+
+    @property
+    def row_fields(self) -> Array:
+        return np.column_stack([self.field1, self.field2])
+
+    @property
+    def labels(self) -> list[str]:
+        pairs = zip(self.field1, self.field2, self.ell, strict=True)
+        return [f"{min(a, b)} x {max(a, b)} at ell = {ell:.9g}" for a, b, ell in pairs]
+
+    def within(self, ell_min: float, ell_max: float) -> Self:
+        """The bands whose `ell` lies in this closed range. Their windows stay whole."""
+        # The mean of a window is rounded in its last digit.
+        return self.select((self.ell >= ell_min * (1 - 1e-9)) & (self.ell <= ell_max * (1 + 1e-9)))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MeanLevels(FieldMeasurement):
+    """The sky-averaged level of each field."""
+
+    field: Any
+
+    _per_row: ClassVar[Mapping[str, type]] = {"field": str}
+
+    @property
+    def row_fields(self) -> Array:
+        return self.field[:, None]
+
+    @property
+    def labels(self) -> list[str]:
+        return [f"the mean of {name}" for name in self.field]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Tomography(FieldMeasurement):
+    """Bias times dI/dz of a field, averaged over a redshift bin."""
+
+    field: Any
+    z_min: Array
+    z_max: Array
+
+    _per_row: ClassVar[Mapping[str, type]] = {"field": str, "z_min": float, "z_max": float}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (ordered := (self.z_min >= 0) & (self.z_min < self.z_max)).all():
+            raise InputError(f"{self.labels[ordered.argmin()]}: a bin needs 0 <= z_min < z_max")
+
+    @property
+    def row_fields(self) -> Array:
+        return self.field[:, None]
+
+    @property
+    def labels(self) -> list[str]:
+        bins = zip(self.field, self.z_min, self.z_max, strict=True)
+        return [f"{name} at {low:.9g} < z < {high:.9g}" for name, low, high in bins]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StarFormation(Measurement):
+    """log10 of the star-formation rate density, in Msun/yr/Mpc^3.
+
+    `asymmetry` is (upper error - lower error) / (their sum), and the variance is their mean, squared.
+    """
+
+    z: Array
+    asymmetry: Array = field(default=None)  # type: ignore[arg-type]
+
+    _per_row: ClassVar[Mapping[str, type]] = {"z": float, "asymmetry": float}
+
+    def __post_init__(self) -> None:
+        if self.asymmetry is None:
+            object.__setattr__(self, "asymmetry", np.zeros(np.size(self.z)))
+        super().__post_init__()
+        if self.asymmetry.any() and (self.covariance.ndim == 2 or np.abs(self.asymmetry).max() >= 1):
+            raise InputError("asymmetric errors must be positive, and cannot have a covariance")
+
+    @property
+    def labels(self) -> list[str]:
+        # Several surveys can measure one redshift, so only an identical measurement is a duplicate.
+        rows = zip(self.z, self.value, self.variance, strict=True)
+        return [f"{value:.9g} +- {abs(variance) ** 0.5:.4g} at z = {z:.9g}" for z, value, variance in rows]

@@ -1,0 +1,32 @@
+"""Constants. Inside the package everything is in Mpc, Msun, GHz and Jy/sr, with no factors of h."""
+
+import numpy as np
+
+from faintline.core.arrays import Array
+
+C_KM_S = 299792.458
+H_OVER_K = 0.0479924307  # K/GHz
+T_CMB = 2.7255  # K
+RHO_CRITICAL_H2 = 2.77536627e11  # Msun/Mpc^3, to be multiplied by h^2
+THOMSON_OVER_REST_ENERGY = 4.01710e-6  # cm^3/eV/Mpc
+MPC_M = 3.085677581e22
+L_SUN_W = 3.828e26
+JY_MPC2_GHZ_IN_L_SUN = 1e-26 * MPC_M**2 * 1e9 / L_SUN_W
+INFRARED_GHZ = (C_KM_S / 1000, C_KM_S / 8)  # 1000 and 8 micron
+
+_TWO_K_OVER_C2 = 2 * 1.380649e-23 / (C_KM_S * 1e3) ** 2 * 1e18 * 1e26  # Jy/sr/K/GHz^2
+
+INTENSITY_UNITS = {"Jy/sr": 1.0, "kJy/sr": 1e3, "MJy/sr": 1e6}
+CMB_TEMPERATURE_UNITS = {"K_CMB": 1.0, "mK_CMB": 1e-3, "uK_CMB": 1e-6}
+
+
+def cmb_derivative(nu: Array) -> Array:
+    """dB/dT of the CMB at `nu` (GHz), in Jy/sr/K."""
+    x = H_OVER_K * nu / T_CMB
+    return _TWO_K_OVER_C2 * nu**2 * x**2 * np.exp(-x) / np.expm1(-x) ** 2
+
+
+def tsz_spectrum(nu: Array) -> Array:
+    """The non-relativistic thermal SZ distortion at `nu` (GHz), in Jy/sr per unit Compton y."""
+    x = H_OVER_K * nu / T_CMB
+    return T_CMB * cmb_derivative(nu) * (x / np.tanh(x / 2) - 4)

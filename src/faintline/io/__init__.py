@@ -1,0 +1,1 @@
+"""Readers and writers: tables, SACC, chains and public data sets."""

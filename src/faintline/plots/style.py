@@ -1,0 +1,53 @@
+"""The look that all figures share. They are drawn without pyplot, so no display is needed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from faintline.core.files import replacing
+
+# Okabe and Ito's palette, which readers with colour blindness can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666")
+FORMATS = ("pdf", "png")
+
+
+@contextmanager
+def paper_style() -> Iterator[None]:
+    """Journal-sized serif text with inward ticks, for figures drawn and saved inside."""
+    settings = {
+        "axes.formatter.limits": (-3, 4),
+        "axes.formatter.use_mathtext": True,
+        "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+        "font.family": "STIXGeneral",
+        "font.size": 11,
+        "legend.frameon": False,
+        "lines.linewidth": 1.3,
+        "mathtext.fontset": "stix",
+        "pdf.fonttype": 42,
+        "text.usetex": False,
+        "xtick.direction": "in",
+        "xtick.top": True,
+        "ytick.direction": "in",
+        "ytick.right": True,
+    }
+    with matplotlib.rc_context(settings):  # type: ignore[arg-type]
+        yield
+
+
+def literal(text: str) -> str:
+    """Users' text, made safe from being read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def save(figure: Figure, stem: Path, *, synthetic: bool) -> list[Path]:
+    """Write `stem`.pdf and `stem`.png, marking a figure of synthetic data as such."""
+    if synthetic:
+        figure.text(1, 1, "SYNTHETIC DATA", ha="right", va="bottom", color=COLOURS[1], weight="bold")
+    paths = [stem.with_name(f"{stem.name}.{extension}") for extension in FORMATS]
+    for path, extension in zip(paths, FORMATS, strict=True):
+        with replacing(path) as stream:
+            figure.savefig(stream, format=extension, dpi=150, bbox_inches="tight")
+    return paths

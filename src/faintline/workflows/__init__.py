@@ -1,0 +1,1 @@
+"""One module a command: a config in, objects built, files out."""

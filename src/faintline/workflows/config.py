@@ -1,0 +1,87 @@
+"""Reading a TOML config against a schema, with errors that name the key. A config is never evaluated."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from faintline.core.cosmology import Cosmology
+from faintline.core.errors import InputError, located, suggest
+from faintline.io.tables import read_text
+
+MAX_CONFIG_BYTES = 2_000_000
+
+Interval = Annotated[list[float], Field(min_length=2, max_length=2)]
+
+
+class Section(BaseModel):
+    """A table of a config. Unknown keys, and text in place of numbers, are refused."""
+
+    model_config = ConfigDict(frozen=True, strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        for key in table if isinstance(table, dict) else ():
+            if key not in cls.model_fields:
+                raise InputError(f"unknown key '{key}'; {suggest(key, cls.model_fields)}")
+        return table
+
+
+class CosmologySection(Section):
+    """The `[cosmology]` table."""
+
+    h: float = Cosmology.h
+    Omega_c: float = Cosmology.Omega_c
+    Omega_b: float = Cosmology.Omega_b
+    n_s: float = Cosmology.n_s
+    A_s: float = Cosmology.A_s
+    m_nu: float = Cosmology.m_nu
+    power: Literal["linear", "halofit"] = "linear"
+
+    def build(self) -> Cosmology:
+        with located("cosmology"):
+            return Cosmology(**self.model_dump())
+
+
+_Schema = TypeVar("_Schema", bound=Section)
+
+
+def read_config(path: Path, schema: type[_Schema]) -> _Schema:
+    """Parse and check a config."""
+    try:
+        table = tomllib.loads(read_text(path, MAX_CONFIG_BYTES))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: this is not valid TOML: {error}") from None
+    try:
+        return schema.model_validate(table)
+    except ValidationError as error:
+        raise InputError(f"{path}: {_describe(error.errors()[0], table)}") from None
+
+
+def _describe(error: Any, table: Any) -> str:
+    """One of pydantic's errors, in the config's own terms."""
+    keys = []
+    # Pydantic's location also names the branches of unions, which the user never wrote.
+    for step in error["loc"]:
+        if isinstance(table, dict) and step in table:
+            keys.append(str(step))
+            table = table[step]
+    context = error.get("ctx", {})
+    match error["type"]:
+        case "value_error":
+            cause = str(context["error"])
+        case "missing":
+            cause = f"the key '{error['loc'][-1]}' is missing"
+        case "union_tag_not_found":
+            cause = f"the key {context['discriminator']} is missing"
+        case "union_tag_invalid":
+            known = [tag.strip("'") for tag in context["expected_tags"].split(", ")]
+            key = context["discriminator"].strip("'")
+            cause = f"unknown {key} '{context['tag']}'; {suggest(context['tag'], known)}"
+        case "model_type" | "dict_type" | "model_attributes_type":
+            cause = f"should be a table, not {error['input']!r}"
+        case _:
+            cause = f"{error['msg'].removeprefix('Input ')}; it is {error['input']!r}"
+    return ".".join(keys) + ": " + cause if keys else cause
