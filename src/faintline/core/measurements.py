@@ -110,7 +110,8 @@ class Measurement:
         if not (usable := np.isfinite(self.variance) & (self.variance > 0)).all():
             row = int(usable.argmin())
             raise InputError(
-                f"the covariance is not positive definite: {self.labels[row]} has variance {self.variance[row]:g}"
+                f"the covariance is not positive definite: "
+                f"{self.labels[row]} has variance {self.variance[row]:g}"
             )
         errors = np.sqrt(self.variance)
         if self.covariance.ndim == 1:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from faintline.core.files import replacing
 
@@ -20,7 +21,7 @@ def paper_style() -> Iterator[None]:
     settings = {
         "axes.formatter.limits": (-3, 4),
         "axes.formatter.use_mathtext": True,
-        "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+        "axes.prop_cycle": cycler(color=COLOURS),
         "font.family": "STIXGeneral",
         "font.size": 11,
         "legend.frameon": False,
