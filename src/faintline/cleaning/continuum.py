@@ -1,0 +1,75 @@
+"""Taking the continuum out of a cube slab by slab, so that the cube need not be in memory."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from faintline.cleaning._spectra import Floats
+from faintline.cleaning.baselines import arpls, check_lam
+from faintline.cleaning.components import principal_spectra, project
+from faintline.core.errors import InputError, suggest
+
+METHODS = ("arpls", "pca", "none")
+SLAB_VOXELS = 8_000_000
+
+
+class Sliceable(Protocol):
+    """A (frequency, y, x) array, or anything that gives `cube[:, first:last]` as one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, index: Any, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    """How the continuum is found: "arpls" with `lam`, "pca" with `components`, or "none"."""
+
+    method: Literal["arpls", "pca", "none"] = "arpls"
+    lam: float | None = None
+    components: int = 2
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"unknown method '{self.method}'; {suggest(self.method, METHODS)}")
+        if self.method == "arpls":
+            if self.lam is None:
+                raise InputError("arPLS needs its stiffness, lam; Van Cuyck et al. use 1 for 1 GHz channels")
+            check_lam(self.lam)
+        elif self.lam is not None:
+            raise InputError(f"lam belongs to arPLS, but the method is '{self.method}'")
+
+    def __str__(self) -> str:
+        if self.method == "arpls":
+            return f"arPLS, lam = {self.lam:g}"
+        return f"PCA, {self.components} components" if self.method == "pca" else "no cleaning"
+
+    def slabs(self, cube: Sliceable) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Yield a range of y, the data there, and their continuum."""
+        step = max(1, SLAB_VOXELS // (cube.shape[0] * cube.shape[2]))
+        ranges = [slice(y, min(y + step, cube.shape[1])) for y in range(0, cube.shape[1], step)]
+        continuum: Callable[[Floats], Floats] = np.zeros_like
+        if self.lam is not None:
+            continuum = partial(arpls, lam=self.lam)
+        elif self.method == "pca":
+            basis = principal_spectra(lambda: (cube[:, rows] for rows in ranges), self.components)
+            continuum = partial(project, basis=basis)
+        for rows in ranges:
+            data = cube[:, rows]
+            yield rows, data, continuum(data)
+
+    def lines(
+        self, cube: Sliceable, channels: ArrayLike, advance: Callable[[float], None] = lambda _: None
+    ) -> Floats:
+        """The maps of some channels, less their continuum. `advance` hears the fraction done."""
+        kept = np.asarray(channels)
+        maps = np.empty((kept.size, *cube.shape[1:]), np.float32)
+        for rows, data, continuum in self.slabs(cube):
+            maps[:, rows] = data[kept] - continuum[kept]
+            advance(rows.stop / cube.shape[1])
+        return maps

@@ -1,0 +1,134 @@
+"""Masks over the catalogued galaxies whose CO or [CI] lines fall in a channel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from faintline.core.arrays import Array, Flags
+from faintline.core.catalogues import INTERLOPERS_GHZ, MassLimits
+from faintline.core.cubes import Geometry
+from faintline.core.errors import InputError
+from faintline.core.jit import compiled
+
+MAX_RADIUS_SIGMA = 100.0
+
+
+@dataclass(frozen=True, eq=False)
+class Interlopers:
+    """Galaxies to mask: positions in the pixels of `geometry`, redshifts, and their standard errors."""
+
+    geometry: Geometry
+    y: Array
+    x: Array
+    redshift: Array
+    redshift_sigma: Array
+
+    @classmethod
+    def from_catalogue(
+        cls,
+        catalogue: Any,
+        geometry: Geometry,
+        limits: MassLimits | None = MassLimits(),  # noqa: B008 (it is frozen)
+        redshift_error: ArrayLike = 0.0,
+    ) -> Self:
+        """The galaxies at or above the stellar-mass `limits`, or all of them if that is None.
+
+        `catalogue` has the columns redshift, ra and dec (degrees), and Mstar (Msun) if there are limits.
+        `redshift_error` is sigma_z / (1 + z): one value, or one for each row.
+        """
+        z = np.asarray(catalogue["redshift"], dtype=float)
+        error = np.broadcast_to(np.asarray(redshift_error, dtype=float), z.shape)
+        if not ((error >= 0) & (error < 1)).all():
+            raise InputError("redshift errors, as sigma_z / (1 + z), must lie between 0 and 1")
+        bright = np.ones(z.size, bool) if limits is None else limits.selects(z, catalogue["Mstar"])
+        if not bright.any():
+            raise InputError(f"none of the catalogue's {z.size} galaxies reaches the stellar-mass limits")
+        ra, dec = (np.asarray(catalogue[name], dtype=float)[bright] for name in ("ra", "dec"))
+        if not (geometry.pixel_of(ra, dec) >= 0).any():
+            centre = geometry.sky_coordinates(*(np.array(geometry.shape) - 1) / 2)
+            height, width = np.multiply(geometry.shape, geometry.pixel_arcsec / 60)
+            raise InputError(
+                f"the catalogue misses the cube: its galaxies lie at RA {ra.min():.4f} to {ra.max():.4f}, "
+                f"Dec {dec.min():.4f} to {dec.max():.4f} deg, but the cube spans {width:.3g} x {height:.3g} "
+                f"arcmin about RA {centre[0]:.4f}, Dec {centre[1]:.4f}"
+            )
+        y, x = geometry.pixel_coordinates(ra, dec)
+        placed = np.isfinite(x + y)
+        return cls(geometry, y[placed], x[placed], z[bright][placed], (error * (1 + z))[bright][placed])
+
+    def in_channel(
+        self, channel: int, widening: float = 2.0, lines_GHz: Sequence[float] = (*INTERLOPERS_GHZ.values(),)
+    ) -> Flags:
+        """Which galaxies may have a line in a channel, their redshifts being `widening` errors off."""
+        low, high = (edge[channel] for edge in self.geometry.channel_edges)
+        reach = widening * self.redshift_sigma
+        nearest, farthest = 1 + self.redshift - reach, 1 + self.redshift + reach
+        found = np.zeros(self.redshift.size, bool)
+        for rest in lines_GHz:
+            found |= (nearest <= rest / low) & (farthest > rest / high)
+        return found
+
+    def mask(
+        self,
+        channel: int,
+        radius_sigma: float = 3.0,
+        *,
+        widening: float = 2.0,
+        lines_GHz: Sequence[float] = (*INTERLOPERS_GHZ.values(),),
+        periodic: bool = False,
+    ) -> Flags:
+        """True for the pixels to keep: those over `radius_sigma` beam sigmas from every such galaxy.
+
+        A galaxy's own pixel always goes. `periodic` wraps discs round the edges, as a mock's beam wraps.
+        """
+        if not (0 < radius_sigma <= MAX_RADIUS_SIGMA and widening >= 0):
+            raise InputError(
+                f"the mask's radius must lie between 0 and {MAX_RADIUS_SIGMA:g} beam sigmas, "
+                "and its widening cannot be negative"
+            )
+        radius = radius_sigma * self.geometry.beam_sigma_arcsec[channel] / self.geometry.pixel_arcsec
+        chosen = self.in_channel(channel, widening, lines_GHz)
+        keep = np.ones(self.geometry.shape, bool)
+        _punch(keep, self.y[chosen], self.x[chosen], radius, periodic)
+        return keep
+
+    def coverage(self, cell_arcmin: float = 5.0) -> Flags:
+        """For each pixel, whether its cell of the map holds a galaxy. Cells grow to hold 20 on average."""
+        rows, columns = self.geometry.shape
+        inside = (np.abs(self.y - rows / 2) < rows / 2) & (np.abs(self.x - columns / 2) < columns / 2)
+        side = max(
+            cell_arcmin * 60 / self.geometry.pixel_arcsec, np.sqrt(20 * rows * columns / max(inside.sum(), 1))
+        )
+        cells = [max(1, int(size / side)) for size in (rows, columns)]
+        counts = np.histogram2d(self.y[inside], self.x[inside], cells, [(0, rows), (0, columns)])[0]
+        return (
+            counts[np.ix_(np.arange(rows) * cells[0] // rows, np.arange(columns) * cells[1] // columns)] > 0
+        )
+
+
+def scatter_redshifts(redshift: ArrayLike, error: float, rng: np.random.Generator) -> Array:
+    """Redshifts as a survey would report them, with Gaussian errors of `error` (1 + z), kept positive."""
+    z = np.asarray(redshift, dtype=float)
+    return np.abs(z + error * (1 + z) * rng.standard_normal(z.shape))
+
+
+@compiled(nogil=True)
+def _punch(keep: Flags, y: Array, x: Array, radius: float, periodic: bool) -> None:
+    rows, columns = keep.shape
+    reach = int(radius) + 1
+    for source in range(y.size):
+        if not (-reach - 1 < y[source] < rows + reach and -reach - 1 < x[source] < columns + reach):
+            continue
+        row, column = int(np.floor(y[source] + 0.5)), int(np.floor(x[source] + 0.5))
+        if periodic and not (0 <= row < rows and 0 <= column < columns):
+            continue
+        for i in range(row - reach, row + reach + 1):
+            for j in range(column - reach, column + reach + 1):
+                within = (i - y[source]) ** 2 + (j - x[source]) ** 2 <= radius**2 or (
+                    i == row and j == column
+                )
+                if within and (periodic or (0 <= i < rows and 0 <= j < columns)):
+                    keep[i % rows, j % columns] = False

@@ -1,0 +1,256 @@
+"""The Fourier modes of a flat map and their bins: all that an estimator needs and no mask changes.
+
+k is in 1/arcmin, without 2 pi. Whatever depends on |k| alone is even along both axes, so it is kept on one
+quarter of the plane, and so is its transform.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import fft
+from scipy.sparse import csr_array
+
+from faintline.core.arrays import Array, Indices
+from faintline.core.errors import InputError
+from faintline.core.measurements import MAX_MULTIPOLE
+
+ELL_PER_K = 21600.0
+MAX_TABLE_BYTES = 2e9
+_GUARD_STEP = 1.25
+_NODE_STEP = 0.01
+
+
+def poker_edges(shape: tuple[int, int], pixel_arcsec: float, k_max: float = np.inf) -> Array:
+    """POKER's own bin edges: steps of 10%, or of two modes if that is more, up to the Nyquist frequency.
+
+    Bins that end above `k_max` are left out.
+    """
+    nyquist, longest, shortest = 30 / pixel_arcsec, max(shape) * pixel_arcsec, min(shape) * pixel_arcsec
+    edges, step = [60 / longest], 0.0
+    while len(edges) < 2 or edges[-1] + step < nyquist:
+        step = max(0.1 * edges[-1], 120 / shortest)
+        edges.append(edges[-1] + step)
+    edges[0], edges[-1] = 0.99 * edges[0], nyquist
+    if not edges[0] < edges[1] <= k_max:
+        raise InputError(
+            f"a map of {shape[1]} x {shape[0]} pixels of {pixel_arcsec:g} arcsec is too small "
+            f"for a bin below k = {min(k_max, nyquist):.3g}/arcmin"
+        )
+    return np.array([edge for edge in edges if edge <= k_max])
+
+
+@dataclass(frozen=True, eq=False)
+class FlatGrid:
+    """A (y, x) grid of square pixels with bins [low, high) in k. Build it once for many masks and beams.
+
+    `padding` widens the grid with zeros by at least that factor, for maps that are not periodic.
+    `apodisation` tapers the map's edges over that many pixels. The spectrum is taken to fall as k^-`beta`
+    within each bin. Guard bins cover the modes outside `k_edges`, so that their power does not leak in.
+    """
+
+    shape: tuple[int, int]
+    pixel_arcsec: float
+    k_edges: Any
+    padding: float = 1.0
+    apodisation: float = 0.0
+    beta: float = 0.0
+
+    def __post_init__(self) -> None:
+        edges = np.array(self.k_edges, dtype=float)
+        object.__setattr__(self, "k_edges", edges)
+        if len(self.shape) != 2 or min(self.shape) < 2 or not 0 < self.pixel_arcsec < np.inf:
+            raise InputError(f"there is no map of {self.shape} pixels of {self.pixel_arcsec:g} arcsec")
+        if edges.ndim != 1 or edges.size < 2 or not (edges[0] >= 0 and (np.diff(edges) > 0).all()):
+            raise InputError("k_edges must be two or more ascending numbers, none negative, in 1/arcmin")
+        if not 1 <= self.padding <= 4:
+            raise InputError(f"padding is a factor between 1 and 4, not {self.padding:g}")
+        if not 0 <= self.apodisation <= min(self.shape) / 2:
+            raise InputError(
+                f"apodisation must lie between 0 and {min(self.shape) / 2:g} pixels, half the map"
+            )
+        if not abs(self.beta) <= 6:
+            raise InputError(f"beta must lie between -6 and 6, not {self.beta:g}")
+        if (needed := 2 * np.prod(self.padded, dtype=float) * (edges.size + 10)) > MAX_TABLE_BYTES:
+            raise InputError(
+                f"{edges.size - 1} bins on a grid of {self.padded[1]} x {self.padded[0]} need tables of "
+                f"{needed / 1e9:.1f} GB, over the limit of {MAX_TABLE_BYTES / 1e9:g} GB; use fewer bins"
+            )
+        if ELL_PER_K * self.k.max() > MAX_MULTIPOLE:
+            raise InputError(
+                f"pixels of {self.pixel_arcsec:g} arcsec reach past the highest multipole, {MAX_MULTIPOLE:,}; "
+                "average them into pixels of 1 arcsec or more"
+            )
+        for empty in np.flatnonzero(self._mode_counts(edges) == 0)[:1]:
+            raise InputError(
+                f"the bin from k = {edges[empty]:.4g} to {edges[empty + 1]:.4g}/arcmin holds no mode: this "
+                f"map's run from {self.k[self.k > 0].min():.4g} to {self.k.max():.4g}, "
+                f"and bins should be at least {self.resolution:.3g} wide"
+            )
+
+    @cached_property
+    def padded(self) -> tuple[int, int]:
+        """The shape of the grid that is transformed."""
+        if self.padding == 1:
+            return self.shape
+        rows, columns = (fft.next_fast_len(int(np.ceil(self.padding * n)), real=True) for n in self.shape)
+        return rows, columns
+
+    @property
+    def size(self) -> int:
+        return self.padded[0] * self.padded[1]
+
+    @property
+    def resolution(self) -> float:
+        """The spacing of independent modes along the map's shorter side."""
+        return 60 / (min(self.shape) * self.pixel_arcsec)
+
+    @cached_property
+    def taper(self) -> Array:
+        """The weight that apodisation gives each pixel."""
+        sides = []
+        for n in self.shape:
+            depth = np.minimum(np.arange(n), np.arange(n)[::-1]) + 0.5
+            phase = depth / np.maximum(depth, self.apodisation)
+            sides.append(phase - np.sin(2 * np.pi * phase) / (2 * np.pi))
+        return np.outer(*sides)
+
+    @cached_property
+    def k(self) -> Array:
+        """|k| on the quarter plane."""
+        ky, kx = (fft.rfftfreq(n, self.pixel_arcsec / 60) for n in self.padded)
+        return np.hypot(ky[:, None], kx)
+
+    @cached_property
+    def multiplicity(self) -> Array:
+        """How many points of the whole plane each point of the quarter stands for."""
+        return np.outer(*(np.where(2 * np.arange(n // 2 + 1) % n == 0, 1.0, 2.0) for n in self.padded))
+
+    @cached_property
+    def edges(self) -> Array:
+        """`k_edges` with the guard bins' on both sides."""
+        top, step = self.k.max() * (1 + 1e-9), 2 * self.resolution
+        edges = list(self.k_edges)
+        while edges[0] > 0:
+            lower = min(edges[0] / _GUARD_STEP, edges[0] - step)
+            edges.insert(0, lower if lower > 0.75 * step else 0.0)
+        while edges[-1] < top:
+            upper = max(edges[-1] * _GUARD_STEP, edges[-1] + step)
+            edges.append(upper if upper + step < top else top)
+        filled = np.flatnonzero(self._mode_counts(np.array(edges)))
+        return np.array(edges)[np.append(filled, filled[-1] + 1)]
+
+    @property
+    def reported(self) -> slice:
+        """The bins that are not guards."""
+        first = int(np.searchsorted(self.edges, self.k_edges[0]))
+        return slice(first, first + self.k_edges.size - 1)
+
+    @cached_property
+    def ring(self) -> Indices:
+        """The bin of each mode, or -1."""
+        return self._bin_of(self.edges)
+
+    @cached_property
+    def counts(self) -> Array:
+        """The number of modes in each bin."""
+        return self._mode_counts(self.edges)
+
+    @cached_property
+    def centres(self) -> Array:
+        """The mean k of each bin."""
+        return self.average(self.k)
+
+    @cached_property
+    def tilt(self) -> Array:
+        """(k / the mean k of its bin)^beta."""
+        return np.where(self.ring < 0, 1.0, self.k / self.centres[self.ring]) ** self.beta
+
+    @cached_property
+    def plain_rings(self) -> Array:
+        """The transform of each bin's plain mean."""
+        return self.ring_transforms(1 / self.counts[self.ring])
+
+    @cached_property
+    def tilted_rings(self) -> Array:
+        """The transform of each bin's mean with weights k^beta."""
+        return self.ring_transforms(self.tilt / self.counts[self.ring]) if self.beta else self.plain_rings
+
+    @cached_property
+    def interpolation(self) -> tuple[Array, csr_array]:
+        """Nodes in k, and the matrix that takes a spectrum there to every mode of the quarter plane.
+
+        The nodes are modes themselves: all of the lowest, and then 1% apart, with cubics in ln k between.
+        """
+        log_k = np.log(self.k.ravel()[1:])
+        distinct = np.unique(log_k.round(11))
+        nodes = distinct[np.unique((distinct - distinct[-1]) // _NODE_STEP, return_index=True)[1]]
+        order = min(4, nodes.size)
+        first = np.clip(np.searchsorted(nodes, log_k) - 2, 0, nodes.size - order)
+        columns = first + np.arange(order)[:, None]
+        near, weights = nodes[columns], np.ones(columns.shape)
+        for i, j in zip(*np.nonzero(~np.eye(order, dtype=bool)), strict=True):
+            weights[i] *= (log_k - near[j]) / (near[i] - near[j])
+        starts = np.append(0, order * np.arange(log_k.size + 1))
+        return np.exp(nodes), csr_array((weights.T.ravel(), columns.T.ravel(), starts))
+
+    def average(self, quarter: Array) -> Array:
+        """The mean over the modes of each bin."""
+        return np.bincount(self.ring.ravel() + 1, (quarter * self.multiplicity).ravel())[1:] / self.counts
+
+    def transform(self, image: ArrayLike) -> Any:
+        """The Fourier amplitudes of a map on the padded grid, on the half plane kx >= 0."""
+        return fft.rfft2(image, self.padded, norm="forward")
+
+    def product(self, first: Any, second: Any) -> Array:
+        """Re(first x conj(second)) of two half planes, folded on to the quarter."""
+        return self.fold(first.real * second.real + first.imag * second.imag)
+
+    def fold(self, half: Array) -> Array:
+        """The mean of ky and -ky."""
+        rows = np.arange(self.k.shape[0])
+        return (half[rows] + half[-rows]) / 2
+
+    def unfold(self, quarter: Array) -> Array:
+        """The half plane of a function that is even in ky."""
+        rows = np.arange(self.padded[0])
+        return quarter[np.minimum(rows, self.padded[0] - rows)]
+
+    def cosine_transform(self, quarter: Array) -> Array:
+        """The Fourier sum over the whole plane of an even function, given by its corner that is not zero."""
+        for axis in (0, 1):
+            n = self.padded[axis]
+            if n % 2:
+                quarter = fft.irfft(quarter, n, axis, norm="forward")[: self.k.shape[0], : self.k.shape[1]]
+            else:
+                quarter = fft.dct(quarter, 1, n // 2 + 1, axis)
+        return quarter
+
+    def ring_transforms(self, weights: Array) -> Array:
+        """The transform of `weights` within each bin, shaped (bin, point of the quarter plane)."""
+        transforms = np.empty((self.counts.size, self.k.size))
+        for index, edge in enumerate(self.edges[1:]):
+            corner = np.s_[: np.searchsorted(self.k[:, 0], edge), : np.searchsorted(self.k[0], edge)]
+            inside = np.where(self.ring[corner] == index, weights[corner], 0.0)
+            transforms[index] = self.cosine_transform(inside).ravel()
+        return transforms
+
+    def correlation(self, first: Any, second: Any) -> Array:
+        """The correlation function of two weight maps, from their amplitudes, over the number of pixels."""
+        return self.cosine_transform(self.product(first, second)) / self.size
+
+    def couple(self, rows: Array, correlation: Array, columns: Array) -> Array:
+        """Sum row(k) Re(w1 w2*)(k - k') column(k') over pairs of modes, for each pair of ring transforms."""
+        weights = (correlation * self.multiplicity).ravel()
+        parts = (slice(start, start + 4096) for start in range(0, weights.size, 4096))  # to stay in cache
+        return np.sum([(rows[:, part] * weights[part]) @ columns[:, part].T for part in parts], axis=0)
+
+    def _bin_of(self, edges: Array) -> Indices:
+        # A mode on an edge belongs above it, however the two were rounded.
+        ring = np.searchsorted(edges, self.k * (1 + 1e-12), side="right") - 1
+        return np.where((self.k > 0) & (ring < edges.size - 1), ring, -1)
+
+    def _mode_counts(self, edges: Array) -> Array:
+        return np.bincount(self._bin_of(edges).ravel() + 1, self.multiplicity.ravel(), edges.size)[1:]
