@@ -1,0 +1,130 @@
+"""Positions and stellar masses of galaxies along a light cone.
+
+The cone is cut into shells, within which nothing evolves. Several shells make a segment, which has its own
+box of density fields and its own random stream. The sky is flat: a point at (x, y) Mpc from the axis and a
+comoving distance chi lies at (x, y) / chi in the map.
+"""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from faintline.core import haloes
+from faintline.core.arrays import Array
+from faintline.core.cubes import ARCSEC, Geometry
+from faintline.simulation.density import Box, lognormal_fields
+from faintline.simulation.model import SkyModel
+from faintline.simulation.occupation import draw_occupants, shell_haloes
+from faintline.simulation.work import Seed, stream
+
+Columns: TypeAlias = dict[str, NDArray[Any]]
+
+SLICE_MPC = 4.0  # well under the depth of a 1 GHz channel
+SHELL_SLICES = 12
+SEGMENT_SHELLS = 8
+SHELL_MPC = SLICE_MPC * SHELL_SLICES
+SEGMENT_MPC = SHELL_MPC * SEGMENT_SHELLS
+
+_NEAREST_MPC = 1.0
+_MARGIN_MPC = 2.5  # haloes this far outside the field can have satellites in it
+_PADDING_MPC = (48.0, 80.0, 80.0)  # the matter correlation is below 1% across 80 Mpc
+_FINEST_AT_MPC = 2600.0  # nearer cells keep their comoving size, which is then that of a halo
+# The density fields' biases, over that of a light halo.
+_BIAS_STEPS = np.array([1.0, 2.25, 5.0])
+_LIGHT_HALO = 10**10.5
+
+
+def segments(model: SkyModel) -> range:
+    """The segments that reach into the model's range of redshifts."""
+    near, far = model.cosmology.comoving_distance(model.z_range)
+    return range(int(max(near - _MARGIN_MPC, 0) / SEGMENT_MPC), int((far + _MARGIN_MPC) / SEGMENT_MPC) + 1)
+
+
+def segment_box(geometry: Geometry, model: SkyModel, segment: int) -> Box:
+    """The box that holds a segment of the cone."""
+    cell = max((segment + 0.5) * SEGMENT_MPC, _FINEST_AT_MPC) * model.clustering.cell_arcmin * 60 * ARCSEC
+    across = _cells_across(geometry, (segment + 1) * SEGMENT_MPC, cell)
+    return Box((SHELL_SLICES * SEGMENT_SHELLS, *across), (SLICE_MPC, cell, cell), _PADDING_MPC)
+
+
+def draw_segment(geometry: Geometry, model: SkyModel, seed: Seed, segment: int) -> Columns:
+    """The catalogue's first columns for the galaxies of one segment."""
+    draw = _clustered_shells if model.clustering.enabled else _unclustered_shells
+    shells = [_in_field(geometry, model, *shell) for shell in draw(geometry, model, seed, segment)]
+    return {name: np.concatenate([shell[name] for shell in shells]) for name in shells[0]}
+
+
+def _cells_across(geometry: Geometry, distance: float, cell: float) -> tuple[int, ...]:
+    half_sides = np.multiply(geometry.shape, geometry.pixel_arcsec * ARCSEC * distance / 2) + _MARGIN_MPC
+    return tuple(2 * int(half) for half in np.ceil(half_sides / cell))
+
+
+def _shells(model: SkyModel, seed: Seed, segment: int) -> Iterator[tuple[int, float, np.random.Generator]]:
+    """The number, central redshift and random stream of each shell of a segment."""
+    for shell in range(segment * SEGMENT_SHELLS, (segment + 1) * SEGMENT_SHELLS):
+        z = float(model.cosmology.redshift_at((shell + 0.5) * SHELL_MPC))
+        yield shell, z, stream(seed, "shell", shell)
+
+
+def _unclustered_shells(
+    geometry: Geometry, model: SkyModel, seed: Seed, segment: int
+) -> Iterator[tuple[Array, Columns]]:
+    sides = np.multiply(geometry.shape, geometry.pixel_arcsec * ARCSEC)[:, None]
+    for shell, z, rng in _shells(model, seed, segment):
+        inner, outer = (shell * SHELL_MPC) ** 3, ((shell + 1) * SHELL_MPC) ** 3
+        count = rng.poisson(model.masses.abundance(z) * geometry.area_sr * (outer - inner) / 3)
+        distance = np.cbrt(rng.uniform(inner, outer, count))
+        position = np.vstack([distance, (rng.random((2, count)) - 0.5) * sides * distance])
+        yield position, {"Mstar": (10 ** model.masses.draw(z, count, rng)).astype(np.float32)}
+
+
+def _clustered_shells(
+    geometry: Geometry, model: SkyModel, seed: Seed, segment: int
+) -> Iterator[tuple[Array, Columns]]:
+    """Each halo follows one of the two fields whose biases bracket its own, so as to have its own on average."""
+    cosmology, box = model.cosmology, segment_box(geometry, model, segment)
+    z_box = float(cosmology.redshift_at((segment + 0.5) * SEGMENT_MPC))
+    biases = (haloes.halo_bias(cosmology, _LIGHT_HALO, z_box) * _BIAS_STEPS).tolist()
+    fields = list(lognormal_fields(cosmology, z_box, box, biases, stream(seed, "density", segment)))
+    fields.insert(0, np.broadcast_to(np.float32(1), box.shape))
+    cell = np.array(box.cell)[:, None]
+    for shell, z, rng in _shells(model, seed, segment):
+        population = shell_haloes(cosmology, model.masses, z)
+        growth = haloes.sigma(cosmology, _LIGHT_HALO, z) / haloes.sigma(cosmology, _LIGHT_HALO, z_box)
+        across = _cells_across(geometry, (shell + 1) * SHELL_MPC, box.cell[1])
+        first = shell % SEGMENT_SHELLS * SHELL_SLICES
+        inset = (slice((n - m) // 2, (n + m) // 2) for n, m in zip(box.shape[1:], across, strict=True))
+        region = (slice(first, first + SHELL_SLICES), *inset)
+        positions, masses = [], []
+        for field, hat in zip(fields, np.eye(len(fields)), strict=True):
+            share = population.abundance * np.interp(population.bias * growth, [0, *biases], hat)
+            positions.append(_draw_points(field[region], share.sum() * cell.prod(), rng))
+            masses.append(population.draw_masses(share, positions[-1].shape[1], rng))
+        centres = (
+            np.hstack(positions) + np.array([shell * SHELL_SLICES, -across[0] / 2, -across[1] / 2])[:, None]
+        )
+        host, offset, columns = draw_occupants(cosmology, population, np.concatenate(masses), rng)
+        yield centres.take(host, axis=1) * cell + offset, columns | {"host": host + (shell << 32)}
+
+
+def _draw_points(density: NDArray[np.float32], per_cell: float, rng: np.random.Generator) -> Array:
+    """A Poisson sample of a density that is constant in each cell: (axis, point) in cells, in random order."""
+    cumulative = np.cumsum(density, dtype=float)
+    count = rng.poisson(per_cell * cumulative[-1])
+    cells = np.searchsorted(cumulative, np.sort(rng.random(count)) * cumulative[-1])
+    rng.shuffle(cells)
+    return rng.random((3, count)) + np.unravel_index(cells, density.shape)
+
+
+def _in_field(geometry: Geometry, model: SkyModel, position: Array, columns: Columns) -> Columns:
+    near, far = model.cosmology.comoving_distance(model.z_range)
+    distance = position[0]
+    height, width = geometry.shape
+    y, x = position[1:] / (np.maximum(distance, _NEAREST_MPC) * geometry.pixel_arcsec * ARCSEC)
+    in_range = (distance > max(near, _NEAREST_MPC)) & (distance < far)
+    rows = np.flatnonzero(in_range & (np.abs(y) < height / 2) & (np.abs(x) < width / 2))
+    ra, dec = geometry.sky_coordinates(y[rows] + (height - 1) / 2, x[rows] + (width - 1) / 2)
+    place = {"redshift": model.cosmology.redshift_at(distance[rows]), "ra": ra, "dec": dec}
+    return place | {name: column[rows] for name, column in columns.items()}

@@ -1,0 +1,140 @@
+"""Line luminosities (Bethermin et al. 2022). Fluxes are in Jy km/s, L in Lsun and L' in K km/s pc^2."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.polynomial.polynomial import polyval
+
+from faintline.core.arrays import Array, Flags
+from faintline.core.errors import InputError
+from faintline.core.lines import CO_CLUMP, CO_DIFFUSE
+from faintline.simulation.ranges import EXPONENT, SCATTER, require_ranges
+
+_SLOPE = (0.0, 3.0)
+# log10 of SIDES's star-formation-rate density over that of its "high SFRD" variant, at z > 4.
+_SFRD_SHORTFALL = (19.7889313, -13.1490389, 3.21803207, -0.344720436, 0.0132063242)
+
+
+def luminosity_per_flux(rest_GHz: float, z: Array, distance: Array) -> Array:
+    """L / I of a line, with the luminosity distance in Mpc."""
+    return 1.04e-3 * rest_GHz * distance**2 / (1 + z)
+
+
+def brightness_per_flux(rest_GHz: float, z: Array, distance: Array) -> Array:
+    """L' / I of a line."""
+    return 3.25e7 / rest_GHz**2 * distance**2 / (1 + z)
+
+
+@dataclass(frozen=True)
+class CO:
+    """L'(1-0) = 10^log10_norm L_IR^slope, and ladders of flux ratios for J = 1 to 8.
+
+    The main sequence mixes the diffuse and clump ladders so that I_5 / I_2 = 10^log10_R52 U^R52_slope.
+    """
+
+    log10_norm: float = 0.54
+    slope: float = 0.81
+    starburst_offset: float = -0.46
+    scatter: float = 0.2
+    log10_R52: float = -0.38
+    R52_slope: float = 0.6
+    diffuse_ladder: tuple[float, ...] = CO_DIFFUSE
+    clump_ladder: tuple[float, ...] = CO_CLUMP
+    starburst_ladder: tuple[float, ...] = (1.0, 3.6, 5.4, 5.12, 8.75, 10.8, 10.78, 10.78)
+
+    def __post_init__(self) -> None:
+        ladders = dict.fromkeys(("diffuse_ladder", "clump_ladder", "starburst_ladder"), (0.0, 1e3))
+        exponents = dict.fromkeys(("log10_norm", "starburst_offset", "log10_R52", "R52_slope"), EXPONENT)
+        require_ranges(self, slope=_SLOPE, scatter=SCATTER, **exponents, **ladders)
+        for name in ladders:
+            if len(ladder := getattr(self, name)) != 8 or ladder[0] != 1:
+                raise InputError(f"{name} must hold I_J / I_1 for J = 1 to 8, so it starts with 1")
+        if self.clump_ladder[4] * self.diffuse_ladder[1] <= self.diffuse_ladder[4] * self.clump_ladder[1]:
+            raise InputError("clump_ladder must have a higher I_5 / I_2 than diffuse_ladder")
+
+    def median_brightness(self, infrared: Array, starburst: Flags) -> Array:
+        """L' of CO(1-0)."""
+        return (
+            10**self.log10_norm * np.where(starburst, 10**self.starburst_offset, 1.0) * infrared**self.slope
+        )
+
+    def clump_fraction(self, U: Array) -> Array:
+        (_, d2, _, _, d5, *_), (_, c2, _, _, c5, *_) = self.diffuse_ladder, self.clump_ladder
+        ratio = 10**self.log10_R52 * U**self.R52_slope
+        diffuse_excess, clump_excess = np.maximum(ratio * d2 - d5, 0), np.maximum(c5 - ratio * c2, 0)
+        return diffuse_excess / (diffuse_excess + clump_excess)
+
+    def ladder(self, U: Array, starburst: Flags) -> Array:
+        """I_J / I_1, with a row for each J."""
+        diffuse, clump = np.array(self.diffuse_ladder)[:, None], np.array(self.clump_ladder)[:, None]
+        ratios = diffuse + (clump - diffuse) * self.clump_fraction(U)
+        ratios[:, starburst] = np.array(self.starburst_ladder)[:, None]
+        return ratios
+
+
+@dataclass(frozen=True)
+class CI:
+    """L_10 / L_IR is a power of L_CO43 / L_IR, and L_21 / L_10 is a power of L_CO76 / L_CO43."""
+
+    log10_norm: float = 0.14
+    slope: float = 1.07
+    scatter: float = 0.2
+    log10_ratio: float = 0.17
+    ratio_slope: float = 0.63
+    ratio_scatter: float = 0.19
+
+    def __post_init__(self) -> None:
+        require_ranges(self, log10_norm=EXPONENT, slope=_SLOPE, scatter=SCATTER)
+        require_ranges(self, log10_ratio=EXPONENT, ratio_slope=_SLOPE, ratio_scatter=SCATTER)
+
+    def median_lower(self, infrared: Array, co43: Array) -> Array:
+        """L of [CI](1-0). It is lensed if `co43` is."""
+        return 10**self.log10_norm * infrared * _ratio(co43, infrared) ** self.slope
+
+    def median_upper(self, lower: Array, co43: Array, co76: Array) -> Array:
+        """L of [CI](2-1)."""
+        return 10**self.log10_ratio * lower * _ratio(co76, co43) ** self.ratio_slope
+
+
+def _ratio(top: Array, bottom: Array) -> Array:
+    """A ratio of luminosities that is 0 for galaxies that emit nothing."""
+    return top / np.where(bottom > 0, bottom, np.inf)
+
+
+@dataclass(frozen=True)
+class CII:
+    """[CII] by De Looze et al. 2014 (DL14) and Lagache et al. 2018 (L18); `model` is the one in the cubes.
+
+    Each is log L = norm + slope log SFR. L18's tuples are polynomials in z, from the constant term up.
+    `high_sfrd` raises DL14 at z > 4 as if the star-formation-rate density stayed flat.
+    """
+
+    model: Literal["DL14", "L18"] = "DL14"
+    dl14_log10_norm: float = 7.06
+    dl14_slope: float = 1.0
+    dl14_scatter: float = 0.2
+    high_sfrd: bool = False
+    l18_log10_norm: tuple[float, ...] = (7.1, -0.07)
+    l18_slope: tuple[float, ...] = (1.4, -0.07)
+    l18_scatter: float = 0.2
+
+    def __post_init__(self) -> None:
+        if self.model not in ("DL14", "L18"):
+            raise InputError(f"model must be 'DL14' or 'L18', not {self.model!r}")
+        require_ranges(self, dl14_log10_norm=(0, 12), dl14_slope=_SLOPE, dl14_scatter=SCATTER)
+        require_ranges(self, l18_log10_norm=(-12, 12), l18_slope=(-3, 3), l18_scatter=SCATTER)
+
+    def median_de_looze(self, rate: Array, z: Array) -> Array:
+        luminosity = _power_law(rate, self.dl14_log10_norm, self.dl14_slope)
+        if self.high_sfrd:
+            luminosity *= 10 ** np.where(z > 4, -polyval(z, _SFRD_SHORTFALL), 0.0)
+        return luminosity
+
+    def median_lagache(self, rate: Array, z: Array) -> Array:
+        return _power_law(rate, polyval(z, self.l18_log10_norm), polyval(z, self.l18_slope))
+
+
+def _power_law(rate: Array, log10_norm: Array | float, slope: Array | float) -> Array:
+    forming = rate > 0
+    return forming * 10 ** (log10_norm + slope * np.log10(np.where(forming, rate, 1.0)))

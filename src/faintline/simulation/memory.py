@@ -1,0 +1,91 @@
+"""How much memory a field needs, found before any work is done."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from faintline.core.cubes import Geometry
+from faintline.core.errors import InputError
+from faintline.core.units import C_KM_S
+from faintline.simulation.lightcone import SEGMENT_MPC, segment_box
+from faintline.simulation.model import SkyModel
+from faintline.simulation.work import thread_count
+
+MAX_SIDE_DEG = 20.0
+
+# Bytes, measured by benchmarks/simulation.py.
+_PROCESS = 350e6
+_CATALOGUE_ROW = 134
+_PROJECTED_ROW = 26
+_DENSITY_CELL = 36
+_BASIS_PIXEL = 4 * 16
+_CHANNEL_PIXEL = 4 * 16
+
+
+def available_memory() -> float:
+    """The bytes that this machine has, or its container's limit if that is less."""
+    limits = [np.inf]
+    with suppress(AttributeError, ValueError):  # Windows has no sysconf
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
+
+
+def require_memory(needed: float, job: str, remedy: str, limit: float | None = None) -> None:
+    """Refuse a job that needs more bytes than `limit`, or than there are."""
+    if needed > (limit := available_memory() if limit is None else limit):
+        raise InputError(
+            f"{job} needs about {needed / 1e9:,.1f} GB of memory, but the limit is {limit / 1e9:,.1f} GB; {remedy}"
+        )
+
+
+def _rough_cone(model: SkyModel) -> tuple[float, float]:
+    """Galaxies per steradian and the cone's length in Mpc, to about 1%. It does not wait for CAMB."""
+    edges = np.expm1(np.linspace(0, np.log1p(model.z_range[1]), 121))
+    z, cosmology = (edges[1:] + edges[:-1]) / 2, model.cosmology
+    hubble = 100 * cosmology.h * np.sqrt(1 + cosmology.Omega_m * ((1 + z) ** 3 - 1))
+    distance = np.r_[0, np.cumsum(C_KM_S / hubble * np.diff(edges))]
+    counts = np.r_[0, np.cumsum(np.diff(distance**3) / 3 * [model.masses.abundance(value) for value in z])]
+    return counts[-1] - np.interp(model.z_range[0], edges, counts), distance[-1]
+
+
+def memory_needed(
+    geometry: Geometry, model: SkyModel, *, rows: int | None = None, threads: int | None = None
+) -> float:
+    """Peak bytes for a catalogue and its stream of maps. `rows` is the length of a user's catalogue."""
+    workers, boxes = thread_count(threads), 0.0
+    if rows is None:
+        per_sr, length = _rough_cone(model)
+        rows = int(per_sr * geometry.area_sr)
+        if model.clustering.enabled:
+            cells = [
+                np.prod(segment_box(geometry, model, segment).padded_shape, dtype=float)
+                for segment in range(int(length / SEGMENT_MPC) + 1)
+            ]
+            boxes = _DENSITY_CELL * sum(sorted(cells)[-workers:])
+    maps = geometry.shape[0] * geometry.shape[1] * (_BASIS_PIXEL + _CHANNEL_PIXEL * (workers + 1))
+    return _PROCESS + max(boxes + rows * _CATALOGUE_ROW / 2, rows * (_CATALOGUE_ROW + _PROJECTED_ROW) + maps)
+
+
+def refuse_large_field(
+    geometry: Geometry,
+    model: SkyModel,
+    *,
+    rows: int | None = None,
+    threads: int | None = None,
+    extra: float = 0.0,
+    limit: float | None = None,
+) -> None:
+    """Refuse a field that is not flat, or that with `extra` bytes more does not fit in memory."""
+    height, width = geometry.shape
+    job = f"a field of {geometry.area_deg2:.4g} deg^2 and {width} x {height} pixels"
+    remedy = "use a smaller field, larger pixels, a narrower z_range or a higher masses.log10_M_min"
+    require_memory(memory_needed(geometry, model, rows=rows, threads=threads) + extra, job, remedy, limit)
+    if (side := max(geometry.shape) * geometry.pixel_arcsec / 3600) > MAX_SIDE_DEG * 1.01:
+        raise InputError(
+            f"the sky is taken as flat, so a side is at most {MAX_SIDE_DEG:g} deg, not {side:.4g}"
+        )
