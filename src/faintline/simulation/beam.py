@@ -13,7 +13,8 @@ def smooth(image: NDArray[np.float32], sigma_pixels: float) -> NDArray[np.float3
     if sigma_pixels == 0:
         return image
     smoothed = np.empty_like(image)
-    _convolve(image, *(_half_kernel(sigma_pixels, side) for side in image.shape), smoothed)
+    down, across = (_half_kernel(sigma_pixels, side) for side in image.shape)
+    _convolve(image, down, across, smoothed)
     return smoothed
 
 

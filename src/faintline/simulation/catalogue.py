@@ -154,9 +154,9 @@ def _draw_lines(galaxies: _Galaxies, model: SkyModel) -> None:
 
     ladder = dict(zip(CO_COLUMNS_GHZ, co.ladder(galaxies["Umean"], galaxies["issb"]), strict=True))
     # The lowest transition that is given sets the rest of the ladder.
-    if anchor := next((name for name in ladder if name in galaxies), None):
-        if "LprimCO10" not in galaxies:
-            galaxies.need("ICO10", lambda: galaxies[anchor] / ladder[anchor])
+    given = [name for name in ladder if name in galaxies]
+    if given and "LprimCO10" not in galaxies:
+        galaxies.need("ICO10", lambda: galaxies[given[0]] / ladder[given[0]])
     brightness = co.median_brightness(infrared, galaxies["issb"])
     line("ICO10", "LprimCO10", brightness_per_flux(CO_10_GHZ, z, distance), brightness, co.scatter)
     for name, ratio in ladder.items():

@@ -60,7 +60,7 @@ def _interpolation(dust: Dust, nu: Array, z_min: float, z_max: float) -> tuple[I
     z, U, starburst = (
         grid.ravel() for grid in np.meshgrid(redshifts, np.geomspace(1, 300, 7), [False, True])
     )
-    spectra = dust.spectrum(nu, z, U, starburst).T
+    spectra = dust.spectrum(nu, z, U, starburst.astype(bool)).T
     # With both the typical spectrum and each one's level divided out, errors are relative ones.
     typical = np.exp(np.log(spectra).mean(axis=0))
     spectra /= typical

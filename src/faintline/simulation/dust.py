@@ -53,7 +53,7 @@ class DustTemplates:
             )
         if micron[0] > 40 or micron[-1] < 1000:
             raise InputError(
-                f"{path}: wavelengths are in micron and must span 40 to 1000, not {micron[0]:g} to {micron[-1]:g}"
+                f"{path}: wavelengths must span 40 to 1000 micron, not {micron[0]:g} to {micron[-1]:g}"
             )
         ln_T = [
             _continued(np.log(np.interp(np.exp(_LN_MICRON), micron, column)), micron[0], micron[-1])

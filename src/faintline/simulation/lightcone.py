@@ -83,7 +83,7 @@ def _unclustered_shells(
 def _clustered_shells(
     geometry: Geometry, model: SkyModel, seed: Seed, segment: int
 ) -> Iterator[tuple[Array, Columns]]:
-    """Each halo follows one of the two fields whose biases bracket its own, so as to have its own on average."""
+    """Each halo follows one of the two fields whose biases bracket its own, to have its own on average."""
     cosmology, box = model.cosmology, segment_box(geometry, model, segment)
     z_box = float(cosmology.redshift_at((segment + 0.5) * SEGMENT_MPC))
     biases = (haloes.halo_bias(cosmology, _LIGHT_HALO, z_box) * _BIAS_STEPS).tolist()
@@ -110,7 +110,7 @@ def _clustered_shells(
 
 
 def _draw_points(density: NDArray[np.float32], per_cell: float, rng: np.random.Generator) -> Array:
-    """A Poisson sample of a density that is constant in each cell: (axis, point) in cells, in random order."""
+    """A Poisson sample of a density that is constant in each cell: (axis, point) in cells, shuffled."""
     cumulative = np.cumsum(density, dtype=float)
     count = rng.poisson(per_cell * cumulative[-1])
     cells = np.searchsorted(cumulative, np.sort(rng.random(count)) * cumulative[-1])

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
+from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array, Flags
 from faintline.core.errors import InputError
@@ -135,6 +136,6 @@ class CII:
         return _power_law(rate, polyval(z, self.l18_log10_norm), polyval(z, self.l18_slope))
 
 
-def _power_law(rate: Array, log10_norm: Array | float, slope: Array | float) -> Array:
+def _power_law(rate: Array, log10_norm: ArrayLike, slope: ArrayLike) -> Array:
     forming = rate > 0
-    return forming * 10 ** (log10_norm + slope * np.log10(np.where(forming, rate, 1.0)))
+    return forming * 10 ** (np.log10(np.where(forming, rate, 1.0)) * slope + log10_norm)

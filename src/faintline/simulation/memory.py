@@ -39,7 +39,8 @@ def require_memory(needed: float, job: str, remedy: str, limit: float | None = N
     """Refuse a job that needs more bytes than `limit`, or than there are."""
     if needed > (limit := available_memory() if limit is None else limit):
         raise InputError(
-            f"{job} needs about {needed / 1e9:,.1f} GB of memory, but the limit is {limit / 1e9:,.1f} GB; {remedy}"
+            f"{job} needs about {needed / 1e9:,.1f} GB of memory, "
+            f"but the limit is {limit / 1e9:,.1f} GB; {remedy}"
         )
 
 
@@ -54,9 +55,17 @@ def _rough_cone(model: SkyModel) -> tuple[float, float]:
 
 
 def memory_needed(
-    geometry: Geometry, model: SkyModel, *, rows: int | None = None, threads: int | None = None
+    geometry: Geometry,
+    model: SkyModel,
+    *,
+    rows: int | None = None,
+    copies: int = 1,
+    threads: int | None = None,
 ) -> float:
-    """Peak bytes for a catalogue and its stream of maps. `rows` is the length of a user's catalogue."""
+    """Peak bytes for a catalogue and its stream of maps.
+
+    `rows` is the length of a user's catalogue. Writing a catalogue takes two `copies` of it.
+    """
     workers, boxes = thread_count(threads), 0.0
     if rows is None:
         per_sr, length = _rough_cone(model)
@@ -68,7 +77,9 @@ def memory_needed(
             ]
             boxes = _DENSITY_CELL * sum(sorted(cells)[-workers:])
     maps = geometry.shape[0] * geometry.shape[1] * (_BASIS_PIXEL + _CHANNEL_PIXEL * (workers + 1))
-    return _PROCESS + max(boxes + rows * _CATALOGUE_ROW / 2, rows * (_CATALOGUE_ROW + _PROJECTED_ROW) + maps)
+    return _PROCESS + max(
+        boxes + rows * _CATALOGUE_ROW / 2, rows * (copies * _CATALOGUE_ROW + _PROJECTED_ROW) + maps
+    )
 
 
 def refuse_large_field(
@@ -76,6 +87,7 @@ def refuse_large_field(
     model: SkyModel,
     *,
     rows: int | None = None,
+    copies: int = 1,
     threads: int | None = None,
     extra: float = 0.0,
     limit: float | None = None,
@@ -84,7 +96,9 @@ def refuse_large_field(
     height, width = geometry.shape
     job = f"a field of {geometry.area_deg2:.4g} deg^2 and {width} x {height} pixels"
     remedy = "use a smaller field, larger pixels, a narrower z_range or a higher masses.log10_M_min"
-    require_memory(memory_needed(geometry, model, rows=rows, threads=threads) + extra, job, remedy, limit)
+    require_memory(
+        memory_needed(geometry, model, rows=rows, copies=copies, threads=threads) + extra, job, remedy, limit
+    )
     if (side := max(geometry.shape) * geometry.pixel_arcsec / 3600) > MAX_SIDE_DEG * 1.01:
         raise InputError(
             f"the sky is taken as flat, so a side is at most {MAX_SIDE_DEG:g} deg, not {side:.4g}"

@@ -1,0 +1,91 @@
+"""A mock field at a glance: maps, one spectrum and the mean intensities."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from faintline.core.arrays import Array
+from faintline.core.cubes import Geometry
+from faintline.plots.style import COLOURS, paper_style, save
+
+_TITLES = {
+    "continuum": "Continuum",
+    "bright": "Bright CO and [CI]",
+    "faint": "Faint CO and [CI]",
+    "CII": "[CII]",
+}
+_CURVES = {
+    "continuum": ("Continuum", COLOURS[6], "-"),
+    "CO_bright": ("CO, bright", COLOURS[0], "-"),
+    "CO_faint": ("CO, faint", COLOURS[0], ":"),
+    "CI_bright": ("[CI], bright", COLOURS[2], "-"),
+    "CI_faint": ("[CI], faint", COLOURS[2], ":"),
+    "CII": ("[CII]", COLOURS[1], "-"),
+}
+_SHOWN_PIXELS = 400  # a side; more would hide the sources
+
+
+def plot_overview(
+    stem: Path,
+    geometry: Geometry,
+    channel: int,
+    maps: Mapping[str, NDArray[Any]],
+    spectra: Mapping[str, Array],
+    means: Mapping[str, Array],
+) -> list[Path]:
+    """`maps` are of one channel. `spectra`, of one pixel, and `means` have an entry for each component."""
+    with paper_style():
+        figure = Figure(figsize=(12, 7.4), layout="constrained")
+        top, bottom = map(figure.add_subfigure, figure.add_gridspec(2, 1, height_ratios=(1.05, 1)))
+        part = "Centre of the field" if max(geometry.shape) > _SHOWN_PIXELS else "The field"
+        top.suptitle(f"{part} ({geometry.area_deg2:.3g} deg$^2$) at {geometry.frequencies[channel]:g} GHz")
+        panels = top.subplots(1, len(maps), sharey=True)
+        for axes, (name, image) in zip(panels, maps.items(), strict=True):
+            _draw_map(axes, geometry, image)
+            axes.set(title=_TITLES[name], xlabel="arcmin")
+        panels[0].set_ylabel("arcmin")
+        left, right = bottom.subplots(1, 2)
+        _draw_spectrum(left, geometry.frequencies, spectra)
+        _draw_means(right, geometry.frequencies, means)
+        return save(figure, stem, synthetic=True)
+
+
+def _draw_map(axes: Axes, geometry: Geometry, image: NDArray[Any]) -> None:
+    margins = [max(side - _SHOWN_PIXELS, 0) // 2 for side in image.shape]
+    shown = image[tuple(slice(margin, -margin or None) for margin in margins)] / 1e3
+    height, width = np.multiply(shown.shape, geometry.pixel_arcsec / 120)
+    ceiling = np.quantile(shown, 0.997) or shown.max() or 1.0
+    picture = axes.imshow(
+        shown, origin="lower", extent=(width, -width, -height, height), cmap="magma", vmin=0, vmax=ceiling
+    )
+    axes.figure.colorbar(
+        picture, ax=axes, location="bottom", label="kJy/sr", extend="max", shrink=0.9, pad=0.02
+    )
+
+
+def _draw_spectrum(axes: Axes, nu: Array, spectra: Mapping[str, Array]) -> None:
+    marker = "." if nu.size < 10 else ""
+    total = np.sum(list(spectra.values()), axis=0)
+    axes.plot(
+        nu, total / 1e3, color="black", drawstyle="steps-mid", marker=marker, linewidth=0.9, label="Total"
+    )
+    for name in ("continuum", "CII"):
+        label, colour, _ = _CURVES[name]
+        axes.plot(nu, spectra[name] / 1e3, color=colour, drawstyle="steps-mid", marker=marker, label=label)
+    axes.set(xlabel="Frequency [GHz]", ylabel="Intensity [kJy/sr]", title="One line of sight")
+    axes.legend()
+
+
+def _draw_means(axes: Axes, nu: Array, means: Mapping[str, Array]) -> None:
+    for name, (label, colour, style) in _CURVES.items():
+        mean = np.where(means[name] > 0, means[name], np.nan)
+        axes.plot(nu, mean, style, color=colour, marker="." if nu.size < 10 else "", label=label)
+    if (peak := max(means[name].max() for name in _CURVES)) > 0:
+        axes.set(yscale="log", ylim=(peak / 3e4, 8 * peak))
+    axes.set(xlabel="Frequency [GHz]", ylabel="Intensity [Jy/sr]", title="Mean over the field")
+    axes.legend(ncols=3, loc="upper left", fontsize="small")

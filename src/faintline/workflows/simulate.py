@@ -1,0 +1,290 @@
+"""`faintline simulate`: one mock field, from its config to its files."""
+
+import json
+import os
+import re
+import shutil
+import warnings
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import tomli_w
+from pydantic import Field
+
+from faintline._version import __version__
+from faintline.core.arrays import Array
+from faintline.core.cubes import Geometry
+from faintline.core.errors import InputError, located
+from faintline.core.files import write_text
+from faintline.core.progress import Report, silent
+from faintline.io.catalogues import read_catalogue, write_catalogue
+from faintline.io.cube_writer import cube_writer
+from faintline.io.datasets import PREFIX
+from faintline.io.tables import write_table
+from faintline.simulation import COMPONENTS, Sky, SkyModel, complete_catalogue, draw_catalogue
+from faintline.simulation.memory import refuse_large_field, require_memory
+from faintline.simulation.sky import parts_of
+from faintline.simulation.statistics import equivalent_depths, line_redshifts
+from faintline.workflows.config import CosmologySection, Section, read_config
+from faintline.workflows.output import exclusive, output_folder, refuse_to_replace
+from faintline.workflows.sky_config import FieldSection, InstrumentSection, SkySection
+
+FORMAT_VERSION = 1
+SUMMARY, RESOLVED, SPECTRA, CATALOGUE, FIGURE = (
+    "summary.json",
+    "config.resolved.toml",
+    "mean_intensities.csv",
+    "catalogue.fits",
+    "overview",
+)
+_REPORTED = ("continuum", "CO", "CI", "CII", "CO_faint", "CI_faint")
+
+
+class OutputSection(Section):
+    """The `[output]` table: which large files to write, and which channels to report."""
+
+    catalogue: bool = False
+    cubes: list[str] = Field(default=[])
+    frequencies_GHz: Annotated[list[float], Field(min_length=1)] | None = None
+
+    def channels(self, geometry: Geometry) -> list[int]:
+        """By default the highest, the middle and the lowest."""
+        with located("output.frequencies_GHz"):
+            chosen = [geometry.channel(nu) for nu in self.frequencies_GHz or ()]
+        last = geometry.frequencies.size - 1
+        return list(dict.fromkeys(chosen or (last, last // 2, 0)))
+
+
+class SimulateConfig(Section):
+    """A config of `faintline simulate`."""
+
+    seed: Annotated[int, Field(ge=0)] = 1
+    max_memory_GB: Annotated[float, Field(gt=0)] | None = None
+    cosmology: CosmologySection = CosmologySection()
+    field: FieldSection = FieldSection()
+    instrument: InstrumentSection = InstrumentSection()
+    sky: SkySection = SkySection()
+    output: OutputSection = OutputSection()
+
+
+def load_sky(path: Path | str, *, seed: int | None = None, threads: int | None = None) -> Sky:
+    """The mock field that a config describes. Nothing is written."""
+    config = _read(Path(path), seed)
+    with located(path):
+        return _draw(config, *_plan(config, Path(path).parent, threads), threads, silent)
+
+
+def simulate(
+    path: Path,
+    output: Path | None = None,
+    *,
+    seed: int | None = None,
+    save_catalogue: bool = False,
+    save_cubes: Sequence[str] = (),
+    plots: bool = True,
+    force: bool = False,
+    threads: int | None = None,
+    report: Report = silent,
+) -> dict[str, Any]:
+    """Make the field and every channel of its cubes, and write its files. Returns the summary."""
+    config, folder = _read(path, seed), output_folder(path, output)
+    asked = {
+        "catalogue": config.output.catalogue or save_catalogue,
+        "cubes": [*config.output.cubes, *save_cubes],
+    }
+    config = config.model_copy(update={"output": config.output.model_copy(update=asked)})
+    cubes = {folder / _cube_name(component): component for component in config.output.cubes}
+    files = [folder / name for name in (SUMMARY, RESOLVED, SPECTRA, *[CATALOGUE] * config.output.catalogue)]
+    files += [*cubes, *(folder / f"{FIGURE}.{kind}" for kind in ("png", "pdf") if plots)]
+    _protect(
+        files, [path, *([path.parent / config.field.catalogue] if config.field.catalogue else [])], force
+    )
+    with located(path):
+        geometry, model, table = _plan(config, path.parent, threads)
+    with exclusive(folder):
+        _require_disk(folder, 4.0 * len(cubes) * np.prod(geometry.cube_shape, dtype=float))
+        with located(path):
+            sky = _draw(config, geometry, model, table, threads, report)
+        channels = config.output.channels(geometry)
+        pixel = _showcase_pixel(sky, channels[0])
+        # From here on, an interrupted run must not pass for the finished one that it replaces.
+        (folder / SUMMARY).unlink(missing_ok=True)
+        means, spectra = _make_cubes(sky, cubes, pixel, config.seed, report)
+        columns = {"nu_GHz": geometry.frequencies} | {name: means[name] for name in COMPONENTS}
+        write_table(folder / SPECTRA, columns, ["Mean intensities in Jy/sr."], synthetic=True)
+        if config.output.catalogue:
+            report("Writing the catalogue", None)
+            write_catalogue(folder / CATALOGUE, sky.catalogue)
+        if plots:
+            from faintline.plots.simulation import plot_overview
+
+            report("Plotting", None)
+            maps = {name: sky.map(channels[0], name) for name in ("continuum", "bright", "faint", "CII")}
+            plot_overview(folder / FIGURE, geometry, channels[0], maps, spectra, means)
+        summary = _summary(sky, config.seed, channels) | {"files": [file.name for file in files]}
+        write_text(folder / RESOLVED, _resolved(config, path.parent, folder))
+        write_text(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
+    if stale := sorted({*folder.glob("cube_*.fits"), *folder.glob(CATALOGUE)} - set(files)):
+        warnings.warn(f"not from this run: {', '.join(map(str, stale))}", stacklevel=2)
+    return summary
+
+
+def _read(path: Path, seed: int | None) -> SimulateConfig:
+    config = read_config(path, SimulateConfig)
+    with located(f"{path}: output.cubes"):
+        for component in config.output.cubes:
+            parts_of(component)
+    return config if seed is None else config.model_copy(update={"seed": seed})
+
+
+def _cube_name(component: str) -> str:
+    parts_of(component)
+    return f"cube_{re.sub(r'[^A-Za-z0-9_+]', '', component)}.fits"
+
+
+def _protect(outputs: Sequence[Path], inputs: Sequence[Path], force: bool) -> None:
+    for clash in {path.resolve() for path in inputs} & {path.resolve() for path in outputs}:
+        raise InputError(f"{clash} is an input, and would be replaced; choose another --output")
+    refuse_to_replace(outputs, force=force)
+
+
+def _require_disk(folder: Path, size: float) -> None:
+    if size > (free := shutil.disk_usage(folder).free):
+        raise InputError(
+            f"{folder}: the cubes need {size / 1e9:.1f} GB, but {free / 1e9:.1f} GB of disk are free"
+        )
+
+
+def _plan(config: SimulateConfig, folder: Path, threads: int | None) -> tuple[Geometry, SkyModel, Any]:
+    """The geometry, the model and any user's catalogue, after every check that needs no simulation."""
+    model = config.sky.build(config.cosmology.build(), folder)
+    limit = config.max_memory_GB and 1e9 * config.max_memory_GB
+    table = None
+    if config.field.catalogue is not None:
+        if (path := folder / config.field.catalogue).is_file():
+            require_memory(
+                2 * path.stat().st_size, f"reading {path}", "keep only the rows in the field", limit
+            )
+        table = read_catalogue(path)
+        if model.z_range != SkyModel.z_range:
+            table = table[(table["redshift"] > model.z_range[0]) & (table["redshift"] <= model.z_range[1])]
+            if not len(table):
+                raise InputError(f"no galaxy of {path} lies in sky.z_range")
+    geometry = config.field.geometry(config.instrument, table)
+    config.output.channels(geometry)
+    rows = None if table is None else len(table)
+    refuse_large_field(
+        geometry, model, rows=rows, copies=1 + config.output.catalogue, threads=threads, limit=limit
+    )
+    return geometry, model, table
+
+
+def _draw(
+    config: SimulateConfig,
+    geometry: Geometry,
+    model: SkyModel,
+    table: Any,
+    threads: int | None,
+    report: Report,
+) -> Sky:
+    if table is None:
+        catalogue = draw_catalogue(geometry, model, config.seed, threads=threads, report=report)
+    else:
+        catalogue = complete_catalogue(table, model, config.seed, threads=threads, report=report)
+    catalogue.meta["FLSEED"] = config.seed
+    sky = Sky(catalogue, geometry, model, config.instrument.noise_Jy_sr, config.seed, threads)
+    if table is not None and not (sky.pixel >= 0).any():
+        ra, dec = geometry.wcs.wcs.crval
+        raise InputError(
+            f"no galaxy of {config.field.catalogue} lies in the field about ra = {ra:g}, dec = {dec:g}; "
+            f"its first is at {table['ra'][0]:g}, {table['dec'][0]:g}"
+        )
+    return sky
+
+
+def _showcase_pixel(sky: Sky, channel: int) -> int:
+    """The pixel of a channel's tenth brightest [CII] line, which hides no others, or else the middle one."""
+    rows, flux = sky.sources(channel, "CII")
+    return (
+        int(sky.pixel[rows[np.argsort(flux)[-10:][0]]])
+        if rows.size
+        else int(np.prod(sky.geometry.shape)) // 2
+    )
+
+
+def _make_cubes(
+    sky: Sky, cubes: dict[Path, str], pixel: int, seed: int, report: Report
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Pass once over the channels, writing `cubes`. Returns the components' means and spectra at `pixel`."""
+    names = [*COMPONENTS, *["noise"] * bool(np.any(sky.noise_Jy_sr))]
+    count = sky.geometry.frequencies.size
+    means, spectra = ({name: np.empty(count) for name in names} for _ in range(2))
+    report("Projecting the galaxies", None)
+    with ExitStack() as stack:
+        writers = {
+            component: stack.enter_context(
+                cube_writer(
+                    path, sky.geometry, synthetic=True, cards={"OBJECT": path.stem[5:], "FLSEED": seed}
+                )
+            )
+            for path, component in cubes.items()
+        }
+        for channel, maps in enumerate(sky.maps(list(dict.fromkeys([*names, *writers])))):
+            for name in names:
+                means[name][channel], spectra[name][channel] = maps[name].mean(), maps[name].flat[pixel]
+            for component, write in writers.items():
+                write(maps[component])
+            report("Making the cubes", (channel + 1) / count)
+    return means, spectra
+
+
+def _summary(sky: Sky, seed: int, channels: Sequence[int]) -> dict[str, Any]:
+    geometry, inside = sky.geometry, sky.pixel >= 0
+
+    def describe(channel: int) -> dict[str, Any]:
+        levels = {name: sky.levels(channel, name) for name in _REPORTED}
+        return {
+            "nu_GHz": geometry.frequencies[channel],
+            "beam_fwhm_arcsec": geometry.beam_fwhm_arcsec[channel],
+            "line_redshifts": line_redshifts(geometry.frequencies[channel]),
+            "mean_Jy_sr": {name: mean for name, (mean, _) in levels.items()},
+            "poisson_Jy2_sr": {name: poisson for name, (_, poisson) in levels.items()},
+        }
+
+    kinds = {
+        "in_field": inside,
+        "outside": ~inside,
+        "star_forming": inside & (np.asarray(sky.catalogue["SFR"]) > 0),
+        "starbursts": inside & np.asarray(sky.catalogue["issb"]),
+        "bright": inside & sky.bright,
+    }
+    return {
+        "format": FORMAT_VERSION,
+        "synthetic": True,
+        "seed": seed,
+        "versions": {"faintline": __version__, "numpy": np.__version__},
+        "area_deg2": geometry.area_deg2,
+        "shape": list(geometry.cube_shape),
+        "centre_deg": geometry.wcs.wcs.crval.tolist(),
+        "galaxies": {kind: int(np.count_nonzero(flags)) for kind, flags in kinds.items()},
+        "channels": [describe(channel) for channel in channels],
+        "depths": equivalent_depths(sky),
+    }
+
+
+def _resolved(config: SimulateConfig, source: Path, folder: Path) -> str:
+    """The config with every default filled in, and with paths that hold from the output folder."""
+    table = config.model_dump(exclude_none=True)
+    dust, lensing = table["sky"]["dust"], table["sky"]["lensing"]
+    paths = (
+        (table["field"], "catalogue"),
+        (lensing, "table"),
+        *((dust, key) for key in dust if "templates" in key),
+    )
+    for keys, key in paths:
+        if key in keys and not keys[key].startswith(PREFIX):
+            keys[key] = os.path.relpath((source / keys[key]).resolve(), folder.resolve())
+    return tomli_w.dumps(table)

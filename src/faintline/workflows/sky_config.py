@@ -1,0 +1,196 @@
+"""The tables of a config that describe a mock sky: `[field]`, `[instrument]` and `[sky]`."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from astropy.table import Table
+from pydantic import BeforeValidator, Field, create_model
+
+from faintline.core.catalogues import MassLimits
+from faintline.core.cosmology import Cosmology
+from faintline.core.cubes import COSMOS_DEG, Geometry
+from faintline.core.errors import InputError, ModelWarning, located
+from faintline.io import datasets, sides
+from faintline.simulation import (
+    CI,
+    CII,
+    CO,
+    Clustering,
+    Dust,
+    DustTemplates,
+    Lensing,
+    MagnificationTable,
+    SkyModel,
+    StarFormation,
+    StellarMasses,
+)
+from faintline.simulation.sky import check_noise
+from faintline.simulation.work import row_chunks
+from faintline.workflows.config import Interval, Section
+
+CONCERTO_SIDE_DEG = 1.4
+
+_Side = Annotated[float, Field(gt=0, le=360)]
+_Positive = Annotated[float, Field(ge=1e-9, le=1e9)]
+
+
+def _listed(copies: int) -> BeforeValidator:
+    """Let one number stand for a list of it."""
+    return BeforeValidator(lambda value: value if isinstance(value, list) else [value] * copies)
+
+
+class InstrumentSection(Section):
+    """The `[instrument]` table; by default CONCERTO, without noise. A dish of 0 m means no beam."""
+
+    band_GHz: Annotated[list[_Positive], Field(min_length=2, max_length=2)] = Field(default=[125.0, 305.0])
+    channel_GHz: _Positive = 1.0
+    pixel_arcsec: _Positive = 5.0
+    dish_m: Annotated[float, Field(ge=0)] = 12.0
+    noise_Jy_sr: Annotated[list[float], _listed(1)] = Field(default=[0.0])
+
+    def geometry(self, size_deg: tuple[float, float], centre_deg: tuple[float, float]) -> Geometry:
+        """The fewest pixels that cover a field of (width, height) with one at its centre."""
+        width, height = (2 * math.ceil(side * 1800 / self.pixel_arcsec - 0.5 - 1e-9) + 1 for side in size_deg)
+        with located("instrument"):
+            geometry = Geometry.regular(
+                (height, width),
+                pixel_arcsec=self.pixel_arcsec,
+                band_GHz=(self.band_GHz[0], self.band_GHz[1]),
+                channel_GHz=self.channel_GHz,
+                dish_m=self.dish_m or None,
+                centre_deg=centre_deg,
+            )
+            check_noise(self.noise_Jy_sr, geometry)
+        return geometry
+
+
+class FieldSection(Section):
+    """The `[field]` table. With a catalogue, the field is by default the one that just holds it."""
+
+    size_deg: Annotated[list[_Side], Field(min_length=2, max_length=2), _listed(2)] | None = None
+    centre_deg: Interval | None = None
+    catalogue: str | None = None
+
+    def geometry(self, instrument: InstrumentSection, catalogue: Table | None = None) -> Geometry:
+        if self.centre_deg and abs(self.centre_deg[1]) > 90:
+            raise InputError(
+                f"field.centre_deg is [ra, dec], and {self.centre_deg[1]:g} is not a declination"
+            )
+        centre = (self.centre_deg[0], self.centre_deg[1]) if self.centre_deg else None
+        size = (self.size_deg[0], self.size_deg[1]) if self.size_deg else None
+        if catalogue is None:
+            return instrument.geometry(size or (CONCERTO_SIDE_DEG,) * 2, centre or COSMOS_DEG)
+        centre = centre or _middle(catalogue)
+        (south, north), (left, right) = _bounds(catalogue, centre)
+        holding = (2 * max(-left, right) + 1e-6, 2 * max(-south, north) + 1e-6)
+        width, height = size = size or holding
+        covered = np.ptp(np.clip([left, right], -width / 2, width / 2)) / width
+        covered *= np.ptp(np.clip([south, north], -height / 2, height / 2)) / height
+        if 0 < covered < 0.9 and len(catalogue) >= 1000:
+            message = (
+                f"the catalogue spans {covered:.0%} of the field, which lowers mean intensities and powers"
+            )
+            warnings.warn(message, ModelWarning, stacklevel=2)
+        return instrument.geometry(size, centre)
+
+
+def _degree_grid(centre: tuple[float, float]) -> Geometry:
+    """A geometry whose pixel coordinates are degrees from the centre."""
+    return Geometry.regular((1, 1), pixel_arcsec=3600, centre_deg=centre)
+
+
+def _bounds(catalogue: Table, centre: tuple[float, float]) -> Any:
+    """The least and greatest y, then x, in degrees on the tangent plane, of the galaxies that it shows."""
+    ra, dec, grid = np.asarray(catalogue["ra"]), np.asarray(catalogue["dec"]), _degree_grid(centre)
+    extremes = []
+    for rows in row_chunks(ra.size):
+        position = np.array(grid.pixel_coordinates(ra[rows], dec[rows]))
+        extremes += [np.fmin.reduce(position, axis=1), np.fmax.reduce(position, axis=1)]
+    return np.nan_to_num([np.fmin.reduce(extremes), np.fmax.reduce(extremes)]).T
+
+
+def _middle(catalogue: Table) -> tuple[float, float]:
+    """The middle of the catalogue's extent, found from directions so that RA = 0 is no edge."""
+    ra, dec = (
+        np.radians(np.asarray(catalogue[name])[:: len(catalogue) // 100_000 + 1]) for name in ("ra", "dec")
+    )
+    direction = np.array([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
+    x, y, z = mean = direction.mean(axis=1)
+    if (mean @ direction).min() <= 0.5 * np.linalg.norm(mean) + 1e-9:
+        raise InputError(
+            "the catalogue covers much of the sky; choose a part with field.centre_deg and size_deg"
+        )
+    guess = (math.degrees(math.atan2(y, x)), math.degrees(math.atan2(z, math.hypot(x, y))))
+    ra_middle, dec_middle = _degree_grid(guess).sky_coordinates(*_bounds(catalogue, guess).mean(axis=1))
+    return float(ra_middle), float(dec_middle)
+
+
+def _section(record: Any, **extra: Any) -> Any:
+    """The table that sets a record's parameters, with the record's own names and defaults."""
+    spelled: dict[Any, Any] = {
+        tuple[float, ...]: Annotated[list[float], Field(min_length=1)],
+        tuple[float, float]: Interval,
+        DustTemplates | None: str | None,
+    }
+    keys: dict[str, Any] = {
+        key.name: (
+            spelled.get(key.type, key.type),
+            list(key.default) if isinstance(key.default, tuple) else key.default,
+        )
+        for key in fields(record)
+    }
+    section = create_model(f"{record.__name__}Section", __base__=Section, **keys, **extra)
+    return section, section()
+
+
+_Relations: Any = create_model(
+    "_Relations",
+    __base__=Section,
+    z_range=(Interval, list(SkyModel.z_range)),
+    clustering=_section(Clustering),
+    masses=_section(StellarMasses),
+    star_formation=_section(StarFormation),
+    lensing=_section(Lensing, table=(str | None, None)),
+    dust=_section(Dust),
+    co=_section(CO),
+    ci=_section(CI),
+    cii=_section(CII),
+    bright=_section(MassLimits),
+)
+
+
+class SkySection(_Relations):  # type: ignore[misc]
+    """The `[sky]` table, with one table below it for each record of `SkyModel`."""
+
+    def build(self, cosmology: Cosmology, folder: Path) -> SkyModel:
+        """The model, reading any tables that it names from `folder`."""
+        groups = self.model_dump(exclude_none=True)
+        values = {"z_range": groups.pop("z_range")}
+        values |= {f"{group}.{key}": value for group, keys in groups.items() for key, value in keys.items()}
+        for key in values.keys() & {"dust.main_sequence_templates", "dust.starburst_templates"}:
+            with located(f"sky.{key}"):
+                values[key] = DustTemplates.read(_path(values[key], sides.DUST_TEMPLATES, folder))
+        lensing = values.pop("lensing.table", None)
+        with located("sky"):
+            model = SkyModel(cosmology).changed(values)
+        if lensing is None:
+            return model
+        with located("sky.lensing.table"):
+            if model.lensing != Lensing():
+                raise InputError("a table replaces the built-in law; remove the other keys of [sky.lensing]")
+            return replace(
+                model, lensing=MagnificationTable.read(_path(lensing, sides.LENSING_TABLES, folder))
+            )
+
+
+def _path(reference: str, known: Mapping[str, Callable[[], Path]], folder: Path) -> Path:
+    return (
+        datasets.load_dataset(reference, known)
+        if reference.startswith(datasets.PREFIX)
+        else folder / reference
+    )
