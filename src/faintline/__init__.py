@@ -1,1 +1,35 @@
-"""Bayesian inference for line-intensity mapping."""
+"""Bayesian inference for line-intensity mapping.
+
+`faintline.load("fit.toml")` builds an analysis from a config, and `faintline.Analysis` builds one from parts.
+"""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from faintline._version import __version__
+from faintline.core.errors import InputError, ModelWarning
+
+if TYPE_CHECKING:
+    from faintline.analysis import Analysis
+    from faintline.inference import Gaussian, SamplerSettings, Uniform
+    from faintline.workflows.fit_config import load
+
+__all__ = ["Analysis", "Gaussian", "InputError", "ModelWarning", "SamplerSettings", "Uniform", "__version__", "load"]
+
+_HOMES = {
+    "Analysis": "analysis",
+    "Gaussian": "inference",
+    "SamplerSettings": "inference",
+    "Uniform": "inference",
+    "load": "workflows.fit_config",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import names and subpackages on first use, so that importing faintline is quick."""
+    if name in _HOMES:
+        return getattr(import_module(f"faintline.{_HOMES[name]}"), name)
+    if name.isidentifier() and not name.startswith("_") and find_spec(f"faintline.{name}"):
+        return import_module(f"faintline.{name}")
+    raise AttributeError(f"module 'faintline' has no attribute {name!r}")

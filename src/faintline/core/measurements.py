@@ -71,17 +71,17 @@ class Measurement:
     covariance: Array
     synthetic: bool = False
 
-    _per_row: ClassVar[Mapping[str, type]] = {}
+    per_row: ClassVar[Mapping[str, type]] = {}
 
     def __post_init__(self) -> None:
-        for name, kind in {"value": float, "covariance": float, **self._per_row}.items():
+        for name, kind in {"value": float, "covariance": float, **self.per_row}.items():
             object.__setattr__(self, name, np.asarray(getattr(self, name), dtype=kind))
         size = self.value.size
         if self.value.ndim != 1 or not 1 <= size <= MAX_ROWS:
             raise InputError(
                 f"a data set has 1 to {MAX_ROWS:,} rows of one value each, not {self.value.shape}"
             )
-        for name in self._per_row:
+        for name in self.per_row:
             if len(getattr(self, name)) != size:
                 raise InputError(f"{name} has {len(getattr(self, name))} entries for {size} values")
         if self.covariance.shape not in ((size,), (size, size)):
@@ -141,8 +141,8 @@ class Measurement:
         kept = np.arange(self.value.size)[np.asarray(rows)]
         if not kept.size:
             raise InputError("the selection leaves no rows")
-        per_row = {"value", "windows", *self._per_row} & {entry.name for entry in fields(self)}
-        changes = {name: getattr(self, name)[kept] for name in per_row}
+        names = {"value", "windows", *self.per_row} & {entry.name for entry in fields(self)}
+        changes = {name: getattr(self, name)[kept] for name in names}
         return replace(self, covariance=self.covariance[np.ix_(*[kept] * self.covariance.ndim)], **changes)
 
 
@@ -174,7 +174,7 @@ class Bandpowers(FieldMeasurement):
     windows: Windows
     ell: Array = field(default=None)  # type: ignore[arg-type]
 
-    _per_row: ClassVar[Mapping[str, type]] = {"field1": str, "field2": str, "ell": float}
+    per_row: ClassVar[Mapping[str, type]] = {"field1": str, "field2": str, "ell": float}
 
     def __post_init__(self) -> None:
         if self.windows.weights.shape[0] != np.size(self.value):
@@ -208,7 +208,7 @@ class MeanLevels(FieldMeasurement):
 
     field: Any
 
-    _per_row: ClassVar[Mapping[str, type]] = {"field": str}
+    per_row: ClassVar[Mapping[str, type]] = {"field": str}
 
     @property
     def row_fields(self) -> Array:
@@ -227,7 +227,7 @@ class Tomography(FieldMeasurement):
     z_min: Array
     z_max: Array
 
-    _per_row: ClassVar[Mapping[str, type]] = {"field": str, "z_min": float, "z_max": float}
+    per_row: ClassVar[Mapping[str, type]] = {"field": str, "z_min": float, "z_max": float}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -254,7 +254,7 @@ class StarFormation(Measurement):
     z: Array
     asymmetry: Array = field(default=None)  # type: ignore[arg-type]
 
-    _per_row: ClassVar[Mapping[str, type]] = {"z": float, "asymmetry": float}
+    per_row: ClassVar[Mapping[str, type]] = {"z": float, "asymmetry": float}
 
     def __post_init__(self) -> None:
         if self.asymmetry is None:

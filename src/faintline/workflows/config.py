@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, GetPydanticSchema, Tag, ValidationError, model_validator
 
 from faintline.core.cosmology import Cosmology
 from faintline.core.errors import InputError, located, suggest
@@ -13,6 +13,26 @@ from faintline.io.tables import read_text
 MAX_CONFIG_BYTES = 2_000_000
 
 Interval = Annotated[list[float], Field(min_length=2, max_length=2)]
+
+
+def text_or(table: Any) -> Any:
+    """Metadata for a key that takes text, or else a table of this type."""
+    return _either(str, table, dict)
+
+
+def number_or(table: Any) -> Any:
+    """Metadata for a key that takes a number, or else a table of this type."""
+    return _either(float, table, dict)
+
+
+def _either(usual: Any, other: Any, other_input: type) -> Any:
+    """The input's own type picks the branch, so that an error speaks of that branch alone."""
+    choose = Discriminator(lambda value: "<other>" if isinstance(value, other_input | BaseModel) else "<usual>")
+    union = Annotated[Annotated[usual, Tag("<usual>")] | Annotated[other, Tag("<other>")], choose]
+    return GetPydanticSchema(lambda _, handler: handler.generate_schema(union))
+
+
+Setting = Annotated[float | str, _either(float, str, str)]
 
 
 class Section(BaseModel):

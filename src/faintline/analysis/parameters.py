@@ -1,0 +1,64 @@
+"""Checking a user's parameters against those that the sky and the likelihoods read."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from faintline.core.errors import InputError, located, suggest
+from faintline.inference.priors import Gaussian, Prior, Uniform
+from faintline.likelihoods.base import Likelihood
+from faintline.theory.sky import Sky
+
+MAX_FREE = 200
+
+
+def split_parameters(
+    sky: Sky, likelihoods: Mapping[str, Likelihood[Any]], given: Mapping[str, float | Prior]
+) -> tuple[dict[str, float], dict[str, Prior]]:
+    """The fixed values, with the model's defaults, and the priors of the free parameters."""
+    named = sky.named_parameters()
+    for name, likelihood in likelihoods.items():
+        named |= dict.fromkeys(likelihood.named_parameters(), f"likelihoods.{name}")
+    for name, place in named.items():
+        if name not in given:
+            raise InputError(f"{place}: the parameter '{name}' is not defined; {suggest(name, given)}")
+        if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name) or re.fullmatch("b?I_.*|chi2|weight", name):
+            raise InputError(
+                f"{place}: '{name}' cannot name a parameter; use letters, digits and underscores, "
+                "and leave chi2, weight, I_* and bI_* to the results"
+            )
+    fixed = {name: entry.default for name, entry in sky.parameters.items() if entry.default is not None}
+    free: dict[str, Prior] = {}
+    for name, setting in given.items():
+        with located(f"parameters.{name}"):
+            if name not in sky.parameters and name not in named:
+                known = [other for other in (*sky.parameters, *named) if other not in given]
+                raise InputError(f"nothing uses this parameter; {suggest(name, known)}")
+            low, high = sky.parameters[name].domain if name in sky.parameters else (-math.inf, math.inf)
+            if isinstance(setting, Gaussian):
+                # Its tails would otherwise reach values, such as T_d < 0, that mean nothing.
+                free[name] = replace(setting, min=max(setting.min, low), max=min(setting.max, high))
+            elif isinstance(setting, Uniform):
+                free[name] = setting
+            elif low <= setting <= high and math.isfinite(setting):
+                fixed[name] = float(setting)
+            else:
+                raise InputError(f"the model is NaN at {setting:g}; it has a meaning from {low:g} to {high:g}")
+    if "A_CII" in given and "r_CII" in given:
+        raise InputError("parameters: A_CII and r_CII both set the [CII] amplitude; give one")
+    if ("z_turn" in given) != ("delta_turn" in given):
+        raise InputError("parameters: z_turn and delta_turn go together; give both or neither")
+    if len(free) > MAX_FREE:
+        raise InputError(f"parameters: {len(free)} are free, and the limit is {MAX_FREE}")
+    return {name: value for name, value in fixed.items() if name not in free}, free
+
+
+def default_label(sky: Sky, name: str) -> str:
+    """A parameter's LaTeX label: the model's own, or its name with what follows an underscore lowered."""
+    if name in sky.parameters:
+        return sky.parameters[name].label
+    head, _, tail = name.partition("_")
+    symbol = rf"\{head}" if head in ("alpha", "beta", "gamma") else head if len(head) == 1 else rf"\mathrm{{{head}}}"
+    return rf"{symbol}_\mathrm{{{tail.replace('_', ',')}}}" if tail else symbol

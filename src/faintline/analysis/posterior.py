@@ -1,0 +1,205 @@
+"""A sky, its likelihoods and its priors, joined into a posterior over batches of points."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+
+from faintline.analysis.parameters import default_label, split_parameters
+from faintline.core.arrays import Array, Values
+from faintline.core.errors import InputError, located
+from faintline.core.progress import Report, silent
+from faintline.inference.priors import JointPrior, Prior
+from faintline.inference.settings import SamplerSettings
+from faintline.likelihoods.base import Likelihood
+from faintline.theory.means import LineIntensities
+from faintline.theory.resolution import TOLERANCE, ParameterSpace, checked_components, describe_point, resolve
+from faintline.theory.sky import Emission, Sky
+from faintline.theory.terms import TermSum
+
+if TYPE_CHECKING:
+    from faintline.analysis.result import Result
+
+_PROBES = 96
+_BATCH = 256  # points at a time, so that the work stays in the processor's cache
+
+
+@dataclass(frozen=True)
+class _Term:
+    """One likelihood with its predictor."""
+
+    name: str
+    likelihood: Likelihood[Any]
+    predictor: TermSum
+    conversion: Array
+
+    def model(self, values: Values) -> Array:
+        return self.likelihood.express(self.predictor(values) * self.conversion)
+
+    def chi2(self, values: Values) -> Array:
+        chi2 = self.likelihood.chi2(self.model(values))
+        if np.isnan(chi2).any():
+            with located(f"likelihoods.{self.name}"):
+                checked_components(self.predictor, values)
+                raise InputError(f"the model is NaN at {describe_point(values, int(np.isnan(chi2).argmax()))}")
+        return chi2
+
+
+class Analysis:
+    """A posterior. It is ready on construction, with grids that hold `tolerance` across the prior.
+
+    `parameters` maps names to fixed values or priors; the model's other parameters keep their defaults.
+    Points are shaped (n, len(names)). A single point, shaped (len(names),), gives a single result.
+    """
+
+    def __init__(
+        self,
+        sky: Sky,
+        likelihoods: Mapping[str, Likelihood[Any]],
+        parameters: Mapping[str, float | Prior],
+        sampler: SamplerSettings | None = None,
+        *,
+        tolerance: float = TOLERANCE,
+    ) -> None:
+        if not likelihoods:
+            raise InputError("likelihoods: there must be at least one")
+        self.sky, self.likelihoods, self.parameters = sky, dict(likelihoods), dict(parameters)
+        self.sampler, self.tolerance = sampler or SamplerSettings(), tolerance
+        self.fixed, self.priors = split_parameters(sky, likelihoods, parameters)
+        self.prior = JointPrior(self.priors)
+        self.names = self.prior.names
+        probes = self.prior.probes(_PROBES)
+        space = ParameterSpace(
+            fixed={name: np.array([value]) for name, value in self.fixed.items()},
+            probes=self._values(probes),
+            ranges={name: (prior.min, prior.max) for name, prior in self.priors.items()},
+        )
+        emission = Emission(sky, [*self.names, *(name for name, value in self.fixed.items() if value)])
+        self._terms = []
+        for name, likelihood in likelihoods.items():
+            with located(f"likelihoods.{name}"):
+                predictor = resolve(likelihood.observable(emission), space, tolerance)
+                self._terms.append(_Term(name, likelihood, predictor, likelihood.conversion(sky)[:, None]))
+        intensities = LineIntensities(emission)
+        self._intensities = resolve(intensities, space, tolerance)
+        self.derived_names = list(intensities.labels)
+        self.labels = {name: prior.label or default_label(sky, name) for name, prior in self.priors.items()}
+        self.labels |= intensities.labels
+        self._refuse_idle_parameters(probes[1:8:2])
+
+    @property
+    def synthetic(self) -> bool:
+        """Whether any of the data are synthetic."""
+        return any(likelihood.data.synthetic for likelihood in self.likelihoods.values())
+
+    def log_prior(self, points: ArrayLike) -> Array:
+        """The normalised log prior density, -inf outside the bounds."""
+        return self._in_batches(self.prior.log_density, points)
+
+    def log_likelihood(self, points: ArrayLike) -> Array:
+        """The normalised log likelihood. Its accuracy is promised within the prior."""
+        return self._in_batches(self._log_likelihood, points)
+
+    def log_prob(self, points: ArrayLike) -> Array:
+        """The log prior plus the log likelihood. The model is not evaluated outside the prior."""
+        return self._in_batches(self._log_prob, points)
+
+    def prior_transform(self, unit_cube: ArrayLike) -> Array:
+        """The points at these quantiles of the prior, as nested samplers ask."""
+        return self._in_batches(lambda batch: self.prior.from_normal(ndtri(batch)), unit_cube)
+
+    def chi2(self, points: ArrayLike) -> dict[str, Array]:
+        """Each likelihood's chi-squared."""
+        table = self._in_batches(lambda batch: np.transpose(self._chi2(batch)), points)
+        return dict(zip(self.likelihoods, table.T, strict=True))
+
+    def derived(self, points: ArrayLike) -> dict[str, Array]:
+        """I and bI of each line at the pivot redshift, in Jy/sr."""
+        table = self._in_batches(lambda batch: self._intensities(self._values(batch)).T, points)
+        return dict(zip(self.derived_names, table.T, strict=True))
+
+    def predict(self, **values: float) -> dict[str, Array]:
+        """Each likelihood's model, in its data's row order and unit. Other parameters are at their start.
+
+        Any parameter can be set. For a fixed one, or a value outside the prior, the grids are chosen anew.
+        """
+        analysis, point = self._serving(values)
+        return {term.name: term.model(point)[:, 0] for term in analysis._terms}
+
+    def components(self, **values: float) -> dict[str, dict[str, Array]]:
+        """As `predict`, with each model split into dust, lines, tSZ and shot noise."""
+        analysis, point = self._serving(values)
+        return {
+            term.name: {
+                name: term.likelihood.express(part * term.conversion)[:, 0]
+                for name, part in term.predictor.by_component(point).items()
+            }
+            for term in analysis._terms
+        }
+
+    def sample(
+        self,
+        output: str | Path | None = None,
+        *,
+        force: bool = False,
+        report: Report = silent,
+        **settings: int,
+    ) -> "Result":
+        """Sample until converged. `settings` override the sampler's: `seed`, `ess`, `walkers`, `max_steps`.
+
+        With `output`, the run is kept in that folder and resumed from it; `force` starts it afresh.
+        """
+        from faintline.analysis.run import run
+
+        return run(self, None if output is None else Path(output), settings, force, report)
+
+    def _values(self, points: Array) -> Values:
+        return dict(zip(self.names, np.ascontiguousarray(points.T), strict=True))
+
+    def _in_batches(self, function: Callable[[Array], Array], points: ArrayLike) -> Array:
+        points = np.asarray(points, dtype=float)
+        if points.ndim not in (1, 2) or points.shape[-1] != len(self.names):
+            raise InputError(f"points must be shaped (n, {len(self.names)}), for {self.names}, not {points.shape}")
+        with np.errstate(all="ignore"):
+            if points.ndim == 1:
+                return function(points[None])[0]
+            if len(points) <= _BATCH:
+                return function(points)
+            return np.concatenate([function(points[i : i + _BATCH]) for i in range(0, len(points), _BATCH)])
+
+    def _chi2(self, points: Array) -> list[Array]:
+        if not len(points):
+            return [np.empty(0) for _ in self._terms]
+        values = self._values(points)
+        return [np.broadcast_to(term.chi2(values), len(points)) for term in self._terms]
+
+    def _log_likelihood(self, points: Array) -> Array:
+        terms = zip(self._terms, self._chi2(points), strict=True)
+        return sum((term.likelihood.log_likelihood(chi2) for term, chi2 in terms), np.zeros(1))
+
+    def _log_prob(self, points: Array) -> Array:
+        log_prob = self.prior.log_density(points)
+        inside = log_prob > -np.inf
+        log_prob[inside] += self._log_likelihood(points[inside])
+        return log_prob
+
+    def _serving(self, values: Mapping[str, float]) -> tuple["Analysis", Values]:
+        """An analysis whose grids hold at these values, and the point for it."""
+        point = dict(zip(self.names, self.prior.start.tolist(), strict=True)) | dict(values)
+        if all(name in self.priors and self.priors[name].min <= x <= self.priors[name].max for name, x in point.items()):
+            return self, {name: np.array([float(x)]) for name, x in point.items()}
+        return Analysis(self.sky, self.likelihoods, self.parameters | point, tolerance=self.tolerance), {}
+
+    def _refuse_idle_parameters(self, points: Array) -> None:
+        """A free parameter that moves no prediction would only hand back its prior."""
+        for index, name in enumerate(self.names):
+            moved = points.copy()
+            moved[:, index] = np.roll(points[:, index], 1)
+            values = self._values(np.vstack([points, moved]))
+            models = (np.split(term.predictor(values), 2, axis=1) for term in self._terms)
+            if all(np.allclose(before, after, rtol=1e-11, atol=0) for before, after in models):
+                raise InputError(f"parameters.{name}: it is free, but nothing that these data measure uses it")

@@ -1,0 +1,20 @@
+"""Compiling the few loops that arrays cannot express."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def compiled(**options: Any) -> Callable[[_Function], _Function]:
+    """`numba.njit`, cached on disk wherever numba finds a folder that it can write to."""
+
+    def decorate(function: _Function) -> _Function:
+        try:
+            return cast(_Function, numba.njit(cache=True, **options)(function))
+        except RuntimeError:  # a read-only installation and home folder
+            return cast(_Function, numba.njit(**options)(function))
+
+    return decorate

@@ -1,0 +1,91 @@
+"""Finding the posterior's peaks. Each gradient and curvature is one batch of points."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from faintline.core.arrays import Array
+from faintline.core.errors import InputError
+from faintline.inference.target import Target
+
+_PRIOR_DRAWS = 512
+_STARTS = 4
+_IMPOSSIBLE = 1e100  # a finite cost, so that a line search can step back from it
+
+
+@dataclass(frozen=True)
+class Mode:
+    """A peak of a target, with the covariance that its curvature gives."""
+
+    centre: Array
+    covariance: Array
+    log_density: float
+
+    @property
+    def log_mass(self) -> float:
+        return self.log_density + np.linalg.slogdet(self.covariance)[1] / 2
+
+
+def find_modes(target: Target, rng: np.random.Generator) -> list[Mode]:
+    """Climb from the start and from the best of many draws from the prior. The heaviest mode is first."""
+    draws = rng.standard_normal((_PRIOR_DRAWS, target.dimensions))
+    draws[0] = np.clip(target.prior.to_normal(target.prior.start[None]), -3, 3)
+    density = target(draws)
+    order = [0, *(1 + np.argsort(-density[1:]))]
+    starts = [index for index in order if density[index] > -np.inf][:_STARTS]
+    if not starts:
+        raise InputError("the likelihood is zero at the start and across the prior; give a better start")
+    modes: list[Mode] = []
+    for index in starts:
+        peak = minimize(_with_gradient(target, 1e-7), draws[index], jac=True, method="BFGS", options={"gtol": 0.01})
+        offsets = [(peak.x - mode.centre, mode.covariance) for mode in modes]
+        if all(offset @ np.linalg.solve(covariance, offset) > 1 for offset, covariance in offsets):
+            modes.append(Mode(peak.x, _covariance_at(target, peak.x), -peak.fun))
+    modes.sort(key=lambda mode: -mode.log_mass)
+    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - 12]
+
+
+def best_fit(target: Target, start: Array, scale: Array) -> Array:
+    """The highest point of the posterior in the parameters' own units, near `start`. `scale` is its width."""
+    prior = target.prior
+
+    def log_posterior(steps: Array) -> Array:
+        points = np.clip(start + steps * scale, prior.lower, prior.upper)
+        return target.likelihood_of(points) - prior.chi2(points) / 2
+
+    lower, upper = (prior.lower - start) / scale, (prior.upper - start) / scale
+    peak = minimize(
+        _with_gradient(log_posterior, 1e-6, upper),
+        np.zeros(start.size),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=np.column_stack([lower, upper]),
+        options={"maxcor": 30, "ftol": 1e-13, "gtol": 1e-3, "maxiter": 100 + 20 * start.size},
+    )
+    return np.clip(start + peak.x * scale, prior.lower, prior.upper)
+
+
+def _with_gradient(
+    log_density: Callable[[Array], Array], step: float, upper: Array | float = np.inf
+) -> Callable[[Array], tuple[float, Array]]:
+    def cost(x: Array) -> tuple[float, Array]:
+        steps = np.where(x + step > upper, -step, step)
+        costs = np.minimum(-log_density(np.vstack([x, x + np.diag(steps)])), _IMPOSSIBLE)
+        return costs[0], np.where(costs[1:] < _IMPOSSIBLE, (costs[1:] - costs[0]) / steps, 0.0)
+
+    return cost
+
+
+def _covariance_at(target: Target, centre: Array, step: float = 1e-4) -> Array:
+    size = centre.size
+    i, j = np.triu_indices(size)
+    offsets = step * (np.eye(size)[i] + np.eye(size)[j])
+    density = np.maximum(target(centre + np.vstack([np.zeros(size), offsets, -offsets])), -_IMPOSSIBLE)
+    along = np.zeros((size, size))  # the curvature along each sum of two axes
+    along[i, j] = along[j, i] = (2 * density[0] - density[1:].reshape(2, -1).sum(axis=0)) / step**2
+    diagonal = np.diag(along) / 4
+    precision, axes = np.linalg.eigh((along - diagonal - diagonal[:, None]) / 2)
+    # No direction starts wider than the prior, or so narrow that the factorisation fails.
+    return (axes / np.clip(precision, 1, 1e13)) @ axes.T

@@ -1,0 +1,143 @@
+"""Sampling with emcee: draws from a frozen proposal, mixed with differential evolution.
+
+This module alone imports emcee. Convergence is checked at steps that depend on nothing but the step count,
+so a run that stops and resumes ends exactly where an uninterrupted one does.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import emcee
+import numpy as np
+
+from faintline.core.arrays import Array
+from faintline.core.progress import Report
+from faintline.inference.diagnostics import Diagnostics, diagnose
+from faintline.inference.mixture import Mixture
+from faintline.inference.settings import SamplerSettings
+from faintline.inference.target import Target
+from faintline.inference.warmup import warm_up
+
+_BURN_IN_MOVES = 8  # accepted moves of an average walker before the chain is kept
+_MAX_STORED = 30_000_000  # numbers; a longer chain is thinned by two
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """All that is needed to go on with a run. Positions are in the target's coordinates."""
+
+    proposal: Mixture
+    de_share: float
+    walkers: Array  # (walker, parameter), now
+    walker_density: Array
+    random_state: np.ndarray  # the Mersenne twister's key, place, and spare Gaussian
+    positions: Array  # (stored step, walker, parameter)
+    density: Array
+    steps: int
+    thin: int
+    accepted: int
+    calls: int
+
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return diagnose(self.positions)
+
+    def converged(self, settings: SamplerSettings) -> bool:
+        return self.steps > 0 and self.diagnostics.converged(settings.ess)
+
+    def finished(self, settings: SamplerSettings) -> bool:
+        return self.steps >= settings.max_steps or self.converged(settings)
+
+    def steps_needed(self, settings: SamplerSettings) -> int | None:
+        """An estimate of the steps that convergence takes, if there is a basis for one."""
+        shortfall = max(settings.ess / self.diagnostics.ess.min(), (self.diagnostics.r_hat.max() - 1) / 0.01, 1)
+        return math.ceil(self.steps * shortfall) if np.isfinite(shortfall) else None
+
+    def to_arrays(self) -> dict[str, Any]:
+        own = {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.name != "proposal"}
+        return own | {f"proposal_{entry.name}": getattr(self.proposal, entry.name) for entry in fields(Mixture)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
+        own = {entry.name: arrays[entry.name] for entry in fields(cls) if entry.name != "proposal"}
+        proposal = Mixture(*(arrays[f"proposal_{entry.name}"] for entry in fields(Mixture)))
+        return cls(proposal, **{name: array if array.ndim else array.item() for name, array in own.items()})
+
+
+def begin(target: Target, settings: SamplerSettings, report: Report) -> Chain:
+    """Warm up and burn in. The chain has no steps yet."""
+    rng = np.random.default_rng(settings.seed)
+    warm = warm_up(target, settings.walker_count(target.dimensions), rng, report)
+    empty = Chain(
+        proposal=warm.proposal,
+        # The worse the proposal, the more the moves that do not depend on it are worth.
+        de_share=float(np.clip(0.7 - 1.5 * warm.acceptance, 0.15, 0.7)),
+        walkers=warm.walkers,
+        walker_density=target(warm.walkers),
+        random_state=_pack(np.random.RandomState(rng.integers(2**32)).get_state()),
+        positions=np.empty((0, *warm.walkers.shape)),
+        density=np.empty((0, len(warm.walkers))),
+        steps=0,
+        thin=1,
+        accepted=0,
+        calls=target.calls,
+    )
+    burnt = _advance(target, empty, math.ceil(_BURN_IN_MOVES / max(warm.acceptance, 0.02)))
+    return replace(burnt, positions=empty.positions, density=empty.density, steps=0, thin=1, accepted=0)
+
+
+def extend(target: Target, chain: Chain, settings: SamplerSettings) -> Iterator[Chain]:
+    """Yield the chain after each block of steps, until it has converged or reached `max_steps`."""
+    check = 64
+    while not chain.finished(settings):
+        while check <= chain.steps:
+            check += check // 8
+        chain = _advance(target, chain, min(check, settings.max_steps) - chain.steps)
+        yield chain
+
+
+def _advance(target: Target, chain: Chain, steps: int) -> Chain:
+    def propose(walkers: Array, random: np.random.RandomState) -> tuple[Array, Array]:
+        draws = chain.proposal.draw(len(walkers), random)
+        here, there = np.split(chain.proposal.log_density(np.vstack([walkers, draws])), 2)
+        return draws, here - there
+
+    # emcee's released snooker move samples the wrong distribution, so it is not among these.
+    moves = [(emcee.moves.MHMove(propose), 1 - chain.de_share), (emcee.moves.DEMove(), chain.de_share)]
+    sampler = emcee.EnsembleSampler(*chain.walkers.shape, target, moves=moves, vectorize=True)
+    state = emcee.State(chain.walkers, log_prob=chain.walker_density, random_state=_unpack(chain.random_state))
+    positions, density = list(chain.positions), list(chain.density)
+    thin, accepted, calls, previous = chain.thin, chain.accepted, target.calls, chain.walkers
+    states = sampler.sample(state, iterations=steps, store=False, skip_initial_state_check=True)
+    for step, state in enumerate(states, start=chain.steps + 1):
+        accepted += int((state.coords[:, 0] != previous[:, 0]).sum())
+        previous = state.coords.copy()
+        if step % thin == 0:
+            positions.append(previous)
+            density.append(state.log_prob.copy())
+            if len(positions) * previous.size > _MAX_STORED and len(positions) % 2 == 0:
+                positions, density, thin = positions[1::2], density[1::2], 2 * thin
+    return replace(
+        chain,
+        walkers=previous,
+        walker_density=state.log_prob,
+        random_state=_pack(state.random_state),
+        positions=np.array(positions),
+        density=np.array(density),
+        steps=chain.steps + steps,
+        thin=thin,
+        accepted=accepted,
+        calls=chain.calls + target.calls - calls,
+    )
+
+
+def _pack(state: Any) -> Array:
+    """A legacy generator's state as floats, which hold its 32-bit words exactly."""
+    return np.append(state[1], state[2:])
+
+
+def _unpack(packed: Array) -> tuple[Any, ...]:
+    return "MT19937", packed[:-3].astype(np.uint32), int(packed[-3]), int(packed[-2]), float(packed[-1])

@@ -1,0 +1,124 @@
+"""What every likelihood shares: data and a model in the data's own units, compared through a covariance."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
+from scipy import special
+from scipy.linalg import solve_triangular
+from scipy.linalg.blas import dtrmm
+
+from faintline.core.arrays import Array
+from faintline.core.errors import InputError
+from faintline.core.measurements import Measurement
+from faintline.theory.resolution import Observable
+from faintline.theory.sky import Emission, Sky
+
+_Data = TypeVar("_Data", bound=Measurement)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to draw the rows: each one's panel and abscissa, the axes' labels, and a factor on its ordinate.
+
+    Panel names and `x_names` are plain text; the labels can hold mathematics.
+    """
+
+    panels: list[str]
+    x: Array
+    x_label: str
+    y_labels: Mapping[str, str]
+    y_factor: Array | float = 1.0
+    x_names: list[str] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood(ABC, Generic[_Data]):
+    """A Gaussian likelihood, or that of Sellentin & Heavens 2016 if `n_simulations` gave the covariance.
+
+    Models are shaped (row, point).
+    """
+
+    data: _Data
+    n_simulations: int | None = field(default=None, kw_only=True)
+
+    kind: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        size = len(self.data.cholesky)
+        if self.n_simulations is not None and self.n_simulations <= size:
+            raise InputError(f"a covariance of {size} rows needs more than n_simulations = {self.n_simulations}")
+
+    @abstractmethod
+    def observable(self, emission: Emission) -> Observable:
+        """What the theory must predict for each row."""
+
+    @abstractmethod
+    def conversion(self, sky: Sky) -> Array:
+        """For each row, the factor that takes the observable to the data's unit."""
+
+    @abstractmethod
+    def layout(self, sky: Sky) -> Layout:
+        """How to draw the rows."""
+
+    def named_parameters(self) -> tuple[str, ...]:
+        """The parameters that the likelihood adds to the model's."""
+        return ()
+
+    def express(self, converted: Array) -> Array:
+        """The last step from the converted observable to the data's quantity, if it is not linear."""
+        return converted
+
+    def pulls(self, model: Array) -> Array:
+        """Residuals that are independent, with unit variance."""
+        residual = self.data.value[:, None] - model
+        if self._whitening.ndim == 1:
+            return residual * self._whitening[:, None]
+        return dtrmm(1.0, self._whitening, residual.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
+
+    def chi2(self, model: Array) -> Array:
+        pulls = self.pulls(model)
+        return np.einsum("rp,rp->p", pulls, pulls)
+
+    def log_likelihood(self, chi2: Array) -> Array:
+        """The normalised log density of the data, from their chi-squared."""
+        if self.n_simulations is None:
+            return self._log_normalisation - chi2 / 2
+        return self._log_normalisation - self.n_simulations / 2 * np.log1p(chi2 / (self.n_simulations - 1))
+
+    def gaussian_chi2(self, chi2: float) -> float:
+        """The chi-squared that would be as unlikely as this one, were the covariance known exactly."""
+        if (count := self.n_simulations) is None:
+            return chi2
+        size = self.data.value.size
+        # With an estimated covariance, chi-squared follows Hotelling's T^2.
+        exceeded = special.fdtrc(size, count - size, chi2 * (count - size) / (size * (count - 1)))
+        return float(special.chdtri(size, max(exceeded, 1e-300)))
+
+    def draw(self, model: Array, rng: np.random.Generator) -> Array:
+        """Data about one `model`, shaped (row,), with this likelihood's noise."""
+        factor, size = self.data.cholesky, self.data.value.size
+        noise = rng.standard_normal(size)
+        if self.n_simulations is not None:
+            noise *= math.sqrt((self.n_simulations - 1) / rng.chisquare(self.n_simulations - size))
+        return model + (factor * noise if factor.ndim == 1 else factor @ noise)
+
+    @cached_property
+    def _whitening(self) -> Array:
+        factor = self.data.cholesky
+        if factor.ndim == 1:
+            return 1 / factor
+        return np.asfortranarray(solve_triangular(factor, np.eye(len(factor)), lower=True))
+
+    @cached_property
+    def _log_normalisation(self) -> float:
+        factor, size = self.data.cholesky, self.data.value.size
+        log_volume = float(np.log(factor if factor.ndim == 1 else np.diag(factor)).sum())
+        if (count := self.n_simulations) is None:
+            return -log_volume - size / 2 * math.log(2 * math.pi)
+        gammas = math.lgamma(count / 2) - math.lgamma((count - size) / 2)
+        return gammas - log_volume - size / 2 * math.log(math.pi * (count - 1))

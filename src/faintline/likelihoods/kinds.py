@@ -1,0 +1,161 @@
+"""The kinds of data that can be fitted. Each row is modelled from its labels, in whatever order."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from faintline.core.arrays import Array
+from faintline.core.errors import InputError, suggest
+from faintline.core.measurements import Bandpowers, FieldMeasurement, MeanLevels, StarFormation, Tomography
+from faintline.likelihoods.base import Layout, Likelihood
+from faintline.theory.fields import Intensity, Template
+from faintline.theory.limber import AngularSpectra
+from faintline.theory.means import LuminosityDensity, RedshiftIntegrals
+from faintline.theory.sky import Emission, Sky, unit_of
+from faintline.theory.terms import Setting, names_in
+
+# Msun/yr of star formation for each Lsun between 8 and 1000 micron (Kennicutt 1998), by stellar mass function.
+SFR_PER_LUMINOSITY = {"salpeter": 1.7e-10, "chabrier": 1e-10}
+
+
+def _unit_sizes(sky: Sky, data: FieldMeasurement) -> Array:
+    """The size of each row's unit, in Jy/sr for each intensity field in it."""
+    names, index = np.unique(data.row_fields, return_inverse=True)
+    return np.array([sky.unit_size(str(name), data.unit) for name in names])[index].prod(axis=1)
+
+
+def _unit_label(sky: Sky, data: FieldMeasurement, names: Sequence[str]) -> str:
+    """The unit of a field's level, or of a pair's spectrum, for an axis."""
+    units = [unit_of(name, data.unit) for name in names if isinstance(sky[name], Intensity | Template)]
+    if len(units) == 2:
+        same = units[0] == units[1] and units[0].endswith("/sr")
+        units = [units[0].replace("/", "$^2$/")] if same else [*units, "sr"]
+    return f" [{' '.join(units)}]".replace("_CMB", r"$_\mathrm{CMB}$") if units else ""
+
+
+@dataclass(frozen=True, eq=False)
+class BandpowerLikelihood(Likelihood[Bandpowers]):
+    """Angular spectra. `shot_noise` gives pairs of fields a constant, in the data's unit."""
+
+    shot_noise: Mapping[tuple[str, str], Setting] = field(default_factory=dict)
+
+    kind = "bandpowers"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        measured = {" x ".join(sorted(pair)) for pair in self.data.row_fields.tolist()}
+        named = [" x ".join(sorted(pair)) for pair in self.shot_noise]
+        for pair in named:
+            if pair not in measured:
+                raise InputError(f"shot_noise: the data have no spectrum {pair}; {suggest(pair, measured)}")
+            if named.count(pair) > 1:
+                raise InputError(f"shot_noise: {pair} is given twice")
+
+    def named_parameters(self) -> tuple[str, ...]:
+        return names_in(*self.shot_noise.values())
+
+    def observable(self, emission: Emission) -> AngularSpectra:
+        unit = _unit_sizes(emission.sky, self.data)
+        return AngularSpectra(emission, self.data.row_fields.tolist(), self.data.windows, self.shot_noise, unit)
+
+    def conversion(self, sky: Sky) -> Array:
+        return 1 / _unit_sizes(sky, self.data)
+
+    def layout(self, sky: Sky) -> Layout:
+        order = list(sky.fields)
+        pairs = [sorted(pair, key=order.index) for pair in self.data.row_fields.tolist()]
+        panels = [" \N{MULTIPLICATION SIGN} ".join(pair) for pair in pairs]
+        labels = {
+            panel: r"$\ell\,C_\ell$" + _unit_label(sky, self.data, pair)
+            for panel, pair in zip(panels, pairs, strict=True)
+        }
+        return Layout(panels, self.data.ell, r"$\ell$", labels, y_factor=self.data.ell)
+
+
+@dataclass(frozen=True, eq=False)
+class TomographyLikelihood(Likelihood[Tomography]):
+    """Bias times dI/dz, averaged uniformly in redshift over each bin."""
+
+    kind = "tomography"
+
+    def observable(self, emission: Emission) -> RedshiftIntegrals:
+        data = self.data
+        return RedshiftIntegrals(emission, data.field.tolist(), data.z_min, data.z_max, biased=True)
+
+    def conversion(self, sky: Sky) -> Array:
+        return 1 / (_unit_sizes(sky, self.data) * (self.data.z_max - self.data.z_min))
+
+    def layout(self, sky: Sky) -> Layout:
+        panels = self.data.field.tolist()
+        labels = {
+            name: rf"$b\,\mathrm{{d}}{'I' if isinstance(sky[name], Intensity) else 'y'}/\mathrm{{d}}z$"
+            + _unit_label(sky, self.data, [name])
+            for name in panels
+        }
+        return Layout(panels, (self.data.z_min + self.data.z_max) / 2, "$z$", labels)
+
+
+@dataclass(frozen=True, eq=False)
+class MeanIntensityLikelihood(Likelihood[MeanLevels]):
+    """The integral of dI/dz over the sky's `z_range`."""
+
+    kind = "mean_intensity"
+
+    def observable(self, emission: Emission) -> RedshiftIntegrals:
+        z_min, z_max = np.outer(emission.sky.z_limits, np.ones(self.data.value.size))
+        return RedshiftIntegrals(emission, self.data.field.tolist(), z_min, z_max, biased=False)
+
+    def conversion(self, sky: Sky) -> Array:
+        return 1 / _unit_sizes(sky, self.data)
+
+    def layout(self, sky: Sky) -> Layout:
+        names = self.data.field.tolist()
+        order = [name for name in sky.fields if name in names]
+        units = {_unit_label(sky, self.data, [name]) for name in names}
+        label = "mean level" + (units.pop() if len(units) == 1 else "")
+        x = np.array([order.index(name) for name in names], dtype=float)
+        return Layout([""] * len(names), x, "", {"": label}, x_names=order)
+
+
+@dataclass(frozen=True, eq=False)
+class StarFormationLikelihood(Likelihood[StarFormation]):
+    """log10 of the star-formation rate density, from the infrared luminosity density.
+
+    `imf` is the initial mass function that the data assume. Asymmetric errors are two half Gaussians:
+    the upper error applies where the model lies above the measurement.
+    """
+
+    imf: str = "salpeter"
+
+    kind = "sfrd"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.imf not in SFR_PER_LUMINOSITY:
+            raise InputError(f"unknown imf '{self.imf}'; {suggest(self.imf, SFR_PER_LUMINOSITY)}")
+
+    def observable(self, emission: Emission) -> LuminosityDensity:
+        return LuminosityDensity(emission, self.data.z)
+
+    def conversion(self, sky: Sky) -> Array:
+        return np.full(self.data.z.size, SFR_PER_LUMINOSITY[self.imf])
+
+    def express(self, converted: Array) -> Array:
+        return np.log10(converted)
+
+    def pulls(self, model: Array) -> Array:
+        pulls = super().pulls(model)
+        return pulls / (1 - self.data.asymmetry[:, None] * np.sign(pulls))
+
+    def draw(self, model: Array, rng: np.random.Generator) -> Array:
+        noise, asymmetry = super().draw(model, rng) - model, self.data.asymmetry
+        if not asymmetry.any():
+            return model + noise
+        # Each half Gaussian holds probability in proportion to its width.
+        below = rng.random(model.size) < (1 + asymmetry) / 2
+        return model + np.abs(noise) * np.where(below, -1 - asymmetry, 1 - asymmetry)
+
+    def layout(self, sky: Sky) -> Layout:
+        label = r"$\log_{10}$ SFRD [$M_\odot\,\mathrm{yr^{-1}\,Mpc^{-3}}$]"
+        return Layout([""] * self.data.z.size, self.data.z, "$z$", {"": label})

@@ -1,0 +1,160 @@
+"""What shines in a band: dust, lines and hot gas."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from faintline.core.arrays import Array, Values
+from faintline.core.bands import Band
+from faintline.core.cosmology import Z_MAX, Cosmology
+from faintline.core.errors import InputError
+from faintline.core.quadrature import gauss_nodes, lagrange_basis
+from faintline.core.units import C_KM_S, THOMSON_OVER_REST_ENERGY
+from faintline.theory import dust
+from faintline.theory.grids import Grids, Kernel
+from faintline.theory.profiles import GalaxyProfile, Pressure, Profile
+from faintline.theory.terms import Evaluator, Factor, Linear
+
+
+@dataclass(frozen=True)
+class Source:
+    """One share of a field X: dX/dz = gain x kernel(z) x amplitude(z, channel) x the profile's halo mean.
+
+    A tracer of the density has no profile, and its amplitude is its bias.
+    """
+
+    component: str
+    kernel: Kernel
+    amplitude: Factor
+    profile: Profile | None
+    channel: tuple[int, ...] = ()
+    gain: float = 1.0
+
+
+class Emitter(Protocol):
+    """A spectrum, an evolution and a weight on halo mass."""
+
+    def sources(self, bands: tuple[Band, ...], channel: int) -> Sequence[Source]:
+        """Its shares of the intensity, in Jy/sr, that `bands[channel]` reports."""
+
+
+def path_length(cosmology: Cosmology) -> Kernel:
+    """Physical length per unit redshift, a c / H, in Mpc."""
+    return Kernel(lambda z: C_KM_S / cosmology.hubble(z) / (1 + z), np.array([0.0, Z_MAX]))
+
+
+@dataclass(frozen=True)
+class ContinuumAmplitude:
+    """Evolution times the SED as a band reads it. The coordinates are z and the band's index."""
+
+    bands: tuple[Band, ...]
+    parameters = dust.PARAMETERS
+
+    def on(self, nodes: Array, grids: Grids) -> Evaluator:
+        used, band = np.unique(nodes[:, 1].astype(int), return_inverse=True)
+        rules = [self.bands[index].quadrature(round(grids.frequency)) for index in used]
+        order = max(len(nu) for nu, _ in rules)
+        nu = np.array([np.resize(nu, order) for nu, _ in rules])[band].T[..., None]
+        weights = np.array([np.pad(weight, (0, order - len(weight))) for _, weight in rules])[band]
+        stretch = 1 + nodes[:, :1]
+        ln_a = np.log(stretch)
+
+        def evaluate(values: Values) -> Array:
+            sed = dust.DustSpectrum.at(ln_a, values)(nu, stretch)
+            return np.einsum("nq,qnp->np", weights, sed) * dust.evolution(ln_a, values)
+
+        return evaluate
+
+
+@dataclass(frozen=True)
+class InfraredAmplitude:
+    """Evolution times the SED's integral from 8 to 1000 micron, in GHz, times a parameter if one is named."""
+
+    ratio: str | None = None
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return (*dust.PARAMETERS, self.ratio) if self.ratio else dust.PARAMETERS
+
+    def on(self, nodes: Array, grids: Grids) -> Evaluator:
+        ln_a, order = np.log1p(nodes), round(grids.frequency) + 2
+        # The integral depends on z only through the temperature, so a few redshifts carry it.
+        anchors = gauss_nodes(ln_a[:, 0], np.ones(len(ln_a)), order)
+        spread = lagrange_basis(anchors, ln_a[:, 0]).T
+
+        def evaluate(values: Values) -> Array:
+            integral = dust.DustSpectrum.at(anchors[:, None], values).infrared(order)
+            amplitude = np.exp(spread @ np.log(integral)) * dust.evolution(ln_a, values)
+            return amplitude * values[self.ratio] if self.ratio else amplitude
+
+        return evaluate
+
+
+@dataclass(frozen=True)
+class SwitzerAmplitude:
+    """As `InfraredAmplitude`, for a line that is A_CII / 2.5 times dI/dz of the continuum beneath it."""
+
+    nu_GHz: float
+    parameters = (*dust.PARAMETERS, "A_CII")
+
+    def on(self, nodes: Array, grids: Grids) -> Evaluator:
+        ln_a, scale = np.log1p(nodes), self.nu_GHz / (2.5 * (1 + nodes))
+
+        def evaluate(values: Values) -> Array:
+            sed = dust.DustSpectrum.at(ln_a, values)(np.array(self.nu_GHz))
+            return scale * sed * dust.evolution(ln_a, values) * values["A_CII"]
+
+        return evaluate
+
+
+@dataclass(frozen=True)
+class Dust:
+    """The infrared continuum of galaxies."""
+
+    path: Kernel
+    profile: GalaxyProfile
+
+    def sources(self, bands: tuple[Band, ...], channel: int) -> list[Source]:
+        return [Source("dust", self.path, ContinuumAmplitude(bands), self.profile, (channel,), 1 / (4 * np.pi))]
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line, or a ladder of them, as (rest frequency in GHz, luminosity over the first one's)."""
+
+    name: str
+    transitions: tuple[tuple[float, float], ...]
+    amplitude: Factor
+    path: Kernel
+    profile: GalaxyProfile
+
+    def sources(self, bands: tuple[Band, ...], channel: int) -> list[Source]:
+        band = bands[channel]
+        if band.frequencies is None:
+            raise InputError(f"a band with no width cannot hold the {self.name} line; give the field a bandpass")
+        return [
+            Source(self.name, self._kernel(band, knots, nu), self.amplitude, self.profile, gain=ratio / (4 * np.pi))
+            for nu, ratio in self.transitions
+            if (knots := np.unique(np.clip(nu / band.frequencies - 1, 0, Z_MAX))).size > 1
+        ]
+
+    def _kernel(self, band: Band, knots: Array, nu: float) -> Kernel:
+        return Kernel(lambda z: self.path.function(z) * band.weight(nu / (1 + z)) / (1 + z), knots)
+
+
+@dataclass(frozen=True)
+class HotGas:
+    """The thermal SZ effect."""
+
+    path: Kernel
+    profile: Pressure
+
+    def sources(self, bands: tuple[Band, ...], channel: int) -> list[Source]:
+        gain = THOMSON_OVER_REST_ENERGY * bands[channel].per_compton_y
+        return [Source("tSZ", self.path, Linear("A_tSZ"), self.profile, gain=gain)]
+
+    def compton_y(self) -> Source:
+        """The y parameter itself, which `A_tSZ` does not scale."""
+        return Source("tSZ", self.path, Linear(1.0), self.profile, gain=THOMSON_OVER_REST_ENERGY)

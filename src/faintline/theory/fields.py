@@ -1,0 +1,118 @@
+"""The maps that can be correlated. A field's `calibration` multiplies its model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from faintline.core.arrays import Array
+from faintline.core.bands import Band
+from faintline.core.cosmology import Z_MAX
+from faintline.core.errors import InputError
+from faintline.theory.terms import Setting
+
+
+@dataclass(frozen=True, eq=False)
+class RedshiftDistribution:
+    """n(z), linear between tabulated points and zero outside them. Any normalisation will do."""
+
+    z: Array
+    nz: Array
+
+    def __post_init__(self) -> None:
+        if not (self.z.size > 1 and 0 <= self.z[0] < self.z[-1] <= Z_MAX):
+            raise InputError(f"n(z) needs a range of redshifts, from low to high, between 0 and {Z_MAX:g}")
+        if not np.trapezoid(self.nz, self.z) > 0:
+            raise InputError("n(z) holds no galaxies between its redshift limits")
+
+    def __call__(self, z: Array) -> Array:
+        """n(z), with unit integral."""
+        return np.interp(z, self.z, self.nz, left=0, right=0) / np.trapezoid(self.nz, self.z)
+
+    @classmethod
+    def from_table(cls, z: ArrayLike, nz: ArrayLike) -> Self:
+        """From points in any order."""
+        z, nz = np.asarray(z, dtype=float), np.asarray(nz, dtype=float)
+        order = np.argsort(z, kind="stable")
+        z, nz = z[order], nz[order]
+        # Trailing zeros can run past the redshifts that the theory reaches.
+        filled = np.convolve(nz != 0, np.ones(3))[1:-1] > 0
+        return cls(z[filled], nz[filled]) if filled.any() else cls(z, nz)
+
+    @classmethod
+    def histogram(cls, z_min: ArrayLike, z_max: ArrayLike, counts: ArrayLike) -> Self:
+        """From the number of galaxies in each of some bins that do not overlap."""
+        bins = np.column_stack([z_min, z_max, counts]).astype(float)
+        low, high, number = bins[np.argsort(bins[:, 0])].T
+        if (high <= low).any() or (low[1:] < high[:-1] - 1e-9).any():
+            raise InputError("the bins of n(z) must have z_min < z_max, and must not overlap")
+        z = np.maximum.accumulate(np.column_stack([low, low, high, high]).ravel())
+        return cls(z, np.outer(number / (high - low), [0, 1, 1, 0]).ravel())
+
+    @classmethod
+    def gaussian(cls, z_mean: float, z_sigma: float, z_min: float = 0.0, z_max: float = Z_MAX) -> Self:
+        """A Gaussian, cut sharply at `z_min` and `z_max`."""
+        if not z_sigma > 0:
+            raise InputError(f"z_sigma must be positive, not {z_sigma:g}")
+        low, high = max(z_min, z_mean - 7 * z_sigma), min(z_max, z_mean + 7 * z_sigma)
+        return cls._sampled(lambda z: np.exp(-(((z - z_mean) / z_sigma) ** 2) / 2), low, high)
+
+    @classmethod
+    def tophat(cls, z_min: float, z_max: float) -> Self:
+        """Constant between two redshifts."""
+        return cls(np.array([z_min, z_max], dtype=float), np.ones(2))
+
+    @classmethod
+    def smail(cls, a: float, b: float, z0: float, z_min: float = 0.0, z_max: float = Z_MAX) -> Self:
+        """z^a exp[-(z / z0)^b], cut sharply at `z_min` and `z_max`."""
+        if not (a >= 0 and b > 0 and z0 > 0):
+            raise InputError("a Smail distribution needs a >= 0, b > 0 and z0 > 0")
+        tail = z0 * (25 + 3 * a / b) ** min(1 / b, 20)
+        return cls._sampled(lambda z: z**a * np.exp(-((z / z0) ** b)), z_min, min(z_max, tail))
+
+    @classmethod
+    def _sampled(cls, function: Callable[[Array], Array], z_min: float, z_max: float) -> Self:
+        z = np.linspace(z_min, z_max, 1000)
+        return cls(z, function(np.abs(z)))
+
+
+@dataclass(frozen=True)
+class Intensity:
+    """A map of specific intensity: a band times the sum of the emitters."""
+
+    band: Band
+    calibration: Setting = 1.0
+
+
+@dataclass(frozen=True)
+class ComptonY:
+    """A map of the Compton y parameter."""
+
+    calibration: Setting = 1.0
+
+
+@dataclass(frozen=True)
+class Galaxies:
+    """The overdensity of a tracer whose linear bias is `bias` + `bias_slope` z."""
+
+    nz: RedshiftDistribution
+    bias: Setting
+    bias_slope: Setting = 0.0
+    calibration: Setting = 1.0
+
+
+@dataclass(frozen=True)
+class Template:
+    """A Milky Way template, scaled to the intensity field `reference`.
+
+    Its cross-power with a tracer is `alpha[tracer]`, or zero, times that of the reference's continuum.
+    """
+
+    reference: str
+    alpha: Mapping[str, Setting] = field(default_factory=dict)
+    calibration: Setting = 1.0
+
+
+Field: TypeAlias = Intensity | ComptonY | Galaxies | Template

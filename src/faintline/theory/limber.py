@@ -1,0 +1,213 @@
+"""Angular power spectra in the Limber approximation, with k = (ell + 1/2) / distance, through windows."""
+
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from faintline.core.arrays import Array, Indices
+from faintline.core.cosmology import Z_MAX
+from faintline.core.errors import InputError, ModelWarning
+from faintline.core.measurements import Windows
+from faintline.core.quadrature import lagrange_basis
+from faintline.core.units import C_KM_S
+from faintline.theory.emitters import Source
+from faintline.theory.fields import Galaxies, Intensity, Template
+from faintline.theory.grids import Kernel, Overlap, overlap
+from faintline.theory.profiles import HaloMean, OneHalo, Profile
+from faintline.theory.sky import Emission
+from faintline.theory.terms import Linear, Projection, Setting, TermTable
+
+# P(k) is interpolated linearly between these steps in ln(ell + 1/2) and in ln distance, to about 1e-4.
+_LN_ELL_STEP = 0.01
+_LN_DISTANCE_STEP = 0.005
+_Z_NEAREST = 1e-3
+
+
+def _deposit(x: Array, step: float) -> tuple[Array, csr_array]:
+    """The multiples of `step` that bracket `x`, and the (x, multiple) matrix of linear interpolation."""
+    below = np.floor(x / step)
+    used, column = np.unique(np.column_stack([below, below + 1]), return_inverse=True)
+    above = x / step - below
+    weights = np.column_stack([1 - above, above]).ravel()
+    return used * step, csr_array((weights, column.ravel(), 2 * np.arange(x.size + 1)), shape=(x.size, used.size))
+
+
+@dataclass(frozen=True, eq=False)
+class _Shell:
+    """Where two kernels overlap. `geometry` is (H / c) / distance^2 at each redshift."""
+
+    overlap: Overlap
+    geometry: Array
+    to_distances: csr_array
+    distances: Indices
+
+
+class AngularSpectra:
+    """Bandpowers of pairs of fields, one pair a row, in Jy/sr for each intensity field.
+
+    `shot_noise` adds a constant to the spectrum of a pair, in units of that row's `shot_noise_unit`.
+    """
+
+    def __init__(
+        self,
+        emission: Emission,
+        pairs: Sequence[Sequence[str]],
+        windows: Windows,
+        shot_noise: Mapping[tuple[str, str], Setting],
+        shot_noise_unit: Array,
+    ) -> None:
+        self._emission = emission
+        self._cosmology = emission.sky.cosmology
+        self._shot_noise = {tuple(sorted(pair)): level for pair, level in shot_noise.items()}
+        self._flat_response = windows.weights.sum(axis=1) * shot_noise_unit
+        self._ln_ell, deposit = _deposit(np.log(windows.ell + 0.5), _LN_ELL_STEP)
+        weights = windows.weights @ deposit
+        used = np.unique(weights.indices[weights.data != 0])
+        self._ln_ell = self._ln_ell[used]
+        self._windows, self._window_of_row = np.unique(weights[:, used].toarray(), axis=0, return_inverse=True)
+        self._rows: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for row, pair in enumerate(pairs):
+            self._rows[tuple(sorted(map(str, pair)))].append(row)
+        self._shells: dict[tuple[Kernel, Kernel, float], _Shell | None] = {}
+        self._parts = {pair: self._overlapping_sources(*pair) for pair in self._rows}
+        self._first_distance, self._power = self._tabulate_power()
+        self._warn_of_thin_shells(windows.centres)
+
+    @property
+    def size(self) -> int:
+        return self._flat_response.size
+
+    def add_terms(self, table: TermTable) -> None:
+        count = round(table.grids.multipole)
+        ln_ell = self._ln_ell[0] + np.ptp(self._ln_ell) * (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
+        ell_basis = lagrange_basis(ln_ell, self._ln_ell)
+
+        projection = cache(Projection)
+
+        @cache
+        def z_nodes(shell: _Shell) -> tuple[Array, Array, Array]:
+            """Redshift nodes, and each one's weight in one-halo and (with ell) two-halo terms."""
+            z, basis = shell.overlap.nodes(table.grids)
+            basis = basis * shell.geometry
+            power = self._power[shell.distances - self._first_distance]
+            return z, basis.sum(axis=1), (basis @ shell.to_distances) @ power
+
+        @cache
+        def halo_terms(shell: _Shell, profiles: tuple[Profile, ...], bins: tuple[int, ...]) -> list[Indices]:
+            """The two-halo term and any one-halo term through some windows, as (window, z node) slots."""
+            z, one_halo, two_halo = z_nodes(shell)
+            k = np.exp(ln_ell) / self._cosmology.comoving_distance(z)[:, None]
+            windows = self._windows[list(bins), None] * ell_basis  # (window, ell node, ell)
+            biases = tuple(HaloMean(self._cosmology, profile, True) for profile in profiles)
+            terms = [(projection(biases), two_halo @ windows.mT)]
+            if len(profiles) == 2:
+                within = (OneHalo(self._cosmology, *profiles),)
+                terms.append((projection(within), one_halo[:, None] * windows.sum(axis=2)[:, None]))
+            return [table.slots(sums, sums.add(weights, z[:, None], k)) for sums, weights in terms]
+
+        for pair, rows in self._rows.items():
+            bins = tuple(self._window_of_row[rows].tolist())
+            for a, b, shell in self._parts[pair]:
+                z = z_nodes(shell)[0]
+                amplitudes = [table.slots(source.amplitude, z, *source.channel) for source in (a, b)]
+                profiles = tuple(source.profile for source in (a, b) if source.profile)
+                name = _component_name(a, b)
+                names = (name, "dust, one-halo" if name == "dust" else name)
+                for component, haloes in zip(names, halo_terms(shell, profiles, bins), strict=False):
+                    table.add(component, np.array(rows)[:, None], a.gain * b.gain, *amplitudes, haloes)
+            if pair in self._shot_noise:
+                level = table.slots(Linear(self._shot_noise[pair]), 0.0)
+                table.add("shot noise", rows, self._flat_response[rows], level)
+            table.scale(rows, *self._scales(*pair))
+
+    def _scales(self, first: str, second: str) -> list[Setting]:
+        sky = self._emission.sky
+        scales = [sky[first].calibration, sky[second].calibration]
+        for name, other in ((first, second), (second, first)):
+            if isinstance(template := sky[name], Template):
+                if not isinstance(sky[other], Galaxies):
+                    raise InputError(f"{name} x {other}: a template can be crossed only with a galaxies field")
+                scales.append(template.alpha.get(other, 0.0))
+        return scales
+
+    def _overlapping_sources(self, first: str, second: str) -> list[tuple[Source, Source, _Shell]]:
+        sky = self._emission.sky
+        has_tracer = any(isinstance(sky[name], Galaxies) for name in (first, second))
+        z_min, z_max = (0.0, Z_MAX) if has_tracer else sky.z_limits
+        if not has_tracer and sky.z_range is None:
+            self._refuse_to_drop_a_line(first, second)
+        parts = []
+        for a, b in product(self._emission.sources(first), self._emission.sources(second)):
+            if (key := (a.kernel, b.kernel, z_max)) not in self._shells:
+                self._shells[key] = self._shell(overlap(key[:2], max(z_min, _Z_NEAREST), z_max, angular=True))
+            if shell := self._shells[key]:
+                parts.append((a, b, shell))
+        return parts
+
+    def _refuse_to_drop_a_line(self, *names: str) -> None:
+        """A channel that is tuned to a line beyond the default `z_range` must not lose it silently."""
+        sky = self._emission.sky
+        for name, line in product(names, self._emission.lines):
+            entry = sky[name]
+            if isinstance(entry, Intensity) and entry.band.frequencies is not None and len(line.transitions) == 1:
+                z = line.transitions[0][0] / entry.band.nu_GHz - 1
+                if np.ptp(entry.band.frequencies) < 0.1 * entry.band.nu_GHz and sky.z_limits[1] < z < Z_MAX:
+                    raise InputError(
+                        f"field '{name}' sees {line.name} at z = {z:.2f}, beyond the default model.z_range, "
+                        f"{list(sky.z_limits)}; set model.z_range to say whether it is included"
+                    )
+
+    def _shell(self, common: Overlap | None) -> _Shell | None:
+        if common is None:
+            return None
+        distance = self._cosmology.comoving_distance(common.z)
+        ln_distances, to_distances = _deposit(np.log(distance), _LN_DISTANCE_STEP)
+        geometry = self._cosmology.hubble(common.z) / C_KM_S / distance**2
+        return _Shell(common, geometry, to_distances, np.rint(ln_distances / _LN_DISTANCE_STEP).astype(np.intp))
+
+    def _tabulate_power(self) -> tuple[int, Array]:
+        """The index of the nearest distance in use, and P on (distance, ell) from there on."""
+        used = np.unique(np.concatenate([shell.distances for shell in self._shells.values() if shell] or [[0]]))
+        distance = np.exp(used * _LN_DISTANCE_STEP)[:, None]
+        z = np.minimum(self._cosmology.redshift_at(distance), Z_MAX)
+        power = np.zeros((used[-1] - used[0] + 1, self._ln_ell.size))
+        power[used - used[0]] = self._cosmology.matter_power(np.exp(self._ln_ell) / distance, z)
+        return int(used[0]), power
+
+    def _warn_of_thin_shells(self, centres: Array) -> None:
+        """Limber's error grows as the square of (transverse scale / depth of the thicker shell)."""
+
+        @cache
+        def place(kernel: Kernel) -> tuple[float, float]:
+            if (whole := overlap([kernel], 0.0, Z_MAX)) is None:
+                return math.inf, math.inf
+            distance, share = self._cosmology.comoving_distance(whole.z), abs(whole.weight) / abs(whole.weight).sum()
+            mean = float(share @ distance)
+            return mean, math.sqrt(share @ (distance - mean) ** 2)
+
+        for pair, rows in self._rows.items():
+            ell = centres[rows].min()
+            for a, b in product(*map(self._emission.sources, pair)):
+                (here, depth_a), (there, depth_b) = place(a.kernel), place(b.kernel)
+                depth, transverse = max(depth_a, depth_b), here / (ell + 0.5)
+                if depth < 3 * transverse and abs(here - there) < 3 * (depth + transverse):
+                    message = (
+                        f"{pair[0]} x {pair[1]}: at ell = {ell:g} the Limber approximation fails for "
+                        f"{_component_name(a, b)}, whose shells are {depth:.3g} Mpc deep (rms); "
+                        f"it holds above ell = {3 * here / depth:.0f}"
+                    )
+                    warnings.warn(message, ModelWarning, stacklevel=2)
+                    return
+
+
+def _component_name(a: Source, b: Source) -> str:
+    """The emitters in a term. Tracers are named only when nothing else is there."""
+    emitters = sorted({source.component for source in (a, b) if source.profile})
+    return " x ".join(emitters) or a.component

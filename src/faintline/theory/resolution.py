@@ -1,0 +1,100 @@
+"""Grids that choose themselves: each is refined until doubling it changes nothing across the prior."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Protocol
+
+import numpy as np
+
+from faintline.core.arrays import Array, Values
+from faintline.core.errors import InputError
+from faintline.theory.grids import Grids
+from faintline.theory.terms import TermSum, TermTable
+
+# Two steps along a ladder double the grid.
+_LADDERS = {
+    "redshift": (4, 6, 8, 12, 16, 24, 32, 48, 64),
+    "mass": (4, 6, 8, 12, 16, 24, 32, 48, 64, 96),
+    "frequency": (2, 3, 4, 6, 8, 12, 16),
+    "multipole": (3, 4, 6, 8, 12, 16, 24, 32, 48),
+}
+TOLERANCE = 3e-3
+
+
+class Observable(Protocol):
+    """Rows that the theory can predict."""
+
+    @property
+    def size(self) -> int: ...
+
+    def add_terms(self, table: TermTable) -> None: ...
+
+
+@dataclass(frozen=True)
+class ParameterSpace:
+    """What a model must serve: fixed values, and free parameters with their `ranges` and trial `probes`."""
+
+    fixed: Values
+    probes: Values
+    ranges: Mapping[str, tuple[float, float]]
+
+
+def build(observable: Observable, space: ParameterSpace, **levels: float) -> TermSum:
+    """The predictor on the grids that `levels` set."""
+    ranges = {name: (float(value[0]),) * 2 for name, value in space.fixed.items()} | dict(space.ranges)
+    table = TermTable(observable.size, Grids(ranges, **levels))
+    observable.add_terms(table)
+    with np.errstate(all="ignore"):
+        return table.finish(space.fixed, space.probes)
+
+
+def resolve(observable: Observable, space: ParameterSpace, tolerance: float = TOLERANCE) -> TermSum:
+    """The cheapest predictor whose error at every probe is below `tolerance`.
+
+    The error of a row is relative to the summed sizes of its components, which can differ in sign.
+    """
+
+    @lru_cache(maxsize=8)
+    def trial(**steps: int) -> tuple[TermSum, Array, Array]:
+        predictor = build(observable, space, **{axis: _LADDERS[axis][step] for axis, step in steps.items()})
+        parts = checked_components(predictor, space.probes)
+        zero = np.zeros((observable.size, 1))
+        return predictor, sum(parts.values(), zero), sum(map(np.abs, parts.values()), zero)
+
+    def errors(steps: Mapping[str, int], axis: str) -> Array:
+        """The worst row's error at each probe, due to one grid."""
+        _, coarse, _ = trial(**steps)
+        _, fine, size = trial(**{**steps, axis: steps[axis] + 2})
+        # A row that has fallen to a billionth of its usual size is zero for every purpose.
+        floor = 1e-9 * np.median(size, axis=1, keepdims=True) + 1e-300
+        return (np.abs(coarse - fine) / (size + floor)).max(axis=0, initial=0)
+
+    # One coarse grid can make another look unconverged, so they are refined together.
+    steps = dict.fromkeys(_LADDERS, 0)
+    while coarse := [axis for axis in _LADDERS if errors(steps, axis).max() > tolerance / len(_LADDERS)]:
+        if not (refinable := [axis for axis in coarse if steps[axis] + 3 < len(_LADDERS[axis])]):
+            where = describe_point(space.probes, int(errors(steps, coarse[0]).argmax()))
+            raise InputError(
+                f"the {coarse[0]} integral cannot reach {tolerance:.1%} at {where}; "
+                "narrow the priors that reach such extreme values"
+            )
+        steps = {axis: step + (axis in refinable) for axis, step in steps.items()}
+    return trial(**steps)[0]
+
+
+def checked_components(predictor: TermSum, free: Values) -> Mapping[str, Array]:
+    """The model's components, or an error that names one that is not finite, and where."""
+    with np.errstate(all="ignore"):
+        parts = predictor.by_component(free)
+    for name, part in parts.items():
+        if not (finite := np.isfinite(part).all(axis=0)).all():
+            where = describe_point({**free, **({} if free else predictor.fixed)}, int(finite.argmin()))
+            hint = "keep the parameters where the model has a meaning" if finite.any() else "check the fixed values"
+            raise InputError(f"the model's {name} component is NaN or infinite at {where}; {hint}")
+    return parts
+
+
+def describe_point(values: Values, index: int) -> str:
+    """One point of a batch, in words."""
+    return ", ".join(f"{name} = {value[index]:.5g}" for name, value in values.items()) or "the fixed values"

@@ -1,0 +1,162 @@
+"""The sky that a model describes, and which emitters a choice of parameters switches on."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from faintline.core.cosmology import Z_MAX, Cosmology
+from faintline.core.errors import InputError, located, suggest
+from faintline.core.lines import CO_10_GHZ, CO_LADDER, LINES_GHZ
+from faintline.theory.emitters import (
+    Dust,
+    Emitter,
+    HotGas,
+    InfraredAmplitude,
+    Line,
+    Source,
+    SwitzerAmplitude,
+    path_length,
+)
+from faintline.theory.fields import ComptonY, Field, Galaxies, Intensity, Template
+from faintline.theory.grids import Kernel
+from faintline.theory.parameters import MASS_PARAMETERS, ModelParameter, model_parameters
+from faintline.theory.profiles import GalaxyProfile, Pressure
+from faintline.theory.terms import Linear, Setting, names_in
+
+DEFAULT_Z_RANGE = (0.05, 6.0)
+
+
+@dataclass(frozen=True)
+class Sky:
+    """Named fields, and the settings of the model behind them.
+
+    `z_range` limits the integrals that no tracer or redshift bin limits; by default it is 0.05 to 6.
+    Line intensities are reported at `z_pivot`. `lines` adds rest frequencies, in GHz, by name.
+    `co_ladder` is L_J / L_1 from J = 1 upward.
+    """
+
+    fields: Mapping[str, Field] = field(default_factory=dict)
+    cosmology: Cosmology = field(default_factory=Cosmology)
+    z_range: tuple[float, float] | None = None
+    z_pivot: float = 2.6
+    pressure: Pressure = field(default_factory=Pressure)
+    lines: Mapping[str, float] = field(default_factory=dict)
+    co_ladder: tuple[float, ...] = CO_LADDER
+
+    def __post_init__(self) -> None:
+        low, high = self.z_limits
+        if not (0 <= low < high <= Z_MAX and 0 <= self.z_pivot <= Z_MAX):
+            raise InputError(f"z_range must run from low to high, and it and z_pivot lie within 0 to {Z_MAX:g}")
+        if not self.co_ladder or self.co_ladder[0] != 1 or min(self.co_ladder) < 0:
+            raise InputError("co_ladder is L_J / L_1 from J = 1 upward, so it starts with 1 and is not negative")
+        for name, nu in self.lines.items():
+            if not re.fullmatch("[A-Za-z0-9]+", name) or name == "CO" or not nu > 0:
+                raise InputError(f"lines.{name}: a line has a name of letters and digits, not CO, and a frequency")
+        for name, template in self.fields.items():
+            if isinstance(template, Template):
+                with located(f"fields.{name}"):
+                    self._require(template.reference, Intensity, "an intensity field")
+                    for tracer in template.alpha:
+                        self._require(tracer, Galaxies, "a galaxies field")
+
+    def __getitem__(self, name: str) -> Field:
+        if name not in self.fields:
+            raise InputError(f"unknown field '{name}'; {suggest(name, self.fields)}")
+        return self.fields[name]
+
+    def _require(self, name: str, kind: type, description: str) -> None:
+        if not isinstance(self[name], kind):
+            raise InputError(f"'{name}' is not {description}")
+
+    @property
+    def z_limits(self) -> tuple[float, float]:
+        return self.z_range or DEFAULT_Z_RANGE
+
+    @cached_property
+    def transitions(self) -> dict[str, tuple[tuple[float, float], ...]]:
+        """Each line's rest frequencies in GHz, with their luminosities over the first one's."""
+        single = {name: ((nu, 1.0),) for name, nu in {**LINES_GHZ, **self.lines}.items()}
+        return single | {"CO": tuple((j * CO_10_GHZ, ratio) for j, ratio in enumerate(self.co_ladder, start=1))}
+
+    @cached_property
+    def parameters(self) -> dict[str, ModelParameter]:
+        """The parameters that the model has of itself."""
+        return model_parameters(self.transitions)
+
+    def named_parameters(self) -> dict[str, str]:
+        """The parameters that fields name, each with a field that does."""
+        named = {}
+        for name, entry in self.fields.items():
+            settings: list[Setting] = [entry.calibration]
+            if isinstance(entry, Galaxies):
+                settings += [entry.bias, entry.bias_slope]
+            elif isinstance(entry, Template):
+                settings += entry.alpha.values()
+            named |= dict.fromkeys(names_in(*settings), f"fields.{name}")
+        return named
+
+    def unit_size(self, name: str, unit: str | Mapping[str, str]) -> float:
+        """The size, in Jy/sr, of the unit that data give a field. It is 1 for a field without dimensions."""
+        entry = self[name]
+        if isinstance(entry, Template):
+            return self.unit_size(entry.reference, unit_of(name, unit))
+        return entry.band.unit_in_jy_sr(unit_of(name, unit)) if isinstance(entry, Intensity) else 1.0
+
+
+def unit_of(name: str, unit: str | Mapping[str, str]) -> str:
+    """The unit of one intensity field, from one for all or one for each."""
+    if isinstance(unit, str):
+        return unit
+    if name not in unit:
+        raise InputError(f"no unit is given for the field '{name}'")
+    return unit[name]
+
+
+class Emission:
+    """The sources in each field of a sky, given which parameters are `active`: free, or fixed and not zero."""
+
+    def __init__(self, sky: Sky, active: Collection[str]) -> None:
+        self.sky = sky
+        self.path = path_length(sky.cosmology)
+        self.dust = Dust(self.path, GalaxyProfile())
+        self._gas = HotGas(self.path, sky.pressure)
+        self.lines = [
+            self._line(name, active)
+            for name in sky.transitions
+            if f"r_{name}" in active or (name == "CII" and "A_CII" in active)
+        ]
+        self._emitters: list[Emitter] = [self.dust, *self.lines]
+        if "A_tSZ" in active:
+            self._emitters.append(self._gas)
+        intensities = {name: entry for name, entry in sky.fields.items() if isinstance(entry, Intensity)}
+        self._bands = tuple(entry.band for entry in intensities.values())
+        self._channels = {name: channel for channel, name in enumerate(intensities)}
+        self._sources: dict[str, list[Source]] = {}
+
+    def sources(self, name: str) -> list[Source]:
+        """The shares of a field. A template has its reference's continuum."""
+        if name not in self._sources:
+            entry = self.sky[name]
+            with located(f"field '{name}'"):
+                self._sources[name] = self._find_sources(name, entry)
+        return self._sources[name]
+
+    def _find_sources(self, name: str, entry: Field) -> list[Source]:
+        match entry:
+            case Intensity():
+                channel = self._channels[name]
+                return [source for emitter in self._emitters for source in emitter.sources(self._bands, channel)]
+            case Template():
+                return self.dust.sources(self._bands, self._channels[entry.reference])
+            case ComptonY():
+                return [self._gas.compton_y()]
+            case Galaxies():
+                return [Source("galaxies", Kernel(entry.nz, entry.nz.z), Linear(entry.bias, entry.bias_slope), None)]
+
+    def _line(self, name: str, active: Collection[str]) -> Line:
+        transitions = self.sky.transitions[name]
+        by_ratio = f"r_{name}" in active
+        amplitude = InfraredAmplitude(f"r_{name}") if by_ratio else SwitzerAmplitude(transitions[0][0])
+        own = [f"{shared}_{name}" if f"{shared}_{name}" in active else shared for shared in MASS_PARAMETERS]
+        return Line(name, transitions, amplitude, self.path, GalaxyProfile(*own))

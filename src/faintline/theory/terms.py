@@ -1,0 +1,227 @@
+"""Every prediction is a sum of products, weight x factor x factor x factor, held as one flat table.
+
+A factor is a function of the parameters, such as a band's SED or a halo integral, needed at a few nodes.
+Geometry, windows, bandpasses and P(k) are all in the weights, and so is any factor that no free parameter
+touches. A batch of points then costs one evaluation of each remaining factor and one pass over the table.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+from faintline.core.arrays import Array, Indices, Values
+from faintline.core.jit import compiled
+from faintline.theory.grids import Grids
+
+Evaluator: TypeAlias = Callable[[Values], Array]
+Setting: TypeAlias = float | str
+"""A number, or the name of the parameter that gives it."""
+
+_FACTORS_IN_TERM = 3
+_SCALES_IN_ROW = 3
+
+
+class Factor(Hashable, Protocol):
+    """A function of the parameters and of some coordinates. Equal factors are evaluated once."""
+
+    @property
+    def parameters(self) -> Sequence[str]:
+        """Every parameter that the factor can read."""
+
+    def on(self, nodes: Array, grids: Grids) -> Evaluator:
+        """Prepare for `nodes`, shaped (node, coordinate). The evaluator returns (node, point)."""
+
+
+def value_of(setting: Setting, values: Values) -> Array:
+    """A setting's value at each point."""
+    return values[setting] if isinstance(setting, str) else np.array([float(setting)])
+
+
+def names_in(*settings: Setting) -> tuple[str, ...]:
+    """The settings that name parameters."""
+    return tuple(setting for setting in settings if isinstance(setting, str))
+
+
+@dataclass(frozen=True)
+class Linear:
+    """intercept + slope x, where x is the one coordinate."""
+
+    intercept: Setting
+    slope: Setting = 0.0
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return names_in(self.intercept, self.slope)
+
+    def on(self, nodes: Array, grids: Grids) -> Evaluator:
+        if not self.slope:
+            return lambda values: value_of(self.intercept, values)[None]
+        return lambda values: value_of(self.intercept, values) + value_of(self.slope, values) * nodes
+
+
+class Projection:
+    """Fixed weighted sums, over nodes, of a product of factors. Its one coordinate numbers the sums.
+
+    Many terms can share a sum, as all pairs of bands share the halo model's passage through a window.
+    """
+
+    def __init__(self, factors: Sequence[Factor]) -> None:
+        self._factors = factors
+        self._nodes: list[Array] = []
+        self._sums: list[tuple[Array, Indices, Indices]] = []
+        self._node_count = self._sum_count = 0
+
+    @property
+    def parameters(self) -> list[str]:
+        return [name for factor in self._factors for name in factor.parameters]
+
+    def add(self, weights: Array, *coordinates: Array) -> Indices:
+        """Define sums over the last axis of `weights`, and number them. The coordinates broadcast to it."""
+        grid = np.array(np.broadcast_arrays(*coordinates))
+        nodes = self._node_count + np.arange(grid[0].size).reshape(grid.shape[1:])
+        sums = self._sum_count + np.arange(weights[..., 0].size).reshape(weights.shape[:-1])
+        self._nodes.append(grid.reshape(len(grid), -1).T)
+        self._sums.append((weights.ravel(), sums.repeat(weights.shape[-1]), np.resize(nodes, weights.size)))
+        self._node_count, self._sum_count = self._node_count + nodes.size, self._sum_count + sums.size
+        return sums
+
+    def on(self, nodes: Array, grids: Grids) -> Evaluator:
+        inner, index = np.unique(np.concatenate(self._nodes), axis=0, return_inverse=True)
+        weights, sums, columns = map(np.concatenate, zip(*self._sums, strict=True))
+        matrix = csr_array((weights, (sums, index[columns])))[nodes[:, 0].astype(int)]
+        ones = np.ones((len(inner), 1))
+        evaluators = {factor: factor.on(inner, grids) for factor in set(self._factors)}
+
+        def evaluate(values: Values) -> Array:
+            results = {factor: evaluator(values) for factor, evaluator in evaluators.items()}
+            return matrix @ reduce(np.multiply, [results[factor] for factor in self._factors] or [ones])
+
+        return evaluate
+
+
+class TermTable:
+    """Collects the terms of `size` rows. Slot 0 stands for the number 1."""
+
+    def __init__(self, size: int, grids: Grids) -> None:
+        self.size = size
+        self.grids = grids
+        self.components: dict[str, int] = {}
+        self._requests: dict[Factor, dict[bytes, tuple[Indices, Array]]] = {}
+        self._slot_count = 1
+        self._weights: list[Array] = [np.empty(0)]
+        self._columns: list[Indices] = [np.empty((2 + _FACTORS_IN_TERM, 0), dtype=np.intp)]
+        self._scales = np.zeros((_SCALES_IN_ROW, size), dtype=np.intp)
+
+    def slots(self, factor: Factor, *coordinates: ArrayLike) -> Indices:
+        """Ask for a factor at some coordinates, which broadcast. The result has their shape."""
+        grid = np.array(np.broadcast_arrays(*coordinates), dtype=float)
+        requests = self._requests.setdefault(factor, {})
+        if (key := grid.tobytes()) not in requests:
+            nodes = grid.reshape(len(coordinates), -1).T
+            requests[key] = (self._slot_count + np.arange(len(nodes)), nodes)
+            self._slot_count += len(nodes)
+        return requests[key][0].reshape(grid.shape[1:])
+
+    def add(self, component: str, rows: ArrayLike, weights: ArrayLike, *slots: Indices) -> None:
+        """Add weights x the product of `slots` to `rows`. All of them broadcast."""
+        shape = np.broadcast(rows, weights, *slots).shape
+        columns = np.zeros((2 + _FACTORS_IN_TERM, *shape), dtype=np.intp)
+        columns[0] = self.components.setdefault(component, len(self.components))
+        for index, column in enumerate((rows, *slots), start=1):
+            columns[index] = column
+        self._columns.append(columns.reshape(len(columns), -1))
+        self._weights.append(np.full(shape, weights, dtype=float).ravel())
+
+    def scale(self, rows: ArrayLike, *settings: Setting) -> None:
+        """Multiply everything in `rows` by these settings."""
+        for place, setting in enumerate(settings):
+            self._scales[place, np.asarray(rows)] = self.slots(Linear(setting), 0.0)
+
+    def finish(self, fixed: Values, free: Collection[str]) -> "TermSum":
+        """Fold every factor that no `free` parameter touches into the weights."""
+        constants = np.ones(self._slot_count)
+        places = np.zeros(self._slot_count, dtype=np.intp)
+        blocks, count = [], 1
+        for factor, requests in self._requests.items():
+            slots, nodes = map(np.concatenate, zip(*requests.values(), strict=True))
+            nodes, index = np.unique(nodes, axis=0, return_inverse=True)
+            evaluate = factor.on(nodes, self.grids)
+            if any(name in free for name in factor.parameters):
+                places[slots] = count + index
+                blocks.append((slice(count, count + len(nodes)), evaluate))
+                count += len(nodes)
+            else:
+                constants[slots] = np.broadcast_to(evaluate(fixed), (len(nodes), 1))[index, 0]
+        columns = np.concatenate(self._columns, axis=1)
+        weights = np.concatenate(self._weights) * constants[self._scales].prod(axis=0)[columns[1]]
+        for column in columns[2:]:
+            weights *= constants[column]
+            column[:] = places[column]
+        return TermSum(
+            component_names=tuple(self.components),
+            fixed=fixed,
+            blocks=blocks,
+            factor_count=count,
+            weights=weights,
+            components=columns[0],
+            rows=columns[1],
+            factors=np.ascontiguousarray(columns[2:].T, dtype=np.uint32),
+            scales=np.ascontiguousarray(places[self._scales].T, dtype=np.uint32),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class TermSum:
+    """Predicts all rows for a batch of points."""
+
+    component_names: tuple[str, ...]
+    fixed: Values
+    blocks: Sequence[tuple[slice, Evaluator]]
+    factor_count: int
+    weights: Array
+    components: Indices
+    rows: Indices
+    factors: np.ndarray
+    scales: np.ndarray
+
+    def __call__(self, free: Values) -> Array:
+        """The model, shaped (row, point)."""
+        return self._sum(free, self.rows, self.scales)
+
+    def by_component(self, free: Values) -> Mapping[str, Array]:
+        """The parts that add up to the model, each shaped (row, point)."""
+        count, size = len(self.component_names), len(self.scales)
+        parts = self._sum(free, self.components * size + self.rows, np.tile(self.scales, (count, 1)))
+        return dict(zip(self.component_names, parts.reshape(count, size, parts.shape[1]), strict=True))
+
+    def _sum(self, free: Values, rows: Indices, scales: np.ndarray) -> Array:
+        points = max(map(len, free.values()), default=1)
+        values = {**self.fixed, **free}
+        table = np.empty((self.factor_count, points))
+        table[0] = 1
+        for place, evaluate in self.blocks:
+            table[place] = evaluate(values)
+        total = np.zeros((len(scales), points))
+        _accumulate(total, table, rows, self.weights, self.factors, scales)
+        return total
+
+
+@compiled(nogil=True, fastmath={"contract"})
+def _accumulate(
+    total: Array, table: Array, rows: Indices, weights: Array, factors: np.ndarray, scales: np.ndarray
+) -> None:
+    # Points run along the innermost loop, which therefore fills the vector lanes.
+    for term in range(weights.size):
+        row, weight = np.uint64(rows[term]), weights[term]
+        a, b, c = factors[term, 0], factors[term, 1], factors[term, 2]
+        for point in range(total.shape[1]):
+            total[row, point] += weight * table[a, point] * table[b, point] * table[c, point]
+    for scaled in range(len(scales)):
+        a, b, c = scales[scaled, 0], scales[scaled, 1], scales[scaled, 2]
+        for point in range(total.shape[1]):
+            total[scaled, point] *= table[a, point] * table[b, point] * table[c, point]

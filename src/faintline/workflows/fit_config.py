@@ -1,0 +1,179 @@
+"""The config of a fit: a sky, `[likelihoods.*]`, `[parameters]` and `[sampler]`."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+
+from pydantic import Field
+
+from faintline.analysis import Analysis
+from faintline.core.errors import InputError, located, suggest
+from faintline.core.measurements import FieldMeasurement, Measurement
+from faintline.inference import Gaussian, SamplerSettings, Uniform
+from faintline.io import datasets, measurements, sacc
+from faintline.likelihoods import (
+    BandpowerLikelihood,
+    MeanIntensityLikelihood,
+    StarFormationLikelihood,
+    TomographyLikelihood,
+)
+from faintline.theory import Sky
+from faintline.workflows.config import Interval, Section, Setting, number_or, read_config, text_or
+from faintline.workflows.field_config import SkyConfig
+
+_Data = TypeVar("_Data", bound=Measurement)
+_FieldData = TypeVar("_FieldData", bound=FieldMeasurement)
+
+
+class DataSection(Section):
+    """The keys that every likelihood has."""
+
+    kind: str
+    data: str
+    covariance: str | None = None
+    n_simulations: int | None = None
+    synthetic: bool = False
+
+    def _read(self, folder: Path, reader: Callable[..., _Data], *unit: Any) -> _Data:
+        if self.data.startswith(datasets.PREFIX):
+            known = datasets.BANDPOWERS if self.kind == "bandpowers" else {}
+            data: Any = datasets.load_dataset(self.data, known)
+            if self.covariance or any(unit):
+                raise InputError("a public data set brings its own covariance and unit")
+        else:
+            data = reader(folder / self.data, folder / self.covariance if self.covariance else None, *unit)
+        return replace(data, synthetic=True) if self.synthetic else data
+
+
+class FieldDataSection(DataSection):
+    unit: Annotated[Any, text_or(dict[str, str])] = None
+    fields: list[str] | None = None
+
+    def _read_fields(self, folder: Path, sky: Sky, reader: Callable[..., _FieldData]) -> _FieldData:
+        data = self._read(folder, reader, *([self.unit] if self.unit else []))
+        named = list(dict.fromkeys(data.row_fields.ravel().tolist()))
+        for name in self.fields or ():
+            if name not in named:
+                raise InputError(f"fields: {self.data} has no field '{name}'; {suggest(name, named)}")
+        with located(self.data):
+            for name in self.fields or named:
+                sky[name]
+        return data if self.fields is None else data.of_fields(self.fields)
+
+
+class BandpowersSection(FieldDataSection):
+    kind: Literal["bandpowers"]
+    ell_range: Interval | None = None
+    shot_noise: dict[str, Setting] = {}
+
+    def build(self, folder: Path, sky: Sky) -> BandpowerLikelihood:
+        is_sacc = Path(self.data).suffix.lower() in sacc.SUFFIXES
+        data = self._read_fields(folder, sky, sacc.read_sacc if is_sacc else measurements.read_bandpowers)
+        if self.ell_range:
+            with located("ell_range"):
+                data = data.within(*self.ell_range)
+        shot_noise = {}
+        for pair, level in self.shot_noise.items():
+            first, *rest = (name.strip() for name in pair.split(" x "))
+            if len(rest) != 1:
+                raise InputError(f"shot_noise: write a pair of fields as \"a x b\", not \"{pair}\"")
+            shot_noise[first, rest[0]] = level
+        return BandpowerLikelihood(data, shot_noise, n_simulations=self.n_simulations)
+
+
+class TomographySection(FieldDataSection):
+    kind: Literal["tomography"]
+
+    def build(self, folder: Path, sky: Sky) -> TomographyLikelihood:
+        data = self._read_fields(folder, sky, measurements.read_tomography)
+        return TomographyLikelihood(data, n_simulations=self.n_simulations)
+
+
+class MeanIntensitySection(FieldDataSection):
+    kind: Literal["mean_intensity"]
+
+    def build(self, folder: Path, sky: Sky) -> MeanIntensityLikelihood:
+        data = self._read_fields(folder, sky, measurements.read_mean_levels)
+        return MeanIntensityLikelihood(data, n_simulations=self.n_simulations)
+
+
+class StarFormationSection(DataSection):
+    kind: Literal["sfrd"]
+    imf: str = StarFormationLikelihood.imf
+
+    def build(self, folder: Path, sky: Sky) -> StarFormationLikelihood:
+        data = self._read(folder, measurements.read_star_formation)
+        return StarFormationLikelihood(data, self.imf.lower(), n_simulations=self.n_simulations)
+
+
+LikelihoodSection: TypeAlias = Annotated[
+    BandpowersSection | TomographySection | MeanIntensitySection | StarFormationSection, Field(discriminator="kind")
+]
+
+
+class PriorSection(Section):
+    min: float | None = None
+    max: float | None = None
+    mean: float | None = None
+    sigma: float | None = None
+    start: float | None = None
+    label: str | None = None
+
+    def build(self) -> Uniform | Gaussian:
+        given = self.model_dump(exclude_none=True)
+        if {"mean", "sigma"} <= given.keys():
+            return Gaussian(**given)
+        if {"min", "max"} <= given.keys() and not {"mean", "sigma"} & given.keys():
+            return Uniform(**given)
+        raise InputError("give min and max for a uniform prior, mean and sigma for a Gaussian, or just a number")
+
+
+class SamplerSection(Section):
+    seed: int = SamplerSettings.seed
+    ess: int = SamplerSettings.ess
+    walkers: int | None = None
+    max_steps: int = SamplerSettings.max_steps
+
+
+class FitConfig(SkyConfig):
+    likelihoods: dict[str, LikelihoodSection]
+    parameters: dict[str, Annotated[Any, number_or(PriorSection)]] = {}
+    sampler: SamplerSection = SamplerSection()
+
+    def build(self, path: Path) -> Analysis:
+        """The analysis of the config that was read from `path`."""
+        with located(path):
+            sky = self.build_sky(path.parent)
+            likelihoods, parameters = {}, {}
+            for name, section in self.likelihoods.items():
+                with located(f"likelihoods.{name}"):
+                    likelihoods[name] = section.build(path.parent, sky)
+            for name, setting in self.parameters.items():
+                with located(f"parameters.{name}"):
+                    parameters[name] = setting.build() if isinstance(setting, PriorSection) else setting
+            with located("sampler"):
+                sampler = SamplerSettings(**self.sampler.model_dump())
+            return Analysis(sky, likelihoods, parameters, sampler)
+
+    def relocated(self, old_folder: Path, new_folder: Path) -> dict[str, Any]:
+        """The config as a plain table, with defaults filled in and paths that hold from `new_folder`."""
+        table = self.model_dump(exclude_none=True)
+        for section, key in _path_keys(table):
+            section[key] = Path(os.path.relpath((old_folder / section[key]).resolve(), new_folder.resolve())).as_posix()
+        return table
+
+
+def _path_keys(table: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
+    """Where a config names files."""
+    for section in (*table["fields"].values(), *table["likelihoods"].values()):
+        for key in ("bandpass", "nz", "data", "covariance"):
+            value = section.get(key)
+            if isinstance(value, str) and value.lower() != "planck" and not value.startswith(datasets.PREFIX):
+                yield section, key
+
+
+def load(path: str | os.PathLike[str]) -> Analysis:
+    """The analysis that a config describes."""
+    return read_config(Path(path), FitConfig).build(Path(path))
