@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.ndimage import minimum_filter
 
 from faintline.core.arrays import Array, Flags
 from faintline.core.catalogues import INTERLOPERS_GHZ, MassLimits
@@ -95,18 +97,18 @@ class Interlopers:
         _punch(keep, self.y[chosen], self.x[chosen], radius, periodic)
         return keep
 
-    def coverage(self, cell_arcmin: float = 5.0) -> Flags:
-        """For each pixel, whether its cell of the map holds a galaxy. Cells grow to hold 20 on average."""
+    def coverage(self) -> Flags:
+        """The pixels that the catalogue covers: those not in or beside a cell of the map with no galaxy.
+
+        Cells hold 60 galaxies on average and are an arcminute wide or more, so chance leaves none empty.
+        """
         rows, columns = self.geometry.shape
-        inside = (np.abs(self.y - rows / 2) < rows / 2) & (np.abs(self.x - columns / 2) < columns / 2)
-        side = max(
-            cell_arcmin * 60 / self.geometry.pixel_arcsec, np.sqrt(20 * rows * columns / max(inside.sum(), 1))
-        )
-        cells = [max(1, int(size / side)) for size in (rows, columns)]
-        counts = np.histogram2d(self.y[inside], self.x[inside], cells, [(0, rows), (0, columns)])[0]
-        return (
-            counts[np.ix_(np.arange(rows) * cells[0] // rows, np.arange(columns) * cells[1] // columns)] > 0
-        )
+        counted = partial(np.histogram2d, self.y + 0.5, self.x + 0.5, range=[(0, rows), (0, columns)])
+        per_galaxy = rows * columns / max(counted(bins=1)[0].item(), 1)
+        side = max(60 / self.geometry.pixel_arcsec, np.sqrt(60 * per_galaxy))
+        cells = [int(np.clip(size / side, 1, size)) for size in (rows, columns)]
+        covered = minimum_filter(counted(bins=cells)[0], size=3) > 0
+        return covered[np.ix_(np.arange(rows) * cells[0] // rows, np.arange(columns) * cells[1] // columns)]
 
 
 def scatter_redshifts(redshift: ArrayLike, error: float, rng: np.random.Generator) -> Array:

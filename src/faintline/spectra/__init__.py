@@ -1,6 +1,7 @@
 """Power spectra of masked maps, as bandpowers with windows and a covariance."""
 
 from faintline.spectra.flat import Poker, poker
-from faintline.spectra.flat_grid import ELL_PER_K, FlatGrid, poker_edges
+from faintline.spectra.flat_bins import ELL_PER_K, beam_limit, beam_power, poker_edges
+from faintline.spectra.flat_grid import FlatGrid
 
-__all__ = ["ELL_PER_K", "FlatGrid", "Poker", "poker", "poker_edges"]
+__all__ = ["ELL_PER_K", "FlatGrid", "Poker", "beam_limit", "beam_power", "poker", "poker_edges"]

@@ -4,7 +4,7 @@ k is in 1/arcmin, without 2 pi. Whatever depends on |k| alone is even along both
 quarter of the plane, and so is its transform.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -14,32 +14,15 @@ from scipy import fft
 from scipy.sparse import csr_array
 
 from faintline.core.arrays import Array, Indices
+from faintline.core.cubes import ARCSEC
 from faintline.core.errors import InputError
 from faintline.core.measurements import MAX_MULTIPOLE
+from faintline.spectra.flat_bins import ELL_PER_K, beam_power
 
-ELL_PER_K = 21600.0
 MAX_TABLE_BYTES = 2e9
 _GUARD_STEP = 1.25
+_GUARD_BEAM = 1e-8
 _NODE_STEP = 0.01
-
-
-def poker_edges(shape: tuple[int, int], pixel_arcsec: float, k_max: float = np.inf) -> Array:
-    """POKER's own bin edges: steps of 10%, or of two modes if that is more, up to the Nyquist frequency.
-
-    Bins that end above `k_max` are left out.
-    """
-    nyquist, longest, shortest = 30 / pixel_arcsec, max(shape) * pixel_arcsec, min(shape) * pixel_arcsec
-    edges, step = [60 / longest], 0.0
-    while len(edges) < 2 or edges[-1] + step < nyquist:
-        step = max(0.1 * edges[-1], 120 / shortest)
-        edges.append(edges[-1] + step)
-    edges[0], edges[-1] = 0.99 * edges[0], nyquist
-    if not edges[0] < edges[1] <= k_max:
-        raise InputError(
-            f"a map of {shape[1]} x {shape[0]} pixels of {pixel_arcsec:g} arcsec is too small "
-            f"for a bin below k = {min(k_max, nyquist):.3g}/arcmin"
-        )
-    return np.array([edge for edge in edges if edge <= k_max])
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +40,7 @@ class FlatGrid:
     padding: float = 1.0
     apodisation: float = 0.0
     beta: float = 0.0
+    _last_beam: dict[float, Array] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         edges = np.array(self.k_edges, dtype=float)
@@ -195,6 +179,28 @@ class FlatGrid:
             weights[i] *= (log_k - near[j]) / (near[i] - near[j])
         starts = np.append(0, order * np.arange(log_k.size + 1))
         return np.exp(nodes), csr_array((weights.T.ravel(), columns.T.ravel(), starts))
+
+    def sky_shape(self, fwhm_arcsec: float) -> Array:
+        """The power in each mode of a map, if the sky has unit power at the centre of every bin."""
+        # The last guard bins only absorb what the map holds there, and their beam could underflow.
+        floor = np.where(self.ring < self.reported.stop, 0.0, _GUARD_BEAM)
+        return np.maximum(beam_power(self.k, fwhm_arcsec), floor) / self.tilt
+
+    def sky_rings(self, fwhm_arcsec: float) -> Array:
+        """The transform of `sky_shape` in each bin. The last beam's are kept, for the next mask."""
+        if (rings := self._last_beam.get(fwhm_arcsec)) is None:
+            self._last_beam.clear()
+            if fwhm_arcsec or self.beta:
+                rings = self.ring_transforms(self.sky_shape(fwhm_arcsec))
+            else:
+                rings = self.plain_rings * self.counts[:, None]
+            self._last_beam[fwhm_arcsec] = rings
+        return rings
+
+    def pseudo_power(self, first: Any, second: Any) -> Array:
+        """The cross-power of two maps' amplitudes in each bin, in Jy^2/sr, with no correction."""
+        area = self.size * (self.pixel_arcsec * ARCSEC) ** 2
+        return area * self.average(self.product(first, second) * self.tilt)
 
     def average(self, quarter: Array) -> Array:
         """The mean over the modes of each bin."""

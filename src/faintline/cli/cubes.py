@@ -1,0 +1,113 @@
+"""The commands for observed data: clean and measure."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.table import Table
+
+from faintline.cli.terminal import Config, Force, NoPlots, Output, Seed, console, progress
+
+commands = typer.Typer()
+
+
+class Method(StrEnum):
+    arpls = "arpls"
+    pca = "pca"
+
+
+@commands.command()
+def clean(
+    cube: Annotated[Path, typer.Argument(metavar="CUBE", help="A FITS cube.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="A FITS file or a folder. Default: chains/<cube name>."),
+    ] = None,
+    method: Annotated[
+        Method, typer.Option(case_sensitive=False, help="How to find the continuum.")
+    ] = Method.arpls,
+    lam: Annotated[
+        float | None, typer.Option(help="arPLS's stiffness. Default: chosen by cross-validation.")
+    ] = None,
+    components: Annotated[int, typer.Option(min=1, help="The components that PCA removes.")] = 2,
+    save_continuum: Annotated[
+        bool, typer.Option("--save-continuum", help="Write the continuum too.")
+    ] = False,
+    hdu: Annotated[
+        str | None, typer.Option(help="The extension's number or name. Default: the first cube.")
+    ] = None,
+    unit: Annotated[str | None, typer.Option(help="The data's unit, in place of BUNIT.")] = None,
+    spectral_unit: Annotated[
+        str | None, typer.Option(help="The spectral axis's unit, in place of CUNIT.")
+    ] = None,
+    beam: Annotated[float | None, typer.Option(help="The beam's FWHM in arcsec, for Jy/beam.")] = None,
+    dish: Annotated[float | None, typer.Option(help="Or the dish's diameter in m.")] = None,
+    force: Force = False,
+) -> None:
+    """Remove the continuum from a FITS cube, keeping its header, layout and unit."""
+    from faintline.workflows import clean as workflow
+
+    with progress() as report:
+        done = workflow.clean(
+            cube,
+            output,
+            method=method.value,
+            lam=lam,
+            components=components,
+            save_continuum=save_continuum,
+            force=force,
+            report=report,
+            hdu=int(hdu) if hdu and hdu.isdecimal() else hdu,
+            unit=unit,
+            spectral_unit=spectral_unit,
+            beam_fwhm_arcsec=beam,
+            dish_m=dish,
+        )
+    screen, (depth, height, width), (low, high) = console(), done["shape"], done["band_GHz"]
+    screen.print(
+        f"{'SYNTHETIC DATA: ' * done['synthetic']}{width} x {height} pixels, {depth} channels from {low:g} to "
+        f"{high:g} GHz, in {done['unit']}; {done['flagged_fraction']:.1%} of the voxels are flagged"
+    )
+    screen.print(
+        f"Continuum: {done['cleaning']}{' (chosen by cross-validation)' * done['lam_was_chosen']}. "
+        "It takes some line power with it, which `faintline measure` corrects for."
+    )
+    screen.print(f"Wrote {', '.join(map(str, done['files']))}")
+
+
+@commands.command()
+def measure(
+    config: Config, output: Output = None, seed: Seed = None, no_plots: NoPlots = False, force: Force = False
+) -> None:
+    """Clean, mask and measure a cube: bandpowers with their windows and covariance."""
+    from faintline.workflows import measure as workflow
+    from faintline.workflows.output import output_folder
+
+    with progress() as report:
+        summary = workflow.measure(config, output, seed=seed, plots=not no_plots, force=force, report=report)
+    _describe(summary)
+    console().print(f"Wrote {', '.join(summary['files'])} in {output_folder(config, output)}")
+
+
+def _describe(summary: dict[str, Any]) -> None:
+    screen, (low, high) = console(), summary["k_averaged"]
+    screen.print(
+        f"{'SYNTHETIC DATA: ' * summary['synthetic']}{len(summary['channels'])} channels of "
+        f"{len(summary['k_edges']) - 1} bins, over {summary['area_deg2']:.3g} deg^2"
+    )
+    for name, what in summary["corrections"].items():
+        screen.print(f"  {name.replace('_', ' ')}: {what}")
+    table = Table(box=box.SIMPLE_HEAD, caption=f"Means over k = {low:.3g} to {high:.3g}/arcmin")
+    for title in ("GHz", f"z of {summary['line']}", "Masked", "Transfer", "Power [Jy^2/sr]"):
+        table.add_column(title, justify="right")
+    for row in summary["channels"]:
+        table.add_row(
+            f"{row['nu_GHz']:g}",
+            f"{row['redshift']:.2f}",
+            f"{row['masked_fraction']:.0%}",
+            f"{row['transfer']:.2f}",
+            f"{row['power_Jy2_sr']:.3g} +- {row['sigma_Jy2_sr']:.2g}",
+        )
+    screen.print(table)

@@ -1,0 +1,7 @@
+"""From a contaminated cube to a line's power spectrum: the same steps for real cubes and for mocks."""
+
+from faintline.pipeline.cubes import ChannelResult, CubeSpectra, measure_cube
+from faintline.pipeline.injection import Injection
+from faintline.pipeline.mock_field import FieldAnalysis, Separation
+
+__all__ = ["ChannelResult", "CubeSpectra", "FieldAnalysis", "Injection", "Separation", "measure_cube"]

@@ -1,0 +1,88 @@
+"""Mock signal to add to a cube, so as to see how much of it the cleaning keeps."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
+
+from faintline.cleaning.continuum import Sliceable
+from faintline.core.catalogues import INTERLOPERS_GHZ
+from faintline.core.cubes import FWHM_PER_SIGMA, Geometry
+from faintline.core.errors import InputError, suggest
+from faintline.core.lines import LINES_GHZ
+from faintline.core.units import C_KM_S
+from faintline.simulation import Clustering, Sky, SkyModel
+
+SIGNALS_GHZ = {"CII": LINES_GHZ["CII"]} | {column[1:]: rest for column, rest in INTERLOPERS_GHZ.items()}
+# The sky model is trusted to z = 7, which is the channel at 237 GHz, and forms no stars beyond 8.7.
+Z_TRUSTED, _Z_LAST = 7.05, 8.7
+
+
+@dataclass(frozen=True)
+class Injection:
+    """`count` independent skies of one line, with every flux times `amplitude`.
+
+    The galaxies are unclustered: what the cleaning keeps depends on their fluxes, not on where they lie.
+    `line_width_km_s` is the lines' FWHM as observed, the spectrometer's resolution included.
+    """
+
+    count: int = 4
+    line: str = "CII"
+    amplitude: float = 1.0
+    line_width_km_s: float = 300.0
+    seed: int = 1
+    model: SkyModel = field(default_factory=SkyModel)
+
+    def __post_init__(self) -> None:
+        if self.line not in SIGNALS_GHZ:
+            raise InputError(f"unknown line '{self.line}'; {suggest(self.line, SIGNALS_GHZ)}")
+        if not 2 <= self.count <= 1000:
+            raise InputError(f"the transfer and its error take 2 to 1000 injections, not {self.count}")
+        if not (1e-6 <= self.amplitude <= 1e6 and 0 <= self.line_width_km_s <= 3e4):
+            raise InputError("amplitude must lie between 1e-6 and 1e6, and line_width_km_s between 0 and 3e4")
+
+    def check(self, frequencies: NDArray[np.float64]) -> None:
+        """Refuse channels in which the model has none of the line."""
+        z = SIGNALS_GHZ[self.line] / frequencies - 1
+        for channel in np.flatnonzero((z <= 0) | (z > _Z_LAST))[:1]:
+            raise InputError(
+                f"there is no mock {self.line} to inject at {frequencies[channel]:g} GHz, which is "
+                f"z = {z[channel]:.3g}; choose other channels or another line"
+            )
+
+    def signals(self, geometry: Geometry, threads: int | None = None) -> Iterator[NDArray[np.float32]]:
+        """The mock cubes, in Jy/sr. Each is overwritten by the next."""
+        low, high = geometry.channel_edges
+        rest = SIGNALS_GHZ[self.line]
+        z_range = (max(rest / high[-1] - 1, 0.0), min(rest / low[0] - 1, _Z_LAST + 0.3))
+        model = replace(self.model, z_range=z_range, clustering=Clustering(enabled=False))
+        channel_km_s = C_KM_S * np.median(geometry.channel_widths / geometry.frequencies)
+        sigma = self.line_width_km_s / FWHM_PER_SIGMA / channel_km_s
+        cube = np.empty(geometry.cube_shape, np.float32)
+        for number in range(self.count):
+            # The last word keeps these skies apart from a mock field that has the same seed.
+            sky = Sky.draw(geometry, model, (self.seed, number, 1), threads=threads)
+            for plane, maps in zip(cube, sky.maps([self.line]), strict=True):
+                np.multiply(maps[self.line], self.amplitude, out=plane)
+            del sky
+            if sigma > 0.25:
+                gaussian_filter1d(cube, sigma, axis=0, output=cube)
+            yield cube
+
+
+@dataclass(frozen=True, eq=False)
+class Sum:
+    """A weighted sum of cubes, made a slab at a time."""
+
+    cubes: Sequence[Sliceable]
+    weights: Sequence[float]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.cubes[0].shape
+
+    def __getitem__(self, index: Any) -> Any:
+        return sum(weight * cube[index] for cube, weight in zip(self.cubes, self.weights, strict=True))

@@ -1,0 +1,63 @@
+"""Figures of a measured cube: its spectra, and the maps that they came from."""
+
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from faintline.core.cubes import Geometry
+from faintline.pipeline import CubeSpectra
+from faintline.plots.style import COLOURS, paper_style, save
+from faintline.spectra import ELL_PER_K
+
+K_LABEL = r"$k$ [arcmin$^{-1}$]"
+POWER_LABEL = r"$P(k)$ [Jy$^2$/sr]"
+
+
+def plot_spectra(stem: Path, spectra: CubeSpectra, geometry: Geometry) -> list[Path]:
+    """The power and the transfer in up to four channels across the band."""
+    shown = _spread(spectra)
+    with paper_style():
+        figure = Figure((1 + 3 * len(shown), 4.6), layout="constrained")
+        axes = figure.subplots(2, len(shown), sharex=True, squeeze=False, height_ratios=(3, 1))
+        for (top, bottom), place in zip(axes.T, shown, strict=True):
+            result = spectra.channels[place]
+            k, sigma = result.raw.ell / ELL_PER_K, np.sqrt(np.diag(result.covariance))
+            top.errorbar(k, result.value, sigma, fmt="o", ms=3, lw=0.9, label="Corrected")
+            top.plot(k, result.raw.value, "_", color=COLOURS[1], label="As cleaned")
+            top.axhline(0, color="0.6", lw=0.7)
+            top.set(xscale="log", title=f"{geometry.frequencies[result.channel]:g} GHz")
+            spread = np.sqrt(np.diag(result.transfer_covariance))
+            bottom.fill_between(k, result.transfer - spread, result.transfer + spread, alpha=0.3, lw=0)
+            bottom.plot(k, result.transfer, ".-")
+            bottom.set(xlabel=K_LABEL, ylim=(0, max(1.15, 1.1 * result.transfer.max())))
+            bottom.xaxis.set_major_formatter("{x:g}")
+        axes[0, 0].set_ylabel(POWER_LABEL)
+        axes[1, 0].set_ylabel("Transfer")
+        figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper left", ncols=2)
+        return save(figure, stem, synthetic=spectra.bandpowers.synthetic)
+
+
+def plot_maps(stem: Path, spectra: CubeSpectra, geometry: Geometry) -> list[Path]:
+    """The same channels after cleaning, grey where they are masked."""
+    shown = _spread(spectra)
+    height, width = np.multiply(geometry.shape, geometry.pixel_arcsec / 60)
+    colours = matplotlib.colormaps["magma"].with_extremes(bad="0.7")
+    with paper_style():
+        figure = Figure((0.5 + 3.6 * len(shown), 3.2), layout="constrained")
+        for axis, place in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
+            result = spectra.channels[place]
+            image = np.where(result.mask, spectra.maps[place], np.nan)
+            low, high = np.nanpercentile(image, [0.5, 99.5])
+            drawn = axis.imshow(
+                image, colours, vmin=low, vmax=high, origin="lower", extent=(0, width, 0, height)
+            )
+            nu = geometry.frequencies[result.channel]
+            axis.set(title=f"{nu:g} GHz, {result.masked_fraction:.0%} masked", xlabel="arcmin")
+            figure.colorbar(drawn, shrink=0.8, label="Jy/sr")
+        return save(figure, stem, synthetic=spectra.bandpowers.synthetic)
+
+
+def _spread(spectra: CubeSpectra) -> list[int]:
+    return np.unique(np.linspace(0, len(spectra.channels) - 1, 4).round().astype(int))[::-1].tolist()

@@ -1,0 +1,72 @@
+"""A mask on a flat grid, and the pseudo-power of maps seen through it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import fft
+
+from faintline.core.arrays import Array
+from faintline.core.errors import InputError
+from faintline.spectra.flat_grid import FlatGrid
+
+
+def as_map(image: Any, shape: tuple[int, ...] | None = None) -> Any:
+    """A (y, x) array of floats, with NaN for a masked array's masked entries."""
+    values = np.ma.filled(np.ma.asarray(image, dtype=float), np.nan)
+    if values.ndim != 2 or shape not in (None, values.shape):
+        raise InputError(
+            f"maps and masks must share one (y, x) shape, {shape or 'of two axes'}, not {values.shape}"
+        )
+    return values
+
+
+class Weights:
+    """A mask with the grid's taper (`image`), and its Fourier amplitudes (`amplitudes`)."""
+
+    def __init__(self, grid: FlatGrid, mask: ArrayLike) -> None:
+        image = as_map(mask, grid.shape)
+        if not (np.isfinite(image) & (image >= 0)).all():
+            raise InputError("a mask's weights must be finite, and not negative")
+        if np.count_nonzero(image) < 2:
+            raise InputError("the mask leaves no pixels to measure; it is 1 where the map is kept")
+        self.grid = grid
+        self.image = image / image.max() * grid.taper
+        self.amplitudes = grid.transform(self.image)
+        self.mean = self.amplitudes[0, 0].real
+
+    def modes(self, image: ArrayLike) -> Any:
+        """The Fourier amplitudes of a map, less its weighted mean and times the weights."""
+        values = np.where(self.image > 0, as_map(image, self.grid.shape), 0.0)
+        if not np.isfinite(mean := np.vdot(values, self.image) / self.image.sum()):
+            raise InputError("the map has pixels that are not finite outside the mask; mask them too")
+        return self.grid.transform((values - mean) * self.image)
+
+    def total_and_noise(self, splits: Sequence[ArrayLike]) -> tuple[Array, Array]:
+        """The pseudo-power of the mean of maps of one sky, and the noise in it, from their scatter.
+
+        The difference is the mean cross-power of all pairs of maps. One map shows no noise.
+        """
+        modes = [self.modes(split) for split in splits]
+        mean = sum(modes) / len(modes)
+        total = self.grid.pseudo_power(mean, mean)
+        if len(modes) == 1:
+            return total, np.zeros_like(total)
+        scatter = sum(self.grid.pseudo_power(*[each - mean] * 2) for each in modes)
+        return total, np.divide(scatter, len(modes) * (len(modes) - 1))
+
+    def white_noise(self) -> Array:
+        """The expected pseudo-power of white noise of unit power."""
+        grid, squared = self.grid, self.grid.transform(self.image**2)
+        level = squared[0, 0].real * (1 + grid.product(self.amplitudes, self.amplitudes) / self.mean**2)
+        return grid.average((level - 2 * grid.product(self.amplitudes, squared) / self.mean) * grid.tilt)
+
+    def overlap_with_mean(self, other: "Weights", index: int) -> Array:
+        """For each mode of the sky, the cross-power in a bin of this map's mean and the other map."""
+        grid = self.grid
+        near = np.s_[:, : np.searchsorted(grid.k[0], grid.edges[index + 1])]
+        ring = grid.unfold(np.where(grid.ring[near] == index, grid.tilt[near] / grid.counts[index], 0.0))
+        columns = fft.ifft(ring * self.amplitudes[near], axis=0, norm="forward")[: grid.shape[0]]
+        filtered = fft.irfft(columns, grid.padded[1], norm="forward")[:, : grid.shape[1]]
+        return grid.product(grid.transform(filtered * other.image), self.amplitudes) / self.mean

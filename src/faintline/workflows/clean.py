@@ -1,0 +1,82 @@
+"""`faintline clean`: a FITS cube less its continuum, with the header and layout that it came in."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from faintline._version import __version__
+from faintline.cleaning import Cleaning, choose_lam
+from faintline.core.errors import InputError, located
+from faintline.core.progress import Report, silent
+from faintline.io.cube_reader import CubeFile, open_cube
+from faintline.workflows.output import output_folder, refuse_to_replace
+
+_SUFFIXES = (".fits", ".fit", ".fts")
+
+
+def clean(
+    path: Path,
+    output: Path | None = None,
+    *,
+    method: Literal["arpls", "pca"] = "arpls",
+    lam: float | None = None,
+    components: int = 2,
+    save_continuum: bool = False,
+    force: bool = False,
+    report: Report = silent,
+    **overrides: Any,
+) -> dict[str, Any]:
+    """Write the lines, and if asked the continuum. Returns what was done.
+
+    `output` is a FITS file or a folder. Without `lam`, arPLS takes the one that `choose_lam` finds.
+    `overrides` replace what the header says, as in `CubeFile`.
+    """
+    files = _files(path, output)[: 1 + save_continuum]
+    if any(file.exists() and path.exists() and file.samefile(path) for file in files):
+        raise InputError(f"{path} is the input, and would be replaced; choose another --output")
+    refuse_to_replace(files, force=force)
+    with open_cube(path, **overrides) as source, located(path), ExitStack() as stack:
+        if chosen := method == "arpls" and lam is None:
+            report("Choosing lam", None)
+            lam = choose_lam(_sample(source))
+        cleaning = Cleaning(method, lam, components)
+        writers = [
+            stack.enter_context(source.writer(file, [f"faintline {__version__}: {what} ({cleaning})"]))
+            for file, what in zip(files, ("continuum subtracted", "continuum alone"), strict=False)
+        ]
+        flagged = 0
+        for rows, data, continuum in cleaning.slabs(source):
+            lines = data - continuum
+            flagged += np.count_nonzero(np.isnan(lines))
+            for write, slab in zip(writers, (lines, continuum), strict=False):
+                write(rows, slab)
+            report(f"Cleaning ({cleaning})", rows.stop / source.shape[1])
+        if flagged == np.prod(source.shape):
+            raise InputError("every spectrum is blank: NaN, zero, or with too few channels to fit")
+        return {
+            "files": files,
+            "cleaning": cleaning,
+            "lam_was_chosen": chosen,
+            "shape": source.shape,
+            "band_GHz": source.frequencies[[0, -1]].tolist(),
+            "unit": source.unit,
+            "flagged_fraction": flagged / np.prod(source.shape),
+            "synthetic": source.synthetic,
+        }
+
+
+def _files(path: Path, output: Path | None) -> list[Path]:
+    if output is not None and output.suffix.lower() in _SUFFIXES:
+        return [output, output.with_stem(f"{output.stem}_continuum")]
+    if output is not None and output.suffix.lower() in (".gz", ".fz"):
+        raise InputError(f"{output}: the output is not compressed; end its name with .fits")
+    bare = path.with_suffix("") if path.suffix.lower() in (".gz", ".fz", ".bz2") else path
+    return [output_folder(bare, output) / f"{bare.stem}_{part}.fits" for part in ("lines", "continuum")]
+
+
+def _sample(source: CubeFile) -> Any:
+    """The spectra of some rows from all over the map."""
+    rows = np.unique(np.linspace(0, source.shape[1] - 1, 17).round().astype(int))
+    return np.concatenate([source[:, row : row + 1] for row in rows.tolist()], axis=1)

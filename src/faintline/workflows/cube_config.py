@@ -1,0 +1,209 @@
+"""The config that measures a spectral cube, and the objects that its tables describe."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from astropy.coordinates import SkyCoord
+from astropy.wcs.utils import wcs_to_celestial_frame
+from pydantic import Field
+
+from faintline.cleaning import Cleaning, Interlopers
+from faintline.core.arrays import Array, Flags
+from faintline.core.catalogues import INTERLOPERS_GHZ, MassLimits
+from faintline.core.cubes import Geometry
+from faintline.core.errors import InputError, located, suggest
+from faintline.io.catalogues import REQUIRED, read_catalogue
+from faintline.io.cube_reader import open_fits
+from faintline.pipeline import Injection
+from faintline.pipeline.injection import SIGNALS_GHZ, Z_TRUSTED
+from faintline.spectra import FlatGrid, beam_limit, poker_edges
+from faintline.workflows.config import Interval, Section
+
+Numbers = Annotated[list[float], Field(min_length=1)]
+_LINES_GHZ = {column[1:]: rest for column, rest in INTERLOPERS_GHZ.items()}
+
+
+class CubeSection(Section):
+    """The `[cube]` table: the files, the channels to measure, and what their headers lack."""
+
+    data: str | Annotated[list[str], Field(min_length=1)]
+    noise: str | None = None
+    weights: str | None = None
+    channels_GHz: Numbers | None = None
+    band_GHz: Interval | None = None
+    hdu: int | str | None = None
+    unit: str | None = None
+    spectral_unit: str | None = None
+    beam_fwhm_arcsec: float | Numbers | None = None
+    dish_m: float | None = None
+
+    @property
+    def splits(self) -> list[str]:
+        return [self.data] if isinstance(self.data, str) else self.data
+
+    @property
+    def noise_cube(self) -> str | None:
+        return None if self.noise in ("white", "none") else self.noise
+
+    @property
+    def fit_noise(self) -> bool:
+        return len(self.splits) == 1 and self.noise in (None, "white")
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        return self.model_dump(include={"hdu", "unit", "spectral_unit", "beam_fwhm_arcsec", "dish_m"})
+
+    def channels(self, geometry: Geometry, line: str) -> list[int]:
+        """By default, those in which `line` lies at a redshift that the sky model covers."""
+        if self.channels_GHz:
+            if self.band_GHz:
+                raise InputError("give channels_GHz or band_GHz, not both")
+            return sorted({geometry.channel(nu) for nu in self.channels_GHz})
+        low, high = sorted(self.band_GHz or (SIGNALS_GHZ[line] / (1 + Z_TRUSTED), SIGNALS_GHZ[line]))
+        nu = geometry.frequencies
+        if not (inside := (nu >= low * (1 - 1e-12)) & (nu <= high * (1 + 1e-12))).any():
+            hint = "" if self.band_GHz else f", where {line} is at z < 7; set channels_GHz or band_GHz"
+            raise InputError(
+                f"the channels, at {nu[0]:g} to {nu[-1]:g} GHz, all miss {low:.4g} to {high:.4g} GHz{hint}"
+            )
+        return np.flatnonzero(inside).tolist()
+
+    def pixel_weights(self, folder: Path, geometry: Geometry) -> Array:
+        """The `weights` image, with NaN as zero, or else ones."""
+        if self.weights is None:
+            return np.ones(geometry.shape)
+        with open_fits(path := folder / self.weights) as hdus:
+            images = [np.squeeze(hdu.data) for hdu in hdus if hdu.is_image and hdu.shape]
+            if not images or images[0].shape != geometry.shape:
+                raise InputError(
+                    f"{path}: the weights must be one image of the maps' shape, {geometry.shape[::-1]}"
+                )
+            return np.nan_to_num(images[0].astype(float), posinf=0.0)
+
+
+class CleaningSection(Section):
+    """The `[cleaning]` table."""
+
+    method: Literal["arpls", "pca", "none"] = "arpls"
+    lam: float | None = None
+    components: Annotated[int, Field(ge=1)] = 2
+
+    def build(self) -> Cleaning:
+        return Cleaning(self.method, self.lam, self.components)
+
+
+class MassLimitsSection(Section):
+    """The stellar mass above which galaxies are masked, in bins that end at each `z_max`."""
+
+    z_max: Numbers
+    log10_M: Numbers
+
+
+class MaskSection(Section):
+    """The `[mask]` table. `redshift_error` is sigma_z / (1 + z), or the name of a column of sigma_z."""
+
+    catalogue: str
+    radius_sigma: Annotated[float, Field(gt=0, le=100)] = 3.0
+    mass_limits: Literal["COSMOS", "none"] | MassLimitsSection = "COSMOS"
+    lines: Annotated[list[str], Field(min_length=1)] | None = None
+    redshift_error: float | str = 0.0
+    widening: Annotated[float, Field(ge=0)] = 2.0
+
+    def build(self, folder: Path, geometry: Geometry, signal: str, periodic: bool) -> Callable[[int], Flags]:
+        """The mask of each channel. By default it covers every CO and [CI] line that is not the signal."""
+        for line in set(self.lines or ()) - set(_LINES_GHZ):
+            raise InputError(f"unknown line '{line}'; {suggest(line, _LINES_GHZ)}")
+        lines = [_LINES_GHZ[line] for line in self.lines or _LINES_GHZ.keys() - {signal}]
+        if isinstance(stated := self.mass_limits, MassLimitsSection):
+            limits: MassLimits | None = MassLimits(tuple(stated.z_max), tuple(stated.log10_M))
+        else:
+            limits = MassLimits() if stated == "COSMOS" else None
+        path = folder / self.catalogue
+        table = read_catalogue(path, [name for name in REQUIRED if limits or name != "Mstar"])
+        with located(path):
+            columns = {name: np.asarray(table[name]) for name in REQUIRED if name in table.columns}
+            columns |= _in_frame_of(geometry, columns["ra"], columns["dec"])
+            sources = Interlopers.from_catalogue(columns, geometry, limits, self._errors(table))
+        if not (covered := sources.coverage()).all():
+            warnings.warn(
+                f"{path} leaves {1 - covered.mean():.0%} of the map uncovered; that part is masked",
+                stacklevel=2,
+            )
+        discs = partial(
+            sources.mask,
+            radius_sigma=self.radius_sigma,
+            widening=self.widening,
+            lines_GHz=lines,
+            periodic=periodic,
+        )
+        return lambda channel: covered & discs(channel)
+
+    def _errors(self, table: Any) -> Any:
+        if not isinstance(name := self.redshift_error, str):
+            return name
+        columns = {column.lower(): column for column in table.colnames}
+        if name.lower() not in columns:
+            raise InputError(f"there is no column '{name}'; {suggest(name, table.colnames)}")
+        if (column := table[columns[name.lower()]]).dtype.kind not in "fiu":
+            raise InputError(f"column '{name}' must hold a number in every row")
+        return np.ma.filled(np.ma.asarray(column, dtype=float), np.nan) / (1 + np.asarray(table["redshift"]))
+
+
+class SpectraSection(Section):
+    """The `[spectra]` table. k is in 1/arcmin, without 2 pi."""
+
+    k_edges: list[float] | None = None
+    padding: float = 1.2
+    apodisation: float = 0.0
+    beta: float = 0.0
+
+    def build(self, geometry: Geometry) -> FlatGrid:
+        """By default POKER's bins, as far as the widest beam passes 5% of the power."""
+        edges: Any = self.k_edges
+        if edges is None:
+            edges = poker_edges(
+                geometry.shape, geometry.pixel_arcsec, beam_limit(geometry.beam_fwhm_arcsec.max())
+            )
+        return FlatGrid(
+            geometry.shape, geometry.pixel_arcsec, edges, self.padding, self.apodisation, self.beta
+        )
+
+
+class TransferSection(Section):
+    """The `[transfer]` table: the mock signal that is injected. No `injections` means no correction."""
+
+    injections: int = Injection.count
+    line: str = Injection.line
+    amplitude: float = Injection.amplitude
+    line_width_km_s: float = Injection.line_width_km_s
+
+    def build(self, seed: int) -> Injection | None:
+        injection = Injection(self.injections or 2, self.line, self.amplitude, self.line_width_km_s, seed)
+        return injection if self.injections else None
+
+
+class CubeConfig(Section):
+    """A config of `faintline measure` for a cube."""
+
+    seed: Annotated[int, Field(ge=0)] = 1
+    cube: CubeSection
+    cleaning: CleaningSection = CleaningSection()
+    mask: MaskSection | None = None
+    spectra: SpectraSection = SpectraSection()
+    transfer: TransferSection = TransferSection()
+
+
+def _in_frame_of(geometry: Geometry, ra: Array, dec: Array) -> dict[str, Array]:
+    """ICRS positions as the longitudes and latitudes of the cube's own frame."""
+    try:
+        frame = wcs_to_celestial_frame(geometry.wcs)
+    except ValueError:
+        raise InputError(f"the cube's sky frame, {list(geometry.wcs.wcs.ctype)}, is unknown") from None
+    if frame.name == "icrs":
+        return {}
+    place = SkyCoord(ra, dec, unit="deg").transform_to(frame).spherical
+    return {"ra": place.lon.deg, "dec": place.lat.deg}
