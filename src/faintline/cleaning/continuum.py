@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 from faintline.cleaning._spectra import Floats
 from faintline.cleaning.baselines import arpls, check_lam
 from faintline.cleaning.components import principal_spectra, project
+from faintline.cleaning.offsets import noise_pattern
 from faintline.core.errors import InputError, suggest
+from faintline.core.progress import Report, silent
 
 METHODS = ("arpls", "pca", "none")
 SLAB_VOXELS = 8_000_000
@@ -53,7 +55,7 @@ class Cleaning:
         """Yield a range of y, the data there, and their continuum."""
         step = max(1, SLAB_VOXELS // (cube.shape[0] * cube.shape[2]))
         ranges = [slice(y, min(y + step, cube.shape[1])) for y in range(0, cube.shape[1], step)]
-        continuum: Callable[[Floats], Floats] = np.zeros_like
+        continuum: Callable[[Floats], Floats] = partial(np.zeros_like, dtype=float)
         if self.lam is not None:
             continuum = partial(arpls, lam=self.lam)
         elif self.method == "pca":
@@ -63,13 +65,13 @@ class Cleaning:
             data = cube[:, rows]
             yield rows, data, continuum(data)
 
-    def lines(
-        self, cube: Sliceable, channels: ArrayLike, advance: Callable[[float], None] = lambda _: None
-    ) -> Floats:
-        """The maps of some channels, less their continuum. `advance` hears the fraction done."""
+    def lines(self, cube: Sliceable, channels: ArrayLike, report: Report = silent) -> tuple[Floats, Floats]:
+        """The maps of some channels less their continuum, and the map of `noise_pattern`."""
         kept = np.asarray(channels)
         maps = np.empty((kept.size, *cube.shape[1:]), np.float32)
+        pattern = np.empty(cube.shape[1:])
         for rows, data, continuum in self.slabs(cube):
-            maps[:, rows] = data[kept] - continuum[kept]
-            advance(rows.stop / cube.shape[1])
-        return maps
+            lines = np.subtract(data, continuum, out=continuum)
+            maps[:, rows], pattern[rows] = lines[kept], noise_pattern(lines)
+            report(f"Cleaning ({self})", rows.stop / cube.shape[1])
+        return maps, pattern

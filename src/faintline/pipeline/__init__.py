@@ -1,7 +1,8 @@
 """From a contaminated cube to a line's power spectrum: the same steps for real cubes and for mocks."""
 
-from faintline.pipeline.cubes import ChannelResult, CubeSpectra, measure_cube
+from faintline.pipeline.cubes import measure_cube
 from faintline.pipeline.injection import Injection
 from faintline.pipeline.mock_field import FieldAnalysis, Separation
+from faintline.pipeline.results import ChannelResult, CubeSpectra
 
 __all__ = ["ChannelResult", "CubeSpectra", "FieldAnalysis", "Injection", "Separation", "measure_cube"]

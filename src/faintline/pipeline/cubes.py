@@ -1,63 +1,29 @@
 """Clean a cube, mask it, measure each channel, and correct for the signal that the cleaning took."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, vstack
 
 from faintline.cleaning import Cleaning
 from faintline.cleaning.continuum import Sliceable
+from faintline.cleaning.offsets import without_pattern
 from faintline.core.arrays import Array
 from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError, located
-from faintline.core.measurements import Bandpowers, Windows
+from faintline.core.measurements import Bandpowers
 from faintline.core.progress import Report, silent
 from faintline.pipeline.injection import Injection, Sum
+from faintline.pipeline.results import ChannelResult, CubeSpectra, joined, sample_modes, transfer_of
 from faintline.spectra import FlatGrid, Poker
 from faintline.spectra.flat import check_beam
 from faintline.spectra.flat_weights import Weights
 
 MAX_ROWS = 8000
 MIN_AREA = 0.01
-MIN_TRANSFER = 0.01
-
-
-@dataclass(frozen=True, eq=False)
-class ChannelResult:
-    """One channel: `raw` is its power before the correction, which divides by `transfer`."""
-
-    channel: int
-    mask: Any
-    raw: Bandpowers
-    transfer: Array
-    transfer_covariance: Array
-
-    @property
-    def masked_fraction(self) -> float:
-        return 1 - float(np.mean(self.mask))
-
-    @property
-    def value(self) -> Array:
-        return self.raw.value / self.transfer
-
-    @property
-    def covariance(self) -> Array:
-        spread = self.raw.covariance + np.outer(self.value, self.value) * self.transfer_covariance
-        return spread / np.outer(self.transfer, self.transfer)
-
-
-@dataclass(frozen=True, eq=False)
-class CubeSpectra:
-    """The corrected spectra of every channel that could be measured, and why each other could not."""
-
-    bandpowers: Bandpowers
-    channels: Sequence[ChannelResult]
-    skipped: Mapping[int, str]
-    maps: Any
-    """The cleaned map of each of `channels`, averaged over the splits."""
 
 
 def field_name(nu_GHz: float) -> str:
@@ -90,53 +56,93 @@ def measure_cube(
     injection = None if cleaning.method == "none" else injection
     if injection:
         injection.check(geometry.frequencies[list(channels)])
-
-    def cleaned(cube: Sliceable, task: str) -> Any:
-        return cleaning.lines(cube, channels, lambda fraction: report(task, fraction))
-
-    maps = np.array([cleaned(split, f"Cleaning ({cleaning})") for split in splits]).swapaxes(0, 1)
-
-    def weights(place: int) -> Array:
-        return np.isfinite(maps[place]).all(axis=0) * np.asarray(mask(channels[place]), dtype=float)
-
-    skipped, measured = {}, dict[int, tuple[Bandpowers, Array, Any]]()
-    for place, channel in enumerate(channels):
-        report("Measuring the channels", place / len(channels))
-        if reason := _why_unusable(maps[place], kept := weights(place)):
-            skipped[channel] = reason
-            continue
-        name = field_name(geometry.frequencies[channel])
-        with located(name):
-            estimator = Poker(grid, kept, geometry.beam_fwhm_arcsec[channel], fit_noise=fit_noise)
-        if len(splits) > 1:
-            raw = estimator.split_bandpowers(maps[place], field=name)
-        else:
-            raw = estimator.bandpowers(maps[place, 0], fields=(name, name))
-        measured[place] = raw, estimator.decoupling, _measured_modes(estimator, maps[place].mean(axis=0))
-    if not measured:
-        first = min(skipped)
-        raise InputError(
-            f"no channel can be measured; at {geometry.frequencies[first]:g} GHz {skipped[first]}"
-        )
-
-    trials: dict[int, list[Array]] = {place: [] for place in measured}
+    steps = _Steps(geometry, list(channels), grid, cleaning, mask)
+    maps = steps.clean(splits, report)
+    measured, skipped = steps.measure(maps, fit_noise, report)
+    trials = []
     for number, signal in enumerate(injection.signals(geometry) if injection else (), start=1):
-        task = f"Cleaning with mock signal {number}"
-        changes = [cleaned(Sum([split, signal], [1, 1]), task) - maps[:, i] for i, split in enumerate(splits)]
-        for place, (_, decoupling, _) in measured.items():
-            window = Weights(grid, weights(place))
-            sets = [signal[channels[place]]], [change[place] for change in changes]
-            trials[place].append(
-                np.array([decoupling @ np.subtract(*window.total_and_noise(s)) for s in sets])
-            )
-
+        task = partial(_renamed, report, f"Cleaning with mock signal {number}")
+        changes = steps.clean([Sum([split, signal], [1, 1]) for split in splits], task)
+        changes -= maps
+        trials.append([steps.trial(each, signal, changes[each.place]) for each in measured])
     results = []
-    for place, (raw, _, _) in measured.items():
-        with located(raw.field1[0]):
-            transfer = _transfer(np.array(trials[place]), raw.value.size)
-        results.append(ChannelResult(channels[place], weights(place) > 0, raw, *transfer))
-    bandpowers = _joined(results, np.array([modes for _, _, modes in measured.values()]), synthetic)
-    return CubeSpectra(bandpowers, results, skipped, [maps[place].mean(axis=0) for place in measured])
+    for index, each in enumerate(measured):
+        with located(each.raw.field1[0]):
+            transfer = transfer_of(np.array([trial[index] for trial in trials]), each.raw.value.size)
+        kept = steps.weights(each.place, maps[each.place]) > 0
+        results.append(
+            ChannelResult(channels[each.place], maps[each.place].mean(axis=0), kept, each.raw, *transfer)
+        )
+    return CubeSpectra(
+        joined(results, np.array([each.modes for each in measured]), synthetic), results, skipped
+    )
+
+
+def _renamed(report: Report, message: str, _: str, fraction: float | None) -> None:
+    report(message, fraction)
+
+
+@dataclass(frozen=True, eq=False)
+class _Measured:
+    """What is kept of a channel's estimator, which is too large to keep for every channel."""
+
+    place: int
+    raw: Bandpowers
+    decoupling: Array
+    modes: Array
+
+
+@dataclass(frozen=True, eq=False)
+class _Steps:
+    """What the data, and the data with mock signal, both go through. `place` counts along `channels`."""
+
+    geometry: Geometry
+    channels: list[int]
+    grid: FlatGrid
+    cleaning: Cleaning
+    mask: Callable[[int], ArrayLike]
+
+    def weights(self, place: int, maps: Any) -> Array:
+        return np.isfinite(maps).all(axis=0) * np.asarray(self.mask(self.channels[place]), dtype=float)
+
+    def clean(self, splits: Sequence[Sliceable], report: Report) -> Any:
+        """Maps shaped (channel, split, y, x)."""
+        maps = np.empty((len(self.channels), len(splits), *self.geometry.shape), np.float32)
+        sigma_pixels = 60 / (np.pi * self.grid.centres[self.grid.reported][-1] * self.grid.pixel_arcsec)
+        for number, split in enumerate(splits):
+            maps[:, number], pattern = self.cleaning.lines(split, self.channels, report)
+            for place, image in enumerate(maps[:, number] if self.cleaning.method == "arpls" else ()):
+                image[...] = without_pattern(image, pattern, self.weights(place, image[None]), sigma_pixels)
+        return maps
+
+    def measure(self, maps: Any, fit_noise: bool, report: Report) -> tuple[list[_Measured], dict[int, str]]:
+        """The channels that can be measured, and why each other cannot."""
+        measured, skipped = [], {}
+        for place, channel in enumerate(self.channels):
+            report("Measuring the channels", place / len(self.channels))
+            if reason := _why_unusable(maps[place], weights := self.weights(place, maps[place])):
+                skipped[channel] = reason
+                continue
+            with located(name := field_name(self.geometry.frequencies[channel])):
+                estimator = Poker(
+                    self.grid, weights, self.geometry.beam_fwhm_arcsec[channel], fit_noise=fit_noise
+                )
+            if maps.shape[1] > 1:
+                raw = estimator.split_bandpowers(maps[place], field=name)
+            else:
+                raw = estimator.bandpowers(maps[place, 0], fields=(name, name))
+            modes = sample_modes(estimator, maps[place].mean(axis=0))
+            measured.append(_Measured(place, raw, estimator.decoupling, modes))
+        if not measured:
+            nu = self.geometry.frequencies[self.channels[0]]
+            raise InputError(f"no channel can be measured; at {nu:g} GHz {skipped[self.channels[0]]}")
+        return measured, skipped
+
+    def trial(self, measured: _Measured, signal: Any, changes: Any) -> list[Array]:
+        """The power of a mock signal, and of the change that it made to the cleaned maps, under one mask."""
+        weights = Weights(self.grid, self.weights(measured.place, changes))
+        sets = [signal[self.channels[measured.place]]], changes
+        return [measured.decoupling @ np.subtract(*weights.total_and_noise(maps)) for maps in sets]
 
 
 def _why_unusable(maps: Any, weights: Array) -> str | None:
@@ -147,58 +153,3 @@ def _why_unusable(maps: Any, weights: Array) -> str | None:
     if not np.ptp(maps[:, weights > 0], axis=1).all():
         return "the cleaned map is constant"
     return None
-
-
-def _measured_modes(estimator: Poker, image: Any) -> Any:
-    """The amplitudes of up to 20,000 modes in the reported bins, scaled to unit length."""
-    grid = estimator.grid
-    ring = grid.unfold(grid.ring)
-    modes = estimator.weights.modes(image)[(ring >= grid.reported.start) & (ring < grid.reported.stop)]
-    modes = np.ascontiguousarray(modes[:: 1 + modes.size // 20_000]).view(float)
-    return modes / np.linalg.norm(modes)
-
-
-def _transfer(trials: Array, bins: int) -> tuple[Array, Array]:
-    """The share of the injected power that came back, and how far one sky's share may lie from it."""
-    if not trials.size:
-        return np.ones(bins), np.zeros((bins, bins))
-    injected, recovered = trials.swapaxes(0, 1)
-    if not (level := injected.mean(axis=0)).all():
-        raise InputError("no mock galaxy fell in this channel, so the field is too small for injections")
-    transfer = recovered.mean(axis=0) / level
-    if not (transfer > MIN_TRANSFER).all():
-        raise InputError(
-            f"the cleaning keeps under {MIN_TRANSFER:.0%} of the injected power in bin "
-            f"{np.argmin(transfer) + 1}, too little to correct for; use a larger lam, fewer PCA components, "
-            "wider bins, or bins that end at lower k"
-        )
-    errors = (recovered - transfer * injected) / level
-    # The real sky is one more draw, so it is off by the scatter between skies and by the error of their mean.
-    return transfer, errors.T @ errors / (len(errors) - 1) * (1 + 1 / len(errors))
-
-
-def _joined(results: Sequence[ChannelResult], modes: Array, synthetic: bool) -> Bandpowers:
-    """All channels in one record. Two channels' bins correlate as the square of their maps' correlation."""
-    roots = []
-    for result in results:
-        covariance = result.raw.covariance / np.outer(result.transfer, result.transfer)
-        errors = np.sqrt(np.diag(covariance))
-        values, vectors = np.linalg.eigh(covariance / np.outer(errors, errors))
-        roots.append(errors[:, None] * (vectors * np.sqrt(values.clip(0))) @ vectors.T)
-    count, bins = len(roots), len(roots[0])
-    stacked = np.concatenate(roots)
-    blocks = (stacked @ stacked.T).reshape(count, bins, count, bins)
-    blocks *= np.square(modes @ modes.T)[:, None, :, None]
-    for index, result in enumerate(results):
-        blocks[index, :, index] = result.covariance
-    raws = [result.raw for result in results]
-    names = np.concatenate([raw.field1 for raw in raws])
-    return Bandpowers(
-        field1=names,
-        field2=names,
-        ell=np.concatenate([raw.ell for raw in raws]),
-        value=np.concatenate([result.value for result in results]),
-        covariance=blocks.reshape(count * bins, -1),
-        windows=Windows(raws[0].windows.ell, csr_array(vstack([raw.windows.weights for raw in raws]))),
-        synthetic=synthetic,
-    )

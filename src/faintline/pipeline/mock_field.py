@@ -148,8 +148,7 @@ class Separation:
         band: dict[str, list[float]] = {name: [] for name in ("continuum", "CII_DL14", "CII_L18", *METHODS)}
         errors = []
         for method, cleaning in self.cleanings().items():
-            task = f"Cleaning ({cleaning})"
-            lines = cleaning.lines(cube, kept, lambda fraction, task=task: report(task, fraction))  # type: ignore[misc]
+            lines = cleaning.lines(cube, kept, report)[0]
             for place, channel in enumerate(kept):
                 truth = sky.map(channel, "continuum")
                 images = {method: cube[channel] - lines[place] - truth}

@@ -48,7 +48,7 @@ def plot_maps(stem: Path, spectra: CubeSpectra, geometry: Geometry) -> list[Path
         figure = Figure((0.5 + 3.6 * len(shown), 3.2), layout="constrained")
         for axis, place in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
             result = spectra.channels[place]
-            image = np.where(result.mask, spectra.maps[place], np.nan)
+            image = np.where(result.mask, result.image, np.nan)
             low, high = np.nanpercentile(image, [0.5, 99.5])
             drawn = axis.imshow(
                 image, colours, vmin=low, vmax=high, origin="lower", extent=(0, width, 0, height)

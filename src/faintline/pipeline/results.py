@@ -1,0 +1,104 @@
+"""A cube's spectra: each channel's, its correction for the cleaning, and all channels in one record."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from faintline.core.arrays import Array
+from faintline.core.errors import InputError
+from faintline.core.measurements import Bandpowers, Windows
+from faintline.spectra import Poker
+
+MIN_TRANSFER = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelResult:
+    """One channel's cleaned `image`, and its `raw` power, which the correction divides by `transfer`."""
+
+    channel: int
+    image: Any
+    mask: Any
+    raw: Bandpowers
+    transfer: Array
+    transfer_covariance: Array
+
+    @property
+    def masked_fraction(self) -> float:
+        return 1 - float(np.mean(self.mask))
+
+    @property
+    def value(self) -> Array:
+        return self.raw.value / self.transfer
+
+    @property
+    def covariance(self) -> Array:
+        spread = self.raw.covariance + np.outer(self.value, self.value) * self.transfer_covariance
+        return spread / np.outer(self.transfer, self.transfer)
+
+
+@dataclass(frozen=True, eq=False)
+class CubeSpectra:
+    """The corrected spectra of every channel that could be measured, and why each other could not."""
+
+    bandpowers: Bandpowers
+    channels: Sequence[ChannelResult]
+    skipped: Mapping[int, str]
+
+
+def sample_modes(estimator: Poker, image: Any) -> Any:
+    """The amplitudes of up to 20,000 modes in the reported bins, scaled to unit length."""
+    grid = estimator.grid
+    ring = grid.unfold(grid.ring)
+    modes = estimator.weights.modes(image)[(ring >= grid.reported.start) & (ring < grid.reported.stop)]
+    modes = np.ascontiguousarray(modes[:: 1 + modes.size // 20_000]).view(float)
+    return modes / np.linalg.norm(modes)
+
+
+def transfer_of(trials: Array, bins: int) -> tuple[Array, Array]:
+    """The share of the injected power that came back, and how far one sky's share may lie from it."""
+    if not trials.size:
+        return np.ones(bins), np.zeros((bins, bins))
+    injected, recovered = trials.swapaxes(0, 1)
+    if not (level := injected.mean(axis=0)).all():
+        raise InputError("no mock galaxy fell in this channel, so the field is too small for injections")
+    transfer = recovered.mean(axis=0) / level
+    if not (transfer > MIN_TRANSFER).all():
+        raise InputError(
+            f"the cleaning keeps under {MIN_TRANSFER:.0%} of the injected power in bin "
+            f"{np.argmin(transfer) + 1}, too little to correct for; use a larger lam, fewer PCA components, "
+            "wider bins, or bins that end at lower k"
+        )
+    errors = (recovered - transfer * injected) / level
+    # The real sky is one more draw, so it is off by the scatter between skies and by the error of their mean.
+    return transfer, errors.T @ errors / (len(errors) - 1) * (1 + 1 / len(errors))
+
+
+def joined(results: Sequence[ChannelResult], modes: Array, synthetic: bool) -> Bandpowers:
+    """All channels in one record. Two channels' bins correlate as the square of their maps' correlation."""
+    roots = []
+    for result in results:
+        covariance = result.raw.covariance / np.outer(result.transfer, result.transfer)
+        errors = np.sqrt(np.diag(covariance))
+        values, vectors = np.linalg.eigh(covariance / np.outer(errors, errors))
+        roots.append(errors[:, None] * (vectors * np.sqrt(values.clip(0))) @ vectors.T)
+    count, bins = len(roots), len(roots[0])
+    stacked = np.concatenate(roots)
+    blocks = (stacked @ stacked.T).reshape(count, bins, count, bins)
+    blocks *= np.square(modes @ modes.T)[:, None, :, None]
+    for index, result in enumerate(results):
+        blocks[index, :, index] = result.covariance
+    raws = [result.raw for result in results]
+    names = np.concatenate([raw.field1 for raw in raws])
+    return Bandpowers(
+        field1=names,
+        field2=names,
+        ell=np.concatenate([raw.ell for raw in raws]),
+        value=np.concatenate([result.value for result in results]),
+        covariance=blocks.reshape(count * bins, -1),
+        windows=Windows(raws[0].windows.ell, csr_array(vstack([raw.windows.weights for raw in raws]))),
+        synthetic=synthetic,
+    )
