@@ -1,13 +1,18 @@
 """Galaxy catalogues as astropy tables with SIDES's column names, in FITS, ECSV or CSV files."""
 
+import codecs
+import gzip
 import re
 import warnings
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from astropy import units
+from astropy.io import ascii
 from astropy.io.fits import VerifyError
 from astropy.table import Column, Table
 from astropy.utils.exceptions import AstropyWarning
@@ -20,9 +25,10 @@ from faintline.io import tables
 
 FORMAT_VERSION = 1
 REQUIRED = ("redshift", "ra", "dec", "Mstar")
+MAX_LOOSE_BYTES = tables.MAX_TABLE_BYTES
+"""Larger text is a program's output, and must be plain comma-separated values under one header."""
 
 _KNOWN = {name.lower(): name for name in (*COLUMN_UNITS, *FLAG_COLUMNS)}
-_FITS_SUFFIXES = {".fits", ".fit", ".fts"}
 _MASSES = ("Mstar", "Mhalo", "Mhost")
 _LEAST_MASS = 1e3  # Msun; no galaxy is lighter, and no logarithm of a mass is larger
 _RANGES = {
@@ -43,14 +49,18 @@ def read_catalogue(path: Path | str, required: Sequence[str] = REQUIRED) -> Tabl
     path = Path(path)
     if not path.exists():
         raise tables.missing_file(path)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix in _FITS_SUFFIXES:
-        table = _read_with_astropy(path, format="fits", character_as_bytes=False)
-    elif suffix == ".ecsv":
-        table = _read_with_astropy(path, format="ascii.ecsv")
-    elif path.stat().st_size > tables.MAX_TABLE_BYTES or path.suffix.lower() == ".gz":
-        table = _read_with_astropy(path, format="ascii.csv", comment="#")
-        table.rename_column(table.colnames[0], table.colnames[0].removeprefix("\N{BYTE ORDER MARK}"))
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with _as_format(path, "text, FITS or gzip"), opener(path, "rb") as stream:
+        start = stream.read(16).removeprefix(codecs.BOM_UTF8)
+    if start.startswith(b"SIMPLE") or path.suffix.lower() == ".fits":
+        with _as_format(path, "FITS"):
+            table = Table.read(path, format="fits", character_as_bytes=False)
+    elif (
+        (ecsv := start.startswith(b"# %ECSV")) or opener is not open or path.stat().st_size > MAX_LOOSE_BYTES
+    ):
+        with _as_format(path, "ECSV" if ecsv else "CSV"), opener(path, "rt", encoding="utf-8-sig") as stream:
+            options = {"format": "ecsv"} if ecsv else {"format": "csv", "comment": "#"}
+            table = ascii.read(stream.read() + "\n", guess=False, **options)
     else:
         text = tables.read_table(path, required)
         table = _from_text(text)
@@ -94,14 +104,24 @@ def check_catalogue(
     return Table(columns, names=names, meta=table.meta, copy=False)
 
 
-def _read_with_astropy(path: Path, **options: Any) -> Table:
+@contextmanager
+def _as_format(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a damaged file raises into one message."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", units.UnitsWarning)  # units are judged column by column
             warnings.filterwarnings("error", "File may have been truncated", AstropyWarning)
-            return Table.read(path, **options)
-    except (OSError, ValueError, TypeError, KeyError, EOFError, VerifyError, AstropyWarning) as error:
-        kind = options["format"].removeprefix("ascii.").upper()
+            yield
+    except (
+        OSError,
+        ValueError,
+        TypeError,
+        KeyError,
+        EOFError,
+        zlib.error,
+        VerifyError,
+        AstropyWarning,
+    ) as error:
         raise InputError(f"{path}: this cannot be read as a table in {kind} format: {error}") from None
 
 

@@ -41,7 +41,7 @@ def plot_overview(
     """`maps` are of one channel. `spectra`, of one pixel, and `means` have an entry for each component."""
     with paper_style():
         figure = Figure(figsize=(12, 7.4), layout="constrained")
-        top, bottom = map(figure.add_subfigure, figure.add_gridspec(2, 1, height_ratios=(1.05, 1)))
+        top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(1.05, 1)).flat
         part = "Centre of the field" if max(geometry.shape) > _SHOWN_PIXELS else "The field"
         top.suptitle(f"{part} ({geometry.area_deg2:.3g} deg$^2$) at {geometry.frequencies[channel]:g} GHz")
         panels = top.subplots(1, len(maps), sharey=True)

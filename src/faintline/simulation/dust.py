@@ -69,14 +69,14 @@ class DustTemplates:
         return cls(np.log(list(series)), np.array(ln_T), roughness=1e-6)
 
     def __call__(self, micron: Array, U: Array) -> Array:
-        """T at rest wavelengths whose last axis matches `U`."""
+        """T at rest wavelengths that broadcast against `U`."""
         ln_U = np.log(U)
         knot = np.clip(np.searchsorted(self.ln_U, ln_U) - 1, 0, self.ln_U.size - 2)
         up = (ln_U - self.ln_U[knot]) / np.diff(self.ln_U)[knot]
         position = np.clip(np.log(micron) / _STEP, 0, _LN_MICRON.size - 1.001)
         cell = position.astype(np.intp)
         along = position - cell
-        cell += knot * _LN_MICRON.size
+        cell = cell + knot * _LN_MICRON.size
 
         def template(offset: int) -> Array:
             left = self.ln_T.ravel()[offset:].take(cell)

@@ -1,11 +1,10 @@
 """Line luminosities (Bethermin et al. 2022). Fluxes are in Jy km/s, L in Lsun and L' in K km/s pc^2."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
-from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array, Flags
 from faintline.core.errors import InputError
@@ -136,6 +135,6 @@ class CII:
         return _power_law(rate, polyval(z, self.l18_log10_norm), polyval(z, self.l18_slope))
 
 
-def _power_law(rate: Array, log10_norm: ArrayLike, slope: ArrayLike) -> Array:
+def _power_law(rate: Array, log10_norm: Any, slope: Any) -> Array:
     forming = rate > 0
     return forming * 10 ** (np.log10(np.where(forming, rate, 1.0)) * slope + log10_norm)

@@ -58,9 +58,18 @@ def parts_of(component: str) -> list[str]:
         if name not in NAMES:
             raise InputError(f"there is no component '{name}'; {suggest(name, NAMES)}")
         parts += _SUMS.get(name, [name])
-    if len(set(parts)) < len(parts):
-        raise InputError(f"'{component}' holds {max(parts, key=parts.count)} twice")
+    emission = [piece for part in parts for piece in _emission(part)]
+    if len(set(emission)) < len(emission):
+        raise InputError(f"'{component}' holds {max(emission, key=emission.count)[0]} twice")
     return parts
+
+
+def _emission(part: str) -> list[tuple[str, bool]]:
+    """A part's lines, from bright and from faint galaxies. The two [CII] relations are of one line."""
+    if part.startswith("CII") or part not in _LINES:
+        return [(part.partition("_")[0], True)]
+    columns, bright = _LINES[part]
+    return [(column[1:], kind) for column in columns for kind in (True, False) if bright in (kind, None)]
 
 
 def white_noise(geometry: Geometry, rms: ArrayLike, seed: Seed, channel: int) -> Map:
