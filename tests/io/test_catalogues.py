@@ -48,6 +48,8 @@ def test_large_and_compressed_text(tmp_path, monkeypatch):
     assert_clean(read_catalogue(tmp_path / "galaxies.csv.gz"))
     monkeypatch.setattr("faintline.io.catalogues.MAX_LOOSE_BYTES", 10)
     assert_clean(read(tmp_path, text))
+    with pytest.raises(InputError, match="must have commas"):
+        read(tmp_path, text.replace(",", ";"))
 
 
 @pytest.mark.parametrize("name", ["galaxies.fits", "galaxies.fits.gz", "galaxies.ecsv"])
@@ -116,6 +118,13 @@ def test_damaged_files_are_named(tmp_path):
     path.write_bytes(path.read_bytes()[:9000])
     with pytest.raises(InputError, match="truncated"):
         read_catalogue(path)
+
+
+@pytest.mark.filterwarnings("ignore:It is strongly recommended")
+def test_users_names_and_notes_do_not_stop_the_writing(tmp_path):
+    table = Table(VALUES | {"\N{GREEK SMALL LETTER MU}m": [1, 2]}, meta={"comments": ["Béthermin"]})
+    write_catalogue(tmp_path / "out.fits", table)
+    assert read_catalogue(tmp_path / "out.fits").meta["comments"] == [r"B\xe9thermin"]
 
 
 def test_a_written_catalogue_reads_back_and_a_later_format_does_not(tmp_path):

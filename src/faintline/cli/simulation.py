@@ -22,7 +22,7 @@ SaveCubes = Annotated[
     ),
 ]
 Threads = Annotated[
-    int | None, typer.Option(min=1, max=1024, help="Default: every core. The result does not depend on it.")
+    int | None, typer.Option(min=1, max=1024, help="Default: a core each, up to 8. The sky is the same.")
 ]
 
 

@@ -61,6 +61,8 @@ def read_catalogue(path: Path | str, required: Sequence[str] = REQUIRED) -> Tabl
         with _as_format(path, "ECSV" if ecsv else "CSV"), opener(path, "rt", encoding="utf-8-sig") as stream:
             options = {"format": "ecsv"} if ecsv else {"format": "csv", "comment": "#"}
             table = ascii.read(stream.read() + "\n", guess=False, **options)
+        if len(table.colnames) == 1:
+            raise InputError(f"{path}: large or compressed text must have commas between its columns")
     else:
         text = tables.read_table(path, required)
         table = _from_text(text)
@@ -76,12 +78,22 @@ def read_catalogue(path: Path | str, required: Sequence[str] = REQUIRED) -> Tabl
 
 def write_catalogue(path: Path | str, catalogue: Table) -> None:
     """Write a FITS table, all or nothing. `meta["SYNTHET"]` marks a catalogue drawn from a model."""
-    marked = Table(catalogue, copy=False, meta={**catalogue.meta, "FLFORMAT": FORMAT_VERSION})
+    meta = {_ascii(key): _ascii(value) for key, value in catalogue.meta.items()} | {
+        "FLFORMAT": FORMAT_VERSION
+    }
+    marked = Table(catalogue, names=list(map(_ascii, catalogue.colnames)), meta=meta, copy=False)
     for name in marked.colnames:
-        if marked[name].dtype.kind == "U":  # FITS text is ASCII
-            marked[name] = np.char.encode(np.asarray(marked[name]), "ascii", "backslashreplace")
+        if marked[name].dtype.kind in "UO":
+            marked[name] = np.char.encode(np.array(list(map(str, marked[name]))), "ascii", "backslashreplace")
     with replacing(Path(path)) as stream:
         marked.write(stream, format="fits")
+
+
+def _ascii(value: Any) -> Any:
+    """FITS holds only ASCII, so other characters are written as escapes."""
+    if isinstance(value, list):
+        return [_ascii(entry) for entry in value]
+    return value.encode("unicode_escape").decode() if isinstance(value, str) else value
 
 
 def check_catalogue(

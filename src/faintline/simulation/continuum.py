@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from faintline.core.arrays import Array, Indices
 from faintline.core.cubes import Geometry
 from faintline.simulation.dust import Dust
+from faintline.simulation.memory import require_memory
 from faintline.simulation.work import ordered_map, row_chunks
 
 
@@ -46,8 +47,10 @@ def continuum_basis(
     def fluxes(rows: slice) -> tuple[Indices, Array]:
         return pixel[rows], continuum_flux(catalogue, dust, geometry.frequencies[channels], rows)
 
+    pixels = geometry.shape[0] * geometry.shape[1]
+    require_memory(4.0 * channels.size * pixels, "the continuum", "use a narrower band or larger pixels")
     # The spare last pixel takes the galaxies outside the field.
-    maps = np.zeros((channels.size, geometry.shape[0] * geometry.shape[1] + 1), np.float32)
+    maps = np.zeros((channels.size, pixels + 1), np.float32)
     for where, flux in ordered_map(fluxes, row_chunks(z.size), threads):
         for image, intensity in zip(maps, (flux / geometry.pixel_sr).astype(np.float32), strict=True):
             np.add.at(image, where, intensity)

@@ -22,6 +22,7 @@ _PROJECTED_ROW = 26
 _DENSITY_CELL = 36
 _BASIS_PIXEL = 4 * 16
 _CHANNEL_PIXEL = 4 * 16
+_SAMPLE_SPECTRA_CHANNEL = 40e3
 
 
 def available_memory() -> float:
@@ -77,6 +78,7 @@ def memory_needed(
             ]
             boxes = _DENSITY_CELL * sum(sorted(cells)[-workers:])
     maps = geometry.shape[0] * geometry.shape[1] * (_BASIS_PIXEL + _CHANNEL_PIXEL * (workers + 1))
+    maps += geometry.frequencies.size * _SAMPLE_SPECTRA_CHANNEL
     return _PROCESS + max(
         boxes + rows * _CATALOGUE_ROW / 2, rows * (copies * _CATALOGUE_ROW + _PROJECTED_ROW) + maps
     )

@@ -32,10 +32,10 @@ def row_chunks(rows: int) -> list[slice]:
 
 
 def thread_count(threads: int | None) -> int:
-    """`threads`, or by default `NUMBA_NUM_THREADS`, which is the number of usable cores unless it is set."""
+    """`threads`, or by default up to 8 of `NUMBA_NUM_THREADS`, which is all usable cores unless it is set."""
     if threads is not None and threads < 1:
         raise InputError(f"the number of threads must be 1 or more, not {threads}")
-    return threads or numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    return threads or min(numba.config.NUMBA_NUM_THREADS, 8)  # type: ignore[attr-defined]
 
 
 def ordered_map(

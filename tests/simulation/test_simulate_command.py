@@ -1,0 +1,171 @@
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.table import Table
+
+from faintline.io.catalogues import read_catalogue
+from faintline.io.tables import read_table
+from faintline.simulation import SIDES_COSMOLOGY
+from faintline.workflows.config import read_config
+from faintline.workflows.simulate import SimulateConfig, load_sky
+
+ROOT = Path(__file__).parents[2]
+MANUAL = (ROOT / "docs/simulation.md").read_text(encoding="utf-8")
+TINY = """
+[field]
+size_deg = [0.1, 0.05]
+[instrument]
+band_GHz = [280, 305]
+channel_GHz = 5
+[sky]
+z_range = [5, 6]
+"""
+
+
+def write(text, name="mock.toml"):
+    Path(name).write_text(text, encoding="utf-8")
+    return name
+
+
+def summary(folder="chains/mock"):
+    return json.loads(Path(folder, "summary.json").read_text())
+
+
+def own_catalogue(name, ra=0.0):
+    """A field of 0.1 by 0.05 degrees about (ra, 0)."""
+    rng = np.random.default_rng(1)
+    columns = {"redshift": rng.uniform(0.1, 6, 2000), "ra": (ra + rng.uniform(-0.05, 0.05, 2000)) % 360}
+    columns |= {"dec": rng.uniform(-0.025, 0.025, 2000), "Mstar": 10 ** rng.uniform(8, 11, 2000)}
+    (table := Table(columns | {"SFR": rng.uniform(1, 9, 2000), "Name": np.arange(2000)})).write(name)
+    return table
+
+
+def test_the_small_config_writes_only_small_files(command):
+    status, output, progress = command("simulate", ROOT / "configs/concerto_small.toml")
+    assert status == 0
+    assert "SYNTHETIC" in output
+    assert progress.count("Making the cubes") == 1
+    folder = Path("chains/concerto_small")
+    result = summary(folder)
+    assert sorted(result["files"]) == sorted(path.name for path in folder.glob("[!.]*"))
+    assert max(path.stat().st_size for path in folder.iterdir()) < 2e6
+    assert result["synthetic"]
+    # A field this small varies by 6% in its continuum.
+    assert result["channels"][0]["mean_Jy_sr"]["continuum"] == pytest.approx(8.7e4, rel=0.2)
+    means = read_table(folder / "mean_intensities.csv", ["nu_GHz"])
+    assert means.synthetic
+    assert means.numbers("CII")[-1] == pytest.approx(result["channels"][0]["mean_Jy_sr"]["CII"], rel=1e-5)
+
+
+def test_the_full_config_is_the_paper_s_field():
+    config = read_config(ROOT / "configs/concerto.toml", SimulateConfig)
+    assert config.field.geometry(config.instrument).cube_shape == (181, 1009, 1009)
+    assert config.cosmology.build() == SIDES_COSMOLOGY
+
+
+def test_saved_files_and_the_resolved_config_give_the_same_sky(command):
+    config = write(TINY.replace("[sky]", "noise_Jy_sr = 50\n[sky]") + "[sky.cii]\nmodel = 'L18'")
+    saving = ("--save-catalogue", "--save-cube", "total", "--save-cube", "CII + faint")
+    assert command("simulate", config, "--no-plots", "--seed", 7, *saving)[0] == 0
+    sky = load_sky("chains/mock/config.resolved.toml")
+    assert sky.geometry.cube_shape == (6, 37, 73)
+    np.testing.assert_array_equal(fits.getdata("chains/mock/cube_total.fits"), sky.cube().data)
+    np.testing.assert_array_equal(fits.getdata("chains/mock/cube_CII+faint.fits"), sky.cube("CII_L18").data)
+    assert read_catalogue("chains/mock/catalogue.fits").meta["SYNTHET"]
+    again = Path(config).read_text().replace("[field]", "[field]\ncatalogue = 'chains/mock/catalogue.fits'")
+    again = again.replace("[field]", "[field]\ncentre_deg = [150.119, 2.206]")
+    np.testing.assert_array_equal(load_sky(write(again, "again.toml")).cube("sky").data, sky.cube("sky").data)
+
+
+def test_nothing_is_replaced_unasked(command):
+    assert command("simulate", write(TINY), "--no-plots", "--save-cube", "CII")[0] == 0
+    status, _, message = command("simulate", "mock.toml", "--no-plots", "--seed", 2)
+    assert (status, summary()["seed"]) == (2, 1)
+    assert "--force" in message
+    status, _, message = command("simulate", "mock.toml", "--no-plots", "--seed", 2, "--force")
+    assert (status, summary()["seed"]) == (0, 2)
+    assert re.search(r"not from this run: .*cube_CII\.fits", message)
+
+
+def test_a_user_s_catalogue_is_never_overwritten(command):
+    own_catalogue("catalogue.fits")
+    config = write("field.catalogue = 'catalogue.fits'")
+    status, _, message = command("simulate", config, "-o", ".", "--save-catalogue", "--force")
+    assert status == 2
+    assert "is an input" in message
+
+
+@pytest.mark.parametrize("name", ["own.csv", "own.ecsv", "own.fits"])
+def test_a_user_s_catalogue_across_ra_zero(command, name):
+    own = own_catalogue(name)
+    config = write(f"field.catalogue = '{name}'\ninstrument.channel_GHz = 10")
+    assert command("simulate", config, "--no-plots", "--save-catalogue")[0] == 0
+    assert summary()["shape"] == [19, 37, 73]
+    assert summary()["galaxies"]["in_field"] == 2000
+    saved = read_catalogue("chains/mock/catalogue.fits")
+    assert all((saved[column] == own[column]).all() for column in own.colnames)
+    own_catalogue(f"moved_{name}", ra=120)
+    moved = load_sky(write(f"field.catalogue = 'moved_{name}'\ninstrument.channel_GHz = 10", "moved.toml"))
+    np.testing.assert_array_equal(load_sky("chains/mock/config.resolved.toml").cube().data, moved.cube().data)
+
+
+def test_a_catalogue_that_misses_or_half_fills_the_field_is_named(command):
+    own_catalogue("own.fits")
+    field = "instrument.channel_GHz = 20\n[field]\ncatalogue = 'own.fits'\nsize_deg = 0.1\n"
+    status, _, message = command("simulate", write(field + "centre_deg = [150, 2]"))
+    assert status == 2
+    assert "no galaxy of own.fits lies in the field" in message
+    with pytest.warns(UserWarning, match="spans 50% of the field"):
+        load_sky(write(field))
+
+
+def test_sides_s_tables_can_be_named(command, public_data):
+    (tables,) = (
+        block for block in re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL) if "dataset:" in block
+    )
+    built_in, tabulated = load_sky(write(TINY)), load_sky(write(TINY + tables))
+    assert 1e-4 < abs(tabulated.levels(0, "continuum")[0] / built_in.levels(0, "continuum")[0] - 1) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("field.size_deg = 200", r"needs about [\d,.]+ GB of memory"),
+        ("max_memory_GB = 1", r"needs about 1\.\d GB of memory, but the limit is 1\.0 GB"),
+        ("field.size_deg = [30, 0.001]\ninstrument.pixel_arcsec = 60", "at most 20 deg"),
+        ("field.size_deg = -1", "field.size_deg: should be greater than 0"),
+        ("field.centre_deg = [2.2, 150.1]", "150.1 is not a declination"),
+        ("field.catalogue = 'none.fits'", "none.fits: no such file"),
+        ("instrument.band_GHz = [305, 125]", "is not a band"),
+        ("instrument.noise_Jy_sr = [1, 2]", "2 values, but there are 181 channels"),
+        ("sky.co.slop = 1", "sky.co: unknown key 'slop'; did you mean 'slope'"),
+        ("sky.co.scatter = -1", "sky: co: scatter = -1 is outside"),
+        ("sky.cii.model = 'L19'", "sky.cii.model: should be 'DL14' or 'L18'"),
+        ("sky.lensing.table = 'dataset:sides'", "there is no data set 'sides'"),
+        ("sky.lensing.table = 'mock.toml'", "there is no row of numbers"),
+        ("sky.lensing = { table = 'x', width = 0.1 }", "remove the other keys"),
+        ("output.cubes = ['C2']", "output.cubes: there is no component 'C2'"),
+        ("output.frequencies_GHz = [400]", "output.frequencies_GHz: no channel holds 400 GHz"),
+    ],
+)
+def test_bad_configs_are_named_and_write_nothing(command, text, message):
+    status, _, error = command("simulate", write(text))
+    assert status == 2
+    assert re.search(f"mock.toml: .*{message}", error)
+    assert not Path("chains").exists()
+
+
+def test_the_manual_s_examples_run(command):
+    own_catalogue("galaxies.fits")
+    for block in re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL):
+        config = read_config(Path(write(block)), SimulateConfig)
+        if "dataset:" not in block:
+            config.sky.build(config.cosmology.build(), Path())
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL):
+        exec(block, names)
+    assert names["cube"].data.shape == names["geometry"].cube_shape
