@@ -53,7 +53,9 @@ def blank_bandpowers(pairs):
     first, second = np.repeat(pairs, ELL.size, axis=0).T
     windows = Windows.top_hats(np.tile(ELL_MIN, len(pairs)), np.tile(ELL_MAX, len(pairs)))
     ones = np.ones(first.size)
-    return Bandpowers(field1=first, field2=second, windows=windows, value=ones, covariance=ones, synthetic=True)
+    return Bandpowers(
+        field1=first, field2=second, windows=windows, value=ones, covariance=ones, synthetic=True
+    )
 
 
 def model_of(likelihood):
@@ -64,11 +66,20 @@ def total_power():
     """Every pair's spectrum, signal and noise, shaped (field, field, bin)."""
     pairs = [*combinations_with_replacement(BANDS + TRACERS, 2), ("hi", "qso")]
     power = np.zeros((len(FIELDS), len(FIELDS), ELL.size))
-    for (a, b), spectrum in zip(pairs, model_of(BandpowerLikelihood(blank_bandpowers(pairs))).reshape(-1, ELL.size), strict=True):
+    for (a, b), spectrum in zip(
+        pairs, model_of(BandpowerLikelihood(blank_bandpowers(pairs))).reshape(-1, ELL.size), strict=True
+    ):
         power[FIELDS.index(a), FIELDS.index(b)] = power[FIELDS.index(b), FIELDS.index(a)] = spectrum
 
-    settings = camb.set_params(H0=67.66, ombh2=0.02242, omch2=0.11933, As=2.105e-9, ns=0.9665, tau=0.056, lmax=1500)
-    cmb = camb.get_results(settings).get_total_cls(999, CMB_unit="K", raw_cl=True)[100:, 0].reshape(-1, 100).mean(1)
+    settings = camb.set_params(
+        H0=67.66, ombh2=0.02242, omch2=0.11933, As=2.105e-9, ns=0.9665, tau=0.056, lmax=1500
+    )
+    cmb = (
+        camb.get_results(settings)
+        .get_total_cls(999, CMB_unit="K", raw_cl=True)[100:, 0]
+        .reshape(-1, 100)
+        .mean(1)
+    )
     per_kelvin = np.array([sky[name].band.per_kelvin for name in BANDS])
     power[:3, :3] += np.multiply.outer(np.outer(per_kelvin, per_kelvin), cmb)
     power[:3, :3] += (CIB_SHOT_NOISE + np.diag(NOISE))[..., None]
@@ -108,15 +119,23 @@ pairs = list(product([*BANDS, "hi"], TRACERS))
 cross = drawn(BandpowerLikelihood(blank_bandpowers(pairs)), lambda _: cross_covariance(pairs, power))
 blank = MeanLevels(field=BANDS, value=np.ones(3), covariance=np.ones(3), synthetic=True)
 mean = drawn(MeanIntensityLikelihood(blank), lambda model: (0.1 * model) ** 2)
-blank = StarFormation(z=np.linspace(0.2, 3.8, 10).round(1), value=np.ones(10), covariance=np.ones(10), synthetic=True)
+blank = StarFormation(
+    z=np.linspace(0.2, 3.8, 10).round(1), value=np.ones(10), covariance=np.ones(10), synthetic=True
+)
 sfrd = drawn(StarFormationLikelihood(blank), lambda _: np.full(10, 0.15**2))
 
 stem = CONFIGS / "data" / "planck_boss_synthetic"
 notes = ["Truth: " + ", ".join(f"{name} = {value:g}" for name, value in truth.items()) + "."]
 columns = {"field1": cross.field1, "field2": cross.field2}
-columns |= {"ell_min": np.tile(ELL_MIN, len(pairs)), "ell_max": np.tile(ELL_MAX, len(pairs)), "value": cross.value}
+columns |= {
+    "ell_min": np.tile(ELL_MIN, len(pairs)),
+    "ell_max": np.tile(ELL_MAX, len(pairs)),
+    "value": cross.value,
+}
 write_table(Path(f"{stem}.csv"), columns, ["Cross-powers in Jy/sr.", *notes], synthetic=True)
-write_matrix(Path(f"{stem}_covariance.txt"), cross.covariance, [f"Covariance of {stem.name}.csv."], synthetic=True)
+write_matrix(
+    Path(f"{stem}_covariance.txt"), cross.covariance, [f"Covariance of {stem.name}.csv."], synthetic=True
+)
 write_measurement(mean, Path(f"{stem}_mean.csv"), ["Mean levels in Jy/sr.", *notes])
 write_measurement(sfrd, Path(f"{stem}_sfrd.csv"), ["log10 of Msun/yr/Mpc^3, Salpeter.", *notes])
 

@@ -15,7 +15,16 @@ if TYPE_CHECKING:
     from faintline.inference import Gaussian, SamplerSettings, Uniform
     from faintline.workflows.fit_config import load
 
-__all__ = ["Analysis", "Gaussian", "InputError", "ModelWarning", "SamplerSettings", "Uniform", "__version__", "load"]
+__all__ = [
+    "Analysis",
+    "Gaussian",
+    "InputError",
+    "ModelWarning",
+    "SamplerSettings",
+    "Uniform",
+    "__version__",
+    "load",
+]
 
 _HOMES = {
     "Analysis": "analysis",

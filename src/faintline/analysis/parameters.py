@@ -45,7 +45,9 @@ def split_parameters(
             elif low <= setting <= high and math.isfinite(setting):
                 fixed[name] = float(setting)
             else:
-                raise InputError(f"the model is NaN at {setting:g}; it has a meaning from {low:g} to {high:g}")
+                raise InputError(
+                    f"the model is NaN at {setting:g}; it has a meaning from {low:g} to {high:g}"
+                )
     if "A_CII" in given and "r_CII" in given:
         raise InputError("parameters: A_CII and r_CII both set the [CII] amplitude; give one")
     if ("z_turn" in given) != ("delta_turn" in given):
@@ -60,5 +62,11 @@ def default_label(sky: Sky, name: str) -> str:
     if name in sky.parameters:
         return sky.parameters[name].label
     head, _, tail = name.partition("_")
-    symbol = rf"\{head}" if head in ("alpha", "beta", "gamma") else head if len(head) == 1 else rf"\mathrm{{{head}}}"
+    symbol = (
+        rf"\{head}"
+        if head in ("alpha", "beta", "gamma")
+        else head
+        if len(head) == 1
+        else rf"\mathrm{{{head}}}"
+    )
     return rf"{symbol}_\mathrm{{{tail.replace('_', ',')}}}" if tail else symbol

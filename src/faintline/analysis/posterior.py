@@ -1,7 +1,9 @@
 """A sky, its likelihoods and its priors, joined into a posterior over batches of points."""
 
+import re
+import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +13,7 @@ from scipy.special import ndtri
 
 from faintline.analysis.parameters import default_label, split_parameters
 from faintline.core.arrays import Array, Values
-from faintline.core.errors import InputError, located
+from faintline.core.errors import InputError, ModelWarning, located
 from faintline.core.progress import Report, silent
 from faintline.inference.priors import JointPrior, Prior
 from faintline.inference.settings import SamplerSettings
@@ -45,7 +47,9 @@ class _Term:
         if np.isnan(chi2).any():
             with located(f"likelihoods.{self.name}"):
                 checked_components(self.predictor, values)
-                raise InputError(f"the model is NaN at {describe_point(values, int(np.isnan(chi2).argmax()))}")
+                raise InputError(
+                    f"the model is NaN at {describe_point(values, int(np.isnan(chi2).argmax()))}"
+                )
         return chi2
 
 
@@ -82,6 +86,10 @@ class Analysis:
         self._terms = []
         for name, likelihood in likelihoods.items():
             with located(f"likelihoods.{name}"):
+                if not re.fullmatch(r"[\w .+-]{1,64}", name):
+                    raise InputError(
+                        "the name goes into file names, so use up to 64 letters, digits and _ . + -"
+                    )
                 predictor = resolve(likelihood.observable(emission), space, tolerance)
                 self._terms.append(_Term(name, likelihood, predictor, likelihood.conversion(sky)[:, None]))
         intensities = LineIntensities(emission)
@@ -90,6 +98,9 @@ class Analysis:
         self.labels = {name: prior.label or default_label(sky, name) for name, prior in self.priors.items()}
         self.labels |= intensities.labels
         self._refuse_idle_parameters(probes[1:8:2])
+        self.warnings = emission.caveats
+        for message in self.warnings:
+            warnings.warn(message, ModelWarning, stacklevel=2)
 
     @property
     def synthetic(self) -> bool:
@@ -141,9 +152,19 @@ class Analysis:
             for term in analysis._terms
         }
 
+    def mock(self, rng: np.random.Generator | None, **values: float) -> dict[str, Likelihood[Any]]:
+        """The likelihoods, with synthetic data drawn about `predict(**values)`. Without `rng` there is no noise."""
+        drawn = {}
+        for (name, likelihood), model in zip(
+            self.likelihoods.items(), self.predict(**values).values(), strict=True
+        ):
+            value = likelihood.draw(model, rng) if rng else model
+            drawn[name] = replace(likelihood, data=replace(likelihood.data, value=value, synthetic=True))
+        return drawn
+
     def sample(
         self,
-        output: str | Path | None = None,
+        checkpoint: str | Path | None = None,
         *,
         force: bool = False,
         report: Report = silent,
@@ -151,11 +172,15 @@ class Analysis:
     ) -> "Result":
         """Sample until converged. `settings` override the sampler's: `seed`, `ess`, `walkers`, `max_steps`.
 
-        With `output`, the run is kept in that folder and resumed from it; `force` starts it afresh.
+        With a `checkpoint` file, the run is saved there as it goes and resumed from it; `force` starts afresh.
         """
-        from faintline.analysis.run import run
+        from faintline.analysis.result import Result
+        from faintline.analysis.run import run_chain
 
-        return run(self, None if output is None else Path(output), settings, force, report)
+        chosen = replace(self.sampler, **settings)
+        return Result(
+            self, run_chain(self, chosen, Path(checkpoint) if checkpoint else None, force, report), chosen
+        )
 
     def _values(self, points: Array) -> Values:
         return dict(zip(self.names, np.ascontiguousarray(points.T), strict=True))
@@ -163,7 +188,9 @@ class Analysis:
     def _in_batches(self, function: Callable[[Array], Array], points: ArrayLike) -> Array:
         points = np.asarray(points, dtype=float)
         if points.ndim not in (1, 2) or points.shape[-1] != len(self.names):
-            raise InputError(f"points must be shaped (n, {len(self.names)}), for {self.names}, not {points.shape}")
+            raise InputError(
+                f"points must be shaped (n, {len(self.names)}), for {self.names}, not {points.shape}"
+            )
         with np.errstate(all="ignore"):
             if points.ndim == 1:
                 return function(points[None])[0]
@@ -190,7 +217,10 @@ class Analysis:
     def _serving(self, values: Mapping[str, float]) -> tuple["Analysis", Values]:
         """An analysis whose grids hold at these values, and the point for it."""
         point = dict(zip(self.names, self.prior.start.tolist(), strict=True)) | dict(values)
-        if all(name in self.priors and self.priors[name].min <= x <= self.priors[name].max for name, x in point.items()):
+        if all(
+            name in self.priors and self.priors[name].min <= x <= self.priors[name].max
+            for name, x in point.items()
+        ):
             return self, {name: np.array([float(x)]) for name, x in point.items()}
         return Analysis(self.sky, self.likelihoods, self.parameters | point, tolerance=self.tolerance), {}
 
@@ -202,4 +232,6 @@ class Analysis:
             values = self._values(np.vstack([points, moved]))
             models = (np.split(term.predictor(values), 2, axis=1) for term in self._terms)
             if all(np.allclose(before, after, rtol=1e-11, atol=0) for before, after in models):
-                raise InputError(f"parameters.{name}: it is free, but nothing that these data measure uses it")
+                raise InputError(
+                    f"parameters.{name}: it is free, but nothing that these data measure uses it"
+                )

@@ -1,5 +1,93 @@
 """The commands that fit data: init, run, plot and mock."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from faintline.cli.terminal import NOT_CONVERGED, Config, Force, NoPlots, Output, Seed, console, progress
+from faintline.core.errors import InputError
+
 commands = typer.Typer()
+
+
+@commands.command()
+def init(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Leave it out to list them.")] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to copy into.")] = Path(),
+    force: Force = False,
+) -> None:
+    """Copy a shipped config and its inputs into the current folder."""
+    from faintline.workflows import init as workflow
+
+    if name is None:
+        for known, config in workflow.shipped_configs().items():
+            console().print(f"{known:<22}{workflow.description(config)}")
+        return
+    for path in workflow.init(name, output, force=force):
+        console().print(f"Wrote {path}")
+
+
+@commands.command()
+def run(
+    config: Config, output: Output = None, seed: Seed = None, no_plots: NoPlots = False, force: Force = False
+) -> None:
+    """Sample a posterior until it has converged. An unfinished run is resumed."""
+    from faintline.cli.summary import show_summary
+    from faintline.workflows.output import output_folder
+    from faintline.workflows.run import run
+
+    folder = output_folder(config, output)
+    with progress() as report:
+        summary = run(config, folder, seed=seed, plots=not no_plots, force=force, report=report)
+    show_summary(summary, folder)
+    if not summary["converged"]:
+        raise typer.Exit(NOT_CONVERGED)
+
+
+@commands.command()
+def plot(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders or GetDist chain roots.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Default: the run's own folder, or chains/<names>.")
+    ] = None,
+    params: Annotated[str, typer.Option(help="The triangle's parameters, separated by commas.")] = "",
+    burn_in: Annotated[
+        float,
+        typer.Option(min=0, max=0.99, help="The share to drop from chains that still have their burn-in."),
+    ] = 0.3,
+    force: Force = False,
+) -> None:
+    """Redraw a run, overlay several, or draw any GetDist chain."""
+    from faintline.workflows.plot import plot
+
+    for path in plot(runs, output, params.replace(",", " ").split(), burn_in=burn_in, force=force):
+        console().print(f"Wrote {path}")
+
+
+@commands.command()
+def mock(
+    config: Config,
+    output: Output = None,
+    seed: Seed = None,
+    at: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A true value. Others are at their start.")
+    ] = None,
+    no_noise: Annotated[bool, typer.Option("--no-noise", help="Write the model itself.")] = False,
+    force: Force = False,
+) -> None:
+    """Draw synthetic data from a config's model, with a config that fits them."""
+    from faintline.workflows.mock import mock
+    from faintline.workflows.output import output_folder
+
+    try:
+        asked = {name.strip(): float(value) for name, value in (text.split("=") for text in at or ())}
+    except ValueError:
+        raise InputError("--at takes a name and a number, as in --at T_d=27.2") from None
+    written, truth = mock(
+        config, output_folder(config, output), asked, seed=seed, noise=not no_noise, force=force
+    )
+    console().print(
+        "Drew SYNTHETIC DATA at " + ", ".join(f"{name} = {value:.6g}" for name, value in truth.items())
+    )
+    console().print(f"Fit them with: faintline run {written}")

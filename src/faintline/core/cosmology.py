@@ -128,7 +128,9 @@ class _Tables:
 @lru_cache(maxsize=8)
 def _tables(cosmology: Cosmology) -> _Tables:
     numbers = [float(getattr(cosmology, name)) for name in _ACCEPTED]
-    key = hashlib.sha256(f"{_CACHE_FORMAT} {version('camb')} {numbers} {cosmology.power}".encode()).hexdigest()[:24]
+    key = hashlib.sha256(
+        f"{_CACHE_FORMAT} {version('camb')} {numbers} {cosmology.power}".encode()
+    ).hexdigest()[:24]
     path = cache_folder() / f"camb-{key}.npz"
     # The cache only saves time: one that is missing, damaged or read-only must not stop a run.
     with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(path) as stored:

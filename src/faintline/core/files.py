@@ -2,12 +2,14 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from platformdirs import user_cache_path
+
+from faintline.core.errors import InputError
 
 
 def cache_folder() -> Path:
@@ -34,3 +36,11 @@ def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text, all or nothing."""
     with replacing(path) as stream:
         stream.write(text.encode())
+
+
+def refuse_to_replace(paths: Iterable[Path], *, force: bool) -> None:
+    """Stop if any of these files exists, unless `force`."""
+    if not force and (existing := [path for path in paths if path.exists()]):
+        raise InputError(
+            f"{existing[0]} already exists; pass --force to replace it, or choose another --output"
+        )

@@ -39,7 +39,9 @@ def find_modes(target: Target, rng: np.random.Generator) -> list[Mode]:
         raise InputError("the likelihood is zero at the start and across the prior; give a better start")
     modes: list[Mode] = []
     for index in starts:
-        peak = minimize(_with_gradient(target, 1e-7), draws[index], jac=True, method="BFGS", options={"gtol": 0.01})
+        peak = minimize(
+            _with_gradient(target, 1e-7), draws[index], jac=True, method="BFGS", options={"gtol": 0.01}
+        )
         offsets = [(peak.x - mode.centre, mode.covariance) for mode in modes]
         if all(offset @ np.linalg.solve(covariance, offset) > 1 for offset, covariance in offsets):
             modes.append(Mode(peak.x, _covariance_at(target, peak.x), -peak.fun))

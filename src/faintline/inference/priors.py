@@ -43,7 +43,9 @@ class Gaussian:
             raise InputError(f"sigma must be positive, not {self.sigma:g}")
         _check_range(self)
         if not self.min - 5 * self.sigma < self.mean < self.max + 5 * self.sigma:
-            raise InputError(f"the mean, {self.mean:g}, is more than 5 sigma outside {self.min:g} to {self.max:g}")
+            raise InputError(
+                f"the mean, {self.mean:g}, is more than 5 sigma outside {self.min:g} to {self.max:g}"
+            )
 
 
 Prior: TypeAlias = Uniform | Gaussian
@@ -74,9 +76,13 @@ class JointPrior:
         self._kept = 1 - self._below - self._above
         self._width = np.where(self.is_gaussian, 1.0, self.upper - self.lower)
         self._origin = np.where(self.is_gaussian, 0.0, self.lower)
-        self._log_volume = np.log(self._width).sum() + np.log(math.sqrt(2 * math.pi) * self._sigma * self._kept).sum()
+        self._log_volume = (
+            np.log(self._width).sum() + np.log(math.sqrt(2 * math.pi) * self._sigma * self._kept).sum()
+        )
         median = self.from_normal(np.zeros((1, len(entries))))[0]
-        self.start = np.array([m if p.start is None else p.start for p, m in zip(entries, median, strict=True)])
+        self.start = np.array(
+            [m if p.start is None else p.start for p, m in zip(entries, median, strict=True)]
+        )
 
     def chi2(self, points: Array) -> Array:
         """The Gaussian priors' share of chi-squared."""

@@ -17,25 +17,27 @@ from faintline.core.arrays import Array
 from faintline.core.progress import Report
 from faintline.inference.diagnostics import Diagnostics, diagnose
 from faintline.inference.mixture import Mixture
+from faintline.inference.proposal import Proposal
 from faintline.inference.settings import SamplerSettings
+from faintline.inference.shear import Shear
 from faintline.inference.target import Target
 from faintline.inference.warmup import warm_up
 
 _BURN_IN_MOVES = 8  # accepted moves of an average walker before the chain is kept
-_MAX_STORED = 30_000_000  # numbers; a longer chain is thinned by two
+_MAX_STORED = 16_000_000  # numbers; a longer chain is thinned by two
 
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    """All that is needed to go on with a run. Positions are in the target's coordinates."""
+    """All that is needed to go on with a run. The walkers move in the proposal's straight coordinates."""
 
-    proposal: Mixture
+    proposal: Proposal
     de_share: float
     walkers: Array  # (walker, parameter), now
     walker_density: Array
-    random_state: np.ndarray  # the Mersenne twister's key, place, and spare Gaussian
-    positions: Array  # (stored step, walker, parameter)
-    density: Array
+    random_state: Array
+    positions: Array  # (stored step, walker, parameter), in the parameters' own units
+    log_likelihood: Array  # (stored step, walker)
     steps: int
     thin: int
     accepted: int
@@ -53,18 +55,26 @@ class Chain:
 
     def steps_needed(self, settings: SamplerSettings) -> int | None:
         """An estimate of the steps that convergence takes, if there is a basis for one."""
-        shortfall = max(settings.ess / self.diagnostics.ess.min(), (self.diagnostics.r_hat.max() - 1) / 0.01, 1)
+        shortfall = max(
+            settings.ess / self.diagnostics.ess.min(), (self.diagnostics.r_hat.max() - 1) / 0.01, 1
+        )
         return math.ceil(self.steps * shortfall) if np.isfinite(shortfall) else None
 
     def to_arrays(self) -> dict[str, Any]:
-        own = {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.name != "proposal"}
-        return own | {f"proposal_{entry.name}": getattr(self.proposal, entry.name) for entry in fields(Mixture)}
+        arrays = _attributes(self, "")
+        proposal = arrays.pop("proposal")
+        return arrays | _attributes(proposal.shear, "shear_") | _attributes(proposal.mixture, "mixture_")
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
-        own = {entry.name: arrays[entry.name] for entry in fields(cls) if entry.name != "proposal"}
-        proposal = Mixture(*(arrays[f"proposal_{entry.name}"] for entry in fields(Mixture)))
-        return cls(proposal, **{name: array if array.ndim else array.item() for name, array in own.items()})
+        shear = Shear(*(arrays[f"shear_{entry.name}"] for entry in fields(Shear)))
+        mixture = Mixture(*(arrays[f"mixture_{entry.name}"] for entry in fields(Mixture)))
+        own = (arrays[entry.name] for entry in fields(cls)[1:])
+        return cls(Proposal(shear, mixture), *(array if array.ndim else array.item() for array in own))
+
+
+def _attributes(record: Any, prefix: str) -> dict[str, Any]:
+    return {prefix + entry.name: getattr(record, entry.name) for entry in fields(record)}
 
 
 def begin(target: Target, settings: SamplerSettings, report: Report) -> Chain:
@@ -75,18 +85,20 @@ def begin(target: Target, settings: SamplerSettings, report: Report) -> Chain:
         proposal=warm.proposal,
         # The worse the proposal, the more the moves that do not depend on it are worth.
         de_share=float(np.clip(0.7 - 1.5 * warm.acceptance, 0.15, 0.7)),
-        walkers=warm.walkers,
+        walkers=warm.proposal.shear.straighten(warm.walkers),
         walker_density=target(warm.walkers),
         random_state=_pack(np.random.RandomState(rng.integers(2**32)).get_state()),
         positions=np.empty((0, *warm.walkers.shape)),
-        density=np.empty((0, len(warm.walkers))),
+        log_likelihood=np.empty((0, len(warm.walkers))),
         steps=0,
         thin=1,
         accepted=0,
         calls=target.calls,
     )
     burnt = _advance(target, empty, math.ceil(_BURN_IN_MOVES / max(warm.acceptance, 0.02)))
-    return replace(burnt, positions=empty.positions, density=empty.density, steps=0, thin=1, accepted=0)
+    return replace(
+        burnt, positions=empty.positions, log_likelihood=empty.log_likelihood, steps=0, thin=1, accepted=0
+    )
 
 
 def extend(target: Target, chain: Chain, settings: SamplerSettings) -> Iterator[Chain]:
@@ -100,35 +112,47 @@ def extend(target: Target, chain: Chain, settings: SamplerSettings) -> Iterator[
 
 
 def _advance(target: Target, chain: Chain, steps: int) -> Chain:
+    mixture, bend = chain.proposal.mixture, chain.proposal.shear.bend
+
     def propose(walkers: Array, random: np.random.RandomState) -> tuple[Array, Array]:
-        draws = chain.proposal.draw(len(walkers), random)
-        here, there = np.split(chain.proposal.log_density(np.vstack([walkers, draws])), 2)
-        return draws, here - there
+        draws = mixture.draw(len(walkers), random)
+        log_density = mixture.log_density(np.vstack([walkers, draws]))
+        return draws, log_density[: len(walkers)] - log_density[len(walkers) :]
 
     # emcee's released snooker move samples the wrong distribution, so it is not among these.
     moves = [(emcee.moves.MHMove(propose), 1 - chain.de_share), (emcee.moves.DEMove(), chain.de_share)]
-    sampler = emcee.EnsembleSampler(*chain.walkers.shape, target, moves=moves, vectorize=True)
-    state = emcee.State(chain.walkers, log_prob=chain.walker_density, random_state=_unpack(chain.random_state))
-    positions, density = list(chain.positions), list(chain.density)
-    thin, accepted, calls, previous = chain.thin, chain.accepted, target.calls, chain.walkers
-    states = sampler.sample(state, iterations=steps, store=False, skip_initial_state_check=True)
+    sampler = emcee.EnsembleSampler(
+        *chain.walkers.shape, lambda x: target(bend(x)), moves=moves, vectorize=True
+    )
+    start = emcee.State(
+        chain.walkers, log_prob=chain.walker_density, random_state=_unpack(chain.random_state)
+    )
+    accepted, calls, walkers, kept, densities = chain.accepted, target.calls, chain.walkers, [], []
+    states = sampler.sample(start, iterations=steps, store=False, skip_initial_state_check=True)
     for step, state in enumerate(states, start=chain.steps + 1):
-        accepted += int((state.coords[:, 0] != previous[:, 0]).sum())
-        previous = state.coords.copy()
-        if step % thin == 0:
-            positions.append(previous)
-            density.append(state.log_prob.copy())
-            if len(positions) * previous.size > _MAX_STORED and len(positions) % 2 == 0:
-                positions, density, thin = positions[1::2], density[1::2], 2 * thin
+        accepted += int((state.coords[:, 0] != walkers[:, 0]).sum())
+        walkers = state.coords.copy()
+        if step % chain.thin == 0:
+            kept.append(walkers)
+            densities.append(state.log_prob.copy())
+    shape = (-1, *walkers.shape)
+    normal = np.reshape([bend(x) for x in kept], shape)
+    positions = np.concatenate(
+        [chain.positions, target.prior.from_normal(normal.reshape(-1, shape[2])).reshape(shape)]
+    )
+    log_likelihood = np.concatenate(
+        [chain.log_likelihood, np.reshape(densities, shape[:2]) + (normal**2).sum(axis=2) / 2]
+    )
+    thinning = 2 if positions.size > _MAX_STORED else 1
     return replace(
         chain,
-        walkers=previous,
+        walkers=walkers,
         walker_density=state.log_prob,
         random_state=_pack(state.random_state),
-        positions=np.array(positions),
-        density=np.array(density),
+        positions=positions[thinning - 1 :: thinning],
+        log_likelihood=log_likelihood[thinning - 1 :: thinning],
         steps=chain.steps + steps,
-        thin=thin,
+        thin=chain.thin * thinning,
         accepted=accepted,
         calls=chain.calls + target.calls - calls,
     )

@@ -18,7 +18,12 @@ class SamplerSettings:
     max_steps: int = 50_000
 
     def __post_init__(self) -> None:
-        limits = {"seed": (0, 2**63 - 1), "ess": (1, 2_000_000), "walkers": (8, 4096), "max_steps": (8, 10**8)}
+        limits = {
+            "seed": (0, 2**63 - 1),
+            "ess": (1, 2_000_000),
+            "walkers": (8, 4096),
+            "max_steps": (8, 10**8),
+        }
         for name, (low, high) in limits.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise InputError(f"{name} must be between {low:,} and {high:,}, not {value:,}")

@@ -27,7 +27,11 @@ def read_bandpowers(path: Path, covariance: Path | None = None, unit: Unit = "Jy
     """Columns: field1, field2, value, and either ell or ell_min and ell_max."""
     table = _read(path, ["field1", "field2", "value"])
     ell = table.numbers("ell") if "ell" in table or not ("ell_min" in table or "ell_max" in table) else None
-    edges = [table.numbers(name) for name in ("ell_min", "ell_max")] if "ell_min" in table or "ell_max" in table else []
+    edges = (
+        [table.numbers(name) for name in ("ell_min", "ell_max")]
+        if "ell_min" in table or "ell_max" in table
+        else []
+    )
     with located(path):
         windows = Windows.top_hats(*edges) if edges else Windows.at(table.numbers("ell"))
     labels = {name: table.text(name) for name in ("field1", "field2")}
@@ -68,7 +72,9 @@ def covariance_path(table: Path) -> Path:
 
 def write_measurement(data: Measurement, table: Path, notes: Sequence[str]) -> None:
     """Write the table, and the covariance if it is a matrix. Bandpowers' windows need SACC instead."""
-    columns = {name: getattr(data, name) for name in data.per_row if name != "asymmetry"} | {"value": data.value}
+    columns = {name: getattr(data, name) for name in data.per_row if name != "asymmetry"} | {
+        "value": data.value
+    }
     errors = np.sqrt(data.variance)
     if isinstance(data, StarFormation) and data.asymmetry.any():
         columns |= {"sigma_low": errors * (1 - data.asymmetry), "sigma_high": errors * (1 + data.asymmetry)}

@@ -18,7 +18,9 @@ FORMAT_VERSION = 1
 SUFFIXES = (".fits", ".sacc")
 
 
-def read_sacc(path: Path, covariance: Path | None = None, unit: str | Mapping[str, str] | None = None) -> Bandpowers:
+def read_sacc(
+    path: Path, covariance: Path | None = None, unit: str | Mapping[str, str] | None = None
+) -> Bandpowers:
     """Read the spectra of spin-0 fields, in the file's order. Each tracer's name is its field's.
 
     `covariance` and `unit` take the place of the file's own. A map that states no unit is in Jy/sr.
@@ -73,8 +75,12 @@ def write_sacc(path: Path, data: Bandpowers, metadata: Mapping[str, str | float]
     first = {signature: row for row, signature in reversed(list(enumerate(signatures)))}
     place = {signature: index for index, signature in enumerate(first)}
     window = sacc.BandpowerWindow(data.windows.ell, weights[list(first.values())].toarray().T)
-    for pair, ell, value, signature in zip(data.row_fields.tolist(), data.ell, data.value, signatures, strict=True):
-        stored.add_data_point("cl_00", tuple(pair), value, ell=ell, window=window, window_ind=place[signature])
+    for pair, ell, value, signature in zip(
+        data.row_fields.tolist(), data.ell, data.value, signatures, strict=True
+    ):
+        stored.add_data_point(
+            "cl_00", tuple(pair), value, ell=ell, window=window, window_ind=place[signature]
+        )
     stored.add_covariance(data.covariance)
     with tempfile.TemporaryDirectory() as scratch, replacing(path) as stream:
         stored.save_fits(f"{scratch}/bandpowers.fits")

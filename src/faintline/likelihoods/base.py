@@ -51,7 +51,9 @@ class Likelihood(ABC, Generic[_Data]):
     def __post_init__(self) -> None:
         size = len(self.data.cholesky)
         if self.n_simulations is not None and self.n_simulations <= size:
-            raise InputError(f"a covariance of {size} rows needs more than n_simulations = {self.n_simulations}")
+            raise InputError(
+                f"a covariance of {size} rows needs more than n_simulations = {self.n_simulations}"
+            )
 
     @abstractmethod
     def observable(self, emission: Emission) -> Observable:
@@ -72,6 +74,10 @@ class Likelihood(ABC, Generic[_Data]):
     def express(self, converted: Array) -> Array:
         """The last step from the converted observable to the data's quantity, if it is not linear."""
         return converted
+
+    def error_bars(self) -> Array:
+        """Each row's error below and above its value, shaped (2, row)."""
+        return np.tile(np.sqrt(self.data.variance), (2, 1))
 
     def pulls(self, model: Array) -> Array:
         """Residuals that are independent, with unit variance."""

@@ -57,7 +57,9 @@ class BandpowerLikelihood(Likelihood[Bandpowers]):
 
     def observable(self, emission: Emission) -> AngularSpectra:
         unit = _unit_sizes(emission.sky, self.data)
-        return AngularSpectra(emission, self.data.row_fields.tolist(), self.data.windows, self.shot_noise, unit)
+        return AngularSpectra(
+            emission, self.data.row_fields.tolist(), self.data.windows, self.shot_noise, unit
+        )
 
     def conversion(self, sky: Sky) -> Array:
         return 1 / _unit_sizes(sky, self.data)
@@ -143,6 +145,9 @@ class StarFormationLikelihood(Likelihood[StarFormation]):
 
     def express(self, converted: Array) -> Array:
         return np.log10(converted)
+
+    def error_bars(self) -> Array:
+        return super().error_bars() * (1 + np.outer([-1, 1], self.data.asymmetry))
 
     def pulls(self, model: Array) -> Array:
         pulls = super().pulls(model)

@@ -63,6 +63,8 @@ class DustSpectrum:
         low, high = INFRARED_GHZ
         knee = np.clip(self.nu_break, low, high)
         nodes, weights = gauss_legendre(np.array([0.0, 1.0]), order)
-        thermal = np.einsum("i,i...", weights, self(low + np.multiply.outer(nodes, knee - low))) * (knee - low)
+        thermal = np.einsum("i,i...", weights, self(low + np.multiply.outer(nodes, knee - low))) * (
+            knee - low
+        )
         span = np.log(high / knee)
         return thermal + knee * (knee / self.nu_break) ** -self.gamma * span * exprel((1 - self.gamma) * span)

@@ -117,7 +117,9 @@ class Dust:
     profile: GalaxyProfile
 
     def sources(self, bands: tuple[Band, ...], channel: int) -> list[Source]:
-        return [Source("dust", self.path, ContinuumAmplitude(bands), self.profile, (channel,), 1 / (4 * np.pi))]
+        return [
+            Source("dust", self.path, ContinuumAmplitude(bands), self.profile, (channel,), 1 / (4 * np.pi))
+        ]
 
 
 @dataclass(frozen=True)
@@ -133,9 +135,17 @@ class Line:
     def sources(self, bands: tuple[Band, ...], channel: int) -> list[Source]:
         band = bands[channel]
         if band.frequencies is None:
-            raise InputError(f"a band with no width cannot hold the {self.name} line; give the field a bandpass")
+            raise InputError(
+                f"a band with no width cannot hold the {self.name} line; give the field a bandpass"
+            )
         return [
-            Source(self.name, self._kernel(band, knots, nu), self.amplitude, self.profile, gain=ratio / (4 * np.pi))
+            Source(
+                self.name,
+                self._kernel(band, knots, nu),
+                self.amplitude,
+                self.profile,
+                gain=ratio / (4 * np.pi),
+            )
             for nu, ratio in self.transitions
             if (knots := np.unique(np.clip(nu / band.frequencies - 1, 0, Z_MAX))).size > 1
         ]

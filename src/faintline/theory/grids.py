@@ -51,7 +51,9 @@ class Overlap:
         return np.exp(nodes) - self.offset, lagrange_basis(nodes, t) * self.weight
 
 
-def overlap(kernels: Sequence[Kernel], z_min: float, z_max: float, *, angular: bool = False) -> Overlap | None:
+def overlap(
+    kernels: Sequence[Kernel], z_min: float, z_max: float, *, angular: bool = False
+) -> Overlap | None:
     """The product of `kernels` between two redshifts, or None if it vanishes there.
 
     With `angular`, nodes crowd toward z = 0, where k = ell / distance changes fastest.

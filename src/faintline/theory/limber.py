@@ -1,7 +1,6 @@
 """Angular power spectra in the Limber approximation, with k = (ell + 1/2) / distance, through windows."""
 
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from scipy.sparse import csr_array
 
 from faintline.core.arrays import Array, Indices
 from faintline.core.cosmology import Z_MAX
-from faintline.core.errors import InputError, ModelWarning
+from faintline.core.errors import InputError
 from faintline.core.measurements import Windows
 from faintline.core.quadrature import lagrange_basis
 from faintline.core.units import C_KM_S
@@ -36,7 +35,9 @@ def _deposit(x: Array, step: float) -> tuple[Array, csr_array]:
     used, column = np.unique(np.column_stack([below, below + 1]), return_inverse=True)
     above = x / step - below
     weights = np.column_stack([1 - above, above]).ravel()
-    return used * step, csr_array((weights, column.ravel(), 2 * np.arange(x.size + 1)), shape=(x.size, used.size))
+    return used * step, csr_array(
+        (weights, column.ravel(), 2 * np.arange(x.size + 1)), shape=(x.size, used.size)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +72,17 @@ class AngularSpectra:
         weights = windows.weights @ deposit
         used = np.unique(weights.indices[weights.data != 0])
         self._ln_ell = self._ln_ell[used]
-        self._windows, self._window_of_row = np.unique(weights[:, used].toarray(), axis=0, return_inverse=True)
+        self._windows, self._window_of_row = np.unique(
+            weights[:, used].toarray(), axis=0, return_inverse=True
+        )
         self._rows: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for row, pair in enumerate(pairs):
             self._rows[tuple(sorted(map(str, pair)))].append(row)
         self._shells: dict[tuple[Kernel, Kernel, float], _Shell | None] = {}
         self._parts = {pair: self._overlapping_sources(*pair) for pair in self._rows}
         self._first_distance, self._power = self._tabulate_power()
-        self._warn_of_thin_shells(windows.centres)
+        if caveat := self._thin_shells(windows.centres):
+            emission.caveats.append(caveat)
 
     @property
     def size(self) -> int:
@@ -86,7 +90,10 @@ class AngularSpectra:
 
     def add_terms(self, table: TermTable) -> None:
         count = round(table.grids.multipole)
-        ln_ell = self._ln_ell[0] + np.ptp(self._ln_ell) * (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
+        ln_ell = (
+            self._ln_ell[0]
+            + np.ptp(self._ln_ell) * (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
+        )
         ell_basis = lagrange_basis(ln_ell, self._ln_ell)
 
         projection = cache(Projection)
@@ -133,7 +140,9 @@ class AngularSpectra:
         for name, other in ((first, second), (second, first)):
             if isinstance(template := sky[name], Template):
                 if not isinstance(sky[other], Galaxies):
-                    raise InputError(f"{name} x {other}: a template can be crossed only with a galaxies field")
+                    raise InputError(
+                        f"{name} x {other}: a template can be crossed only with a galaxies field"
+                    )
                 scales.append(template.alpha.get(other, 0.0))
         return scales
 
@@ -156,7 +165,11 @@ class AngularSpectra:
         sky = self._emission.sky
         for name, line in product(names, self._emission.lines):
             entry = sky[name]
-            if isinstance(entry, Intensity) and entry.band.frequencies is not None and len(line.transitions) == 1:
+            if (
+                isinstance(entry, Intensity)
+                and entry.band.frequencies is not None
+                and len(line.transitions) == 1
+            ):
                 z = line.transitions[0][0] / entry.band.nu_GHz - 1
                 if np.ptp(entry.band.frequencies) < 0.1 * entry.band.nu_GHz and sky.z_limits[1] < z < Z_MAX:
                     raise InputError(
@@ -170,25 +183,32 @@ class AngularSpectra:
         distance = self._cosmology.comoving_distance(common.z)
         ln_distances, to_distances = _deposit(np.log(distance), _LN_DISTANCE_STEP)
         geometry = self._cosmology.hubble(common.z) / C_KM_S / distance**2
-        return _Shell(common, geometry, to_distances, np.rint(ln_distances / _LN_DISTANCE_STEP).astype(np.intp))
+        return _Shell(
+            common, geometry, to_distances, np.rint(ln_distances / _LN_DISTANCE_STEP).astype(np.intp)
+        )
 
     def _tabulate_power(self) -> tuple[int, Array]:
         """The index of the nearest distance in use, and P on (distance, ell) from there on."""
-        used = np.unique(np.concatenate([shell.distances for shell in self._shells.values() if shell] or [[0]]))
+        used = np.unique(
+            np.concatenate([shell.distances for shell in self._shells.values() if shell] or [[0]])
+        )
         distance = np.exp(used * _LN_DISTANCE_STEP)[:, None]
         z = np.minimum(self._cosmology.redshift_at(distance), Z_MAX)
         power = np.zeros((used[-1] - used[0] + 1, self._ln_ell.size))
         power[used - used[0]] = self._cosmology.matter_power(np.exp(self._ln_ell) / distance, z)
         return int(used[0]), power
 
-    def _warn_of_thin_shells(self, centres: Array) -> None:
-        """Limber's error grows as the square of (transverse scale / depth of the thicker shell)."""
+    def _thin_shells(self, centres: Array) -> str | None:
+        """A warning, if one is due: Limber's error grows as the square of (transverse scale / depth of the thicker shell)."""
 
         @cache
         def place(kernel: Kernel) -> tuple[float, float]:
             if (whole := overlap([kernel], 0.0, Z_MAX)) is None:
                 return math.inf, math.inf
-            distance, share = self._cosmology.comoving_distance(whole.z), abs(whole.weight) / abs(whole.weight).sum()
+            distance, share = (
+                self._cosmology.comoving_distance(whole.z),
+                abs(whole.weight) / abs(whole.weight).sum(),
+            )
             mean = float(share @ distance)
             return mean, math.sqrt(share @ (distance - mean) ** 2)
 
@@ -198,13 +218,12 @@ class AngularSpectra:
                 (here, depth_a), (there, depth_b) = place(a.kernel), place(b.kernel)
                 depth, transverse = max(depth_a, depth_b), here / (ell + 0.5)
                 if depth < 3 * transverse and abs(here - there) < 3 * (depth + transverse):
-                    message = (
+                    return (
                         f"{pair[0]} x {pair[1]}: at ell = {ell:g} the Limber approximation fails for "
                         f"{_component_name(a, b)}, whose shells are {depth:.3g} Mpc deep (rms); "
                         f"it holds above ell = {3 * here / depth:.0f}"
                     )
-                    warnings.warn(message, ModelWarning, stacklevel=2)
-                    return
+        return None
 
 
 def _component_name(a: Source, b: Source) -> str:

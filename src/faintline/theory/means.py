@@ -71,7 +71,9 @@ class LuminosityDensity:
     def add_terms(self, table: TermTable) -> None:
         if not 0 <= self.z.min() <= self.z.max() <= Z_MAX:
             raise InputError(f"redshifts must lie between 0 and {Z_MAX:g}")
-        haloes = table.slots(HaloMean(self.emission.sky.cosmology, self.emission.dust.profile, False), self.z, 0.0)
+        haloes = table.slots(
+            HaloMean(self.emission.sky.cosmology, self.emission.dust.profile, False), self.z, 0.0
+        )
         amplitude = table.slots(InfraredAmplitude(), self.z)
         table.add("dust", np.arange(self.size), JY_MPC2_GHZ_IN_L_SUN, amplitude, haloes)
 

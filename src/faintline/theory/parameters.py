@@ -40,5 +40,7 @@ def model_parameters(lines: Iterable[str]) -> dict[str, ModelParameter]:
         known[f"r_{line}"] = ModelParameter(None, rf"r_\mathrm{{{line}}}")
         for name in MASS_PARAMETERS:
             shared = _CONTINUUM[name]
-            known[f"{name}_{line}"] = ModelParameter(None, rf"{shared.label}^\mathrm{{{line}}}", shared.domain)
+            known[f"{name}_{line}"] = ModelParameter(
+                None, rf"{shared.label}^\mathrm{{{line}}}", shared.domain
+            )
     return known

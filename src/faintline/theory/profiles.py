@@ -54,7 +54,9 @@ class GalaxyProfile:
 
         def evaluate(values: Values) -> list[Array]:
             width = np.where(values[self.sigma_M] > 0, values[self.sigma_M], np.nan)
-            central = scaled_mass / width * np.exp((log10_mass - values[self.log10_M_eff]) ** 2 * (-0.5 / width**2))
+            central = (
+                scaled_mass / width * np.exp((log10_mass - values[self.log10_M_eff]) ** 2 * (-0.5 / width**2))
+            )
             return [central, subhaloes @ (grid.weights(values[self.log10_M_min]) * central)]
 
         return evaluate
@@ -213,9 +215,13 @@ class OneHalo:
         return evaluate
 
 
-def _shapes_in_galaxy_haloes(gas: Profile, cosmology: Cosmology, k: Array, grid: MassGrid, z: Array) -> list[Array]:
+def _shapes_in_galaxy_haloes(
+    gas: Profile, cosmology: Cosmology, k: Array, grid: MassGrid, z: Array
+) -> list[Array]:
     """The gas's shapes against M200m, converting masses through the NFW profile."""
-    mass = _per_redshift(lambda z: haloes.convert_mass(cosmology, grid.mass, z, gas.overdensity(cosmology, z)), z)
+    mass = _per_redshift(
+        lambda z: haloes.convert_mass(cosmology, grid.mass, z, gas.overdensity(cosmology, z)), z
+    )
     limit = np.array([np.interp(gas.log10_M_min, row, grid.log10_mass, left=0) for row in np.log10(mass)])
     above_limit = (grid.weights(limit) / grid.weights(np.array([grid.log10_floor]))).T
     return [above_limit * shape for shape in gas.shapes(cosmology, k, mass, z)]

@@ -90,7 +90,11 @@ def checked_components(predictor: TermSum, free: Values) -> Mapping[str, Array]:
     for name, part in parts.items():
         if not (finite := np.isfinite(part).all(axis=0)).all():
             where = describe_point({**free, **({} if free else predictor.fixed)}, int(finite.argmin()))
-            hint = "keep the parameters where the model has a meaning" if finite.any() else "check the fixed values"
+            hint = (
+                "keep the parameters where the model has a meaning"
+                if finite.any()
+                else "check the fixed values"
+            )
             raise InputError(f"the model's {name} component is NaN or infinite at {where}; {hint}")
     return parts
 

@@ -47,12 +47,18 @@ class Sky:
     def __post_init__(self) -> None:
         low, high = self.z_limits
         if not (0 <= low < high <= Z_MAX and 0 <= self.z_pivot <= Z_MAX):
-            raise InputError(f"z_range must run from low to high, and it and z_pivot lie within 0 to {Z_MAX:g}")
+            raise InputError(
+                f"z_range must run from low to high, and it and z_pivot lie within 0 to {Z_MAX:g}"
+            )
         if not self.co_ladder or self.co_ladder[0] != 1 or min(self.co_ladder) < 0:
-            raise InputError("co_ladder is L_J / L_1 from J = 1 upward, so it starts with 1 and is not negative")
+            raise InputError(
+                "co_ladder is L_J / L_1 from J = 1 upward, so it starts with 1 and is not negative"
+            )
         for name, nu in self.lines.items():
             if not re.fullmatch("[A-Za-z0-9]+", name) or name == "CO" or not nu > 0:
-                raise InputError(f"lines.{name}: a line has a name of letters and digits, not CO, and a frequency")
+                raise InputError(
+                    f"lines.{name}: a line has a name of letters and digits, not CO, and a frequency"
+                )
         for name, template in self.fields.items():
             if isinstance(template, Template):
                 with located(f"fields.{name}"):
@@ -77,7 +83,9 @@ class Sky:
     def transitions(self) -> dict[str, tuple[tuple[float, float], ...]]:
         """Each line's rest frequencies in GHz, with their luminosities over the first one's."""
         single = {name: ((nu, 1.0),) for name, nu in {**LINES_GHZ, **self.lines}.items()}
-        return single | {"CO": tuple((j * CO_10_GHZ, ratio) for j, ratio in enumerate(self.co_ladder, start=1))}
+        return single | {
+            "CO": tuple((j * CO_10_GHZ, ratio) for j, ratio in enumerate(self.co_ladder, start=1))
+        }
 
     @cached_property
     def parameters(self) -> dict[str, ModelParameter]:
@@ -118,6 +126,7 @@ class Emission:
 
     def __init__(self, sky: Sky, active: Collection[str]) -> None:
         self.sky = sky
+        self.caveats: list[str] = []  # where observables have found an approximation poor
         self.path = path_length(sky.cosmology)
         self.dust = Dust(self.path, GalaxyProfile())
         self._gas = HotGas(self.path, sky.pressure)
@@ -146,13 +155,19 @@ class Emission:
         match entry:
             case Intensity():
                 channel = self._channels[name]
-                return [source for emitter in self._emitters for source in emitter.sources(self._bands, channel)]
+                return [
+                    source for emitter in self._emitters for source in emitter.sources(self._bands, channel)
+                ]
             case Template():
                 return self.dust.sources(self._bands, self._channels[entry.reference])
             case ComptonY():
                 return [self._gas.compton_y()]
             case Galaxies():
-                return [Source("galaxies", Kernel(entry.nz, entry.nz.z), Linear(entry.bias, entry.bias_slope), None)]
+                return [
+                    Source(
+                        "galaxies", Kernel(entry.nz, entry.nz.z), Linear(entry.bias, entry.bias_slope), None
+                    )
+                ]
 
     def _line(self, name: str, active: Collection[str]) -> Line:
         transitions = self.sky.transitions[name]

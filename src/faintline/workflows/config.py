@@ -1,13 +1,25 @@
 """Reading a TOML config against a schema, with errors that name the key. A config is never evaluated."""
 
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, GetPydanticSchema, Tag, ValidationError, model_validator
+import tomli_w
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    GetPydanticSchema,
+    Tag,
+    ValidationError,
+    model_validator,
+)
 
 from faintline.core.cosmology import Cosmology
 from faintline.core.errors import InputError, located, suggest
+from faintline.core.files import write_text
 from faintline.io.tables import read_text
 
 MAX_CONFIG_BYTES = 2_000_000
@@ -27,7 +39,9 @@ def number_or(table: Any) -> Any:
 
 def _either(usual: Any, other: Any, other_input: type) -> Any:
     """The input's own type picks the branch, so that an error speaks of that branch alone."""
-    choose = Discriminator(lambda value: "<other>" if isinstance(value, other_input | BaseModel) else "<usual>")
+    choose = Discriminator(
+        lambda value: "<other>" if isinstance(value, other_input | BaseModel) else "<usual>"
+    )
     union = Annotated[Annotated[usual, Tag("<usual>")] | Annotated[other, Tag("<other>")], choose]
     return GetPydanticSchema(lambda _, handler: handler.generate_schema(union))
 
@@ -78,6 +92,11 @@ def read_config(path: Path, schema: type[_Schema]) -> _Schema:
         return schema.model_validate(table)
     except ValidationError as error:
         raise InputError(f"{path}: {_describe(error.errors()[0], table)}") from None
+
+
+def write_config(path: Path, table: Mapping[str, Any], note: str) -> None:
+    """Write a config, under a one-line comment."""
+    write_text(path, f"# {note}\n\n{tomli_w.dumps(table)}")
 
 
 def _describe(error: Any, table: Any) -> str:

@@ -78,7 +78,7 @@ class BandpowersSection(FieldDataSection):
         for pair, level in self.shot_noise.items():
             first, *rest = (name.strip() for name in pair.split(" x "))
             if len(rest) != 1:
-                raise InputError(f"shot_noise: write a pair of fields as \"a x b\", not \"{pair}\"")
+                raise InputError(f'shot_noise: write a pair of fields as "a x b", not "{pair}"')
             shot_noise[first, rest[0]] = level
         return BandpowerLikelihood(data, shot_noise, n_simulations=self.n_simulations)
 
@@ -109,7 +109,8 @@ class StarFormationSection(DataSection):
 
 
 LikelihoodSection: TypeAlias = Annotated[
-    BandpowersSection | TomographySection | MeanIntensitySection | StarFormationSection, Field(discriminator="kind")
+    BandpowersSection | TomographySection | MeanIntensitySection | StarFormationSection,
+    Field(discriminator="kind"),
 ]
 
 
@@ -127,7 +128,9 @@ class PriorSection(Section):
             return Gaussian(**given)
         if {"min", "max"} <= given.keys() and not {"mean", "sigma"} & given.keys():
             return Uniform(**given)
-        raise InputError("give min and max for a uniform prior, mean and sigma for a Gaussian, or just a number")
+        raise InputError(
+            "give min and max for a uniform prior, mean and sigma for a Gaussian, or just a number"
+        )
 
 
 class SamplerSection(Section):
@@ -161,7 +164,9 @@ class FitConfig(SkyConfig):
         """The config as a plain table, with defaults filled in and paths that hold from `new_folder`."""
         table = self.model_dump(exclude_none=True)
         for section, key in _path_keys(table):
-            section[key] = Path(os.path.relpath((old_folder / section[key]).resolve(), new_folder.resolve())).as_posix()
+            section[key] = Path(
+                os.path.relpath((old_folder / section[key]).resolve(), new_folder.resolve())
+            ).as_posix()
         return table
 
 

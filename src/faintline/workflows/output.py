@@ -1,12 +1,13 @@
 """Output folders: one writer at a time, and nothing replaced unasked."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from faintline.core.errors import InputError
+from faintline.core.files import refuse_to_replace as refuse_to_replace
 
 
 def output_folder(source: Path, output: Path | None) -> Path:
@@ -31,9 +32,9 @@ def exclusive(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def refuse_to_replace(paths: Iterable[Path], *, force: bool) -> None:
-    """Stop if any of these files exists, unless `force`."""
-    if not force and (existing := [path for path in paths if path.exists()]):
-        raise InputError(
-            f"{existing[0]} already exists; pass --force to replace it, or choose another --output"
-        )
+def figure_files(folder: Path) -> list[Path]:
+    """The figures of a fit that are in `folder`."""
+    patterns = [
+        f"{stem}.{extension}" for stem in ("triangle", "traces", "fit_*") for extension in ("pdf", "png")
+    ]
+    return [path for pattern in patterns for path in sorted(folder.glob(pattern))]

@@ -1,0 +1,128 @@
+"""Running a chain to its end through checkpoints, and refusing to resume one that was for something else."""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from threadpoolctl import threadpool_limits
+
+from faintline.analysis.posterior import Analysis
+from faintline.core.errors import InputError
+from faintline.core.progress import Report
+from faintline.inference.sampler import Chain, begin, extend
+from faintline.inference.settings import SamplerSettings
+from faintline.inference.target import Target
+from faintline.io.stored import read_arrays, write_arrays
+
+CHECKPOINT_FORMAT = 1
+_SECONDS_BETWEEN_SAVES = 1.0
+_START_AFRESH = "pass --force to start afresh, or choose another --output"
+
+
+def run_chain(
+    analysis: Analysis, settings: SamplerSettings, checkpoint: Path | None, force: bool, report: Report
+) -> Chain:
+    """The finished chain. Whatever stops it early, the checkpoint holds the last whole block of steps."""
+    if not analysis.names:
+        raise InputError("parameters: none is free, so there is nothing to sample")
+    target, identity = Target(analysis.prior, analysis.log_likelihood), identify(analysis, settings)
+
+    def save(chain: Chain) -> float:
+        if checkpoint:
+            header = {"format": CHECKPOINT_FORMAT, "identity": json.dumps(identity)}
+            write_arrays(checkpoint, header | chain.to_arrays())
+        return time.monotonic()
+
+    # One thread is the fastest for these small products, and gives the same sums on any number of cores.
+    with threadpool_limits(1):
+        if checkpoint and checkpoint.exists() and not force:
+            chain = _resume(checkpoint, identity)
+            if chain.finished(settings):
+                report(f"The run is complete, at {chain.steps:,} steps", 1.0)
+                return chain
+            if not np.allclose(
+                target(chain.proposal.shear.bend(chain.walkers)), chain.walker_density, atol=0.05
+            ):
+                raise InputError(
+                    f"{checkpoint}: the model no longer gives the stored likelihoods; {_START_AFRESH}"
+                )
+            report(f"Resuming from step {chain.steps:,}", None)
+        else:
+            chain = begin(target, settings, report)
+            save(chain)
+        saved, saved_at = chain, time.monotonic()
+        try:
+            for chain in extend(target, saved, settings):
+                if time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
+                    saved, saved_at = chain, save(chain)
+                ess, r_hat = chain.diagnostics.ess.min(), chain.diagnostics.r_hat.max()
+                message = f"Step {chain.steps:,}: {ess:,.0f} of {settings.ess:,} effective samples, R-hat {r_hat:.3f}"
+                report(message, chain.steps / (chain.steps_needed(settings) or settings.max_steps))
+        finally:
+            if chain is not saved:
+                save(chain)
+    return chain
+
+
+def identify(analysis: Analysis, settings: SamplerSettings) -> dict[str, str]:
+    """Everything that decides the chain, by name. Labels and the stopping rule do not."""
+    parts = {
+        "sampler": {"seed": settings.seed, "walkers": settings.walker_count(len(analysis.names))},
+        "parameters": analysis.fixed | analysis.priors,
+        "the order of the free parameters": ", ".join(analysis.names),
+        "cosmology": analysis.sky.cosmology,
+        "fields": analysis.sky.fields,
+        "model": {
+            name: getattr(analysis.sky, name) for name in ("z_limits", "pressure", "lines", "co_ladder")
+        },
+        "likelihoods": analysis.likelihoods,
+        "tolerance": analysis.tolerance,
+    }
+    return dict(entry for name, part in parts.items() for entry in _flatten(name, part))
+
+
+def _flatten(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if is_dataclass(value):
+        value = {entry.name: getattr(value, entry.name) for entry in fields(value) if entry.name != "label"}
+    if isinstance(value, csr_array):
+        value = np.concatenate([value.data, value.indices, value.indptr])
+    if isinstance(value, Mapping):
+        for key, entry in value.items():
+            yield from _flatten(f"{name}.{key}", entry)
+    elif isinstance(value, np.ndarray):
+        # Rounded, since the last digits of a computed array can depend on the processor.
+        text = (
+            value.tolist() if value.dtype.kind == "U" else [x.astype("f4").tobytes() for x in np.frexp(value)]
+        )
+        digest = hashlib.sha256()
+        for piece in text:
+            digest.update(piece if isinstance(piece, bytes) else f"{piece}\n".encode())
+        yield name, f"sha256 {digest.hexdigest()[:16]}"
+    elif value is not None:
+        is_number = isinstance(value, float | int) and not isinstance(value, bool)
+        yield name, str(value).removesuffix(".0") if is_number else str(value)
+
+
+def _resume(checkpoint: Path, identity: Mapping[str, str]) -> Chain:
+    try:
+        arrays = read_arrays(checkpoint, CHECKPOINT_FORMAT)
+    except InputError as error:
+        raise InputError(f"{error}; {_START_AFRESH}") from None
+    stored = json.loads(str(arrays["identity"]))
+    changes = [
+        f"{name} has changed"
+        if "sha256" in stored.get(name, "")
+        else f"{name} was {stored.get(name, 'absent')} and is now {identity.get(name, 'absent')}"
+        for name in {**identity, **stored}
+        if stored.get(name) != identity.get(name)
+    ]
+    if changes:
+        listed = "; ".join(changes[:3]) + (f"; and {len(changes) - 3} more" if len(changes) > 3 else "")
+        raise InputError(f"{checkpoint} holds a different run ({listed}); {_START_AFRESH}")
+    return Chain.from_arrays(arrays)

@@ -1,0 +1,83 @@
+"""Data against the best-fit model, by component, with residuals."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from faintline.core.arrays import Array
+from faintline.plots.style import COLOURS, literal
+
+PANELS_ON_A_PAGE = 20
+
+
+def fit_pages(fit: Mapping[str, Any]) -> list[Figure]:
+    """Figures for one likelihood's entry in fit.json, with a panel for each field or pair."""
+    panels = list(dict.fromkeys(fit["layout"]["panels"]))
+    return [_page(fit, panels[i : i + PANELS_ON_A_PAGE]) for i in range(0, len(panels), PANELS_ON_A_PAGE)]
+
+
+def _page(fit: Mapping[str, Any], panels: list[str]) -> Figure:
+    layout = fit["layout"]
+    columns = min(4, len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels))))
+    rows = math.ceil(len(panels) / columns)
+    figure = Figure(figsize=(0.8 + 3.4 * columns, 0.5 + 3.2 * rows), layout="constrained")
+    grid = figure.add_gridspec(rows, columns)
+    legend = {}
+    for index, panel in enumerate(panels):
+        cell = grid[divmod(index, columns)].subgridspec(2, 1, height_ratios=(3, 1), hspace=0)
+        top = figure.add_subplot(cell[0])
+        bottom = figure.add_subplot(cell[1], sharex=top)
+        chosen = np.flatnonzero(np.array(layout["panels"]) == panel)
+        _panel(top, bottom, fit, chosen[np.argsort(np.array(layout["x"])[chosen])])
+        top.set_title(literal(panel), fontsize=11)
+        top.set_ylabel(layout["y_labels"][panel])
+        top.tick_params(labelbottom=False)
+        bottom.set_xlabel(layout["x_label"])
+        if layout["x_names"]:
+            names = [literal(name) for name in layout["x_names"]]
+            bottom.set_xticks(range(len(names)), names, rotation=90 * (len(names) > 6))
+            bottom.set_xlim(-0.5, len(names) - 0.5)
+        handles, labels = top.get_legend_handles_labels()
+        legend |= dict(zip(labels, handles, strict=True))
+    figure.legend(
+        legend.values(), legend, loc="outside lower center", ncols=min(len(legend), 1 + 2 * columns)
+    )
+    figure.align_ylabels()
+    return figure
+
+
+def _panel(top: Axes, bottom: Axes, fit: Mapping[str, Any], rows: np.ndarray) -> None:
+    layout = fit["layout"]
+    x = np.array(layout["x"])[rows]
+
+    def shown(values: Any) -> Array:
+        return (np.array(values, dtype=float) * layout["y_factor"])[..., rows]
+
+    value, errors, model = shown(fit["value"]), shown(fit["errors"]), shown(fit["model"])
+    # Rows that are named, not placed along an axis, are not joined by lines.
+    joined = len(rows) > 1 and not layout["x_names"]
+    style: dict[str, Any] = {} if joined else {"linestyle": "none", "marker": "_", "markersize": 22}
+    top.errorbar(
+        x, value, errors, fmt="o", color="black", markersize=3.5, linewidth=1, label="data", zorder=3
+    )
+    top.plot(x, model, color=COLOURS[0], label="best fit", linewidth=1.8, **style)
+    dashes = ("--", "-.", ":")
+    for index, (name, part) in enumerate(fit["components"].items() if len(fit["components"]) > 1 else ()):
+        if np.abs(shown(part)).max() > 1e-3 * np.abs(model).max():
+            look = {"linestyle": dashes[index % 3], "color": COLOURS[1 + index % (len(COLOURS) - 1)]} | style
+            top.plot(x, shown(part), label=name.replace("CII", "[CII]").replace(" x ", r" $\times$ "), **look)
+    with np.errstate(invalid="ignore"):
+        pulls = (value - model) / np.where(value > model, errors[0], errors[1])
+    reach = max(3.3, 1.15 * np.nanmax(np.abs(pulls), initial=0))
+    bottom.axhspan(-1, 1, color="0.9", linewidth=0)
+    bottom.axhline(0, color=COLOURS[0], linewidth=1)
+    bottom.plot(x, pulls, "o", color="black", markersize=3.5)
+    bottom.set(ylim=(-reach, reach), ylabel=r"$\Delta/\sigma$")
+    bottom.yaxis.set_major_locator(MaxNLocator(4, symmetric=True, integer=True))
+    if joined and x.min() > 0 and x.max() > 30 * x.min() and fit["kind"] == "bandpowers":
+        bottom.set_xscale("log")

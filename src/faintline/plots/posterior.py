@@ -1,0 +1,85 @@
+"""Triangle plots and traces."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from getdist import MCSamples
+from getdist import plots as getdist_plots
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
+
+from faintline.io.chains import quiet
+from faintline.plots.style import COLOURS, literal
+
+_TRACED_WALKERS, _TRACED_STEPS = 4, 500
+
+
+def drawable(label: str) -> str:
+    """A LaTeX label, without dollars, that matplotlib can draw. Any other is spelt out as it stands."""
+    try:
+        if label and "$" not in label:
+            MathTextParser("path").parse(f"${label}$")
+            return label
+    except (ValueError, RecursionError):
+        pass
+    spelling = {"\\": r"\backslash ", " ": r"\ ", "^": r"\wedge ", "~": r"\sim "} | {
+        c: f"\\{c}" for c in "$_{}%#"
+    }
+    return r"\mathrm{" + "".join(spelling.get(character, character) for character in label or " ") + "}"
+
+
+def triangle(runs: Mapping[str, MCSamples], names: Sequence[str]) -> Figure:
+    """The 68% and 95% contours of each run, with a legend if there are several."""
+    for samples in runs.values():
+        for parameter in samples.paramNames.names:
+            if parameter.name in names:
+                parameter.label = drawable(parameter.label or parameter.name)
+    plotter = getdist_plots.get_subplot_plotter(subplot_size=max(1.25, 4.5 / len(names)))
+    settings = plotter.settings
+    settings.tight_layout, settings.scaling, settings.figure_legend_frame = False, False, False
+    settings.axes_fontsize, settings.axes_labelsize, settings.legend_fontsize = 10, 13, 13
+    settings.axis_tick_x_rotation, settings.axis_tick_powerlimits = 45, (-3, 4)
+    settings.num_plot_contours = 2
+    colours = [COLOURS[index % len(COLOURS)] for index in range(len(runs))]
+    with quiet():
+        plotter.triangle_plot(
+            list(runs.values()),
+            list(names),
+            filled=True,
+            contour_colors=colours,
+            legend_labels=[literal(name) for name in runs] if len(runs) > 1 else [],
+            legend_loc="upper right",
+        )
+    figure = plotter.fig
+    figure.subplots_adjust(left=0.1, bottom=0.1, right=1, top=0.995, wspace=0, hspace=0)
+    figure.align_labels()
+    pyplot.close(figure)
+    return figure
+
+
+def traces(samples: MCSamples, names: Sequence[str], walkers: int, thin: int) -> Figure:
+    """A few walkers' paths over the range that holds 95% of all of them at each step."""
+    columns = 1 if len(names) <= 4 else 2 if len(names) <= 12 else 3
+    rows = math.ceil(len(names) / columns)
+    figure = Figure(figsize=(1.5 + 3.6 * columns, 0.6 + 1.15 * rows), layout="constrained")
+    for index, name in enumerate(names):
+        paths = np.repeat(samples[name], samples.weights.astype(int)).reshape(walkers, -1)
+        stride = math.ceil(paths.shape[1] / _TRACED_STEPS)
+        steps, paths = thin * np.arange(1, paths.shape[1] + 1)[::stride], paths[:, ::stride]
+        axes = figure.add_subplot(rows, columns, index + 1)
+        axes.fill_between(steps, *np.quantile(paths, [0.025, 0.975], axis=0), color="0.87", linewidth=0)
+        axes.plot(steps, paths[:_TRACED_WALKERS].T, linewidth=0.5)
+        axes.plot(steps, paths.mean(axis=0), color="black", linewidth=1)
+        axes.margins(x=0)
+        axes.set_ylabel(f"${drawable(samples.paramNames.parWithName(name).label)}$")
+        if index >= len(names) - columns:
+            axes.set_xlabel("step")
+        else:
+            axes.tick_params(labelbottom=False)
+    figure.suptitle(
+        f"{_TRACED_WALKERS} of {walkers} walkers, with the mean and 95% range of all", fontsize=11
+    )
+    figure.align_ylabels()
+    return figure

@@ -1,0 +1,55 @@
+"""`faintline run`: from a config to a folder of chains, a summary and figures."""
+
+from pathlib import Path
+from typing import Any
+
+from faintline.analysis.result import CHAIN_ROOT, FORMAT, SUMMARY_FILE, result_files
+from faintline.core.errors import located
+from faintline.core.files import refuse_to_replace
+from faintline.core.progress import Report, silent
+from faintline.io.stored import read_json
+from faintline.workflows.config import read_config, write_config
+from faintline.workflows.fit_config import FitConfig
+from faintline.workflows.output import exclusive, figure_files
+
+CHECKPOINT_FILE, CONFIG_FILE = "checkpoint.npz", "resolved.toml"
+
+
+def run(
+    path: Path,
+    folder: Path,
+    *,
+    seed: int | None = None,
+    plots: bool = True,
+    force: bool = False,
+    report: Report = silent,
+) -> dict[str, Any]:
+    """Sample, or go on sampling, and return the summary. A run that is complete is left as it is."""
+    config = read_config(path, FitConfig)
+    if seed is not None:
+        config = config.model_copy(update={"sampler": config.sampler.model_copy(update={"seed": seed})})
+    report("Building the model", None)
+    analysis = config.build(path)
+    checkpoint, summary = folder / CHECKPOINT_FILE, folder / SUMMARY_FILE
+    with exclusive(folder):
+        if not checkpoint.exists():
+            refuse_to_replace(
+                [*result_files(folder), folder / CONFIG_FILE, *figure_files(folder)], force=force
+            )
+        with located(path):
+            result = analysis.sample(checkpoint, force=force, report=report)
+        if force or not summary.exists() or read_json(summary, FORMAT)["run_id"] != result.run_id:
+            report("Writing the chain", None)
+            for stale in figure_files(folder):
+                stale.unlink()
+            note = (
+                "The config of this run, with defaults filled in." + " SYNTHETIC DATA." * analysis.synthetic
+            )
+            write_config(folder / CONFIG_FILE, config.relocated(path.parent, folder), note)
+            result.save(folder, force=True)
+        if plots and not (folder / "triangle.png").exists():
+            report("Drawing", None)
+            from faintline.workflows.plot import plot
+
+            plot([folder / CHAIN_ROOT])
+        return read_json(summary, FORMAT)
