@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from faintline.core.errors import InputError
 from faintline.spectra import FlatGrid, Poker, poker, poker_edges
+from faintline.spectra.flat_bins import Ring
 
 PIXEL = 5.0
 
@@ -197,3 +198,33 @@ class TestGaussianSkies:
             else:
                 results.append(estimator.bandpowers(maps[0], maps[1]))
         self.check(results, 1.0, np.mean([result.variance for result in results], axis=0))
+
+
+def test_fitted_noise_is_taken_out_and_the_errors_allow_for_it():
+    rng, shape = np.random.default_rng(7), (72, 96)
+    grid = FlatGrid(shape, PIXEL, TestGaussianSkies.edges[:5])
+    estimator, results = Poker(grid, holes(shape, 45, 4, rng), 20.0, fit_noise=True), []
+    for _ in range(200):
+        noise = rng.normal(0, np.sqrt(3) / (PIXEL * ARCSEC), shape)
+        results.append(estimator.bandpowers(gaussian_map(lambda k: beam(k, 20), shape, PIXEL, rng) + noise))
+    TestGaussianSkies().check(results, 1.0, np.mean([result.variance for result in results], axis=0))
+    with pytest.raises(InputError, match="pixels across the beam"):
+        Poker(grid, np.ones(shape), 6.0, fit_noise=True)
+
+
+def test_a_fit_through_the_windows_is_unbiased_when_the_bins_assume_the_wrong_slope():
+    rng, shape, amplitudes = np.random.default_rng(8), (72, 96), []
+    estimator = Poker(FlatGrid(shape, PIXEL, TestGaussianSkies.edges), holes(shape, 45, 4, rng))
+    model = estimator.windows.weights @ (estimator.windows.ell / 21600) ** -2
+    assert np.abs(model * estimator.k**2 - 1).max() > 0.1
+    for _ in range(200):
+        result = estimator.bandpowers(gaussian_map(lambda k: k**-2, shape, PIXEL, rng))
+        weights = np.linalg.solve(result.covariance, model)
+        amplitudes.append(weights @ result.value / (weights @ model))
+    assert abs(np.mean(amplitudes) - 1) < 0.3 * np.std(amplitudes)  # 4 standard errors
+
+
+def test_one_ring_by_matrix_products_equals_the_fft():
+    image = np.random.default_rng(9).normal(5, 1, (45, 64))
+    expected = poker(image, None, PIXEL, [0.5, 1.3], beam_fwhm_arcsec=15).value[0]
+    assert Ring(image.shape, PIXEL, 0.5, 1.3).power(image, 15) == pytest.approx(expected, rel=1e-10)

@@ -150,13 +150,13 @@ class Geometry:
     def pixel_coordinates(self, ra: ArrayLike, dec: ArrayLike) -> tuple[Array, Array]:
         """(y, x) of positions in degrees, whole at pixels' centres and NaN where the projection fails."""
         # WCSLIB writes to the object that it works with, so each thread needs its own.
-        x, y = self.wcs.deepcopy().wcs_world2pix(ra, dec, 0, ra_dec_order=True)
+        x, y = self.wcs.deepcopy().wcs_world2pix(*((dec, ra) if self.wcs.wcs.lng else (ra, dec)), 0)
         return y, x
 
     def sky_coordinates(self, y: ArrayLike, x: ArrayLike) -> tuple[Array, Array]:
         """(ra, dec) in degrees; the inverse of `pixel_coordinates`."""
-        ra, dec = self.wcs.deepcopy().wcs_pix2world(x, y, 0, ra_dec_order=True)
-        return ra, dec
+        world = self.wcs.deepcopy().wcs_pix2world(x, y, 0)
+        return world[self.wcs.wcs.lng], world[self.wcs.wcs.lat]
 
     def pixel_of(self, ra: ArrayLike, dec: ArrayLike) -> Indices:
         """The index in a flattened map of the pixel that holds each position, or -1."""

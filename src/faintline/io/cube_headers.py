@@ -113,7 +113,7 @@ def pixel_sides(wcs: WCS, shape: tuple[int, int]) -> Array:
     if wcs.naxis != 2 or not wcs.has_celestial:
         raise InputError("the header gives no sky coordinates, such as RA---TAN and DEC--TAN, for the maps")
     x, y = np.array([[0, 1, 0, 1], [0, 0, 1, 1]]) + (np.array(shape[::-1])[:, None] - 2) / 2
-    longitude, latitude = np.radians(wcs.wcs_pix2world(x, y, 0, ra_dec_order=True))
+    longitude, latitude = np.radians(wcs.wcs_pix2world(x, y, 0))[[wcs.wcs.lng, wcs.wcs.lat]]
     points = np.column_stack([*np.cos(latitude) * [np.cos(longitude), np.sin(longitude)], np.sin(latitude)])
     return np.linalg.norm(points[[0, 0, 0, 1]] - points[[1, 2, 3, 2]], axis=1) / ARCSEC
 

@@ -164,10 +164,11 @@ class CubeFile:
 
     def _index(self, rows: slice, channels: slice = slice(None)) -> tuple[Any, ...]:
         picks = dict(zip(self._axes, (channels, rows, slice(None)), strict=True))
-        return tuple(picks.get(axis, 0) for axis in range(len(self._hdu.shape)))
+        return tuple(picks.get(axis, slice(None)) for axis in range(len(self._hdu.shape)))
 
     def _arranged(self, stored: Any) -> Any:
-        return stored.transpose(np.argsort(np.argsort(self._axes)))[self._ascending]
+        moved = np.moveaxis(stored, self._axes, (0, 1, 2))
+        return moved[(self._ascending, ..., *[0] * (moved.ndim - 3))]
 
     def _read(self, rows: slice, channels: slice = slice(None)) -> Any:
         stored = self._hdu.section[self._index(rows, channels)]

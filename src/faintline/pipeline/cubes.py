@@ -60,8 +60,9 @@ def measure_cube(
     maps = steps.clean(splits, report)
     measured, skipped = steps.measure(maps, fit_noise, report)
     trials = []
-    for number, signal in enumerate(injection.signals(geometry) if injection else (), start=1):
-        task = partial(_renamed, report, f"Cleaning with mock signal {number}")
+    count = injection.skies(geometry) if injection else 0
+    for number, signal in enumerate(injection.signals(geometry) if injection else ()):
+        task = partial(_report_trial, report, number, count)
         changes = steps.clean([Sum([split, signal], [1, 1]) for split in splits], task)
         changes -= maps
         trials.append([steps.trial(each, signal, changes[each.place]) for each in measured])
@@ -78,8 +79,8 @@ def measure_cube(
     )
 
 
-def _renamed(report: Report, message: str, _: str, fraction: float | None) -> None:
-    report(message, fraction)
+def _report_trial(report: Report, number: int, count: int, _: str, fraction: float | None) -> None:
+    report(f"Cleaning again with each of {count} mock skies added", (number + (fraction or 0)) / count)
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,11 +25,12 @@ Z_TRUSTED, _Z_LAST = 7.05, 8.7
 class Injection:
     """`count` independent skies of one line, with every flux times `amplitude`.
 
-    The galaxies are unclustered: what the cleaning keeps depends on their fluxes, not on where they lie.
+    By default there are enough to cover 2 deg^2, from 4 up to 32: a few bright galaxies hold a small field's
+    power. The galaxies are unclustered: what the cleaning keeps depends on their fluxes, not on where they lie.
     `line_width_km_s` is the lines' FWHM as observed, the spectrometer's resolution included.
     """
 
-    count: int = 4
+    count: int | None = None
     line: str = "CII"
     amplitude: float = 1.0
     line_width_km_s: float = 300.0
@@ -39,10 +40,14 @@ class Injection:
     def __post_init__(self) -> None:
         if self.line not in SIGNALS_GHZ:
             raise InputError(f"unknown line '{self.line}'; {suggest(self.line, SIGNALS_GHZ)}")
-        if not 2 <= self.count <= 1000:
+        if self.count is not None and not 2 <= self.count <= 1000:
             raise InputError(f"the transfer and its error take 2 to 1000 injections, not {self.count}")
         if not (1e-6 <= self.amplitude <= 1e6 and 0 <= self.line_width_km_s <= 3e4):
             raise InputError("amplitude must lie between 1e-6 and 1e6, and line_width_km_s between 0 and 3e4")
+
+    def skies(self, geometry: Geometry) -> int:
+        """How many are injected."""
+        return self.count or int(np.clip(np.ceil(2 / geometry.area_deg2), 4, 32))
 
     def check(self, frequencies: NDArray[np.float64]) -> None:
         """Refuse channels in which the model has none of the line."""
@@ -62,7 +67,7 @@ class Injection:
         channel_km_s = C_KM_S * np.median(geometry.channel_widths / geometry.frequencies)
         sigma = self.line_width_km_s / FWHM_PER_SIGMA / channel_km_s
         cube = np.empty(geometry.cube_shape, np.float32)
-        for number in range(self.count):
+        for number in range(self.skies(geometry)):
             # The last word keeps these skies apart from a mock field that has the same seed.
             sky = Sky.draw(geometry, model, (self.seed, number, 1), threads=threads)
             for plane, maps in zip(cube, sky.maps([self.line]), strict=True):

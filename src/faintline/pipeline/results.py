@@ -13,6 +13,7 @@ from faintline.core.measurements import Bandpowers, Windows
 from faintline.spectra import Poker
 
 MIN_TRANSFER = 0.01
+_GHOST = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,12 @@ def transfer_of(trials: Array, bins: int) -> tuple[Array, Array]:
     """The share of the injected power that came back, and how far one sky's share may lie from it."""
     if not trials.size:
         return np.ones(bins), np.zeros((bins, bins))
-    injected, recovered = trials.swapaxes(0, 1)
+    # Far more than went in is the ghost of a rare, bright galaxy in another channel, not this one's signal.
+    went_in, came_back = trials.mean(axis=2).T
+    plausible = came_back <= _GHOST * went_in
+    injected, recovered = (
+        trials[plausible] if plausible.sum() >= max(2, len(trials) / 2) else trials
+    ).swapaxes(0, 1)
     if not (level := injected.mean(axis=0)).all():
         raise InputError("no mock galaxy fell in this channel, so the field is too small for injections")
     transfer = recovered.mean(axis=0) / level

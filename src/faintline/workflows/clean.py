@@ -9,9 +9,10 @@ import numpy as np
 from faintline._version import __version__
 from faintline.cleaning import Cleaning, choose_lam
 from faintline.core.errors import InputError, located
+from faintline.core.files import refuse_to_replace
 from faintline.core.progress import Report, silent
 from faintline.io.cube_reader import CubeFile, open_cube
-from faintline.workflows.output import output_folder, refuse_to_replace
+from faintline.workflows.output import output_folder
 
 _SUFFIXES = (".fits", ".fit", ".fts")
 

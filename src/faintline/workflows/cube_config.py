@@ -174,16 +174,16 @@ class SpectraSection(Section):
 
 
 class TransferSection(Section):
-    """The `[transfer]` table: the mock signal that is injected. No `injections` means no correction."""
+    """The `[transfer]` table: the mock signal that is injected. `injections = 0` means no correction."""
 
-    injections: int = Injection.count
+    injections: int | None = None
     line: str = Injection.line
     amplitude: float = Injection.amplitude
     line_width_km_s: float = Injection.line_width_km_s
 
     def build(self, seed: int) -> Injection | None:
-        injection = Injection(self.injections or 2, self.line, self.amplitude, self.line_width_km_s, seed)
-        return injection if self.injections else None
+        injection = Injection(self.injections or None, self.line, self.amplitude, self.line_width_km_s, seed)
+        return None if self.injections == 0 else injection
 
 
 class CubeConfig(Section):

@@ -16,7 +16,7 @@ from faintline._version import __version__
 from faintline.cleaning.continuum import Sliceable
 from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError, located
-from faintline.core.files import write_text
+from faintline.core.files import refuse_to_replace, write_text
 from faintline.core.progress import Report, silent
 from faintline.io.cube_reader import CubeFile, open_cube
 from faintline.io.sacc import write_sacc
@@ -27,7 +27,7 @@ from faintline.simulation.memory import require_memory
 from faintline.spectra import ELL_PER_K, FlatGrid
 from faintline.workflows.config import read_config
 from faintline.workflows.cube_config import CubeConfig, CubeSection
-from faintline.workflows.output import exclusive, output_folder, refuse_to_replace
+from faintline.workflows.output import exclusive, output_folder
 
 FORMAT_VERSION = 1
 BANDPOWERS, TABLE, RESOLVED, SUMMARY = (
@@ -82,6 +82,7 @@ class _Measured:
     geometry: Geometry
     grid: FlatGrid
     spectra: CubeSpectra
+    injections: int
 
 
 def _measure_cube(config: CubeConfig, folder: Path, report: Report) -> _Measured:
@@ -117,7 +118,8 @@ def _measure_cube(config: CubeConfig, folder: Path, report: Report) -> _Measured
         )
     for channel, reason in spectra.skipped.items():
         warnings.warn(f"{geometry.frequencies[channel]:g} GHz is left out: {reason}", stacklevel=3)
-    return _Measured(geometry, grid, spectra)
+    injected = injection.skies(geometry) if injection and cleaning.method != "none" else 0
+    return _Measured(geometry, grid, spectra, injected)
 
 
 @contextmanager
@@ -168,22 +170,19 @@ def _inputs(config: CubeConfig) -> list[str]:
     ]
 
 
-def _corrections(config: CubeConfig) -> dict[str, str]:
+def _corrections(config: CubeConfig, injections: int) -> dict[str, str]:
     """What was done to the spectra, in words."""
     cube, transfer = config.cube, config.transfer
     noise = "white, measured beyond the beam and subtracted" if cube.fit_noise else "left in"
     if len(cube.splits) > 1 or cube.noise_cube:
         noise = f"none, from crossing {max(len(cube.splits), 2)} splits"
-    injected = transfer.injections and config.cleaning.method != "none"
     return {
         "continuum": str(config.cleaning.build()),
         "interlopers": f"masked to {config.mask.radius_sigma:g} beam sigmas" if config.mask else "not masked",
         "noise_bias": noise,
         "beam": "divided out",
         "pixel_window": "not divided out",
-        "transfer": f"divided out, from {transfer.injections} mock {transfer.line} skies"
-        if injected
-        else "none",
+        "transfer": f"divided out, from {injections} mock {transfer.line} skies" if injections else "none",
     }
 
 
@@ -217,7 +216,7 @@ def _summary(config: CubeConfig, done: _Measured) -> dict[str, Any]:
         "versions": {"faintline": __version__, "numpy": np.__version__},
         "line": config.transfer.line,
         "area_deg2": geometry.area_deg2,
-        "corrections": _corrections(config),
+        "corrections": _corrections(config, done.injections),
         "k_edges": edges.tolist(),
         "k_averaged": [edges[0], edges[np.count_nonzero(weights)]],
         "channels": channels,
@@ -249,6 +248,7 @@ def _resolved(config: CubeConfig, done: _Measured, source: Path, folder: Path) -
     """The config with every default filled in, and with paths that hold from the output folder."""
     table = config.model_dump(exclude_none=True)
     table["spectra"]["k_edges"] = done.grid.k_edges.tolist()
+    table["transfer"]["injections"] = done.injections
     moved = {name: os.path.relpath((source / name).resolve(), folder.resolve()) for name in _inputs(config)}
     table["cube"]["data"] = [moved[name] for name in config.cube.splits]
     for section, key in (("cube", "noise"), ("cube", "weights"), ("mask", "catalogue")):

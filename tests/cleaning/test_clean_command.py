@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from astropy.io import fits
+from fits_cubes import LAYOUTS, intensities, save
+
+from faintline.cleaning import arpls, continuum, pca
+from faintline.io.cube_reader import read_cube
+
+SKY = intensities()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_the_same_lines_and_keeps_its_header(layout, command, monkeypatch):
+    monkeypatch.setattr(continuum, "SLAB_VOXELS", 24 * 7 * 4)
+    fits.HDUList(LAYOUTS[layout](SKY)).writeto("cube.fits", checksum=True)
+    assert command("clean", "cube.fits", "--lam", 10, "--save-continuum")[0] == 0
+    lines, base = (read_cube(f"chains/cube/cube_{part}.fits").data for part in ("lines", "continuum"))
+    np.testing.assert_allclose(lines, SKY - arpls(SKY, 10), atol=0.01)  # a ten-thousandth of the noise
+    np.testing.assert_allclose(lines + base, SKY, rtol=1e-7)
+    with fits.open("cube.fits") as before, fits.open("chains/cube/cube_lines.fits", checksum=True) as after:
+        after.verify("exception")
+        assert len(after) == len(before)
+        for old, new in zip(before, after, strict=True):
+            kept = set(old.header) - {"BITPIX", "BSCALE", "BZERO", "CHECKSUM", "DATASUM"}
+            assert {key: new.header[key] for key in kept} == {key: old.header[key] for key in kept}
+            if "lam = 10" not in str(new.header.get("HISTORY")):
+                np.testing.assert_array_equal(new.data, old.data)
+
+
+def test_pca_in_slabs_with_flags(command, monkeypatch):
+    monkeypatch.setattr(continuum, "SLAB_VOXELS", 24 * 7)
+    data = SKY.astype("f4")
+    data[4] = data[:, 0] = np.nan
+    status, out, _ = command("clean", save("cube.fits", data), "--method", "PCA", "-o", "out.fits")
+    assert status == 0 and "20.1% of the voxels are flagged" in out
+    assert fits.getheader("out.fits")["BITPIX"] == -32
+    np.testing.assert_allclose(fits.getdata("out.fits"), data - pca(data), atol=0.02)
+
+
+def test_by_default_lam_is_chosen_and_the_line_survives(command):
+    status, out, _ = command("clean", save("cube.fits.gz", SKY))
+    assert status == 0 and "chosen by cross-validation" in out
+    assert fits.getdata("chains/cube/cube_lines.fits")[10].mean() == pytest.approx(3e4, abs=100)
+
+
+def test_nothing_is_lost(command, tmp_path):
+    original = (path := save(tmp_path / "cube.fits", SKY)).read_bytes()
+    status, _, error = command("clean", path, "-o", "cube.fits", "--force")
+    assert status == 2 and "is the input" in error and path.read_bytes() == original
+    (tmp_path / "out.fits").write_text("precious")
+    assert "--force" in command("clean", path, "-o", "out.fits")[2]
+    blank = save("blank.fits", SKY * np.nan)
+    status, _, error = command("clean", blank, "-o", "out.fits", "--force", "--lam", 1)
+    assert status == 2 and "every spectrum is blank" in error
+    assert (tmp_path / "out.fits").read_text() == "precious" and not list(tmp_path.glob(".*partial"))
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (SKY[:2], ["--lam", 1], "at least 3 channels"),
+        (SKY, ["--lam", -1], "lam must lie"),
+        (SKY, ["--lam", 1, "--method", "pca"], "lam belongs to arPLS"),
+        (SKY, ["--hdu", "SCI"], "no extension 'SCI'"),
+        (SKY, ["--beam", 20, "--dish", 12], "either"),
+        (SKY * 0 + 1, [], "lam cannot be chosen"),
+        (SKY * np.nan, [], "lam cannot be chosen"),
+    ],
+)
+def test_bad_input_is_named(data, options, message, command):
+    status, _, error = command("clean", save("cube.fits", data), *options)
+    assert status == 2 and "cube.fits" in error and message in error
