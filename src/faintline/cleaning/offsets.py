@@ -8,6 +8,9 @@ from scipy.ndimage import gaussian_filter
 
 from faintline.cleaning._spectra import Floats
 
+# A channel of average noise takes 2 or less. Without noise the pattern follows bright lines, and must not fit them.
+_LARGEST_MULTIPLE = 10.0
+
 
 def noise_pattern(lines: Floats) -> Floats:
     """A map in proportion to the noise: the mean negative part of each cleaned spectrum, which holds no line."""
@@ -24,5 +27,6 @@ def without_pattern(image: Floats, pattern: Floats, weights: Floats, sigma_pixel
     centred = np.where(kept, pattern - np.average(pattern, weights=weights), 0.0)
     probe = gaussian_filter(centred * weights, sigma_pixels, mode="constant")[kept] * weights[kept]
     probe -= probe.mean()
-    norm = probe @ centred[kept]
-    return (image - centred * (probe @ image[kept] / norm)).astype(image.dtype) if norm > 0 else image
+    if not (norm := probe @ centred[kept]) > 0:
+        return image
+    return image - centred * np.clip(probe @ image[kept] / norm, 0, _LARGEST_MULTIPLE)

@@ -16,6 +16,7 @@ from faintline.pipeline.cubes import MIN_AREA
 from faintline.simulation import Sky
 from faintline.simulation.work import stream
 from faintline.spectra import FlatGrid, Poker, beam_limit, poker_edges
+from faintline.spectra.flat import check_beam
 from faintline.spectra.flat_bins import Ring
 
 MASKED = ("interlopers", "bright", "faint", "CO_bright", "CO_faint", "CI_bright", "CI_faint", "CII", "lines")
@@ -77,13 +78,17 @@ class Separation:
     redshift_error: float = 0.0
     widening: float = 2.0
 
-    def grid(self, geometry: Geometry) -> tuple[FlatGrid, Flags]:
+    def grid(self, geometry: Geometry, *, noisy: bool = False) -> tuple[FlatGrid, Flags]:
         """POKER's bins as far as the beams allow, and those within `k_range`. Checks the settings."""
         self.cleanings()
         if geometry.frequencies.size < self.components + 2:
             raise InputError(f"cleaning needs {self.components + 2} channels or more")
-        if not (self.radii_sigma and min(self.radii_sigma) > 0 and 0 <= self.redshift_error < 1):
-            raise InputError("radii_sigma must be positive, and redshift_error between 0 and 1")
+        if not (
+            self.radii_sigma
+            and 0 < min(self.radii_sigma) <= max(self.radii_sigma) <= 100
+            and 0 <= self.redshift_error < 1
+        ):
+            raise InputError("radii_sigma must lie between 0 and 100, and redshift_error between 0 and 1")
         k_max = beam_limit(geometry.beam_fwhm_arcsec.min(), 0.01)
         k_max = min(k_max, beam_limit(geometry.beam_fwhm_arcsec.max(), 1e-15))
         grid = FlatGrid(
@@ -95,6 +100,7 @@ class Separation:
                 f"no bin lies in k_range, {self.k_range[0]:g} to {self.k_range[1]:g}/arcmin; "
                 f"this field's run from {k[0]:.3g} to {k[-1]:.3g}"
             )
+        check_beam(grid, geometry.beam_fwhm_arcsec.min(), fit_noise=noisy)
         return grid, averaged
 
     def cleanings(self) -> dict[str, Cleaning]:
@@ -112,10 +118,10 @@ class Separation:
     ) -> FieldAnalysis:
         """Clean the whole mock both ways, then mask and measure each component of some channels."""
         geometry = sky.geometry
-        grid, averaged = self.grid(geometry)
+        fit_noise, results = bool(np.any(sky.noise_Jy_sr)), []
+        grid, averaged = self.grid(geometry, noisy=fit_noise)
         sources = self.interlopers(sky)
         maps, band_power, error = self._clean(sky, channels, whole_band, report)
-        fit_noise, results = bool(np.any(sky.noise_Jy_sr)), []
         for done, channel in enumerate(channels):
             report("Masking and measuring", done / len(channels))
             images = {name: sky.map(channel, name) for name in INTRINSIC} | maps[channel]
