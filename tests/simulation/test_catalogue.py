@@ -107,6 +107,11 @@ def test_what_is_drawn_follows_from_what_is_given():
     assert completed["ICI10"][0] == completed["ICII_de_Looze"][0] == 0
 
 
+def test_a_mass_limit_above_every_halo_gives_an_empty_catalogue(sky):
+    model = sky.model.changed({"z_range": (14.5, 15.0), "masses.log10_M_min": 12.0})
+    assert len(draw_catalogue(sky.geometry, model, 1)) == 0
+
+
 def test_parameters_that_overflow_are_refused(sky):
     with pytest.raises(InputError, match="make LprimCO10 infinite"):
         complete_catalogue(

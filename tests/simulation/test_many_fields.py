@@ -123,14 +123,19 @@ def measure(sky):
     return found
 
 
-def measure_clustering(sky):
-    found = {}
-    for name in ("continuum", "CO", "CII", "faint"):
-        found["excess", name] = [
+def measure_excess(sky):
+    return {
+        ("excess", name): [
             band_powers(sky.map(channel, name, beam=False))[2] / sky.levels(channel, name)[1]
             for channel in (THREE if name == "continuum" else CHANNELS)
         ]
-    for name, channel in [("continuum", THREE[0]), *((n, c) for n in CLUSTERED for c in CHANNELS)]:
+        for name in ("continuum", "CO", "CII", "faint")
+    }
+
+
+def measure_clustering(sky, names):
+    found = {}
+    for name, channel in [(n, c) for n in names for c in (THREE[:1] if n == "continuum" else CHANNELS)]:
         rows, flux = sky.sources(channel, name)
         ranges = slabs(name, channel)
         group = np.searchsorted(ranges[:, 1], np.asarray(sky.catalogue["redshift"])[rows])
@@ -153,9 +158,21 @@ def over_fields(one_field, count):
 def fields():
     def one_field(field):
         sky = Sky.draw(GEOMETRY, MODEL, (3, field))
-        return measure(sky) | measure_clustering(sky)
+        return measure(sky) | measure_excess(sky) | measure_clustering(sky, ("continuum", "CO", "CO_faint"))
 
     return over_fields(one_field, FIELDS)
+
+
+@pytest.fixture(scope="module")
+def cii_fields():
+    """[CII] varies by 25% between fields, so it needs more of them; they hold only its own redshifts."""
+
+    def one_field(field):
+        sky = Sky.draw(GEOMETRY, MODEL.changed({"z_range": (5.2, 7.05)}), (3, field))
+        levels = {("levels", name): [sky.levels(c, name) for c in THREE] for name in ("CII_DL14", "CII_L18")}
+        return levels | measure_clustering(sky, ["CII"])
+
+    return over_fields(one_field, 8 * FIELDS)
 
 
 @pytest.fixture(scope="module")
@@ -180,8 +197,11 @@ def routes(public_data):
 
 @pytest.fixture(params=["fields", "routes"])
 def either(request):
-    print("\nclustered" if request.param == "fields" else "\nunclustered")
-    return request.getfixturevalue(request.param)
+    if request.param == "routes":
+        print("\nunclustered")
+        return request.getfixturevalue("routes")
+    print("\nclustered")
+    return request.getfixturevalue("fields") | request.getfixturevalue("cii_fields")
 
 
 def test_counts_and_star_formation_history(either):
@@ -197,7 +217,7 @@ def test_counts_and_star_formation_history(either):
 def test_mean_intensities(either):
     means = {name: either["levels", name][..., 0] for name in MEAN}
     for name, mean in means.items():
-        error = mean.std(axis=0) / np.sqrt(FIELDS) / MEAN[name]
+        error = mean.std(axis=0) / np.sqrt(len(mean)) / MEAN[name]
         print(
             name, mean.mean(axis=0).round(1), (mean.mean(axis=0) / MEAN[name]).round(3), "+-", error.round(3)
         )
@@ -224,7 +244,8 @@ def test_built_in_forms_agree_with_the_tables(routes):
 
 
 @pytest.mark.parametrize("name", ["continuum", *CLUSTERED])
-def test_clustering_power_is_the_halo_model_s(fields, name):
+def test_clustering_power_is_the_halo_model_s(request, name):
+    fields = request.getfixturevalue("cii_fields" if name == "CII" else "fields")
     ratios, shares = [], []
     for channel in [THREE[0]] if name == "continuum" else CHANNELS:
         matter = np.array([slab_power(*slab) for slab in slabs(name, channel)])
@@ -233,7 +254,7 @@ def test_clustering_power_is_the_halo_model_s(fields, name):
         ratios.append(fields["measured", name, channel] / predicted)
         shares.append(two_halo / predicted)
     ratio = np.mean(ratios, axis=0)
-    error = ratio.std(axis=0) / np.sqrt(FIELDS)
+    error = ratio.std(axis=0) / np.sqrt(len(ratio))
     print(
         f"\n{name}",
         ratio.mean(axis=0).round(3),
@@ -242,7 +263,7 @@ def test_clustering_power_is_the_halo_model_s(fields, name):
         "two-halo",
         np.mean(shares, 0).round(2),
     )
-    assert ratio.mean(axis=0)[:3] == pytest.approx(1, abs=0.15)
+    assert ratio.mean(axis=0) == pytest.approx(1, abs=0.15)
 
 
 def test_clustering_against_sides(fields):

@@ -122,7 +122,7 @@ def match_abundance(masses: StellarMasses, z: float, log10_M_halo: Array, abunda
     lightest = np.searchsorted(median, masses.log10_M_min - 2 * masses.scatter) - 1
     if lightest < 0:
         raise InputError(f"at z = {z:.2f} the stellar mass function has more galaxies than there are haloes")
-    kept = slice(lightest, None)
+    kept = slice(min(lightest, median.size - 2), None)
     return Matching(
         log10_M_halo[kept], median[kept], masses.scatter, correction(median[kept], halo_rarity[kept])
     )

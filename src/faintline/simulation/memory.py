@@ -65,7 +65,7 @@ def memory_needed(
 ) -> float:
     """Peak bytes for a catalogue and its stream of maps.
 
-    `rows` is the length of a user's catalogue. Writing a catalogue takes two `copies` of it.
+    `rows` is the length of a user's catalogue. Writing a catalogue takes three `copies` of it.
     """
     workers, boxes = thread_count(threads), 0.0
     if rows is None:

@@ -177,7 +177,7 @@ def _plan(config: SimulateConfig, folder: Path, threads: int | None) -> tuple[Ge
     config.output.channels(geometry)
     rows = None if table is None else len(table)
     refuse_large_field(
-        geometry, model, rows=rows, copies=1 + config.output.catalogue, threads=threads, limit=limit
+        geometry, model, rows=rows, copies=3 if config.output.catalogue else 1, threads=threads, limit=limit
     )
     return geometry, model, table
 
