@@ -153,7 +153,7 @@ class Analysis:
         }
 
     def mock(self, rng: np.random.Generator | None, **values: float) -> dict[str, Likelihood[Any]]:
-        """The likelihoods, with synthetic data drawn about `predict(**values)`. Without `rng` there is no noise."""
+        """The likelihoods, with synthetic data about `predict(**values)`: noisy, unless `rng` is None."""
         drawn = {}
         for (name, likelihood), model in zip(
             self.likelihoods.items(), self.predict(**values).values(), strict=True
@@ -172,7 +172,7 @@ class Analysis:
     ) -> "Result":
         """Sample until converged. `settings` override the sampler's: `seed`, `ess`, `walkers`, `max_steps`.
 
-        With a `checkpoint` file, the run is saved there as it goes and resumed from it; `force` starts afresh.
+        A `checkpoint` file is saved as the run goes and resumed from, unless `force` starts afresh.
         """
         from faintline.analysis.result import Result
         from faintline.analysis.run import run_chain

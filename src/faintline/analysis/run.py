@@ -62,7 +62,7 @@ def run_chain(
                 if time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
                     saved, saved_at = chain, save(chain)
                 ess, r_hat = chain.diagnostics.ess.min(), chain.diagnostics.r_hat.max()
-                message = f"Step {chain.steps:,}: {ess:,.0f} of {settings.ess:,} effective samples, R-hat {r_hat:.3f}"
+                message = f"Step {chain.steps:,}: {ess:,.0f} effective samples, R-hat {r_hat:.3f}"
                 report(message, chain.steps / (chain.steps_needed(settings) or settings.max_steps))
         finally:
             if chain is not saved:

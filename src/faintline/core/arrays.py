@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Flags: TypeAlias = NDArray[np.bool_]
+Names: TypeAlias = NDArray[np.str_]
 
 Values: TypeAlias = Mapping[str, Array]
 """A batch of parameter points. Each entry has one value a point, or a single value for all of them."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from faintline.core.arrays import Array
+from faintline.core.arrays import Array, Names
 from faintline.core.errors import InputError
 
 MAX_ROWS = 20_000
@@ -156,7 +156,7 @@ class FieldMeasurement(Measurement):
     unit: str | Mapping[str, str] = "Jy/sr"
 
     @property
-    def row_fields(self) -> Array:
+    def row_fields(self) -> Names:
         """The names of each row's fields, shaped (row, one or two)."""
         raise NotImplementedError
 
@@ -188,7 +188,7 @@ class Bandpowers(FieldMeasurement):
         super().__post_init__()
 
     @property
-    def row_fields(self) -> Array:
+    def row_fields(self) -> Names:
         return np.column_stack([self.field1, self.field2])
 
     @property
@@ -211,7 +211,7 @@ class MeanLevels(FieldMeasurement):
     per_row: ClassVar[Mapping[str, type]] = {"field": str}
 
     @property
-    def row_fields(self) -> Array:
+    def row_fields(self) -> Names:
         return self.field[:, None]
 
     @property
@@ -235,7 +235,7 @@ class Tomography(FieldMeasurement):
             raise InputError(f"{self.labels[ordered.argmin()]}: a bin needs 0 <= z_min < z_max")
 
     @property
-    def row_fields(self) -> Array:
+    def row_fields(self) -> Names:
         return self.field[:, None]
 
     @property

@@ -68,7 +68,7 @@ class Mixture:
     @cached_property
     def _whitening(self) -> tuple[Array, Array, Array]:
         count, size = self.centres.shape
-        inverse = np.linalg.inv(self.factors)
+        inverse: Array = np.linalg.inv(self.factors).astype(float)
         gammas = [math.lgamma((dof + size) / 2) - math.lgamma(dof / 2) for dof in self.dof]
         volume = np.log(np.diagonal(self.factors, axis1=1, axis2=2)).sum(axis=1) + size / 2 * np.log(
             np.pi * self.dof

@@ -12,6 +12,7 @@ from faintline.inference.target import Target
 
 _PRIOR_DRAWS = 512
 _STARTS = 4
+_STEP = 3e-8
 _IMPOSSIBLE = 1e100  # a finite cost, so that a line search can step back from it
 
 
@@ -40,7 +41,7 @@ def find_modes(target: Target, rng: np.random.Generator) -> list[Mode]:
     modes: list[Mode] = []
     for index in starts:
         peak = minimize(
-            _with_gradient(target, 1e-7), draws[index], jac=True, method="BFGS", options={"gtol": 0.01}
+            _with_gradient(target), draws[index], jac=True, method="BFGS", options={"gtol": 0.01}
         )
         offsets = [(peak.x - mode.centre, mode.covariance) for mode in modes]
         if all(offset @ np.linalg.solve(covariance, offset) > 1 for offset, covariance in offsets):
@@ -59,7 +60,7 @@ def best_fit(target: Target, start: Array, scale: Array) -> Array:
 
     lower, upper = (prior.lower - start) / scale, (prior.upper - start) / scale
     peak = minimize(
-        _with_gradient(log_posterior, 1e-6, upper),
+        _with_gradient(log_posterior, upper),
         np.zeros(start.size),
         jac=True,
         method="L-BFGS-B",
@@ -70,10 +71,10 @@ def best_fit(target: Target, start: Array, scale: Array) -> Array:
 
 
 def _with_gradient(
-    log_density: Callable[[Array], Array], step: float, upper: Array | float = np.inf
+    log_density: Callable[[Array], Array], upper: Array | float = np.inf
 ) -> Callable[[Array], tuple[float, Array]]:
     def cost(x: Array) -> tuple[float, Array]:
-        steps = np.where(x + step > upper, -step, step)
+        steps = np.where(x + _STEP > upper, -_STEP, _STEP)
         costs = np.minimum(-log_density(np.vstack([x, x + np.diag(steps)])), _IMPOSSIBLE)
         return costs[0], np.where(costs[1:] < _IMPOSSIBLE, (costs[1:] - costs[0]) / steps, 0.0)
 

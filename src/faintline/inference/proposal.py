@@ -53,7 +53,7 @@ class Approximation:
     def about(cls, modes: list[Mode]) -> Self:
         centres, factors = (
             np.array([m.centre for m in modes]),
-            np.linalg.cholesky([m.covariance for m in modes]),
+            np.array([np.linalg.cholesky(m.covariance) for m in modes]),
         )
         core = Mixture(np.full(len(modes), 1 / len(modes)), centres, factors, np.full(len(modes), _DOF))
         tails = replace(core, factors=1.2 * factors, dof=np.full(len(modes), 4.0))

@@ -21,7 +21,7 @@ _REACH = 6.0  # standard deviations; further out the polynomials stop growing
 @cache
 def _monomials(size: int) -> tuple[Indices, Indices]:
     """Each term's four axes, counted from 1 with 0 for none, and how many terms may predict each axis."""
-    terms = [(0, 0, 0, axis) for axis in range(size)]
+    terms: list[tuple[int, ...]] = [(0, 0, 0, axis) for axis in range(size)]
     for degree, count in _AXES_OF_DEGREE.items():
         factors = combinations_with_replacement(range(1, min(count, size - 1) + 1), degree)
         terms += [(0, 0, *axes)[-4:] for axes in factors]
@@ -37,7 +37,7 @@ def _features(turned: Array, terms: Indices) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Shear:
-    """Straight coordinates are (y - `coefficients` @ monomials(y)) / `widths`, y = `axes` @ (x - `origin`)."""
+    """x goes to (y - `coefficients` @ monomials(y)) / `widths`, where y = `axes` @ (x - `origin`)."""
 
     origin: Array
     axes: Array
@@ -76,7 +76,7 @@ class Shear:
         return cls(origin, axes, coefficients, np.linalg.norm(turned - coefficients @ features, axis=1))
 
     def _axes_that_bend_first(self) -> Array:
-        """The axes, with the leading straight ones turned so that those that bend the rest get high degrees."""
+        """The axes, with the straight ones turned so that those that bend the rest come first."""
         size = len(self.origin)
         straight = int(np.argmax(np.append(self.widths < 0.9, True)))
         terms, _ = _monomials(size)

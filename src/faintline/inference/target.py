@@ -12,7 +12,7 @@ from faintline.inference.priors import JointPrior
 
 @dataclass
 class Target:
-    """`log_likelihood` takes points shaped (n, parameter). `calls` counts the points that it has been given."""
+    """`log_likelihood` takes points shaped (n, parameter). `calls` counts the points so far."""
 
     prior: JointPrior
     log_likelihood: Callable[[Array], Array]

@@ -23,7 +23,6 @@ from faintline.io.tables import read_text
 
 SUFFIXES = (".txt", ".paramnames", ".ranges", ".properties.ini")
 _SYNTHETIC = "SYNTHETIC DATA"
-_LIMIT_KINDS = {"two": "two-sided", "<": "upper", ">": "lower", "none": "unconstrained"}
 
 
 @contextmanager
@@ -93,15 +92,21 @@ def intervals(samples: MCSamples) -> dict[str, dict[str, dict[str, Any]]]:
         statistics = samples.getMargeStats()
     return {
         entry.name: {
-            level: {"lower": limit.lower, "upper": limit.upper, "kind": _LIMIT_KINDS[limit.limitTag()]}
+            level: {"lower": limit.lower, "upper": limit.upper, "kind": _kind(limit)}
             for level, limit in zip(("68", "95"), entry.limits, strict=False)
         }
         for entry in statistics.names
     }
 
 
+def _kind(limit: Any) -> str:
+    if limit.twotail:
+        return "two-sided"
+    return "upper" if limit.onetail_upper else "lower" if limit.onetail_lower else "unconstrained"
+
+
 def find_root(path: Path) -> Path:
-    """The root of a GetDist chain, from the root itself, any of its files, or a folder that holds just one."""
+    """The root of a GetDist chain, from the root, any of its files, or a folder that holds just one."""
     files = list(path.glob("*.txt")) if path.is_dir() else [path]
     ending = r"(([._]\d+)?\.txt|\.paramnames|\.ranges|\.properties\.ini|\.updated\.yaml)$"
     roots = {file.with_name(re.sub(ending, "", file.name)) for file in files}

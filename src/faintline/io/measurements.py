@@ -34,7 +34,7 @@ def read_bandpowers(path: Path, covariance: Path | None = None, unit: Unit = "Jy
     )
     with located(path):
         windows = Windows.top_hats(*edges) if edges else Windows.at(table.numbers("ell"))
-    labels = {name: table.text(name) for name in ("field1", "field2")}
+    labels: dict[str, Any] = {name: table.text(name) for name in ("field1", "field2")}
     return _record(Bandpowers, table, covariance, **labels, ell=ell, windows=windows, unit=unit)
 
 
@@ -114,7 +114,7 @@ def _record(
     for row in np.flatnonzero(errors is not None and np.abs(np.sqrt(data.variance) / errors - 1) > 0.1)[:1]:
         raise table.error(
             row,
-            f"sigma is {variance[row] ** 0.5:.4g}, but {covariance.name} gives {data.variance[row] ** 0.5:.4g}; "
-            "the covariance must have the table's row order and unit",
+            f"sigma is {variance[row] ** 0.5:.4g}, but {covariance.name} gives "
+            f"{data.variance[row] ** 0.5:.4g}; the covariance must have the table's row order and unit",
         )
     return data

@@ -15,7 +15,7 @@ from faintline.theory.means import LuminosityDensity, RedshiftIntegrals
 from faintline.theory.sky import Emission, Sky, unit_of
 from faintline.theory.terms import Setting, names_in
 
-# Msun/yr of star formation for each Lsun between 8 and 1000 micron (Kennicutt 1998), by stellar mass function.
+# Msun/yr for each Lsun between 8 and 1000 micron (Kennicutt 1998), by initial mass function.
 SFR_PER_LUMINOSITY = {"salpeter": 1.7e-10, "chabrier": 1e-10}
 
 

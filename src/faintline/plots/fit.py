@@ -25,18 +25,21 @@ def _page(fit: Mapping[str, Any], panels: list[str]) -> Figure:
     layout = fit["layout"]
     columns = min(4, len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels))))
     rows = math.ceil(len(panels) / columns)
-    figure = Figure(figsize=(0.8 + 3.4 * columns, 0.5 + 3.2 * rows), layout="constrained")
-    grid = figure.add_gridspec(rows, columns)
-    legend = {}
+    width, height = 3.7 * columns, 3.6 * rows  # inches
+    figure = Figure(figsize=(width, height))
+    legend: dict[str, Any] = {"data": None}
     for index, panel in enumerate(panels):
-        cell = grid[divmod(index, columns)].subgridspec(2, 1, height_ratios=(3, 1), hspace=0)
-        top = figure.add_subplot(cell[0])
-        bottom = figure.add_subplot(cell[1], sharex=top)
+        row, column = divmod(index, columns)
+        left, base = (3.7 * column + 0.8) / width, (3.6 * (rows - 1 - row) + 0.55) / height
+        bottom = figure.add_axes((left, base, 2.85 / width, 0.7 / height))
+        top = figure.add_axes((left, base + 0.7 / height, 2.85 / width, 2.0 / height), sharex=bottom)
         chosen = np.flatnonzero(np.array(layout["panels"]) == panel)
         _panel(top, bottom, fit, chosen[np.argsort(np.array(layout["x"])[chosen])])
         top.set_title(literal(panel), fontsize=11)
         top.set_ylabel(layout["y_labels"][panel])
         top.tick_params(labelbottom=False)
+        for axes in (top, bottom):
+            axes.yaxis.set_label_coords(-0.17, 0.5)
         bottom.set_xlabel(layout["x_label"])
         if layout["x_names"]:
             names = [literal(name) for name in layout["x_names"]]
@@ -44,10 +47,11 @@ def _page(fit: Mapping[str, Any], panels: list[str]) -> Figure:
             bottom.set_xlim(-0.5, len(names) - 0.5)
         handles, labels = top.get_legend_handles_labels()
         legend |= dict(zip(labels, handles, strict=True))
-    figure.legend(
-        legend.values(), legend, loc="outside lower center", ncols=min(len(legend), 1 + 2 * columns)
-    )
-    figure.align_ylabels()
+    placement: dict[str, Any] = {
+        "bbox_to_anchor": (0.5 + 0.375 / width, 0.1 / height),
+        "ncols": min(len(legend), 1 + 2 * columns),
+    }
+    figure.legend(list(legend.values()), list(legend), loc="upper center", **placement)
     return figure
 
 
@@ -69,7 +73,10 @@ def _panel(top: Axes, bottom: Axes, fit: Mapping[str, Any], rows: np.ndarray) ->
     dashes = ("--", "-.", ":")
     for index, (name, part) in enumerate(fit["components"].items() if len(fit["components"]) > 1 else ()):
         if np.abs(shown(part)).max() > 1e-3 * np.abs(model).max():
-            look = {"linestyle": dashes[index % 3], "color": COLOURS[1 + index % (len(COLOURS) - 1)]} | style
+            look: dict[str, Any] = {
+                "linestyle": dashes[index % 3],
+                "color": COLOURS[1 + index % (len(COLOURS) - 1)],
+            } | style
             top.plot(x, shown(part), label=name.replace("CII", "[CII]").replace(" x ", r" $\times$ "), **look)
     with np.errstate(invalid="ignore"):
         pulls = (value - model) / np.where(value > model, errors[0], errors[1])

@@ -9,6 +9,7 @@ from getdist import plots as getdist_plots
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
+from matplotlib.ticker import FixedLocator
 
 from faintline.io.chains import quiet
 from faintline.plots.style import COLOURS, literal
@@ -54,6 +55,9 @@ def triangle(runs: Mapping[str, MCSamples], names: Sequence[str]) -> Figure:
         )
     figure = plotter.fig
     figure.subplots_adjust(left=0.1, bottom=0.1, right=1, top=0.995, wspace=0, hspace=0)
+    # GetDist's tick finder is slow, and would run again for every panel each time that the figure is drawn.
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        axis.set_major_locator(FixedLocator(axis.get_majorticklocs()))
     figure.align_labels()
     pyplot.close(figure)
     return figure

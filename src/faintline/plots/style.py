@@ -48,7 +48,11 @@ def save(figure: Figure, stem: Path, *, synthetic: bool) -> list[Path]:
     if synthetic:
         figure.text(1, 1, "SYNTHETIC DATA", ha="right", va="bottom", color=COLOURS[1], weight="bold")
     paths = [stem.with_name(f"{stem.name}.{extension}") for extension in FORMATS]
+    figure.set_dpi(150)
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")  # the layout is found once, not again for each format
+    box = figure.get_tightbbox().padded(0.08)
     for path, extension in zip(paths, FORMATS, strict=True):
         with replacing(path) as stream:
-            figure.savefig(stream, format=extension, dpi=150, bbox_inches="tight")
+            figure.savefig(stream, format=extension, dpi=150, bbox_inches=box)
     return paths

@@ -126,7 +126,7 @@ class AngularSpectra:
                 amplitudes = [table.slots(source.amplitude, z, *source.channel) for source in (a, b)]
                 profiles = tuple(source.profile for source in (a, b) if source.profile)
                 name = _component_name(a, b)
-                names = (name, "dust, one-halo" if name == "dust" else name)
+                names = (name, name) if name != "dust" or len(profiles) < 2 else ("dust, two-halo", "dust, one-halo")
                 for component, haloes in zip(names, halo_terms(shell, profiles, bins), strict=False):
                     table.add(component, np.array(rows)[:, None], a.gain * b.gain, *amplitudes, haloes)
             if pair in self._shot_noise:
@@ -190,7 +190,9 @@ class AngularSpectra:
     def _tabulate_power(self) -> tuple[int, Array]:
         """The index of the nearest distance in use, and P on (distance, ell) from there on."""
         used = np.unique(
-            np.concatenate([shell.distances for shell in self._shells.values() if shell] or [[0]])
+            np.concatenate(
+                [shell.distances for shell in self._shells.values() if shell] or [np.zeros(1, int)]
+            )
         )
         distance = np.exp(used * _LN_DISTANCE_STEP)[:, None]
         z = np.minimum(self._cosmology.redshift_at(distance), Z_MAX)
@@ -199,7 +201,7 @@ class AngularSpectra:
         return int(used[0]), power
 
     def _thin_shells(self, centres: Array) -> str | None:
-        """A warning, if one is due: Limber's error grows as the square of (transverse scale / depth of the thicker shell)."""
+        """A warning, if due: Limber's error grows as (transverse scale / depth of the thicker shell)^2."""
 
         @cache
         def place(kernel: Kernel) -> tuple[float, float]:

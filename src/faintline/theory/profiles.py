@@ -201,7 +201,9 @@ class OneHalo:
             lambda z: haloes.mass_function(cosmology, grid.mass, z, host.overdensity(cosmology, z)), z
         )
         host_shapes = host.shapes(cosmology, k, grid.mass, z)
-        guest_shapes = host_shapes if alike else _shapes_in_galaxy_haloes(guest, cosmology, k, grid, z)
+        guest_shapes = host_shapes
+        if isinstance(guest, Pressure) and not alike:
+            guest_shapes = _shapes_in_galaxy_haloes(guest, cosmology, k, grid, z)
         pairs = list(product(range(len(host_shapes)), range(len(guest_shapes))))[int(guest.has_centrals) :]
         matrix = np.hstack([density * host_shapes[i] * guest_shapes[j] for i, j in pairs])
         host_loads, guest_loads = host.loads(grid), guest.loads(grid)
@@ -216,7 +218,7 @@ class OneHalo:
 
 
 def _shapes_in_galaxy_haloes(
-    gas: Profile, cosmology: Cosmology, k: Array, grid: MassGrid, z: Array
+    gas: Pressure, cosmology: Cosmology, k: Array, grid: MassGrid, z: Array
 ) -> list[Array]:
     """The gas's shapes against M200m, converting masses through the NFW profile."""
     mass = _per_redshift(

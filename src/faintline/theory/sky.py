@@ -94,7 +94,7 @@ class Sky:
 
     def named_parameters(self) -> dict[str, str]:
         """The parameters that fields name, each with a field that does."""
-        named = {}
+        named: dict[str, str] = {}
         for name, entry in self.fields.items():
             settings: list[Setting] = [entry.calibration]
             if isinstance(entry, Galaxies):
@@ -122,7 +122,7 @@ def unit_of(name: str, unit: str | Mapping[str, str]) -> str:
 
 
 class Emission:
-    """The sources in each field of a sky, given which parameters are `active`: free, or fixed and not zero."""
+    """The sources in each field of a sky, given the `active` parameters: free, or fixed and not zero."""
 
     def __init__(self, sky: Sky, active: Collection[str]) -> None:
         self.sky = sky
