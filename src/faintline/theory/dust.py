@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import exprel, lambertw
 
-from faintline.core.arrays import Array, Values
+from faintline.core.arrays import Array, Indices, Values
 from faintline.core.quadrature import gauss_legendre
 from faintline.core.units import H_OVER_K, INFRARED_GHZ
 
@@ -40,18 +40,17 @@ class DustSpectrum:
         temperature = np.where(values["T_d"] > 0, values["T_d"], np.nan) * np.exp(values["alpha_T"] * ln_a)
         return cls(beta, gamma, x_break, x_break / H_OVER_K * temperature)
 
-    def __call__(self, nu: Array, stretch: Array | float = 1.0) -> Array:
-        """Theta at the rest frequency `nu` x `stretch`, in GHz.
+    def __call__(self, nu: Array, stretch: Array | float = 1.0, rows: Indices | slice = slice(None)) -> Array:
+        """Theta at the rest frequency `nu` x `stretch`, in GHz, for the redshifts that `rows` picks.
 
-        With the two apart, the logarithms are taken before they broadcast. This is the model's inner
-        loop, so the large arrays are reused.
+        This is the model's inner loop: logarithms are taken before they broadcast, and large arrays reused.
         """
         scale = stretch / self.nu_break
-        ln_ratio = np.log(nu) + np.log(scale)
+        ln_ratio = np.log(nu) + np.log(scale)[rows]
         sed = ln_ratio * (3 + self.beta)
         ln_ratio *= -self.gamma
         np.exp(np.minimum(sed, ln_ratio, out=sed), out=sed)
-        x = np.multiply(nu, scale * self.x_break, out=ln_ratio)
+        x = np.multiply(nu, (scale * self.x_break)[rows], out=ln_ratio)
         np.exp(np.minimum(x, self.x_break, out=x), out=x)
         x -= 1
         sed /= x

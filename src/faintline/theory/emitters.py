@@ -58,12 +58,13 @@ class ContinuumAmplitude:
         order = max(len(nu) for nu, _ in rules)
         nu = np.array([np.resize(nu, order) for nu, _ in rules])[band].T[..., None]
         weights = np.array([np.pad(weight, (0, order - len(weight))) for _, weight in rules])[band]
-        stretch = 1 + nodes[:, :1]
+        z, rows = np.unique(nodes[:, 0], return_inverse=True)
+        stretch = 1 + z[:, None]
         ln_a = np.log(stretch)
 
         def evaluate(values: Values) -> Array:
-            sed = dust.DustSpectrum.at(ln_a, values)(nu, stretch)
-            return np.einsum("nq,qnp->np", weights, sed) * dust.evolution(ln_a, values)
+            sed = dust.DustSpectrum.at(ln_a, values)(nu, stretch, rows)
+            return np.einsum("nq,qnp->np", weights, sed) * dust.evolution(ln_a, values)[rows]
 
         return evaluate
 

@@ -4,6 +4,7 @@ A profile is a sum of parts. Each part is a shape in (k, mass, z) that no parame
 each mass that parameters do. So a mass integral is a matrix product, however many halo parameters are free.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -205,14 +206,16 @@ class OneHalo:
         if isinstance(guest, Pressure) and not alike:
             guest_shapes = _shapes_in_galaxy_haloes(guest, cosmology, k, grid, z)
         pairs = list(product(range(len(host_shapes)), range(len(guest_shapes))))[int(guest.has_centrals) :]
-        matrix = np.hstack([density * host_shapes[i] * guest_shapes[j] for i, j in pairs])
+        # Within one profile, central x satellite and satellite x central are the same term.
+        counts = Counter(tuple(sorted(pair)) if guest == host else pair for pair in pairs)
+        matrix = np.hstack([n * density * host_shapes[i] * guest_shapes[j] for (i, j), n in counts.items()])
         host_loads, guest_loads = host.loads(grid), guest.loads(grid)
 
         def evaluate(values: Values) -> Array:
             weights = grid.weights(np.maximum(value_of(limits[0], values), value_of(limits[-1], values)))
             a = host_loads(values)
             b = a if guest == host else guest_loads(values)
-            return matrix @ np.concatenate(np.broadcast_arrays(*(weights * a[i] * b[j] for i, j in pairs)))
+            return matrix @ np.concatenate(np.broadcast_arrays(*(weights * a[i] * b[j] for i, j in counts)))
 
         return evaluate
 

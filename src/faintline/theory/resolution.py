@@ -20,6 +20,7 @@ _LADDERS = {
     "multipole": (3, 4, 6, 8, 12, 16, 24, 32, 48),
 }
 TOLERANCE = 3e-3
+_SHARE_AT_PROBES = 0.6  # the rest is for the points between them, and for the fixed fine grids
 
 
 class Observable(Protocol):
@@ -72,15 +73,20 @@ def resolve(observable: Observable, space: ParameterSpace, tolerance: float = TO
 
     # One coarse grid can make another look unconverged, so they are refined together.
     steps = dict.fromkeys(_LADDERS, 0)
-    while coarse := [axis for axis in _LADDERS if errors(steps, axis).max() > tolerance / len(_LADDERS)]:
+    budget = tolerance * _SHARE_AT_PROBES
+    while True:
+        by_axis = {axis: errors(steps, axis) for axis in _LADDERS}
+        total = np.sum(list(by_axis.values()), axis=0)
+        if total.max() < budget:
+            return trial(**steps)[0]
+        worst = max(by_axis, key=lambda axis: by_axis[axis].max())
+        coarse = {worst} | {axis for axis, error in by_axis.items() if error.max() > budget}
         if not (refinable := [axis for axis in coarse if steps[axis] + 3 < len(_LADDERS[axis])]):
-            where = describe_point(space.probes, int(errors(steps, coarse[0]).argmax()))
             raise InputError(
-                f"the {coarse[0]} integral cannot reach {tolerance:.1%} at {where}; "
-                "narrow the priors that reach such extreme values"
+                f"the {worst} integral cannot reach {tolerance:.1%} at "
+                f"{describe_point(space.probes, int(total.argmax()))}; narrow the priors that reach such extremes"
             )
         steps = {axis: step + (axis in refinable) for axis, step in steps.items()}
-    return trial(**steps)[0]
 
 
 def checked_components(predictor: TermSum, free: Values) -> Mapping[str, Array]:

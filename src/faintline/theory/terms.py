@@ -12,7 +12,6 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 
 from faintline.core.arrays import Array, Indices, Values
 from faintline.core.jit import compiled
@@ -65,7 +64,8 @@ class Linear:
 
 
 class Projection:
-    """Fixed weighted sums, over nodes, of a product of factors. Its one coordinate numbers the sums.
+    """Fixed weighted sums, over nodes, of a product of factors. Its one coordinate numbers the sums,
+    and all of them are asked for.
 
     Many terms can share a sum, as all pairs of bands share the halo model's passage through a window.
     """
@@ -93,13 +93,15 @@ class Projection:
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
         inner, index = np.unique(np.concatenate(self._nodes), axis=0, return_inverse=True)
         weights, sums, columns = map(np.concatenate, zip(*self._sums, strict=True))
-        matrix = csr_array((weights, (sums, index[columns])))[nodes[:, 0].astype(int)]
-        ones = np.ones((len(inner), 1))
         evaluators = {factor: factor.on(inner, grids) for factor in set(self._factors)}
+        columns, ones = index[columns], np.ones((len(inner), 1))
 
         def evaluate(values: Values) -> Array:
             results = {factor: evaluator(values) for factor, evaluator in evaluators.items()}
-            return matrix @ reduce(np.multiply, [results[factor] for factor in self._factors] or [ones])
+            product = reduce(np.multiply, [results[factor] for factor in self._factors] or [ones])
+            total = np.zeros((self._sum_count, product.shape[1]))
+            _project(total, product, sums, weights, columns)
+            return total
 
         return evaluate
 
@@ -225,3 +227,12 @@ def _accumulate(
         a, b, c = scales[scaled, 0], scales[scaled, 1], scales[scaled, 2]
         for point in range(total.shape[1]):
             total[scaled, point] *= table[a, point] * table[b, point] * table[c, point]
+
+
+@compiled(nogil=True, fastmath={"contract"})
+def _project(total: Array, table: Array, sums: Indices, weights: Array, nodes: Indices) -> None:
+    """A sparse matrix product. Unlike scipy's, it uses the processor's widest vectors."""
+    for term in range(weights.size):
+        row, node, weight = np.uint64(sums[term]), np.uint64(nodes[term]), weights[term]
+        for point in range(total.shape[1]):
+            total[row, point] += weight * table[node, point]

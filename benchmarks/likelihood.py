@@ -1,0 +1,87 @@
+"""The cost of one likelihood point, against tuned pyccl, on one thread and at equal accuracy.
+
+Both errors are the largest over all rows and several points, against pyccl on fine grids. The data are synthetic.
+"""
+
+import time
+from itertools import combinations_with_replacement, product
+
+import numpy as np
+from pyccl_peer import COSMOLOGY, TRACERS, Accuracy, Peer
+from threadpoolctl import threadpool_limits
+
+from faintline import Analysis, Uniform
+from faintline.likelihoods import BandpowerLikelihood, Bandpowers, Windows
+from faintline.theory import Band, Cosmology, Galaxies, Intensity, RedshiftDistribution, Sky
+
+WALKERS = 128  # the sampler's batch; its differential-evolution steps take half as many at a time
+FINE = Accuracy(halo_z=40, halo_k=48, halo_mass=241, table_z=120, table_k=400, limber_tolerance=1e-5)
+CONTINUUM = {"log10_L0": (-9, -5, -7.2), "T_d": (10, 60, 24.4), "delta": (0, 7, 3.6)}
+CASES = {
+    "54 cross-powers, halo parameters fixed": (
+        list(product((353, 545, 857), TRACERS)),
+        np.arange(150.0, 1000, 100),
+        CONTINUUM | {"b_qso": (3.2, 3.8, 3.5)},
+        Accuracy(halo_z=5, halo_k=6, halo_mass=17, table_z=10, table_k=48, limber_tolerance=0.1),
+    ),
+    "90 CIB spectra points, halo parameters free": (
+        list(combinations_with_replacement((217, 353, 545, 857), 2)),
+        np.array([187.0, 320, 502, 684, 890, 1158, 1505, 1956, 2649]),
+        CONTINUUM | {"alpha_T": (-0.5, 1, 0.36), "beta": (1, 3, 1.75), "log10_M_eff": (11, 14, 12.6)},
+        Accuracy(halo_z=5, halo_k=8, halo_mass=21, table_z=12, table_k=48, limber_tolerance=0.1),
+    ),
+}
+
+
+def build(pairs, ell, priors, value):
+    fields = {str(nu): Intensity(Band(nu)) for nu in (217, 353, 545, 857)}
+    if "b_qso" in priors:
+        biases = {"qso": "b_qso", "lrg": 2.1}
+        fields |= {name: Galaxies(RedshiftDistribution.gaussian(*TRACERS[name]), biases[name]) for name in biases}
+    first, second = np.repeat(np.array(pairs, dtype=str), ell.size, axis=0).T
+    covariance = (0.7 * np.eye(value.size) + 0.3) * np.outer(value, value) / 100
+    windows = Windows.at(np.tile(ell, len(pairs)))
+    data = Bandpowers(field1=first, field2=second, windows=windows, value=value, covariance=covariance, synthetic=True)
+    parameters = {name: Uniform(low, high) for name, (low, high, _) in priors.items()}
+    return Analysis(Sky(fields, Cosmology(**COSMOLOGY)), {"spectra": BandpowerLikelihood(data)}, parameters)
+
+
+def seconds(function, arguments):
+    """CPU time of one call: the best of five passes over the arguments."""
+    passes = []
+    for _ in range(5):
+        start = time.process_time()
+        for argument in arguments:
+            function(argument)
+        passes.append((time.process_time() - start) / len(arguments))
+    return min(passes)
+
+
+def compare(pairs, ell, priors, tuned):
+    low, high, centre = np.array(list(priors.values())).T
+    batches = centre + 0.1 * (high - low) * np.random.default_rng(1).uniform(-1, 1, (100, WALKERS, len(priors)))
+    points = [dict(zip(priors, point, strict=True)) for point in batches[0, :20]]
+    reference = Peer(pairs, ell, FINE)
+    exact = np.array([reference(**point) for point in points[:5]])
+    analysis, peer = build(pairs, ell, priors, exact[0]), Peer(pairs, ell, tuned)
+    precision = np.linalg.inv(analysis.likelihoods["spectra"].data.covariance)
+
+    def peer_log_likelihood(point):
+        residual = peer(**point) - exact[0]
+        return -residual @ precision @ residual / 2
+
+    def error(model):
+        return np.abs(np.array([model(**point) for point in points[:5]]) / exact - 1).max()
+
+    theirs = seconds(peer_log_likelihood, points)
+    print(f"  tuned pyccl  {theirs * 1e6:9.0f} us a point, error {error(peer):.2%}")
+    our_error = error(lambda **point: analysis.predict(**point)["spectra"])
+    for size in (WALKERS, WALKERS // 2):
+        ours = seconds(analysis.log_prob, batches[:, :size]) / size
+        print(f"  faintline    {ours * 1e6:9.2f} us a point, error {our_error:.2%}, in batches of {size}: {theirs / ours:,.0f} times")
+
+
+with threadpool_limits(1):
+    for title, case in CASES.items():
+        print(title)
+        compare(*case)
