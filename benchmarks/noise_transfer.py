@@ -91,7 +91,7 @@ if __name__ == "__main__":
         for case, numbers in one_field(seed):
             cases[case].append(numbers)
     print(
-        "SYNTHETIC DATA\nmethod case               noise  as cleaned  corrected       transfer  at the band's edge"
+        "SYNTHETIC DATA\nmethod case               noise  as cleaned  corrected       transfer  at the edge"
     )
     for (name, case, rms), numbers in sorted(cases.items()):
         truth, raw, corrected, variance, inner, edge = np.sum(numbers, axis=0)

@@ -1,4 +1,4 @@
-"""Where the single realisation of Van Cuyck et al. 2023 falls among many synthetic fields, and what one costs.
+"""Where the one field of Van Cuyck et al. 2023 falls among many synthetic ones, and what each costs.
 
 The peers' time is a stated baseline of 3.5 CPU hours, not from this run: pySIDES's catalogue and cubes,
 pybaselines on every spectrum, and NaMaster's coupling matrix for three masks, scaled up from smaller maps.
@@ -65,5 +65,5 @@ if __name__ == "__main__":
     seconds = np.median([field["cpu_s"] for field in fields])
     peak = max(field["peak_GB"] for field in fields)
     print(
-        f"A field: {seconds:.0f} CPU s and {peak:.1f} GB; the peers' stated baseline is {PEERS_S / seconds:.0f} times that"
+        f"A field: {seconds:.0f} CPU s and {peak:.1f} GB; the peers' baseline over this: {PEERS_S / seconds:.0f}"
     )

@@ -42,7 +42,7 @@ def namaster(estimator, mask, image):
 if __name__ == "__main__":
     rng = np.random.default_rng(1)
     print(
-        "side  bins  coupling [s]  next mask [s]  a map [s]  windows, covariance [s]  NaMaster [s]  ratio  difference"
+        "side  bins  coupling [s]  next mask [s]  a map [s]  bandpowers [s]  NaMaster [s]  ratio  difference"
     )
     for side in (128, 256, 384, 1009):
         mask = 1.0 * (distance_transform_edt(rng.random((side, side)) > 0.003) > 5.25)
@@ -51,7 +51,7 @@ if __name__ == "__main__":
         further = timed(Poker, estimator.grid, mask.T)[1]
         power, apply = timed(estimator.power, image)
         whole = timed(estimator.bandpowers, image)[1]
-        line = f"{side:4} {power.size:5} {first:13.3f} {further:14.3f} {apply:10.4f} {whole:24.2f}"
+        line = f"{side:4} {power.size:5} {first:13.3f} {further:14.3f} {apply:10.4f} {whole:15.2f}"
         if side <= LARGEST_FOR_NAMASTER and find_spec("pymaster"):
             peer, seconds = namaster(estimator, mask, image)
             difference = np.abs(power / peer[estimator.grid.reported] - 1).max()

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from flat_maps import ARCSEC, beam, gaussian_map, holes, on_modes, wavenumbers
@@ -28,9 +30,7 @@ def direct_sum(images, weights, shape, edges, fwhm, beta):
     if shape != images[0].shape:  # only with padding does the matrix allow for the mean's removal
         kernels = [w - np.outer(w[:, 0], w[0]) / w[0, 0] for w in kernels]
     mixing = (kernels[0] * kernels[1].conj()).real
-    members = np.array(
-        [(k > 0) & (k >= low) & (k < high) for low, high in zip(edges, edges[1:], strict=False)]
-    )
+    members = np.array([(k > 0) & (k >= low) & (k < high) for low, high in pairwise(edges)])
     tilt = np.where(k > 0, k, 1) ** beta
     mean = members / members.sum(axis=1)[:, None]
     coupling = (mean * tilt) @ mixing @ (members * np.sqrt(beam(k, fwhm[0]) * beam(k, fwhm[1])) / tilt).T

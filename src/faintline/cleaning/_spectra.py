@@ -22,7 +22,7 @@ def as_spectra(cube: ArrayLike, min_channels: int) -> Floats:
     single = values.dtype.kind == "f" and values.itemsize <= 4
     values = values.astype(np.float32 if single else float, copy=False)
     if np.ma.is_masked(cube):
-        values = np.where(np.ma.getmaskarray(cube), np.nan, values)
+        values = np.where(np.ma.getmask(cube), np.nan, values)
     return values.reshape(len(values), -1)
 
 

@@ -8,12 +8,13 @@ from scipy.ndimage import gaussian_filter
 
 from faintline.cleaning._spectra import Floats
 
-# A channel of average noise takes 2 or less. Without noise the pattern follows bright lines, and must not fit them.
+# A channel of average noise takes 2 or less. Without noise the pattern follows bright lines, and an
+# unbounded fit would remove them.
 _LARGEST_MULTIPLE = 10.0
 
 
 def noise_pattern(lines: Floats) -> Floats:
-    """A map in proportion to the noise: the mean negative part of each cleaned spectrum, which holds no line."""
+    """A map that follows the noise: the mean negative part of each cleaned spectrum, where no line is."""
     return -np.fmin(lines, 0).sum(axis=0) / np.maximum(np.isfinite(lines).sum(axis=0), 1)
 
 

@@ -67,8 +67,9 @@ def clean(
         )
     screen, (depth, height, width), (low, high) = console(), done["shape"], done["band_GHz"]
     screen.print(
-        f"{'SYNTHETIC DATA: ' * done['synthetic']}{width} x {height} pixels, {depth} channels from {low:g} to "
-        f"{high:g} GHz, in {done['unit']}; {done['flagged_fraction']:.1%} of the voxels are flagged"
+        f"{'SYNTHETIC DATA: ' * done['synthetic']}{width} x {height} pixels, "
+        f"{depth} channels from {low:g} to {high:g} GHz, in {done['unit']}; "
+        f"{done['flagged_fraction']:.1%} of the voxels are flagged"
     )
     screen.print(
         f"Continuum: {done['cleaning']}{' (chosen by cross-validation)' * done['lam_was_chosen']}. "

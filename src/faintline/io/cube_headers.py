@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from astropy import units
@@ -81,7 +81,7 @@ def read_channels(wcs: WCS, count: int) -> tuple[Array, Array]:
             f"the channels would run from {centres[0]:.4g} to {centres[-1]:.4g} GHz, which is implausible; "
             "state the spectral axis's true unit (spectral_unit, or --spectral-unit)"
         )
-    # Rounding to a millihertz undoes the unit conversions, so that one cube in Hz or GHz has one set of channels.
+    # Rounding to a millihertz gives a cube the same channels in whichever unit they were written.
     return centres.round(12), widths
 
 
@@ -118,8 +118,10 @@ def pixel_sides(wcs: WCS, shape: tuple[int, int]) -> Array:
     return np.linalg.norm(points[[0, 0, 0, 1]] - points[[1, 2, 3, 2]], axis=1) / ARCSEC
 
 
-def to_jy_per_sr(text: str, nu_GHz: Array, beam_fwhm_arcsec: Array | None, pixel_sr: Any) -> Array:
-    """Each channel's factor from the unit `text`. A plain K is Rayleigh-Jeans. `pixel_sr()` is the pixel's area."""
+def to_jy_per_sr(
+    text: str, nu_GHz: Array, beam_fwhm_arcsec: Array | None, pixel_sr: Callable[[], float]
+) -> Array:
+    """Each channel's factor from the unit `text`. A plain K is Rayleigh-Jeans."""
     text = re.sub(r"^MJY(?=\s*/\s*SR)", "MJy", text.strip()).replace("\N{MICRO SIGN}", "u")
     temperature = _TEMPERATURE.fullmatch(text)
     spelled = re.sub(

@@ -110,7 +110,7 @@ class CubeFile:
         major, minor = np.zeros((2, 1)) if self._beams is None else np.sort(self._beams, axis=0)[::-1]
         if (major > MAX_ELONGATION * minor).any():
             raise InputError(
-                f"the beam's axes differ by a factor of {(major / minor).max():.2f}, but it is treated as round; "
+                f"the beam must be round, but its axes differ by a factor of {(major / minor).max():.2f}; "
                 "smooth the cube to a round beam, or state an effective beam_fwhm_arcsec"
             )
         pixel = float(f"{np.sqrt(across * down):.7g}")
@@ -131,7 +131,7 @@ class CubeFile:
 
     @contextmanager
     def writer(self, path: Path, history: Sequence[str]) -> Iterator[Callable[[slice, Any], None]]:
-        """Yield `write(rows, slab in Jy/sr)` for a copy of the file with other data in the same layout and unit."""
+        """Yield `write(rows, slab in Jy/sr)` for a copy of the file with new data, in its own unit."""
         header = self._header.copy()
         for card in _STALE_CARDS:
             header.remove(card, ignore_missing=True, remove_all=True)

@@ -25,8 +25,8 @@ Z_TRUSTED, _Z_LAST = 7.05, 8.7
 class Injection:
     """`count` independent skies of one line, with every flux times `amplitude`.
 
-    By default there are enough to cover 2 deg^2, from 4 up to 32: a few bright galaxies hold a small field's
-    power. The galaxies are unclustered: what the cleaning keeps depends on their fluxes, not on where they lie.
+    By default there are enough to cover 2 deg^2, from 4 up to 32, since a few bright galaxies hold a small
+    field's power. They are unclustered: what the cleaning keeps depends on fluxes, not on positions.
     `line_width_km_s` is the lines' FWHM as observed, the spectrometer's resolution included.
     """
 

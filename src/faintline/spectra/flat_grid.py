@@ -64,7 +64,7 @@ class FlatGrid:
             )
         if ELL_PER_K * self.k.max() > MAX_MULTIPOLE:
             raise InputError(
-                f"pixels of {self.pixel_arcsec:g} arcsec reach past the highest multipole, {MAX_MULTIPOLE:,}; "
+                f"pixels of {self.pixel_arcsec:g} arcsec pass the highest multipole, {MAX_MULTIPOLE:,}; "
                 "average them into pixels of 1 arcsec or more"
             )
         for empty in np.flatnonzero(self._mode_counts(edges) == 0)[:1]:
@@ -219,7 +219,7 @@ class FlatGrid:
         rows = np.arange(self.k.shape[0])
         return (half[rows] + half[-rows]) / 2
 
-    def unfold(self, quarter: Array) -> Array:
+    def unfold(self, quarter: Any) -> Any:
         """The half plane of a function that is even in ky."""
         rows = np.arange(self.padded[0])
         return quarter[np.minimum(rows, self.padded[0] - rows)]
@@ -259,4 +259,4 @@ class FlatGrid:
         return np.where((self.k > 0) & (ring < edges.size - 1), ring, -1)
 
     def _mode_counts(self, edges: Array) -> Array:
-        return np.bincount(self._bin_of(edges).ravel() + 1, self.multiplicity.ravel(), edges.size)[1:]
+        return np.bincount(self._bin_of(edges).ravel() + 1, self.multiplicity.ravel(), edges.size)[1:] * 1.0

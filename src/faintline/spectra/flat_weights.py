@@ -14,7 +14,7 @@ from faintline.spectra.flat_grid import FlatGrid
 
 def as_map(image: Any, shape: tuple[int, ...] | None = None) -> Any:
     """A (y, x) array of floats, with NaN for a masked array's masked entries."""
-    values = np.ma.filled(np.ma.asarray(image, dtype=float), np.nan)
+    values: Any = np.ma.filled(np.ma.asarray(image, dtype=float), np.nan)
     if values.ndim != 2 or shape not in (None, values.shape):
         raise InputError(
             f"maps and masks must share one (y, x) shape, {shape or 'of two axes'}, not {values.shape}"

@@ -50,7 +50,7 @@ def clean(
         flagged = 0
         for rows, data, continuum in cleaning.slabs(source):
             lines = data - continuum
-            flagged += np.count_nonzero(np.isnan(lines))
+            flagged += int(np.count_nonzero(np.isnan(lines)))
             for write, slab in zip(writers, (lines, continuum), strict=False):
                 write(rows, slab)
             report(f"Cleaning ({cleaning})", rows.stop / source.shape[1])

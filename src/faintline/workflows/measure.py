@@ -61,7 +61,7 @@ def measure(
     with exclusive(folder):
         with located(path):
             done = _measure_cube(config, path.parent, report)
-        summary = _summary(config, done) | {"files": names}
+        summary: dict[str, Any] = _summary(config, done) | {"files": names}
         # From here on, an interrupted run must not pass for the finished one that it replaces.
         (folder / SUMMARY).unlink(missing_ok=True)
         write_sacc(folder / BANDPOWERS, done.spectra.bandpowers, summary["corrections"])
