@@ -64,6 +64,4 @@ if __name__ == "__main__":
                 print(f"{name:36} {nu:g}{numbers} {np.sum(values < paper):6} {verdict}")
     seconds = np.median([field["cpu_s"] for field in fields])
     peak = max(field["peak_GB"] for field in fields)
-    print(
-        f"A field: {seconds:.0f} CPU s and {peak:.1f} GB; the peers' baseline over this: {PEERS_S / seconds:.0f}"
-    )
+    print(f"A field: {seconds:.0f} CPU s and {peak:.1f} GB; peers over this: {PEERS_S / seconds:.0f}")

@@ -35,6 +35,7 @@ class Cleaning:
     method: Literal["arpls", "pca", "none"] = "arpls"
     lam: float | None = None
     components: int = 2
+    threads: int | None = None
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
@@ -57,7 +58,7 @@ class Cleaning:
         ranges = [slice(y, min(y + step, cube.shape[1])) for y in range(0, cube.shape[1], step)]
         continuum: Callable[[Floats], Floats] = partial(np.zeros_like, dtype=float)
         if self.lam is not None:
-            continuum = partial(arpls, lam=self.lam)
+            continuum = partial(arpls, lam=self.lam, threads=self.threads)
         elif self.method == "pca":
             basis = principal_spectra(lambda: (cube[:, rows] for rows in ranges), self.components)
             continuum = partial(project, basis=basis)

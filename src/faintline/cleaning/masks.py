@@ -114,7 +114,7 @@ class Interlopers:
 def scatter_redshifts(redshift: ArrayLike, error: float, rng: np.random.Generator) -> Array:
     """Redshifts as a survey would report them, with Gaussian errors of `error` (1 + z), kept positive."""
     z = np.asarray(redshift, dtype=float)
-    return np.abs(z + error * (1 + z) * rng.standard_normal(z.shape))
+    return np.maximum(z + error * (1 + z) * rng.standard_normal(z.shape), np.minimum(z, 1e-3))
 
 
 @compiled(nogil=True)

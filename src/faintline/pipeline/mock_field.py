@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from astropy.table import Table
 
 from faintline.cleaning import Cleaning, Interlopers, scatter_redshifts
 from faintline.core.arrays import Array, Flags
@@ -103,15 +104,24 @@ class Separation:
         check_beam(grid, geometry.beam_fwhm_arcsec.min(), fit_noise=noisy)
         return grid, averaged
 
-    def cleanings(self) -> dict[str, Cleaning]:
-        return {"PCA": Cleaning("pca", components=self.components), "arPLS": Cleaning("arpls", self.lam)}
+    def cleanings(self, threads: int | None = None) -> dict[str, Cleaning]:
+        return {
+            "PCA": Cleaning("pca", components=self.components),
+            "arPLS": Cleaning("arpls", self.lam, threads=threads),
+        }
+
+    def survey(self, sky: Sky) -> Table:
+        """The bright galaxies as a survey would list them, with errors in their redshifts."""
+        table = Table({name: sky.catalogue[name][sky.bright] for name in ("ra", "dec", "redshift", "Mstar")})
+        rng = stream(sky.seed, "redshift errors", 0)
+        table["redshift"] = scatter_redshifts(table["redshift"], self.redshift_error, rng)
+        table["redshift_error"] = self.redshift_error * (1 + table["redshift"])
+        table.meta["SYNTHET"] = True
+        return table
 
     def interlopers(self, sky: Sky) -> Interlopers:
-        """The bright galaxies, as a survey with redshift errors would list them."""
-        columns = {name: np.asarray(sky.catalogue[name])[sky.bright] for name in ("ra", "dec", "redshift")}
-        rng = stream(sky.seed, "redshift errors", 0)
-        columns["redshift"] = scatter_redshifts(columns["redshift"], self.redshift_error, rng)
-        return Interlopers.from_catalogue(columns, sky.geometry, None, self.redshift_error)
+        """The survey's galaxies, to be masked."""
+        return Interlopers.from_catalogue(self.survey(sky), sky.geometry, None, self.redshift_error)
 
     def analyse(
         self, sky: Sky, channels: Sequence[int], *, whole_band: bool = False, report: Report = silent
@@ -153,7 +163,7 @@ class Separation:
         maps: dict[int, dict[str, Any]] = {channel: {} for channel in channels}
         band: dict[str, list[float]] = {name: [] for name in ("continuum", "CII_DL14", "CII_L18", *METHODS)}
         errors = []
-        for method, cleaning in self.cleanings().items():
+        for method, cleaning in self.cleanings(sky.threads).items():
             lines = cleaning.lines(cube, kept, report)[0]
             for place, channel in enumerate(kept):
                 truth = sky.map(channel, "continuum")

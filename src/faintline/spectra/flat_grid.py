@@ -258,5 +258,5 @@ class FlatGrid:
         ring = np.searchsorted(edges, self.k * (1 + 1e-12), side="right") - 1
         return np.where((self.k > 0) & (ring < edges.size - 1), ring, -1)
 
-    def _mode_counts(self, edges: Array) -> Array:
-        return np.bincount(self._bin_of(edges).ravel() + 1, self.multiplicity.ravel(), edges.size)[1:] * 1.0
+    def _mode_counts(self, edges: Array) -> Any:
+        return np.bincount(self._bin_of(edges).ravel() + 1, self.multiplicity.ravel(), edges.size)[1:]

@@ -11,13 +11,14 @@ from faintline.core.catalogues import CO_COLUMNS_GHZ
 from faintline.core.cubes import Geometry
 from faintline.core.errors import located
 from faintline.core.progress import Report
+from faintline.io.catalogues import write_catalogue
 from faintline.io.tables import write_table
 from faintline.pipeline import FieldAnalysis, Separation
 from faintline.pipeline.tables import tables
 from faintline.simulation import Sky
 from faintline.workflows.config import Interval, Section
 
-SPECTRA = "power_spectra.csv"
+SPECTRA, SURVEY = "power_spectra.csv", "survey.fits"
 FIGURES = ("continuum_power", "continuum_error", "co_by_mass", "masks", "masked_spectra", "masked_components")
 
 
@@ -35,22 +36,27 @@ class AnalysisSection(Section):
         radii, k_range = tuple(sorted(set(self.radii_sigma))), (min(self.k_range), max(self.k_range))
         return Separation(self.lam, self.components, radii, k_range, self.redshift_error, self.widening)
 
-    def check(self, sky_geometry: Geometry, noisy: bool) -> float:
+    def files(self, *, plots: bool) -> list[str]:
+        """The names of what `analyse` writes."""
+        return [SPECTRA, SURVEY, *(f"{name}.{kind}" for name in FIGURES for kind in ("png", "pdf") if plots)]
+
+    def check(self, geometry: Geometry, noisy: bool) -> float:
         """Refuse settings that do not suit the field. Returns the bytes that the analysis needs."""
         with located("analysis"):
-            grid, _ = self.build().grid(sky_geometry, noisy=noisy)
+            grid, _ = self.build().grid(geometry, noisy=noisy)
         # The cube, the same after cleaning, and two tables of the bins' transforms.
-        return grid.size * (8.0 * sky_geometry.frequencies.size + 4 * grid.counts.size)
+        return grid.size * (8.0 * geometry.frequencies.size + 4 * grid.counts.size)
 
 
 def analyse(
     section: AnalysisSection, sky: Sky, channels: Sequence[int], folder: Path, *, plots: bool, report: Report
 ) -> dict[str, Any]:
-    """Write the spectra and the figures, and return the tables."""
+    """Write the spectra, the masks' catalogue and the figures, and return the tables."""
     separation = section.build()
     with located("analysis"):
         analysis = separation.analyse(sky, channels, whole_band=plots, report=report)
     _write_spectra(folder / SPECTRA, analysis)
+    write_catalogue(folder / SURVEY, separation.survey(sky))
     if plots:
         report("Plotting the analysis", None)
         _plot([folder / name for name in FIGURES], separation, sky, analysis)
