@@ -71,7 +71,7 @@ def test_saved_files_and_the_resolved_config_give_the_same_sky(command):
     config = write(TINY.replace("[sky]", "noise_Jy_sr = 50\n[sky]") + "[sky.cii]\nmodel = 'L18'")
     saving = ("--save-catalogue", "--save-cube", "total", "--save-cube", "CII + faint")
     assert command("simulate", config, "--no-plots", "--seed", 7, *saving)[0] == 0
-    sky = load_sky("chains/mock/config.resolved.toml")
+    sky = load_sky("chains/mock/resolved.toml")
     assert sky.geometry.cube_shape == (6, 37, 73)
     np.testing.assert_array_equal(fits.getdata("chains/mock/cube_total.fits"), sky.cube().data)
     np.testing.assert_array_equal(fits.getdata("chains/mock/cube_CII+faint.fits"), sky.cube("CII_L18").data)
@@ -110,7 +110,7 @@ def test_a_user_s_catalogue_across_ra_zero(command, name):
     assert all((saved[column] == own[column]).all() for column in own.colnames)
     own_catalogue(f"moved_{name}", ra=120)
     moved = load_sky(write(f"field.catalogue = 'moved_{name}'\ninstrument.channel_GHz = 10", "moved.toml"))
-    np.testing.assert_array_equal(load_sky("chains/mock/config.resolved.toml").cube().data, moved.cube().data)
+    np.testing.assert_array_equal(load_sky("chains/mock/resolved.toml").cube().data, moved.cube().data)
 
 
 def test_a_catalogue_that_misses_or_half_fills_the_field_is_named(command):

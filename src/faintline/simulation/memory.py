@@ -77,7 +77,7 @@ def memory_needed(
                 for segment in range(int(length / SEGMENT_MPC) + 1)
             ]
             boxes = _DENSITY_CELL * sum(sorted(cells)[-workers:])
-    maps = geometry.shape[0] * geometry.shape[1] * (_BASIS_PIXEL + _CHANNEL_PIXEL * (workers + 1))
+    maps: float = geometry.shape[0] * geometry.shape[1] * (_BASIS_PIXEL + _CHANNEL_PIXEL * (workers + 1))
     maps += geometry.frequencies.size * _SAMPLE_SPECTRA_CHANNEL
     return _PROCESS + max(
         boxes + rows * _CATALOGUE_ROW / 2, rows * (copies * _CATALOGUE_ROW + _PROJECTED_ROW) + maps

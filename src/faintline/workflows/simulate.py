@@ -35,7 +35,7 @@ from faintline.workflows.sky_config import FieldSection, InstrumentSection, SkyS
 FORMAT_VERSION = 1
 SUMMARY, RESOLVED, SPECTRA, CATALOGUE, FIGURE = (
     "summary.json",
-    "config.resolved.toml",
+    "resolved.toml",
     "mean_intensities.csv",
     "catalogue.fits",
     "overview",
