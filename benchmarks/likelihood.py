@@ -37,11 +37,15 @@ def build(pairs, ell, priors, value):
     fields = {str(nu): Intensity(Band(nu)) for nu in (217, 353, 545, 857)}
     if "b_qso" in priors:
         biases = {"qso": "b_qso", "lrg": 2.1}
-        fields |= {name: Galaxies(RedshiftDistribution.gaussian(*TRACERS[name]), biases[name]) for name in biases}
+        fields |= {
+            name: Galaxies(RedshiftDistribution.gaussian(*TRACERS[name]), biases[name]) for name in biases
+        }
     first, second = np.repeat(np.array(pairs, dtype=str), ell.size, axis=0).T
     covariance = (0.7 * np.eye(value.size) + 0.3) * np.outer(value, value) / 100
     windows = Windows.at(np.tile(ell, len(pairs)))
-    data = Bandpowers(field1=first, field2=second, windows=windows, value=value, covariance=covariance, synthetic=True)
+    data = Bandpowers(
+        field1=first, field2=second, windows=windows, value=value, covariance=covariance, synthetic=True
+    )
     parameters = {name: Uniform(low, high) for name, (low, high, _) in priors.items()}
     return Analysis(Sky(fields, Cosmology(**COSMOLOGY)), {"spectra": BandpowerLikelihood(data)}, parameters)
 
@@ -59,7 +63,9 @@ def seconds(function, arguments):
 
 def compare(pairs, ell, priors, tuned):
     low, high, centre = np.array(list(priors.values())).T
-    batches = centre + 0.1 * (high - low) * np.random.default_rng(1).uniform(-1, 1, (100, WALKERS, len(priors)))
+    batches = centre + 0.1 * (high - low) * np.random.default_rng(1).uniform(
+        -1, 1, (100, WALKERS, len(priors))
+    )
     points = [dict(zip(priors, point, strict=True)) for point in batches[0, :20]]
     reference = Peer(pairs, ell, FINE)
     exact = np.array([reference(**point) for point in points[:5]])
@@ -78,7 +84,9 @@ def compare(pairs, ell, priors, tuned):
     our_error = error(lambda **point: analysis.predict(**point)["spectra"])
     for size in (WALKERS, WALKERS // 2):
         ours = seconds(analysis.log_prob, batches[:, :size]) / size
-        print(f"  faintline    {ours * 1e6:9.2f} us a point, error {our_error:.2%}, in batches of {size}: {theirs / ours:,.0f} times")
+        print(
+            f"  faintline    {ours * 1e6:9.2f} us a point, error {our_error:.2%}, in batches of {size}: {theirs / ours:,.0f} times"
+        )
 
 
 with threadpool_limits(1):

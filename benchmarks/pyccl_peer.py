@@ -58,7 +58,9 @@ class Peer:
             nM=accuracy.halo_mass,
         )
         concentration = ccl.halos.ConcentrationDuffy08(mass_def="200m")
-        self.profile = ccl.halos.HaloProfileCIBShang12(mass_def="200m", concentration=concentration, nu_GHz=353)
+        self.profile = ccl.halos.HaloProfileCIBShang12(
+            mass_def="200m", concentration=concentration, nu_GHz=353
+        )
         self.halo_profile = ccl.halos.HaloProfileCIBShang12(
             mass_def="200m", concentration=concentration, nu_GHz=353, s_z=0, L0=1
         )

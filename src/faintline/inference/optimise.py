@@ -11,7 +11,7 @@ from faintline.core.errors import InputError
 from faintline.inference.target import Target
 
 _PRIOR_DRAWS = 512
-_STARTS = 4
+_CANDIDATES, _MAX_CLIMBS = 64, 8
 _STEP = 3e-8
 _IMPOSSIBLE = 1e100  # a finite cost, so that a line search can step back from it
 
@@ -30,24 +30,34 @@ class Mode:
 
 
 def find_modes(target: Target, rng: np.random.Generator) -> list[Mode]:
-    """Climb from the start and from the best of many draws from the prior. The heaviest mode is first."""
+    """Climb from the start, and from the best draws of the prior that seem to be on other hills."""
     draws = rng.standard_normal((_PRIOR_DRAWS, target.dimensions))
     draws[0] = np.clip(target.prior.to_normal(target.prior.start[None]), -3, 3)
     density = target(draws)
     order = [0, *(1 + np.argsort(-density[1:]))]
-    starts = [index for index in order if density[index] > -np.inf][:_STARTS]
+    starts = [index for index in order if density[index] > -np.inf][:_CANDIDATES]
     if not starts:
         raise InputError("the likelihood is zero at the start and across the prior; give a better start")
     modes: list[Mode] = []
+    climbs = 0
     for index in starts:
-        peak = minimize(
-            _with_gradient(target), draws[index], jac=True, method="BFGS", options={"gtol": 0.01}
-        )
+        if climbs == _MAX_CLIMBS or any(
+            _same_hill(target, draws[index], density[index], m.centre) for m in modes
+        ):
+            continue
+        climbs += 1
+        peak = minimize(_with_gradient(target), draws[index], jac=True, method="BFGS", options={"gtol": 0.01})
         offsets = [(peak.x - mode.centre, mode.covariance) for mode in modes]
         if all(offset @ np.linalg.solve(covariance, offset) > 1 for offset, covariance in offsets):
             modes.append(Mode(peak.x, _covariance_at(target, peak.x), -peak.fun))
     modes.sort(key=lambda mode: -mode.log_mass)
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - 12]
+
+
+def _same_hill(target: Target, point: Array, density: float, peak: Array) -> bool:
+    """Whether the straight way from `point` to `peak` only rises."""
+    way = target(point + np.linspace(0, 1, 7)[1:-1, None] * (peak - point))
+    return bool((way >= np.append(density, way[:-1])).all())
 
 
 def best_fit(target: Target, start: Array, scale: Array) -> Array:

@@ -126,7 +126,11 @@ class AngularSpectra:
                 amplitudes = [table.slots(source.amplitude, z, *source.channel) for source in (a, b)]
                 profiles = tuple(source.profile for source in (a, b) if source.profile)
                 name = _component_name(a, b)
-                names = (name, name) if name != "dust" or len(profiles) < 2 else ("dust, two-halo", "dust, one-halo")
+                names = (
+                    (name, name)
+                    if name != "dust" or len(profiles) < 2
+                    else ("dust, two-halo", "dust, one-halo")
+                )
                 for component, haloes in zip(names, halo_terms(shell, profiles, bins), strict=False):
                     table.add(component, np.array(rows)[:, None], a.gain * b.gain, *amplitudes, haloes)
             if pair in self._shot_noise:

@@ -16,7 +16,7 @@ from faintline.theory.terms import TermSum, TermTable
 _LADDERS = {
     "redshift": (4, 6, 8, 12, 16, 24, 32, 48, 64),
     "mass": (4, 6, 8, 12, 16, 24, 32, 48, 64, 96),
-    "frequency": (2, 3, 4, 6, 8, 12, 16),
+    "frequency": (2, 3, 4, 6, 8, 12, 16, 24, 32, 48),
     "multipole": (3, 4, 6, 8, 12, 16, 24, 32, 48),
 }
 TOLERANCE = 3e-3
@@ -83,7 +83,7 @@ def resolve(observable: Observable, space: ParameterSpace, tolerance: float = TO
         coarse = {worst} | {axis for axis, error in by_axis.items() if error.max() > budget}
         if not (refinable := [axis for axis in coarse if steps[axis] + 3 < len(_LADDERS[axis])]):
             raise InputError(
-                f"the {worst} integral cannot reach {tolerance:.1%} at "
+                f"the {worst} integral cannot reach {tolerance:.2%} at "
                 f"{describe_point(space.probes, int(total.argmax()))}; narrow the priors that reach such extremes"
             )
         steps = {axis: step + (axis in refinable) for axis, step in steps.items()}

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from faintline import Gaussian, InputError, Uniform
+from faintline.inference.diagnostics import diagnose
+from faintline.inference.priors import JointPrior
+from faintline.inference.shear import Shear
+
+
+@given(st.floats(-3, 2), st.floats(0.1, 5), st.floats(1e-6, 1e3))
+def test_densities_and_quantiles_match_scipy(low, width, scale):
+    priors = {
+        "flat": Uniform(low * scale, (low + width) * scale),
+        "free": Gaussian(low * scale, scale),
+        "cut": Gaussian(0, scale, low * scale, (low + width) * scale),
+    }
+    peers = [
+        stats.uniform(low * scale, width * scale),
+        stats.norm(low * scale, scale),
+        stats.truncnorm(low, low + width, scale=scale),
+    ]
+    joint, normal = JointPrior(priors), np.random.default_rng(0).normal(size=(20, 3))
+    points = joint.from_normal(normal)
+    quantiles = np.transpose([peer.cdf(x) for peer, x in zip(peers, points.T, strict=True)])
+    assert_allclose(quantiles, stats.norm.cdf(normal), atol=1e-9)
+    assert_allclose(joint.to_normal(points), normal, atol=1e-7)
+    density = sum(peer.logpdf(x) for peer, x in zip(peers, points.T, strict=True))
+    assert_allclose(joint.log_density(points), density, atol=1e-9)
+    assert joint.log_density(points + np.array([10 * scale, 0, 0])).max() == -np.inf
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Uniform(2, 1),
+        lambda: Uniform(0, np.inf),
+        lambda: Uniform(0, 1, start=2),
+        lambda: Gaussian(0, -1),
+    ],
+)
+def test_impossible_priors_are_refused(make):
+    with pytest.raises(InputError):
+        make()
+
+
+@given(st.integers(0, 100), st.sampled_from([1, 2, 5, 24]))
+def test_a_shear_is_undone_exactly_and_keeps_volume(seed, size):
+    rng = np.random.default_rng(seed)
+    points = rng.standard_normal((1000, size))
+    points[:, -1] = 0.1 * points[:, -1] + 0.3 * points[:, 0] ** 2
+    shear = Shear.fit(points, rng.random(1000))
+    assert_allclose(shear.bend(shear.straighten(3 * points)), 3 * points, atol=1e-7)
+    steps = 1e-6 * np.eye(size)
+    jacobian = (shear.straighten(points[0] + steps) - shear.straighten(points[0] - steps)) / 2e-6
+    assert np.linalg.slogdet(jacobian)[1] == pytest.approx(shear.log_jacobian, abs=1e-4)
+
+
+def autoregressive(correlation, steps=2000, walkers=32):
+    noise = np.random.default_rng(1).standard_normal((steps, walkers, 1))
+    for step in range(1, steps):
+        noise[step] = correlation * noise[step - 1] + np.sqrt(1 - correlation**2) * noise[step]
+    return noise
+
+
+@pytest.mark.parametrize("correlation", [0.0, 0.5, 0.9])
+def test_effective_size_of_a_known_process(correlation):
+    expected = 64_000 * (1 - correlation) / (1 + correlation)
+    # The estimate's own scatter is about 7% at the longest correlation time.
+    assert diagnose(autoregressive(correlation)).ess[0] == pytest.approx(expected, rel=0.15)
+
+
+def test_drift_unequal_spread_a_stuck_walker_and_nan_never_count_as_converged():
+    good = autoregressive(0.5)
+    assert diagnose(good).converged(1000)
+    drifting, unequal, stuck = good + np.linspace(0, 1, 2000)[:, None, None], good.copy(), good.copy()
+    unequal[:, :16] *= 2
+    stuck[:, 0] = 0.1
+    for chain in (drifting, unequal, stuck, np.ones_like(good), np.where(good > 3, np.nan, good)):
+        assert not diagnose(chain).converged(10)
+    assert diagnose(stuck).stuck == 1
