@@ -46,7 +46,7 @@ def test_by_default_lam_is_chosen_and_the_line_survives(command):
 def test_nothing_is_lost(command, tmp_path):
     original = (path := save(tmp_path / "cube.fits", SKY)).read_bytes()
     status, _, error = command("clean", path, "-o", "cube.fits", "--force")
-    assert status == 2 and "is the input" in error and path.read_bytes() == original
+    assert status == 2 and "is an input" in error and path.read_bytes() == original
     (tmp_path / "out.fits").write_text("precious")
     assert "--force" in command("clean", path, "-o", "out.fits")[2]
     blank = save("blank.fits", SKY * np.nan)

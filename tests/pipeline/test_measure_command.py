@@ -81,7 +81,7 @@ def test_a_cube_and_a_catalogue_become_bandpowers(measure, command, truth):
     )
     assert all(Path("chains/m", name).stat().st_size for name in summary()["files"])
     assert "--force" in command("measure", "m.toml")[2]
-    assert command("measure", "chains/m/config.resolved.toml", "-o", "again", "--no-plots")[0] == 0
+    assert command("measure", "chains/m/resolved.toml", "-o", "again", "--no-plots")[0] == 0
     np.testing.assert_array_equal(read_sacc(Path("again/bandpowers.fits")).value, data.value)
 
 
@@ -185,3 +185,14 @@ def test_splits_must_match(measure, files):
         hdus.writeto("shifted.fits")
     status, _, error = measure(cube={"data": [str(files / "a.fits"), "shifted.fits"]})
     assert status == 2 and "shifted.fits: its pixels differ" in error
+
+
+def test_a_real_cube_must_say_what_its_noise_and_beam_are(measure, sky):
+    write_cube("real.fits", Cube(sky.cube("sky").data, sky.geometry))
+    status, _, error = measure(cube={"data": "real.fits"})
+    assert status == 2 and "say how to remove the noise" in error
+    status, out, _ = measure(cube={"data": "real.fits", "noise": "none"})
+    assert status == 0 and "SYNTHETIC" not in out and not result().synthetic
+    fits.writeto("bare.fits", *fits.getdata("real.fits", header=True))
+    assert "has no beam" in measure(cube={"data": "bare.fits", "noise": "none"})[2]
+    assert measure(cube={"data": "bare.fits", "noise": "none", "dish_m": 12})[0] == 0

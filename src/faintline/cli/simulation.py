@@ -6,6 +6,7 @@ import typer
 from rich import box
 from rich.table import Table
 
+from faintline.cli import paper_tables
 from faintline.cli.terminal import Config, Force, NoPlots, Output, Seed, console, progress
 
 commands = typer.Typer()
@@ -37,7 +38,7 @@ def simulate(
     no_plots: NoPlots = False,
     force: Force = False,
 ) -> None:
-    """Make one mock field: a clustered galaxy catalogue and its spectral cubes."""
+    """Make one mock field: a clustered galaxy catalogue, its spectral cubes, and their analysis."""
     from faintline.workflows import simulate as workflow
     from faintline.workflows.output import output_folder
 
@@ -54,6 +55,8 @@ def simulate(
             report=report,
         )
     _describe(summary)
+    if "analysis" in summary:
+        paper_tables.show(summary["analysis"])
     console().print(f"Wrote {', '.join(summary['files'])} in {output_folder(config, output)}")
 
 

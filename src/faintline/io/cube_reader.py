@@ -162,25 +162,25 @@ class CubeFile:
 
             yield write
 
-    def _index(self, rows: slice, channels: slice = slice(None)) -> tuple[Any, ...]:
-        picks = dict(zip(self._axes, (channels, rows, slice(None)), strict=True))
-        return tuple(picks.get(axis, slice(None)) for axis in range(len(self._hdu.shape)))
+    def _index(self, rows: slice) -> tuple[Any, ...]:
+        return tuple(rows if axis == self._axes[1] else slice(None) for axis in range(len(self._hdu.shape)))
 
     def _arranged(self, stored: Any) -> Any:
         moved = np.moveaxis(stored, self._axes, (0, 1, 2))
         return moved[(self._ascending, ..., *[0] * (moved.ndim - 3))]
 
-    def _read(self, rows: slice, channels: slice = slice(None)) -> Any:
-        stored = self._hdu.section[self._index(rows, channels)]
+    def _read(self, rows: slice) -> Any:
+        stored = self._hdu.section[self._index(rows)]
         return np.array(self._arranged(stored), self._dtype.newbyteorder("="), order="C")
 
     @cached_property
     def _zero_channels(self) -> Any:
-        middle = self.shape[1] // 2
-        zero = ~(np.abs(self._read(slice(middle, middle + 1))) > 0).any(axis=(1, 2))
-        for channel in np.flatnonzero(zero):
-            stored = range(self.shape[0])[self._ascending][channel]
-            zero[channel] = not (np.abs(self._read(slice(None), slice(stored, stored + 1))) > 0).any()
+        zero, middle = np.ones(self.shape[0], bool), self.shape[1] // 2
+        step = 1 + 4_000_000 // (self.shape[0] * self.shape[2])
+        # The middle row usually settles it.
+        for rows in (slice(middle, middle + 1), *(slice(y, y + step) for y in range(0, self.shape[1], step))):
+            if zero.any():
+                zero &= ~(np.abs(self._read(rows)) > 0).any(axis=(1, 2))
         return zero
 
     @cached_property

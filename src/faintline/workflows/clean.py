@@ -9,10 +9,10 @@ import numpy as np
 from faintline._version import __version__
 from faintline.cleaning import Cleaning, choose_lam
 from faintline.core.errors import InputError, located
-from faintline.core.files import refuse_to_replace
 from faintline.core.progress import Report, silent
 from faintline.io.cube_reader import CubeFile, open_cube
 from faintline.workflows.output import output_folder
+from faintline.workflows.protection import protect
 
 _SUFFIXES = (".fits", ".fit", ".fts")
 
@@ -35,9 +35,7 @@ def clean(
     `overrides` replace what the header says, as in `CubeFile`.
     """
     files = _files(path, output)[: 1 + save_continuum]
-    if any(file.exists() and path.exists() and file.samefile(path) for file in files):
-        raise InputError(f"{path} is the input, and would be replaced; choose another --output")
-    refuse_to_replace(files, force=force)
+    protect(files, [path], force=force)
     with open_cube(path, **overrides) as source, located(path), ExitStack() as stack:
         if chosen := method == "arpls" and lam is None:
             report("Choosing lam", None)

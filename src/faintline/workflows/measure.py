@@ -16,7 +16,7 @@ from faintline._version import __version__
 from faintline.cleaning.continuum import Sliceable
 from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError, located
-from faintline.core.files import refuse_to_replace, write_text
+from faintline.core.files import write_text
 from faintline.core.progress import Report, silent
 from faintline.io.cube_reader import CubeFile, open_cube
 from faintline.io.sacc import write_sacc
@@ -28,12 +28,13 @@ from faintline.spectra import ELL_PER_K, FlatGrid
 from faintline.workflows.config import read_config
 from faintline.workflows.cube_config import CubeConfig, CubeSection
 from faintline.workflows.output import exclusive, output_folder
+from faintline.workflows.protection import protect
 
 FORMAT_VERSION = 1
 BANDPOWERS, TABLE, RESOLVED, SUMMARY = (
     "bandpowers.fits",
     "spectra.csv",
-    "config.resolved.toml",
+    "resolved.toml",
     "summary.json",
 )
 FIGURES = ("spectra", "maps")
@@ -54,10 +55,11 @@ def measure(
     config = config if seed is None else config.model_copy(update={"seed": seed})
     names = [BANDPOWERS, TABLE, RESOLVED, SUMMARY]
     names += [f"{figure}.{kind}" for figure in FIGURES for kind in ("png", "pdf") if plots]
-    inputs = {path.resolve(), *((path.parent / name).resolve() for name in _inputs(config))}
-    for clash in inputs & {(folder / name).resolve() for name in names}:
-        raise InputError(f"{clash} is an input, and would be replaced; choose another --output")
-    refuse_to_replace([folder / name for name in names], force=force)
+    protect(
+        [folder / name for name in names],
+        [path, *(path.parent / name for name in _inputs(config))],
+        force=force,
+    )
     with exclusive(folder):
         with located(path):
             done = _measure_cube(config, path.parent, report)
@@ -139,6 +141,11 @@ def _open_splits(section: CubeSection, folder: Path) -> Iterator[tuple[Sequence[
         if not (geometry.beam_fwhm_arcsec.all() or synthetic or section.beam_fwhm_arcsec is not None):
             raise InputError(
                 f"{paths[0]} has no beam (BMAJ, or a BEAMS table); set cube.beam_fwhm_arcsec or cube.dish_m"
+            )
+        if len(sources) == 1 and section.noise is None and not synthetic:
+            raise InputError(
+                "cube: say how to remove the noise's power. Give two or more splits as `data`, or set `noise` "
+                'to a jackknife cube, to "white" if pixels have independent noise, or to "none"'
             )
         # Data plus and minus an independent draw of their noise are two splits.
         splits = [Sum(sources, [1, sign]) for sign in (1, -1)] if section.noise_cube else sources

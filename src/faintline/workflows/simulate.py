@@ -29,7 +29,9 @@ from faintline.simulation.memory import refuse_large_field, require_memory
 from faintline.simulation.sky import parts_of
 from faintline.simulation.statistics import equivalent_depths, line_redshifts
 from faintline.workflows.config import CosmologySection, Section, read_config
-from faintline.workflows.output import exclusive, output_folder, refuse_to_replace
+from faintline.workflows.output import exclusive, output_folder
+from faintline.workflows.protection import protect
+from faintline.workflows.separation import AnalysisSection, analyse
 from faintline.workflows.sky_config import FieldSection, InstrumentSection, SkySection
 
 FORMAT_VERSION = 1
@@ -67,12 +69,13 @@ class SimulateConfig(Section):
     field: FieldSection = FieldSection()
     instrument: InstrumentSection = InstrumentSection()
     sky: SkySection = SkySection()
+    analysis: AnalysisSection | None = None
     output: OutputSection = OutputSection()
 
 
 def load_sky(path: Path | str, *, seed: int | None = None, threads: int | None = None) -> Sky:
     """The mock field that a config describes. Nothing is written."""
-    config = _read(Path(path), seed)
+    config = _read(Path(path), seed).model_copy(update={"analysis": None})
     with located(path):
         return _draw(config, *_plan(config, Path(path).parent, threads), threads, silent)
 
@@ -99,8 +102,11 @@ def simulate(
     cubes = {folder / _cube_name(component): component for component in config.output.cubes}
     files = [folder / name for name in (SUMMARY, RESOLVED, SPECTRA, *[CATALOGUE] * config.output.catalogue)]
     files += [*cubes, *(folder / f"{FIGURE}.{kind}" for kind in ("png", "pdf") if plots)]
-    _protect(
-        files, [path, *([path.parent / config.field.catalogue] if config.field.catalogue else [])], force
+    files += [folder / name for name in (config.analysis.files(plots=plots) if config.analysis else ())]
+    protect(
+        files,
+        [path, *([path.parent / config.field.catalogue] if config.field.catalogue else [])],
+        force=force,
     )
     with located(path):
         geometry, model, table = _plan(config, path.parent, threads)
@@ -125,6 +131,11 @@ def simulate(
             maps = {name: sky.map(channels[0], name) for name in ("continuum", "bright", "faint", "CII")}
             plot_overview(folder / FIGURE, geometry, channels[0], maps, spectra, means)
         summary = _summary(sky, config.seed, channels) | {"files": [file.name for file in files]}
+        if config.analysis:
+            with located(path):
+                summary["analysis"] = analyse(
+                    config.analysis, sky, channels, folder, plots=plots, report=report
+                )
         write_text(folder / RESOLVED, _resolved(config, path.parent, folder))
         write_text(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
     if stale := sorted({*folder.glob("cube_*.fits"), *folder.glob(CATALOGUE)} - set(files)):
@@ -143,12 +154,6 @@ def _read(path: Path, seed: int | None) -> SimulateConfig:
 def _cube_name(component: str) -> str:
     parts_of(component)
     return f"cube_{re.sub(r'[^A-Za-z0-9_+]', '', component)}.fits"
-
-
-def _protect(outputs: Sequence[Path], inputs: Sequence[Path], force: bool) -> None:
-    for clash in {path.resolve() for path in inputs} & {path.resolve() for path in outputs}:
-        raise InputError(f"{clash} is an input, and would be replaced; choose another --output")
-    refuse_to_replace(outputs, force=force)
 
 
 def _require_disk(folder: Path, size: float) -> None:
@@ -176,8 +181,17 @@ def _plan(config: SimulateConfig, folder: Path, threads: int | None) -> tuple[Ge
     geometry = config.field.geometry(config.instrument, table)
     config.output.channels(geometry)
     rows = None if table is None else len(table)
+    extra = (
+        config.analysis.check(geometry, bool(np.any(config.instrument.noise_Jy_sr))) if config.analysis else 0
+    )
     refuse_large_field(
-        geometry, model, rows=rows, copies=3 if config.output.catalogue else 1, threads=threads, limit=limit
+        geometry,
+        model,
+        rows=rows,
+        copies=3 if config.output.catalogue else 1,
+        threads=threads,
+        extra=extra,
+        limit=limit,
     )
     return geometry, model, table
 
