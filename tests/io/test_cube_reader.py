@@ -93,6 +93,7 @@ def test_overrides_replace_the_header(tmp_path):
         (SKY, {"CDELT2": 8 / 3600}, "not square"),
         (SKY, {"BMIN": 10 / 3600}, "factor of 2.50"),
         (SKY, {"CTYPE1": "X", "CTYPE2": "Y"}, "no sky coordinates"),
+        (SKY, {"CRVAL1": "150.1"}, "CRVAL1 must be a number"),
         (SKY, {"FLFORMAT": 99}, "upgrade"),
         (np.array([SKY] * 4), {"CTYPE4": "STOKES"}, r"axis 4 \(STOKES\) has 4 planes"),
         (SKY[0], {}, "no image of three or more axes"),

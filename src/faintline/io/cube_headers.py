@@ -19,6 +19,7 @@ PLAUSIBLE_GHZ = (0.01, 1e6)
 # Axis types that observatories write, and the standard's names for them. GILDAS's velocities are radio ones.
 _AXIS_TYPES = {"FREQUENCY": "FREQ", "VELOCITY": "VRAD", "LAMBDA": "WAVE", "WAVELENGTH": "WAVE"}
 _SPECTRAL = re.compile("FREQ|WAVE|AWAV|WAVN|ENER|VRAD|VOPT|VELO|FELO|ZOPT")
+_NUMERIC_KEY = re.compile(r"(CRVAL|CRPIX|CDELT|CROTA|CD|PC)[\d_]+")
 _DOPPLER = {"VRAD": units.doppler_radio, "VOPT": units.doppler_optical, "VELO": units.doppler_relativistic}
 _AXIS_UNITS = {
     name.lower(): name for name in ("Hz", "kHz", "MHz", "GHz", "THz", "m/s", "km/s", "m", "mm", "um", "deg")
@@ -30,6 +31,9 @@ _TEMPERATURE = re.compile(r"(\w?K)[\s_]*\(?(CMB|RJ|T_?mb|T_?b)?\)?", re.IGNORECA
 def read_wcs(header: fits.Header, hdus: fits.HDUList, spectral_unit: str | None) -> WCS:
     """The coordinates of every axis. `spectral_unit` takes the place of the header's."""
     header, spectral = header.copy(), []
+    # WCSLIB would put its default in the place of such a value.
+    for key in (key for key in header if _NUMERIC_KEY.fullmatch(key) and isinstance(header[key], str)):
+        raise InputError(f"{key} must be a number, but it is the text '{header[key]}'")
     for axis in range(1, header["NAXIS"] + 1):
         kind = str(header.get(f"CTYPE{axis}", "")).strip().upper()
         header[f"CTYPE{axis}"] = kind = _AXIS_TYPES.get(kind, kind)
