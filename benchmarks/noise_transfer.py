@@ -29,11 +29,11 @@ MEANS = ("means kept", "means removed")
 
 
 def one_field(seed):
-    """Yield each case with its true, uncorrected and corrected power, their variance, and two transfers."""
+    """Yield each case: true, uncorrected and corrected power, the variance, two transfers, and skips."""
     sky = Sky.draw(GEOMETRY, SkyModel(), seed)
     mask = partial(Separation().interlopers(sky).mask, periodic=True)
     beams = GEOMETRY.beam_fwhm_arcsec
-    truth = sum(Poker(GRID, mask(c), beams[c]).power(sky.map(c, "lines")).sum() for c in CHANNELS)
+    truth = {c: Poker(GRID, mask(c), beams[c]).power(sky.map(c, "lines")).sum() for c in CHANNELS}
     clean, rng = sky.cube("sky").data, np.random.default_rng(seed)
 
     def measured(splits, cleaning, amplitude=1.0):
@@ -43,7 +43,9 @@ def one_field(seed):
         raw = sum(channel.raw.value.sum() for channel in result.channels)
         transfers = [channel.transfer.mean() for channel in result.channels]
         data = result.bandpowers
-        return truth, raw, data.value.sum(), data.covariance.sum(), np.mean(transfers[:-3]), transfers[-1]
+        true = sum(truth[channel.channel] for channel in result.channels)
+        inner, edge = np.mean(transfers[:-3]), transfers[-1]
+        return true, raw, data.value.sum(), data.covariance.sum(), inner, edge, len(result.skipped)
 
     def noise(rms):
         return np.float32(rms) * rng.standard_normal(clean.shape, np.float32)
@@ -90,12 +92,16 @@ if __name__ == "__main__":
     for seed in range(int(sys.argv[1]) if len(sys.argv) > 1 else 8):
         for case, numbers in one_field(seed):
             cases[case].append(numbers)
+            print(seed, *case, *np.round(numbers, 3), file=sys.stderr)
     print(
-        "SYNTHETIC DATA\nmethod case               noise  as cleaned  corrected       transfer  at the edge"
+        "SYNTHETIC DATA\nmethod case               noise  as cleaned  corrected       transfer  at edge  left out"
     )
     for (name, case, rms), numbers in sorted(cases.items()):
-        truth, raw, corrected, variance, inner, edge = np.sum(numbers, axis=0)
+        truth, raw, corrected, variance, inner, edge, skipped = np.sum(numbers, axis=0)
         row = raw / truth, corrected / truth, variance**0.5 / truth, inner / len(numbers), edge / len(numbers)
         results[name, case, rms] = row
-        print("{:6} {:16} {:7g} {:11.3f} {:6.3f} +- {:.3f} {:9.2f} {:9.2f}".format(name, case, rms, *row))
+        print(
+            "{:6} {:16} {:7g} {:11.3f} {:6.3f} +- {:.3f} {:9.2f} {:9.2f}".format(name, case, rms, *row),
+            f"{skipped:9.0f}",
+        )
     plot(results, Path(sys.argv[2] if len(sys.argv) > 2 else "chains/noise_transfer").with_suffix(""))

@@ -61,22 +61,26 @@ def measure_cube(
     measured, skipped = steps.measure(maps, fit_noise, report)
     trials = []
     count = injection.skies(geometry) if injection else 0
-    for number, signal in enumerate(injection.signals(geometry) if injection else ()):
+    for number, signal in enumerate(injection.signals(geometry) if injection and measured else ()):
         task = partial(_report_trial, report, number, count)
         changes = steps.clean([Sum([split, signal], [1, 1]) for split in splits], task)
         changes -= maps
         trials.append([steps.trial(each, signal, changes[each.place]) for each in measured])
-    results = []
+    results, modes = [], []
     for index, each in enumerate(measured):
-        with located(each.raw.field1[0]):
+        try:
             transfer = transfer_of(np.array([trial[index] for trial in trials]), each.raw.value.size)
-        kept = steps.weights(each.place, maps[each.place]) > 0
-        results.append(
-            ChannelResult(channels[each.place], maps[each.place].mean(axis=0), kept, each.raw, *transfer)
+        except InputError as error:
+            skipped[channels[each.place]] = str(error)
+            continue
+        image, kept = maps[each.place].mean(axis=0), steps.weights(each.place, maps[each.place]) > 0
+        results.append(ChannelResult(channels[each.place], image, kept, each.raw, *transfer))
+        modes.append(each.modes)
+    if not results:
+        raise InputError(
+            f"no channel can be measured; at {geometry.frequencies[channels[0]]:g} GHz {skipped[channels[0]]}"
         )
-    return CubeSpectra(
-        joined(results, np.array([each.modes for each in measured]), synthetic), results, skipped
-    )
+    return CubeSpectra(joined(results, np.array(modes), synthetic), results, dict(sorted(skipped.items())))
 
 
 def _report_trial(report: Report, number: int, count: int, _: str, fraction: float | None) -> None:
@@ -134,9 +138,6 @@ class _Steps:
                 raw = estimator.bandpowers(maps[place, 0], fields=(name, name))
             modes = sample_modes(estimator, maps[place].mean(axis=0))
             measured.append(_Measured(place, raw, estimator.decoupling, modes))
-        if not measured:
-            nu = self.geometry.frequencies[self.channels[0]]
-            raise InputError(f"no channel can be measured; at {nu:g} GHz {skipped[self.channels[0]]}")
         return measured, skipped
 
     def trial(self, measured: _Measured, signal: Any, changes: Any) -> list[Array]:
