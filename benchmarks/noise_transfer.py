@@ -1,7 +1,8 @@
 """The line power that `measure_cube` recovers from synthetic cubes, against their noise level.
 
-Each field is 0.12 deg^2. The truth is the power of the lines alone under the same masks, summed over the top
-25 channels and over k = 0.1 to 1/arcmin. Errors are those that the measurement itself reports.
+Each field is 0.12 deg^2. The truth is the power of the lines alone under the same masks, at k = 0.1 to
+1/arcmin, summed over every other channel of a band. Each entry is the mean of the fields' ratios to it,
+with the standard error from their scatter.
 
     python benchmarks/noise_transfer.py [FIELDS] [FIGURE.png]
 """
@@ -22,30 +23,34 @@ from faintline.spectra import FlatGrid, Poker
 
 GEOMETRY = Geometry.regular((256, 256))
 GRID = FlatGrid(GEOMETRY.shape, GEOMETRY.pixel_arcsec, [0.1, 0.55, 1.0])
-CHANNELS = range(156, 181)
+BANDS = {"281-305 GHz": range(156, 181, 2), "237-261 GHz": range(112, 137, 2)}
+CHANNELS = sorted(channel for band in BANDS.values() for channel in band)
 NOISE = (0, 3e3, 1e4, 3e4, 1e5)  # Jy/sr in a voxel
-METHODS = {"arPLS": Cleaning(lam=1.0), "PCA": Cleaning("pca")}
+METHODS = {"arPLS, default": None, "arPLS, lam = 1": Cleaning(lam=1.0), "PCA": Cleaning("pca")}
 MEANS = ("means kept", "means removed")
 
 
 def one_field(seed):
-    """Yield each case: true, uncorrected and corrected power, the variance, two transfers, and skips."""
+    """Yield each case with its lam, and for each band the ratios before and after correction and the transfer."""
     sky = Sky.draw(GEOMETRY, SkyModel(), seed)
-    mask = partial(Separation().interlopers(sky).mask, periodic=True)
-    beams = GEOMETRY.beam_fwhm_arcsec
+    sources, beams = Separation().interlopers(sky), GEOMETRY.beam_fwhm_arcsec
+    mask, cores = (partial(each, periodic=True) for each in (sources.mask, sources.cores))
     truth = {c: Poker(GRID, mask(c), beams[c]).power(sky.map(c, "lines")).sum() for c in CHANNELS}
     clean, rng = sky.cube("sky").data, np.random.default_rng(seed)
 
-    def measured(splits, cleaning, amplitude=1.0):
+    def measured(splits, cleaning=None, amplitude=1.0):
+        cleaning = cleaning or Cleaning.chosen_for(splits[0], GEOMETRY.frequencies)
         injection = Injection(4, amplitude=amplitude, seed=seed)
-        options = {"mask": mask, "fit_noise": len(splits) == 1, "injection": injection}
-        result = measure_cube(splits, GEOMETRY, CHANNELS, GRID, cleaning, **options)
-        raw = sum(channel.raw.value.sum() for channel in result.channels)
-        transfers = [channel.transfer.mean() for channel in result.channels]
-        data = result.bandpowers
-        true = sum(truth[channel.channel] for channel in result.channels)
-        inner, edge = np.mean(transfers[:-3]), transfers[-1]
-        return true, raw, data.value.sum(), data.covariance.sum(), inner, edge, len(result.skipped)
+        options = {"mask": mask, "cores": cores, "fit_noise": len(splits) == 1, "injection": injection}
+        results = measure_cube(splits, GEOMETRY, CHANNELS, GRID, cleaning, **options).channels
+        numbers = []
+        for band in BANDS.values():
+            kept = [each for each in results if each.channel in band]
+            sums = np.sum(
+                [(each.raw.value.sum(), each.value.sum(), truth[each.channel]) for each in kept], axis=0
+            )
+            numbers += [*sums[:2] / sums[2], np.mean([each.transfer for each in kept])]
+        return *numbers, results[-1].transfer.mean(), cleaning.lam or 0
 
     def noise(rms):
         return np.float32(rms) * rng.standard_normal(clean.shape, np.float32)
@@ -55,53 +60,50 @@ def one_field(seed):
         for means, data in zip(MEANS, (cube, cube - cube.mean(axis=(1, 2), keepdims=True)), strict=True):
             for name, cleaning in METHODS.items():
                 yield (name, means, rms), measured([data], cleaning)
-    cube, arpls = clean + noise(3e4), METHODS["arPLS"]
-    for amplitude in (0.5, 2):
-        yield ("arPLS", f"mock times {amplitude}", 3e4), measured([cube], arpls, amplitude)
-    yield ("arPLS", "lam = 1e4", 3e4), measured([cube], Cleaning(lam=1e4))
-    depth = (
-        np.linspace(0.5, 1.5, 256, dtype=np.float32)
-        + 0.15 * np.sin(np.arange(256, dtype=np.float32) / 5)[:, None]
-    )
+        if rms == 3e4:
+            yield ("arPLS, default", "mock halved", rms), measured([cube], amplitude=0.5)
+            yield ("arPLS, lam = 1", "mock halved", rms), measured([cube], Cleaning(lam=1.0), 0.5)
+    depth = np.linspace(0.5, 1.5, 256) + 0.15 * np.sin(np.arange(256) / 5)[:, None]
     yield (
-        ("arPLS", "uneven, 2 splits", 3e4),
-        measured([clean + depth * noise(3e4 * 2**0.5) for _ in "ab"], arpls),
+        ("arPLS, default", "uneven splits", 1e4),
+        measured([clean + depth * noise(1e4 * 2**0.5) for _ in "ab"]),
     )
 
 
 def plot(results, stem):
     with paper_style():
-        figure = Figure((8, 3.4), layout="constrained")
-        for axis, name in zip(figure.subplots(1, 2, sharey=True), METHODS, strict=True):
-            for shift, (means, colour) in enumerate(zip(MEANS, COLOURS, strict=False)):
-                raw, corrected, error = np.transpose([results[name, means, rms][:3] for rms in NOISE])
-                x = np.arange(len(NOISE)) + 0.12 * shift - 0.06
-                axis.errorbar(x, corrected, error, fmt="o-", ms=4, color=colour, label=f"Corrected, {means}")
-                axis.plot(x, raw, "o:", ms=4, mfc="w", color=colour, label=f"As cleaned, {means}")
-            axis.axhline(1, color="0.5", lw=0.7)
-            axis.set_xticks(range(len(NOISE)), [f"{rms / 1e3:g}" for rms in NOISE])
-            axis.set(xlabel="Noise in a voxel [kJy/sr]")
-            axis.set_title(str(METHODS[name]), loc="left")
-        figure.axes[0].set_ylabel("Recovered / true line power")
+        figure = Figure((9, 5.6), layout="constrained")
+        for row, (band, axes) in enumerate(
+            zip(BANDS, figure.subplots(2, 3, sharex=True, sharey="row"), strict=True)
+        ):
+            for axis, name in zip(axes, METHODS, strict=True):
+                for shift, (means, colour) in enumerate(zip(MEANS, COLOURS, strict=False)):
+                    mean, error = np.transpose([results[name, means, rms] for rms in NOISE], (1, 2, 0))
+                    x, style = np.arange(len(NOISE)) + 0.14 * shift - 0.07, {"ms": 4, "color": colour}
+                    corrected = mean[3 * row + 1], error[3 * row + 1]
+                    axis.errorbar(x, *corrected, fmt="o-", label=f"Corrected, {means}", **style)
+                    axis.plot(x, mean[3 * row], "o:", mfc="w", label=f"As cleaned, {means}", **style)
+                axis.axhline(1, color="0.5", lw=0.7)
+                axis.set_xticks(range(len(NOISE)), [f"{rms / 1e3:g}" for rms in NOISE])
+                axis.set(xlabel="Noise in a voxel [kJy/sr]") if row else axis.set_title(name, loc="left")
+            axes[0].set_ylabel(f"Recovered / true, {band}")
         figure.legend(*axis.get_legend_handles_labels(), loc="outside lower center", ncols=2)
         save(figure, stem, synthetic=True)
 
 
 if __name__ == "__main__":
     cases, results = defaultdict(list), {}
-    for seed in range(int(sys.argv[1]) if len(sys.argv) > 1 else 8):
+    for seed in range(int(sys.argv[1]) if len(sys.argv) > 1 else 6):
         for case, numbers in one_field(seed):
             cases[case].append(numbers)
-            print(seed, *case, *np.round(numbers, 3), file=sys.stderr)
+            print(seed, *case, *np.round(numbers, 2), file=sys.stderr)
     print(
-        "SYNTHETIC DATA\nmethod case               noise  as cleaned  corrected       transfer  at edge  left out"
+        f"SYNTHETIC DATA. For {' and '.join(BANDS)}: as cleaned, corrected, transfer; transfer at 305 GHz; lam"
     )
-    for (name, case, rms), numbers in sorted(cases.items()):
-        truth, raw, corrected, variance, inner, edge, skipped = np.sum(numbers, axis=0)
-        row = raw / truth, corrected / truth, variance**0.5 / truth, inner / len(numbers), edge / len(numbers)
-        results[name, case, rms] = row
-        print(
-            "{:6} {:16} {:7g} {:11.3f} {:6.3f} +- {:.3f} {:9.2f} {:9.2f}".format(name, case, rms, *row),
-            f"{skipped:9.0f}",
+    for case, numbers in sorted(cases.items()):
+        mean, error = results[case] = np.mean(numbers, 0), np.std(numbers, 0, ddof=1) / len(numbers) ** 0.5
+        bands = (
+            f"{mean[i]:6.2f} {mean[i + 1]:5.2f} +- {error[i + 1]:4.2f} {mean[i + 2]:5.2f} |" for i in (0, 3)
         )
+        print("{:15} {:14} {:6g}".format(*case), *bands, f"{mean[6]:5.2f} {np.median(numbers, 0)[7]:g}")
     plot(results, Path(sys.argv[2] if len(sys.argv) > 2 else "chains/noise_transfer").with_suffix(""))

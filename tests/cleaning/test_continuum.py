@@ -134,8 +134,9 @@ def test_pca_of_a_blank_cube_is_refused():
 def test_noise_calls_for_a_stiffer_continuum():
     dust, lines = sky(300)
     noisy = dust + lines + np.random.default_rng(4).normal(0, 3e3, dust.shape)
-    assert choose_lam(dust + lines) <= 100
-    assert (lam := choose_lam(noisy)) >= 1e3
+    assert choose_lam(dust + lines, np.arange(125, 306)) <= 100
+    assert (lam := choose_lam(noisy, np.arange(125, 306))) in (1e3, 1e4)
+    assert choose_lam(np.column_stack([noisy, 300 * dust[:, 0]]), np.arange(125, 306)) < lam
     assert np.std(arpls(noisy, lam) - dust) < 0.5 * np.std(arpls(noisy, 1.0) - dust)
 
 

@@ -91,7 +91,8 @@ def test_each_way_of_removing_the_noise_bias(kind, measure, files, truth):
     cube = {"splits": {"data": [a, b]}, "noise cube": {"noise": null}, "none": {"noise": "none"}}.get(
         kind, {}
     )
-    assert measure(cube={"data": a} | cube, cleaning={"lam": 100})[0] == 0
+    assert measure(cube={"data": a} | cube, cleaning={"lam": None})[0] == 0
+    assert "interlopers flagged" in summary()["corrections"]["continuum"]
     excess = (result().value - truth) / np.sqrt(result().variance)
     assert excess.max() > 4 if kind == "none" else np.abs(excess).max() < 2.5
 
@@ -163,7 +164,7 @@ def test_a_catalogue_that_misses_the_cube_is_named(measure):
         ({"mask": {"radius_sigma": 50}}, "no channel can be measured"),
         ({"mask": {"lines": ["CO3-2"]}}, "did you mean 'CO32'"),
         ({"mask": {"redshift_error": "dz"}}, "no column 'dz'"),
-        ({"cleaning": {"lam": None}}, "cleaning: arPLS needs its stiffness"),
+        ({"cleaning": {"method": "pca"}}, "cleaning: lam belongs to arPLS"),
         ({"cube": {"channels_GHz": [100]}}, "no channel holds 100 GHz"),
         ({"cube": {"channels_GHz": None, "band_GHz": [100, 200]}}, "all miss 100 to 200 GHz"),
         ({"cube": {"data": ["a.fits", "a.fits"]}}, "named twice"),

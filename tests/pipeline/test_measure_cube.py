@@ -1,10 +1,12 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 from faintline.cleaning import Cleaning
 from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError
-from faintline.pipeline import Injection, measure_cube
+from faintline.pipeline import Injection, Separation, measure_cube
 from faintline.spectra import FlatGrid, Poker
 
 GRID = FlatGrid((96, 96), 5.0, [0.3, 0.8, 1.4])
@@ -100,3 +102,19 @@ def test_a_cleaning_that_keeps_nothing_is_refused(sky):
             cleaning,
             injection=Diffuse(count=2),
         )
+
+
+def test_flagging_bright_lines_keeps_them_out_of_the_channels_beside_them(sky):
+    sources, cleaning, added = Separation().interlopers(sky), Cleaning(lam=1e3), {}
+    mask, cores = (partial(each, periodic=True) for each in (sources.mask, sources.cores))
+    quiet = sky.cube("continuum").data + noise(sky, 3e4, 2)
+    for name, flags in {"left in": None, "flagged": cores}.items():
+        options = {"mask": mask, "cores": flags, "injection": None}
+        without, bright = (
+            measure_cube(cubes, sky.geometry, CHANNELS, GRID, cleaning, **options).channels
+            for cubes in (quiet, quiet + sky.cube("bright").data)
+        )
+        added[name] = np.mean(
+            [np.var((b.image - a.image)[a.mask]) for a, b in zip(without, bright, strict=True)]
+        )
+    assert added["flagged"] < 0.1 * added["left in"]

@@ -14,6 +14,8 @@ from faintline.core.errors import InputError
 # Beyond this, the weights are lost in the rounding of the penalty.
 MAX_LAM = 1e12
 MIN_LAM = 1e-6
+_DUST_INDEX = 3.5
+_TOLERATED = 5.0
 
 
 def arpls(
@@ -50,14 +52,16 @@ def check_lam(lam: float) -> None:
         raise InputError(f"lam must lie between {MIN_LAM:g} and {MAX_LAM:g}, not {lam:g}")
 
 
-def choose_lam(cube: ArrayLike, max_spectra: int = 2000) -> float:
+def choose_lam(cube: ArrayLike, nu_GHz: ArrayLike, max_spectra: int = 2000) -> float:
     """The power of ten, from 1 up, whose continuum best predicts channels that were hidden from it.
 
     Channels are hidden three in a row and the middle one is scored, so that noise shared by neighbours is
-    not taken for continuum. The score is the median error, which lines do not move.
+    not taken for continuum. The score is the median error, which lines do not move. The continuum stays
+    free to bend over 5% of the frequency, and to follow dust as bright as the cube's brightest spectrum.
     """
     spectra = as_spectra(cube, _lanes.MIN_CHANNELS)
-    channels = len(spectra)
+    if np.shape(nu_GHz) != (channels := len(spectra),):
+        raise InputError(f"there are {np.size(nu_GHz)} frequencies for {channels} channels")
     live = np.flatnonzero(np.isfinite(spectra).sum(axis=0) >= 8)
     sample = spectra[:, live[:: 1 + live.size // max_spectra]].astype(float)
     sample = sample[:, np.nanmax(sample, axis=0) > np.nanmin(sample, axis=0)]
@@ -66,9 +70,19 @@ def choose_lam(cube: ArrayLike, max_spectra: int = 2000) -> float:
     if not scored.any():
         raise InputError("lam cannot be chosen without spectra of 8 or more channels that vary; state it")
     shown = np.where(phase < 3, np.nan, sample)
-    # Past a tenth of the band, a stiffer continuum is only a straight line.
-    candidates = 10.0 ** np.arange(np.clip(4 * np.log10(channels / 10), 0, np.log10(MAX_LAM) - 1) + 1)
-    errors = [np.nanmedian(np.abs(sample - arpls(shown, lam))[scored]) for lam in candidates]
+    longest = min(0.05 * np.median(nu_GHz) * (channels - 1) / np.ptp(nu_GHz), channels)
+    candidates = 10.0 ** np.arange(int(np.clip(4 * np.log10(longest), 0, np.log10(MAX_LAM) - 2)) + 1)
+    dust = np.divide(nu_GHz, np.max(nu_GHz))[:, None] ** _DUST_INDEX
+    dust *= np.ptp(np.nanmean(spectra[:, live], axis=0, dtype=float)) / dust.mean()
+    errors: list[float] = []
+    for lam in candidates:
+        continuum = arpls(shown, lam)
+        error = np.nanmedian(np.abs(sample - continuum)[scored])
+        # arPLS takes curvature that stands out of the noise for a line, and then loses the end of the band.
+        missed = np.nanmedian(np.abs(arpls(shown + dust, lam) - dust - continuum), axis=1).max()
+        if errors and missed > _TOLERATED * error:
+            break
+        errors.append(error)
     return float(candidates[np.argmin(errors)])
 
 

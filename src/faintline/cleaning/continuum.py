@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.cleaning._spectra import Floats
-from faintline.cleaning.baselines import arpls, check_lam
+from faintline.cleaning.baselines import arpls, check_lam, choose_lam
 from faintline.cleaning.components import principal_spectra, project
 from faintline.cleaning.offsets import noise_pattern
 from faintline.core.errors import InputError, suggest
@@ -17,6 +17,8 @@ from faintline.core.progress import Report, silent
 
 METHODS = ("arpls", "pca", "none")
 SLAB_VOXELS = 8_000_000
+# A softer arPLS follows the noise less closely beside a gap, which prints the gaps on the nearby channels.
+_BRIDGING_LAM = 1e3
 
 
 class Sliceable(Protocol):
@@ -47,6 +49,23 @@ class Cleaning:
         elif self.lam is not None:
             raise InputError(f"lam belongs to arPLS, but the method is '{self.method}'")
 
+    @classmethod
+    def chosen_for(cls, cube: Sliceable, nu_GHz: ArrayLike) -> Self:
+        """arPLS, with the lam that `choose_lam` finds from the brightest spectrum and others all over the map."""
+        sample = []
+        for rows in _ranges(cube):
+            spectra = cube[:, rows].reshape(cube.shape[0], -1)
+            level = np.nansum(spectra, axis=0)
+            live = np.flatnonzero(level)
+            step = 1 + live.size * cube.shape[1] // (2000 * (rows.stop - rows.start))
+            sample.append(spectra[:, [level.argmax(), *live[::step]]])
+        return cls(lam=choose_lam(np.concatenate(sample, axis=1), nu_GHz))
+
+    @property
+    def bridges_gaps(self) -> bool:
+        """Whether interloping lines are better flagged before the cleaning than left in."""
+        return self.lam is not None and self.lam >= _BRIDGING_LAM
+
     def __str__(self) -> str:
         if self.method == "arpls":
             return f"arPLS, lam = {self.lam:g}"
@@ -54,8 +73,7 @@ class Cleaning:
 
     def slabs(self, cube: Sliceable) -> Iterator[tuple[slice, Floats, Floats]]:
         """Yield a range of y, the data there, and their continuum."""
-        step = max(1, SLAB_VOXELS // (cube.shape[0] * cube.shape[2]))
-        ranges = [slice(y, min(y + step, cube.shape[1])) for y in range(0, cube.shape[1], step)]
+        ranges = _ranges(cube)
         continuum: Callable[[Floats], Floats] = partial(np.zeros_like, dtype=float)
         if self.lam is not None:
             continuum = partial(arpls, lam=self.lam, threads=self.threads)
@@ -76,3 +94,8 @@ class Cleaning:
             maps[:, rows], pattern[rows] = lines[kept], noise_pattern(lines)
             report(f"Cleaning ({self})", rows.stop / cube.shape[1])
         return maps, pattern
+
+
+def _ranges(cube: Sliceable) -> list[slice]:
+    step = max(1, SLAB_VOXELS // (cube.shape[0] * cube.shape[2]))
+    return [slice(y, min(y + step, cube.shape[1])) for y in range(0, cube.shape[1], step)]

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from faintline.cleaning import Cleaning
 from faintline.cleaning.continuum import Sliceable
 from faintline.cleaning.offsets import without_pattern
-from faintline.core.arrays import Array
+from faintline.core.arrays import Array, Flags
 from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError, located
 from faintline.core.measurements import Bandpowers
@@ -39,6 +39,7 @@ def measure_cube(
     cleaning: Cleaning,
     *,
     mask: Callable[[int], ArrayLike] = lambda _: 1.0,
+    cores: Callable[[int], Flags] | None = None,
     fit_noise: bool = False,
     injection: Injection | None = Injection(),  # noqa: B008 (it is frozen)
     synthetic: bool = False,
@@ -48,6 +49,8 @@ def measure_cube(
 
     Several `splits` of one sky are cleaned apart and crossed, which leaves no noise bias. A single cube has
     its white noise taken out if `fit_noise`. Without `injection` there is no correction for the cleaning.
+    In noise, a bright line lifts the continuum in the channels beside it, where no mask hides it. So a
+    cleaning that bridges gaps is not shown the voxels where `cores(channel)` is False.
     """
     if (rows := len(channels) * (grid.k_edges.size - 1)) > MAX_ROWS:
         raise InputError(f"{rows} bandpowers are over the limit of {MAX_ROWS}; use fewer channels or bins")
@@ -57,6 +60,9 @@ def measure_cube(
     if injection:
         injection.check(geometry.frequencies[list(channels)])
     steps = _Steps(geometry, list(channels), grid, cleaning, mask)
+    if cores and cleaning.bridges_gaps:
+        keep = np.array([cores(channel) for channel in range(geometry.frequencies.size)])
+        splits = [_Flagged(split, keep) for split in splits]
     maps = steps.clean(splits, report)
     measured, skipped = steps.measure(maps, fit_noise, report)
     trials = []
@@ -85,6 +91,19 @@ def measure_cube(
 
 def _report_trial(report: Report, number: int, count: int, _: str, fraction: float | None) -> None:
     report(f"Cleaning again with each of {count} mock skies added", (number + (fraction or 0)) / count)
+
+
+@dataclass(frozen=True, eq=False)
+class _Flagged:
+    cube: Sliceable
+    keep: Flags
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.cube.shape
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.where(self.keep[index], self.cube[index], np.nan)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 
 from faintline._version import __version__
-from faintline.cleaning import Cleaning, choose_lam
+from faintline.cleaning import Cleaning
 from faintline.core.errors import InputError, located
 from faintline.core.progress import Report, silent
-from faintline.io.cube_reader import CubeFile, open_cube
+from faintline.io.cube_reader import open_cube
 from faintline.workflows.output import output_folder
 from faintline.workflows.protection import protect
 
@@ -39,8 +39,9 @@ def clean(
     with open_cube(path, **overrides) as source, located(path), ExitStack() as stack:
         if chosen := method == "arpls" and lam is None:
             report("Choosing lam", None)
-            lam = choose_lam(_sample(source))
-        cleaning = Cleaning(method, lam, components)
+            cleaning = Cleaning.chosen_for(source, source.frequencies)
+        else:
+            cleaning = Cleaning(method, lam, components)
         writers = [
             stack.enter_context(source.writer(file, [f"faintline {__version__}: {what} ({cleaning})"]))
             for file, what in zip(files, ("continuum subtracted", "continuum alone"), strict=False)
@@ -73,9 +74,3 @@ def _files(path: Path, output: Path | None) -> list[Path]:
         raise InputError(f"{output}: the output is not compressed; end its name with .fits")
     bare = path.with_suffix("") if path.suffix.lower() in (".gz", ".fz", ".bz2") else path
     return [output_folder(bare, output) / f"{bare.stem}_{part}.fits" for part in ("lines", "continuum")]
-
-
-def _sample(source: CubeFile) -> Any:
-    """The spectra of some rows from all over the map."""
-    rows = np.unique(np.linspace(0, source.shape[1] - 1, 17).round().astype(int))
-    return np.concatenate([source[:, row : row + 1] for row in rows.tolist()], axis=1)

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,6 +11,7 @@ from astropy.wcs.utils import wcs_to_celestial_frame
 from pydantic import Field
 
 from faintline.cleaning import Cleaning, Interlopers
+from faintline.cleaning.continuum import Sliceable
 from faintline.core.arrays import Array, Flags
 from faintline.core.catalogues import INTERLOPERS_GHZ, MassLimits
 from faintline.core.cubes import Geometry
@@ -24,6 +24,7 @@ from faintline.spectra import FlatGrid, beam_limit, poker_edges
 from faintline.workflows.config import Interval, Section
 
 Numbers = Annotated[list[float], Field(min_length=1)]
+Mask = Callable[[int], Flags]
 _LINES_GHZ = {column[1:]: rest for column, rest in INTERLOPERS_GHZ.items()}
 
 
@@ -92,7 +93,10 @@ class CleaningSection(Section):
     lam: float | None = None
     components: Annotated[int, Field(ge=1)] = 2
 
-    def build(self) -> Cleaning:
+    def build(self, cube: Sliceable, geometry: Geometry) -> Cleaning:
+        """Without `lam`, arPLS takes the one that suits the cube."""
+        if self.method == "arpls" and self.lam is None:
+            return Cleaning.chosen_for(cube, geometry.frequencies)
         return Cleaning(self.method, self.lam, self.components)
 
 
@@ -113,8 +117,8 @@ class MaskSection(Section):
     redshift_error: float | str = 0.0
     widening: Annotated[float, Field(ge=0)] = 2.0
 
-    def build(self, folder: Path, geometry: Geometry, signal: str, periodic: bool) -> Callable[[int], Flags]:
-        """The mask of each channel. By default it covers every CO and [CI] line that is not the signal."""
+    def build(self, folder: Path, geometry: Geometry, signal: str, periodic: bool) -> tuple[Mask, Mask]:
+        """Each channel's mask, and its cores. By default they cover every CO and [CI] line but the signal."""
         for line in set(self.lines or ()) - set(_LINES_GHZ):
             raise InputError(f"unknown line '{line}'; {suggest(line, _LINES_GHZ)}")
         lines = [_LINES_GHZ[line] for line in self.lines or _LINES_GHZ.keys() - {signal}]
@@ -133,14 +137,11 @@ class MaskSection(Section):
                 f"{path} leaves {1 - covered.mean():.0%} of the map uncovered; that part is masked",
                 stacklevel=2,
             )
-        discs = partial(
-            sources.mask,
-            radius_sigma=self.radius_sigma,
-            widening=self.widening,
-            lines_GHz=lines,
-            periodic=periodic,
+        options: dict[str, Any] = {"widening": self.widening, "lines_GHz": lines, "periodic": periodic}
+        return (
+            lambda channel: covered & sources.mask(channel, self.radius_sigma, **options),
+            lambda channel: sources.cores(channel, self.radius_sigma, **options),
         )
-        return lambda channel: covered & discs(channel)
 
     def _errors(self, table: Any) -> Any:
         if not isinstance(name := self.redshift_error, str):

@@ -13,7 +13,7 @@ import numpy as np
 import tomli_w
 
 from faintline._version import __version__
-from faintline.cleaning.continuum import Sliceable
+from faintline.cleaning.continuum import Cleaning, Sliceable
 from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError, located
 from faintline.core.files import write_text
@@ -84,12 +84,11 @@ class _Measured:
     geometry: Geometry
     grid: FlatGrid
     spectra: CubeSpectra
+    cleaning: Cleaning
     injections: int
 
 
 def _measure_cube(config: CubeConfig, folder: Path, report: Report) -> _Measured:
-    with located("cleaning"):
-        cleaning = config.cleaning.build()
     with located("transfer"):
         injection = config.transfer.build(config.seed)
     with _open_splits(config.cube, folder) as (splits, geometry, synthetic):
@@ -100,12 +99,14 @@ def _measure_cube(config: CubeConfig, folder: Path, report: Report) -> _Measured
             grid = config.spectra.build(geometry.select(channels))
         planes = 2 * len(splits) * len(channels) + bool(injection) * geometry.frequencies.size
         require_memory(4.0 * planes * weights.size, "this measurement", "use fewer channels or a smaller map")
-        discs = None
+        with located("cleaning"):
+            cleaning = config.cleaning.build(splits[0], geometry)
+        discs = cores = None
         if config.mask:
             report("Reading the catalogue", None)
             with located("mask"):
                 # A mock's beam wraps round its edges.
-                discs = config.mask.build(folder, geometry, config.transfer.line, periodic=synthetic)
+                discs, cores = config.mask.build(folder, geometry, config.transfer.line, periodic=synthetic)
         spectra = measure_cube(
             splits,
             geometry,
@@ -113,6 +114,7 @@ def _measure_cube(config: CubeConfig, folder: Path, report: Report) -> _Measured
             grid,
             cleaning,
             mask=lambda channel: weights * discs(channel) if discs else weights,
+            cores=cores,
             fit_noise=config.cube.fit_noise,
             injection=injection,
             synthetic=synthetic,
@@ -121,7 +123,7 @@ def _measure_cube(config: CubeConfig, folder: Path, report: Report) -> _Measured
     for channel, reason in spectra.skipped.items():
         warnings.warn(f"{geometry.frequencies[channel]:g} GHz is left out: {reason}", stacklevel=3)
     injected = injection.skies(geometry) if injection and cleaning.method != "none" else 0
-    return _Measured(geometry, grid, spectra, injected)
+    return _Measured(geometry, grid, spectra, cleaning, injected)
 
 
 @contextmanager
@@ -177,14 +179,15 @@ def _inputs(config: CubeConfig) -> list[str]:
     ]
 
 
-def _corrections(config: CubeConfig, injections: int) -> dict[str, str]:
+def _corrections(config: CubeConfig, done: _Measured) -> dict[str, str]:
     """What was done to the spectra, in words."""
-    cube, transfer = config.cube, config.transfer
+    cube, transfer, injections = config.cube, config.transfer, done.injections
+    flagged = ", with the interlopers flagged" if config.mask and done.cleaning.bridges_gaps else ""
     noise = "white, measured beyond the beam and subtracted" if cube.fit_noise else "left in"
     if len(cube.splits) > 1 or cube.noise_cube:
         noise = f"none, from crossing {max(len(cube.splits), 2)} splits"
     return {
-        "continuum": str(config.cleaning.build()),
+        "continuum": f"{done.cleaning}{flagged}",
         "interlopers": f"masked to {config.mask.radius_sigma:g} beam sigmas" if config.mask else "not masked",
         "noise_bias": noise,
         "beam": "divided out",
@@ -223,7 +226,7 @@ def _summary(config: CubeConfig, done: _Measured) -> dict[str, Any]:
         "versions": {"faintline": __version__, "numpy": np.__version__},
         "line": config.transfer.line,
         "area_deg2": geometry.area_deg2,
-        "corrections": _corrections(config, done.injections),
+        "corrections": _corrections(config, done),
         "k_edges": edges.tolist(),
         "k_averaged": [edges[0], edges[np.count_nonzero(weights)]],
         "channels": channels,
@@ -255,6 +258,7 @@ def _resolved(config: CubeConfig, done: _Measured, source: Path, folder: Path) -
     """The config with every default filled in, and with paths that hold from the output folder."""
     table = config.model_dump(exclude_none=True)
     table["spectra"]["k_edges"] = done.grid.k_edges.tolist()
+    table["cleaning"] |= {"lam": done.cleaning.lam} if done.cleaning.lam else {}
     table["transfer"]["injections"] = done.injections
     moved = {name: os.path.relpath((source / name).resolve(), folder.resolve()) for name in _inputs(config)}
     table["cube"]["data"] = [moved[name] for name in config.cube.splits]
