@@ -24,7 +24,7 @@ CONFIG_FAULTS = [
     ('form = "gaussian"', 'form = "gauss"', "fields.qso.nz: unknown form 'gauss'; did you mean 'gaussian'?"),
     (QSO, 'nz = "qso.csv"', "fields.qso: qso.csv: no such file"),
     ("z_min = 2.0", "z_min = 4.0", "fields.qso: n(z) needs a range of redshifts"),
-    ("[fields.lrg]", "[fields.LRG]", "unknown field 'lrg'; did you mean 'LRG'?"),
+    ("[fields.lrg]", "[fields.lrgs]", "unknown field 'lrg'; did you mean 'lrgs'?"),
     ("fields = [", "# fields = [", "planck_boss_synthetic.csv: unknown field 'hi'"),
     ('"lrg"]', '"lgr"]', "has no field 'lgr'; did you mean 'lrg'?"),
     (
@@ -103,6 +103,13 @@ def test_an_empty_cell_a_duplicate_row_and_a_missing_config(command):
     table.write_text(text + text.splitlines()[-1])
     assert f"{table}: duplicate row: data rows 80 and 81" in refused(command, "run", config)
     assert "nothing.toml: no such file" in refused(command, "run", "nothing.toml")
+
+
+def test_field_names_in_a_table_can_differ_in_case(tmp_path):
+    config, table = edited_config("planck_sdss", tmp_path), tmp_path / "data/planck_sdss.csv"
+    clean = faintline.load(config)
+    table.write_text(table.read_text().replace("p545", "P545", 3))
+    assert faintline.load(config).log_prob(clean.prior.start) == clean.log_prob(clean.prior.start)
 
 
 def test_a_gaussian_prior_stops_where_the_model_has_no_meaning(tmp_path):

@@ -52,6 +52,7 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, form):
         (CLEAN.replace(",30,", ',"1,250",'), "line 3.*thousands separator"),
         (CLEAN.replace(",30,", ",30,5,"), "line 3: 6 cells under 5 columns"),
         (CLEAN.replace(",30", "").replace(",", " "), "line 3: 4 cells under 5 columns"),
+        ("value,field,z_min,z_max\n1,a,0,1\n#N/A,b,0,1", "line 3: column 'value': '#N/A' is not"),
         (CLEAN.replace(",4\n", ",0\n"), "line 3: column 'sigma' must be positive"),
         (
             CLEAN.replace("value", "value [MJy/sr]"),
@@ -108,6 +109,7 @@ def test_a_covariance_reads_the_same_however_it_was_saved(saved, text):
         ("0.0625 2\n2 16", "not positive definite"),
         ("0.0625 1\n1 16", "not positive definite"),
         ("0.0625,0\n,16", "line 2, column 1: the cell is empty"),
+        ("n/a 0\n0 16", "1 x 2, not square; line 1 is not all numbers"),
         ("0.0625 0\n16", "line 2: 1 numbers"),
         ("16 0\n0 0.0625", "must have the table's row order"),
     ],

@@ -1,6 +1,6 @@
 """Records of measured data: labelled rows, their values and their covariance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -159,6 +159,23 @@ class FieldMeasurement(Measurement):
     def row_fields(self) -> Names:
         """The names of each row's fields, shaped (row, one or two)."""
         raise NotImplementedError
+
+    def spelt_as(self, known: Collection[str]) -> Self:
+        """The same data, with each field name that differs from a `known` one only in case changed to it."""
+
+        def spelling(name: str) -> str:
+            alike = [other for other in known if other.lower() == name.lower()]
+            return alike[0] if len(alike) == 1 else name
+
+        spelt = {name: spelling(name) for name in np.unique(self.row_fields).tolist()}
+        changes: dict[str, Any] = {
+            column: [spelt[name] for name in getattr(self, column)]
+            for column, kind in self.per_row.items()
+            if kind is str
+        }
+        if not isinstance(self.unit, str):
+            changes["unit"] = {spelling(name): unit for name, unit in self.unit.items()}
+        return self if all(old == new for old, new in spelt.items()) else replace(self, **changes)
 
     def of_fields(self, names: Sequence[str]) -> Self:
         """The rows that involve these fields and no others."""

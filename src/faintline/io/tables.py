@@ -23,6 +23,7 @@ _SEPARATORS = (",", ";", "\t", "|", " ")
 _FORMAT_LINE = re.compile(r"^\W*faintline table, format (\d+)", re.MULTILINE)
 _NUMBER_SPELLING = str.maketrans({"\N{MINUS SIGN}": "-", "D": "e", "d": "e"})
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
+_COMMENT = re.compile(r'(^"?|\s)#(?!N/A|[A-Z/0]+[!?]).*')  # but not a spreadsheet's #N/A or #DIV/0!
 _SYNTHETIC = "SYNTHETIC DATA"
 
 
@@ -124,7 +125,7 @@ def read_table(path: Path, required: Sequence[str], *, headerless: bool = False)
 
 
 def read_matrix(path: Path) -> Array:
-    """Read a matrix from text, below any title and without row or column names, or from a .npy file."""
+    """Read a square matrix from text, without row or column names, or from a .npy file."""
     if path.suffix.lower() == ".npy":
         try:
             return np.atleast_2d(np.load(path, allow_pickle=False).astype(float, casting="same_kind"))
@@ -151,6 +152,10 @@ def read_matrix(path: Path) -> Array:
         rows.append(row)
     if not rows:
         raise InputError(f"{path}: there is no row of numbers; a matrix has no row or column names")
+    if len(rows) != rows[0].size:
+        title = [number for number, _ in _rows(lines[:start], 0, separator)]
+        skipped = f"; line {title[-1]} is not all numbers, so it was taken for a title" if title else ""
+        raise InputError(f"{path}: the matrix is {len(rows)} x {rows[0].size}, not square{skipped}")
     return np.array(rows)
 
 
@@ -191,8 +196,8 @@ def _split(line: str, separator: str) -> list[str]:
 def _rows(lines: Sequence[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
     """The line number and cells of each row that is neither empty nor a comment."""
     for number, line in enumerate(lines[start:], start=start + 1):
-        cells = _split(line.partition(" #")[0], separator)
-        if any(cells) and not cells[0].startswith("#"):
+        cells = _split(_COMMENT.sub("", line) if "#" in line else line, separator)
+        if any(cells):
             yield number, cells
 
 

@@ -53,6 +53,8 @@ class FieldDataSection(DataSection):
 
     def _read_fields(self, folder: Path, sky: Sky, reader: Callable[..., _FieldData]) -> _FieldData:
         data = self._read(folder, reader, *([self.unit] if self.unit else []))
+        with located(self.data):
+            data = data.spelt_as(sky.fields)
         named = list(dict.fromkeys(data.row_fields.ravel().tolist()))
         for name in self.fields or ():
             if name not in named:
