@@ -39,7 +39,14 @@ def progress() -> Iterator[Callable[[str, float | None], None]]:
     """Yield `report(message, fraction done or None)`: a bar in a terminal, and plain lines in a log."""
     screen = console(stderr=True)
     if not screen.is_terminal:
-        yield lambda message, _: screen.print(message)
+        last = None
+
+        def log(message: str, _: float | None) -> None:
+            nonlocal last
+            if message != last:
+                screen.print(last := message)
+
+        yield log
         return
     columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     with Progress(*columns, console=screen, transient=True) as bar:

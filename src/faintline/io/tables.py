@@ -102,7 +102,7 @@ def read_table(path: Path, required: Sequence[str], *, headerless: bool = False)
     start, separator, header = _find_header(path, lines, required, headerless)
     rows = []
     for number, cells in _rows(lines, start, separator):
-        if [_column_name(cell) for cell in cells] == header:
+        if _column_name(cells[0]) == header[0] and [_column_name(cell) for cell in cells] == header:
             continue  # where two tables were joined
         if any(cells[len(header) :]) or (separator == " " and len(cells) < len(header)):
             raise InputError(
