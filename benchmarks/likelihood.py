@@ -1,6 +1,7 @@
 """The cost of one likelihood point, against tuned pyccl, on one thread and at equal accuracy.
 
-Both errors are the largest over all rows and several points, against pyccl on fine grids. The data are synthetic.
+Both errors are the largest over all rows and several points, against pyccl on fine grids.
+The data are synthetic.
 """
 
 import time
@@ -85,7 +86,8 @@ def compare(pairs, ell, priors, tuned):
     for size in (WALKERS, WALKERS // 2):
         ours = seconds(analysis.log_prob, batches[:, :size]) / size
         print(
-            f"  faintline    {ours * 1e6:9.2f} us a point, error {our_error:.2%}, in batches of {size}: {theirs / ours:,.0f} times"
+            f"  faintline    {ours * 1e6:9.2f} us a point, error {our_error:.2%}, "
+            f"in batches of {size}: {theirs / ours:,.0f} times"
         )
 
 

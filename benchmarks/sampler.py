@@ -28,6 +28,4 @@ for name in ("planck_boss", "planck_sdss"):
     theirs = 10_000 * THIN * chain[..., 0].size / diagnose(chain).ess.min()
     print(f"{name}: stretch move {theirs:,.0f} calls")
     for label, calls in (("median", np.median(ours)), ("worst", ours.max())):
-        print(
-            f"  faintline, {label} of {len(SEEDS)} seeds: {calls:,.0f} calls, {theirs / calls:.1f} times fewer"
-        )
+        print(f"  faintline, {label} of {len(SEEDS)} seeds: {calls:,.0f}, {theirs / calls:.1f} times fewer")

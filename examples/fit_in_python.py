@@ -1,4 +1,4 @@
-"""Build a fit from its parts, with no config: [CII] in SYNTHETIC cross-powers of Planck bands with quasars."""
+"""A fit built from its parts, with no config: [CII] in SYNTHETIC Planck x quasar cross-powers."""
 
 import numpy as np
 

@@ -1,7 +1,11 @@
 """The model of docs/model.md, written out directly on fine, even grids, to check the fast one against.
 
-It shares only distances, P(k) and the haloes' ingredients, which are checked against pyccl separately.
+It shares only distances, P(k) and the haloes' ingredients and pressure scale,
+which are checked against pyccl separately.
 """
+
+from dataclasses import asdict
+from functools import cached_property
 
 import numpy as np
 from scipy.integrate import quad, simpson
@@ -9,7 +13,7 @@ from scipy.interpolate import CubicSpline
 from scipy.optimize import brentq
 
 from faintline.core import haloes
-from faintline.theory import ComptonY, Galaxies
+from faintline.theory import ComptonY, Galaxies, Pressure
 
 C, H_OVER_K = 299792.458, 0.04799243
 DEFAULTS = {
@@ -29,9 +33,21 @@ LINES = {
 }
 
 
+class RingingPressure(Pressure):
+    """With the plain transform of the profile, whose oscillations the package lets fade."""
+
+    @cached_property
+    def _transform(self):
+        q, root_x = np.append(0, np.geomspace(0.01, 100, 1500)), np.linspace(1e-4, self.x_out**0.5, 4001)
+        scaled = self.c500 * root_x**2
+        profile = scaled**-self.gamma * (1 + scaled**self.alpha) ** ((self.gamma - self.beta) / self.alpha)
+        return q, simpson(2 * root_x**5 * profile * np.sinc(np.outer(q, root_x**2 / np.pi)), x=root_x)
+
+
 class DirectModel:
     def __init__(self, sky, **values):
         self.sky, self.cosmology, self.p = sky, sky.cosmology, DEFAULTS | values
+        self.pressure = RingingPressure(**asdict(sky.pressure))
         slope = 3 + self.p["beta"] + self.p["gamma"]
         self.x0 = brentq(lambda x: x / -np.expm1(-x) - slope, 1e-3, 50)
 
@@ -104,7 +120,7 @@ class DirectModel:
     def profile(self, key, k, mass, z):
         """The central's light, and everything that is extended."""
         if key == "gas":
-            return 0.0, self.sky.pressure.shapes(self.cosmology, k, mass, z)[0]
+            return 0.0, self.pressure.shapes(self.cosmology, k, mass, z)[0]
         central, satellites = self.light(key, mass)
         return central, satellites * haloes.nfw_transform(self.cosmology, k, mass, z)
 

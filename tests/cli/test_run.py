@@ -222,7 +222,8 @@ def test_init_lists_configs_and_keeps_an_edited_one(command):
 
 
 def test_help_imports_nothing_heavy():
-    script = "import sys; from faintline.cli import app; app(['--help'], standalone_mode=False); print(*sys.modules)"
+    script = "import sys; from faintline.cli import app; "
+    script += "app(['--help'], standalone_mode=False); print(*sys.modules)"
     imported = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()

@@ -1,6 +1,7 @@
 """Lines, gas, bands and grids, against a direct evaluation. The tolerance is the promised 0.3%."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -43,12 +44,17 @@ def test_spectra_with_lines_and_gas(values):
     assert_allclose(ours, direct_spectra(SKY, pairs, [2000], **values), rtol=PROMISED)
 
 
+def test_small_scales_where_profiles_ring():
+    pairs = [("y", "y"), ("p857", "p857"), ("p857", "y"), ("y", "lrg")]
+    assert_allclose(model(SKY, spectra(pairs, [30_000])), direct_spectra(SKY, pairs, [30_000]), rtol=PROMISED)
+
+
 def test_tomography_mean_levels_and_star_formation():
     direct, edges = DirectModel(SKY, **BRIGHT), [0.1, 0.3, 2.2, 2.6]
     expected = [
         direct.integral(name, low, high, biased=True) / (high - low)
         for name in ("p217", "p545")
-        for low, high in zip(edges[:-1], edges[1:], strict=True)
+        for low, high in pairwise(edges)
     ]
     assert_allclose(model(SKY, tomography(["p217", "p545"], edges), **BRIGHT), expected, rtol=PROMISED)
     levels = MeanIntensityLikelihood(MeanLevels(field=["p353", "y"], value=[1, 1], covariance=[1, 1]))
@@ -69,6 +75,14 @@ def test_narrow_channels_and_sharp_redshift_distributions():
     pairs = [("narrow", "slab"), ("narrow", "steps"), ("narrow", "qso"), ("p545", "slab"), ("slab", "slab")]
     ours = model(sky, spectra(pairs, [300]), r_CII=0.01)
     assert_allclose(ours, direct_spectra(sky, pairs, [300], r_CII=0.01), rtol=PROMISED)
+
+
+@pytest.mark.filterwarnings("ignore::faintline.ModelWarning")
+def test_many_channels_share_their_halo_integrals():
+    channels = {f"c{nu}": Intensity(Band.top_hat(nu, 2.0)) for nu in range(300, 900, 20)}
+    sky, pairs = sky_of(**channels), [(name, name) for name in channels]
+    ours = model(sky, spectra(pairs, [3000]), **BRIGHT)
+    assert_allclose(ours[4::12], direct_spectra(sky, pairs[4::12], [3000], **BRIGHT), rtol=PROMISED)
 
 
 def test_free_parameters_give_the_direct_model_across_the_prior():

@@ -10,7 +10,8 @@ from faintline.core.units import THOMSON_OVER_REST_ENERGY
 from faintline.likelihoods import MeanIntensityLikelihood, MeanLevels
 from faintline.theory import Band, Pressure, dust
 from faintline.theory.grids import Grids
-from faintline.theory.profiles import GalaxyProfile, HaloMean
+from faintline.theory.halo_integrals import HaloMean
+from faintline.theory.profiles import GalaxyProfile
 
 TOLERANCE = 5e-3
 SKY = sky_of(Band)

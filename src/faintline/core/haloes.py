@@ -101,15 +101,29 @@ def nfw_enclosed(x: Array) -> Array:
     return np.log1p(x) - x / (1 + x)
 
 
-def nfw_transform(cosmology: Cosmology, k: ArrayLike, mass: ArrayLike, z: ArrayLike) -> Array:
-    """The Fourier transform of an NFW profile cut at R200m, 1 at k = 0. `k` is in 1/Mpc."""
+def nfw_transform(
+    cosmology: Cosmology, k: ArrayLike, mass: ArrayLike, z: ArrayLike, *, ringing: bool = True
+) -> Array:
+    """The Fourier transform of an NFW profile cut at R200m, 1 at k = 0. `k` is in 1/Mpc.
+
+    Without `ringing`, the oscillations that the cut makes fade as `edge_fading` says.
+    """
     c = concentration(cosmology, mass, z)
     x = np.maximum(np.multiply(k, halo_radius(cosmology, mass) / c), 1e-12)
-    outer = (1 + c) * x
+    outer, sine, cosine = (1 + c) * x, np.sin(x), np.cos(x)
     (si, ci), (si_outer, ci_outer) = sici(x), sici(outer)
-    return (np.sin(x) * (si_outer - si) + np.cos(x) * (ci_outer - ci) - np.sin(c * x) / outer) / nfw_enclosed(
-        c
-    )
+    edge = sine * (si_outer - np.pi / 2) + cosine * ci_outer - np.sin(c * x) / outer
+    return (
+        sine * (np.pi / 2 - si) - cosine * ci + edge * (1 if ringing else edge_fading(c * x))
+    ) / nfw_enclosed(c)
+
+
+def edge_fading(phase: Array) -> Array:
+    """1 while k times a profile's outer radius is small, and 0 once it oscillates many times across a dex.
+
+    By then the oscillations cancel in an integral over mass, where a finite grid would alias them.
+    """
+    return np.exp(-((phase / 16) ** 8))
 
 
 def convert_mass(cosmology: Cosmology, mass: ArrayLike, z: ArrayLike, overdensity: ArrayLike) -> Array:

@@ -53,6 +53,19 @@ def lagrange_basis(nodes: Array, x: Array) -> Array:
     return distance.prod(axis=0) / distance / gaps.prod(axis=1)[:, None]
 
 
+def chebyshev_nodes(low: float, high: float, count: int) -> Array:
+    """Points through which a polynomial of any degree interpolates stably."""
+    return low + (high - low) * (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
+
+
+def interpolation(x: Array, count: int) -> tuple[Array, Array]:
+    """At most `count` anchors for the points `x`, and the (x, anchor) matrix that interpolates from them."""
+    anchors = np.unique(x)
+    if anchors.size > count:
+        anchors = chebyshev_nodes(anchors[0], anchors[-1], count)
+    return anchors, lagrange_basis(anchors, x).T
+
+
 def product_rule(x: Array, weight: Array, count: int) -> tuple[Array, Array]:
     """About `count` nodes and weights that stand in for sum(weight * f(x)) when f is smooth."""
     nodes = gauss_nodes(x, weight, count)

@@ -10,7 +10,7 @@ from faintline.core.arrays import Array, Values
 from faintline.core.bands import Band
 from faintline.core.cosmology import Z_MAX, Cosmology
 from faintline.core.errors import InputError
-from faintline.core.quadrature import gauss_nodes, lagrange_basis
+from faintline.core.quadrature import interpolation
 from faintline.core.units import C_KM_S, THOMSON_OVER_REST_ENERGY
 from faintline.theory import dust
 from faintline.theory.grids import Grids, Kernel
@@ -18,7 +18,7 @@ from faintline.theory.profiles import GalaxyProfile, Pressure, Profile
 from faintline.theory.terms import Evaluator, Factor, Linear
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     """One share of a field X: dX/dz = gain x kernel(z) x amplitude(z, channel) x the profile's halo mean.
 
@@ -82,8 +82,7 @@ class InfraredAmplitude:
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
         ln_a, order = np.log1p(nodes), round(grids.frequency) + 2
         # The integral depends on z only through the temperature, so a few redshifts carry it.
-        anchors = gauss_nodes(ln_a[:, 0], np.ones(len(ln_a)), order)
-        spread = lagrange_basis(anchors, ln_a[:, 0]).T
+        anchors, spread = interpolation(ln_a[:, 0], order)
 
         def evaluate(values: Values) -> Array:
             integral = dust.DustSpectrum.at(anchors[:, None], values).infrared(order)

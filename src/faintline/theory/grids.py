@@ -51,18 +51,20 @@ class Overlap:
         return np.exp(nodes) - self.offset, lagrange_basis(nodes, t) * self.weight
 
 
+def angular_offset(z_min: float) -> float:
+    """The offset that crowds nodes toward z = 0, where k = ell / distance changes fastest."""
+    return min(1.0, 5 * z_min)
+
+
 def overlap(
     kernels: Sequence[Kernel], z_min: float, z_max: float, *, angular: bool = False
 ) -> Overlap | None:
-    """The product of `kernels` between two redshifts, or None if it vanishes there.
-
-    With `angular`, nodes crowd toward z = 0, where k = ell / distance changes fastest.
-    """
+    """The product of `kernels` between two redshifts, or None if it vanishes there."""
     low = max(z_min, *(kernel.knots[0] for kernel in kernels))
     high = min(z_max, *(kernel.knots[-1] for kernel in kernels))
     if high - low < 1e-9:
         return None
-    offset = min(1.0, 5 * low) if angular else 1.0
+    offset = angular_offset(low) if angular else 1.0
     steps = 16 + int(math.log((high + offset) / (low + offset)) / 0.01)
     even = np.geomspace(low + offset, high + offset, steps) - offset
     edges = np.unique(np.clip(np.concatenate([even, *(kernel.knots for kernel in kernels)]), low, high))

@@ -1,11 +1,13 @@
 """Angular power spectra in the Limber approximation, with k = (ell + 1/2) / distance, through windows."""
 
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,12 +16,13 @@ from faintline.core.arrays import Array, Indices
 from faintline.core.cosmology import Z_MAX
 from faintline.core.errors import InputError
 from faintline.core.measurements import Windows
-from faintline.core.quadrature import lagrange_basis
+from faintline.core.quadrature import chebyshev_nodes, lagrange_basis
 from faintline.core.units import C_KM_S
 from faintline.theory.emitters import Source
 from faintline.theory.fields import Galaxies, Intensity, Template
 from faintline.theory.grids import Kernel, Overlap, overlap
-from faintline.theory.profiles import HaloMean, OneHalo, Profile
+from faintline.theory.halo_integrals import AtMultipoles, HaloMean, OneHalo
+from faintline.theory.profiles import Profile
 from faintline.theory.sky import Emission
 from faintline.theory.terms import Linear, Projection, Setting, TermTable
 
@@ -27,6 +30,7 @@ from faintline.theory.terms import Linear, Projection, Setting, TermTable
 _LN_ELL_STEP = 0.01
 _LN_DISTANCE_STEP = 0.005
 _Z_NEAREST = 1e-3
+_DRAFT_PAIRS = 12
 
 
 def _deposit(x: Array, step: float) -> tuple[Array, csr_array]:
@@ -88,12 +92,15 @@ class AngularSpectra:
     def size(self) -> int:
         return self._flat_response.size
 
+    def draft(self) -> Self:
+        """The same, with only a few of the pairs, evenly spread."""
+        draft, pairs = copy.copy(self), list(self._rows)
+        kept = np.unique(np.linspace(0, len(pairs) - 1, _DRAFT_PAIRS).astype(int))
+        draft._rows = {pairs[index]: self._rows[pairs[index]] for index in kept}
+        return draft if len(pairs) > 2 * _DRAFT_PAIRS else self
+
     def add_terms(self, table: TermTable) -> None:
-        count = round(table.grids.multipole)
-        ln_ell = (
-            self._ln_ell[0]
-            + np.ptp(self._ln_ell) * (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
-        )
+        ln_ell = chebyshev_nodes(self._ln_ell[0], self._ln_ell[-1], round(table.grids.multipole))
         ell_basis = lagrange_basis(ln_ell, self._ln_ell)
 
         projection = cache(Projection)
@@ -110,20 +117,24 @@ class AngularSpectra:
         def halo_terms(shell: _Shell, profiles: tuple[Profile, ...], bins: tuple[int, ...]) -> list[Indices]:
             """The two-halo term and any one-halo term through some windows, as (window, z node) slots."""
             z, one_halo, two_halo = z_nodes(shell)
-            k = np.exp(ln_ell) / self._cosmology.comoving_distance(z)[:, None]
             windows = self._windows[list(bins), None] * ell_basis  # (window, ell node, ell)
-            biases = tuple(HaloMean(self._cosmology, profile, True) for profile in profiles)
+            biases = tuple(AtMultipoles(HaloMean(self._cosmology, profile, True)) for profile in profiles)
             terms = [(projection(biases), two_halo @ windows.mT)]
             if len(profiles) == 2:
-                within = (OneHalo(self._cosmology, *profiles),)
+                within = (AtMultipoles(OneHalo(self._cosmology, *profiles)),)
                 terms.append((projection(within), one_halo[:, None] * windows.sum(axis=2)[:, None]))
-            return [table.slots(sums, sums.add(weights, z[:, None], k)) for sums, weights in terms]
+            return [
+                table.slots(sums, sums.add(weights, z[:, None], np.exp(ln_ell))) for sums, weights in terms
+            ]
+
+        @cache
+        def amplitude(source: Source, shell: _Shell) -> Indices:
+            return table.slots(source.amplitude, z_nodes(shell)[0], *source.channel)
 
         for pair, rows in self._rows.items():
             bins = tuple(self._window_of_row[rows].tolist())
             for a, b, shell in self._parts[pair]:
-                z = z_nodes(shell)[0]
-                amplitudes = [table.slots(source.amplitude, z, *source.channel) for source in (a, b)]
+                amplitudes = amplitude(a, shell), amplitude(b, shell)
                 profiles = tuple(source.profile for source in (a, b) if source.profile)
                 name = _component_name(a, b)
                 names = (

@@ -13,7 +13,7 @@ from faintline.core.units import C_KM_S, JY_MPC2_GHZ_IN_L_SUN
 from faintline.theory.emitters import InfraredAmplitude
 from faintline.theory.fields import ComptonY, Intensity
 from faintline.theory.grids import Overlap, overlap
-from faintline.theory.profiles import HaloMean
+from faintline.theory.halo_integrals import HaloMean
 from faintline.theory.sky import Emission
 from faintline.theory.terms import TermTable
 

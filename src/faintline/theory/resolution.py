@@ -55,7 +55,16 @@ def resolve(observable: Observable, space: ParameterSpace, tolerance: float = TO
 
     The error of a row is relative to the summed sizes of its components, which can differ in sign.
     """
+    steps = dict.fromkeys(_LADDERS, 0)
+    # A large observable offers a draft of itself, on which most of the search is far cheaper.
+    if hasattr(observable, "draft") and (draft := observable.draft()) is not observable:
+        _, steps = _refine(draft, space, tolerance, steps)
+    return _refine(observable, space, tolerance, steps)[0]
 
+
+def _refine(
+    observable: Observable, space: ParameterSpace, tolerance: float, steps: dict[str, int]
+) -> tuple[TermSum, dict[str, int]]:
     @lru_cache(maxsize=8)
     def trial(**steps: int) -> tuple[TermSum, Array, Array]:
         predictor = build(observable, space, **{axis: _LADDERS[axis][step] for axis, step in steps.items()})
@@ -72,19 +81,19 @@ def resolve(observable: Observable, space: ParameterSpace, tolerance: float = TO
         return (np.abs(coarse - fine) / (size + floor)).max(axis=0, initial=0)
 
     # One coarse grid can make another look unconverged, so they are refined together.
-    steps = dict.fromkeys(_LADDERS, 0)
     budget = tolerance * _SHARE_AT_PROBES
     while True:
         by_axis = {axis: errors(steps, axis) for axis in _LADDERS}
         total = np.sum(list(by_axis.values()), axis=0)
         if total.max() < budget:
-            return trial(**steps)[0]
+            return trial(**steps)[0], steps
         worst = max(by_axis, key=lambda axis: by_axis[axis].max())
         coarse = {worst} | {axis for axis, error in by_axis.items() if error.max() > budget}
         if not (refinable := [axis for axis in coarse if steps[axis] + 3 < len(_LADDERS[axis])]):
             raise InputError(
                 f"the {worst} integral cannot reach {tolerance:.2%} at "
-                f"{describe_point(space.probes, int(total.argmax()))}; narrow the priors that reach such extremes"
+                f"{describe_point(space.probes, int(total.argmax()))}; "
+                "narrow the priors that reach such extremes"
             )
         steps = {axis: step + (axis in refinable) for axis, step in steps.items()}
 
