@@ -182,6 +182,17 @@ def test_results_without_a_sound_checkpoint_are_not_overwritten(command, finishe
     assert (status, "--force" in log, snapshot(RUN)) == (2, True, before)
 
 
+def test_going_on_with_a_run_spares_the_users_own_files(command, finished):
+    shutil.copytree(finished, RUN)
+    config, own = boss(("ess = 10000", "ess = 13000")), [RUN / "fit_for_the_paper.pdf", RUN / "chain_2.txt"]
+    for path in own:
+        path.write_text("mine")
+    assert "chain_2.txt already exists" in command("run", config, "--no-plots")[2]
+    own[1] = own[1].rename(RUN / "chain_2_backup.txt")
+    assert command("run", config, "--no-plots")[0] == 0
+    assert [path.read_text() for path in own] == ["mine", "mine"]
+
+
 def test_a_folder_takes_one_writer(command):
     with exclusive(RUN):
         status, _, log = command("run", boss())

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -30,9 +31,15 @@ POOR_FIT_PTE = 0.01
 
 
 def result_files(folder: Path) -> list[Path]:
-    """The files of a result in `folder`, with any others that GetDist would merge into its chain."""
-    own = [SUMMARY_FILE, FIT_FILE, *(CHAIN_ROOT + suffix for suffix in chains.SUFFIXES)]
-    return [folder / name for name in own] + sorted(folder.glob(f"{CHAIN_ROOT}_[0-9]*.txt"))
+    """The files of a result in `folder`."""
+    return [
+        folder / name for name in (SUMMARY_FILE, FIT_FILE, *(CHAIN_ROOT + end for end in chains.SUFFIXES))
+    ]
+
+
+def foreign_chains(folder: Path) -> list[Path]:
+    """Other files in `folder` that GetDist would merge into the result's chain."""
+    return [path for path in sorted(folder.glob("*")) if re.fullmatch(rf"{CHAIN_ROOT}_\d+\.txt", path.name)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,10 +109,11 @@ class Result:
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write the chain, fit.json and summary.json, from which `faintline plot` can draw."""
         folder = Path(folder)
-        refuse_to_replace(result_files(folder), force=force)
+        replaced = result_files(folder) + foreign_chains(folder)
+        refuse_to_replace(replaced, force=force)
         summary, fit = self.summary, self._fit()
         # The summary goes first and comes last, so its presence says that the rest belongs with it.
-        for path in result_files(folder):
+        for path in replaced:
             path.unlink(missing_ok=True)
         self._weighted.write(folder / CHAIN_ROOT)
         write_json(folder / FIT_FILE, fit)

@@ -5,11 +5,13 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeAlias
 
 from platformdirs import user_cache_path
 
 from faintline.core.errors import InputError
+
+FilePath: TypeAlias = str | os.PathLike[str]
 
 
 def cache_folder() -> Path:

@@ -14,6 +14,7 @@ from faintline.core.errors import InputError
 
 MAX_ROWS = 20_000
 MAX_MULTIPOLE = 1_000_000
+MAX_WINDOW_ENTRIES = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,8 @@ class Windows:
                 )
         bins, row = np.unique(edges.astype(int), axis=0, return_inverse=True)
         counts = bins[:, 1] - bins[:, 0] + 1
+        if counts[row].sum() > MAX_WINDOW_ENTRIES:
+            raise InputError(f"the bands span more than {MAX_WINDOW_ENTRIES:,} multipoles in all")
         ell, column = np.unique(np.concatenate([np.arange(a, b + 1) for a, b in bins]), return_inverse=True)
         weights = csr_array((np.repeat(1 / counts, counts), column, np.append(0, counts.cumsum())))
         return cls(ell.astype(float), weights[row])

@@ -8,6 +8,7 @@ import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located
+from faintline.core.files import FilePath
 from faintline.core.measurements import (
     MAX_ROWS,
     Bandpowers,
@@ -23,7 +24,7 @@ _Record = TypeVar("_Record", bound=Measurement)
 Unit = str | Mapping[str, str]
 
 
-def read_bandpowers(path: Path, covariance: Path | None = None, unit: Unit = "Jy/sr") -> Bandpowers:
+def read_bandpowers(path: FilePath, covariance: FilePath | None = None, unit: Unit = "Jy/sr") -> Bandpowers:
     """Columns: field1, field2, value, and either ell or ell_min and ell_max."""
     table = _read(path, ["field1", "field2", "value"])
     ell = table.numbers("ell") if "ell" in table or not ("ell_min" in table or "ell_max" in table) else None
@@ -38,20 +39,20 @@ def read_bandpowers(path: Path, covariance: Path | None = None, unit: Unit = "Jy
     return _record(Bandpowers, table, covariance, **labels, ell=ell, windows=windows, unit=unit)
 
 
-def read_tomography(path: Path, covariance: Path | None = None, unit: Unit = "Jy/sr") -> Tomography:
+def read_tomography(path: FilePath, covariance: FilePath | None = None, unit: Unit = "Jy/sr") -> Tomography:
     """Columns: field, z_min, z_max, value."""
     table = _read(path, ["field", "z_min", "z_max", "value"])
     edges = {name: table.numbers(name) for name in ("z_min", "z_max")}
     return _record(Tomography, table, covariance, field=table.text("field"), **edges, unit=unit)
 
 
-def read_mean_levels(path: Path, covariance: Path | None = None, unit: Unit = "Jy/sr") -> MeanLevels:
+def read_mean_levels(path: FilePath, covariance: FilePath | None = None, unit: Unit = "Jy/sr") -> MeanLevels:
     """Columns: field, value."""
     table = _read(path, ["field", "value"])
     return _record(MeanLevels, table, covariance, field=table.text("field"), unit=unit)
 
 
-def read_star_formation(path: Path, covariance: Path | None = None) -> StarFormation:
+def read_star_formation(path: FilePath, covariance: FilePath | None = None) -> StarFormation:
     """Columns: z, value (log10 of Msun/yr/Mpc^3), and sigma or else sigma_low and sigma_high, in dex."""
     table = _read(path, ["z", "value"])
     if (table.numbers("value") > 0).all():
@@ -86,15 +87,15 @@ def write_measurement(data: Measurement, table: Path, notes: Sequence[str]) -> N
         write_matrix(covariance_path(table), data.covariance, [note], synthetic=data.synthetic)
 
 
-def _read(path: Path, required: Sequence[str]) -> Table:
-    table = read_table(path, required)
+def _read(path: FilePath, required: Sequence[str]) -> Table:
+    table = read_table(Path(path), required)
     if len(table.lines) > MAX_ROWS:
         raise InputError(f"{path}: {len(table.lines):,} rows, and the limit is {MAX_ROWS:,}")
     return table
 
 
 def _record(
-    kind: type[_Record], table: Table, covariance: Path | None, errors: Array | None = None, **labels: Any
+    kind: type[_Record], table: Table, covariance: FilePath | None, errors: Array | None = None, **labels: Any
 ) -> _Record:
     value = table.numbers("value")
     if errors is None and "sigma" in table:
@@ -106,7 +107,7 @@ def _record(
         data = kind(value=value, covariance=variance, synthetic=table.synthetic, **labels)
     if covariance is None:
         return data
-    matrix = read_matrix(covariance)
+    matrix = read_matrix(Path(covariance))
     with located(covariance):
         data = kind(value=value, covariance=matrix, synthetic=table.synthetic, **labels)
         data.cholesky  # noqa: B018 (its checks should name this file)
@@ -114,7 +115,7 @@ def _record(
     for row in np.flatnonzero(errors is not None and np.abs(np.sqrt(data.variance) / errors - 1) > 0.1)[:1]:
         raise table.error(
             row,
-            f"sigma is {variance[row] ** 0.5:.4g}, but {covariance.name} gives "
+            f"sigma is {variance[row] ** 0.5:.4g}, but {covariance} gives "
             f"{data.variance[row] ** 0.5:.4g}; the covariance must have the table's row order and unit",
         )
     return data

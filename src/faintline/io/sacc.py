@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from faintline.core.errors import InputError, located
-from faintline.core.files import replacing
+from faintline.core.files import FilePath, replacing
 from faintline.core.measurements import Bandpowers, Windows
 from faintline.io.tables import missing_file, read_matrix
 
@@ -19,7 +19,7 @@ SUFFIXES = (".fits", ".sacc")
 
 
 def read_sacc(
-    path: Path, covariance: Path | None = None, unit: str | Mapping[str, str] | None = None
+    path: FilePath, covariance: FilePath | None = None, unit: str | Mapping[str, str] | None = None
 ) -> Bandpowers:
     """Read the spectra of spin-0 fields, in the file's order. Each tracer's name is its field's.
 
@@ -27,8 +27,8 @@ def read_sacc(
     """
     import sacc
 
-    if not path.is_file():
-        raise missing_file(path)
+    if not Path(path).is_file():
+        raise missing_file(Path(path))
     with located(path):
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -43,7 +43,7 @@ def read_sacc(
             raise InputError(f"there are no harmonic spectra (C_ell) of spin-0 fields; the file holds {held}")
         if stored.covariance is None and covariance is None:
             raise InputError("the file holds no covariance, and none is given")
-        matrix = read_matrix(covariance) if covariance else stored.covariance.dense
+        matrix = read_matrix(Path(covariance)) if covariance else stored.covariance.dense
         if matrix.shape != (len(stored.data),) * 2:
             raise InputError(f"the covariance is {matrix.shape}, but the data have {len(stored.data)} rows")
         points = [stored.data[row] for row in kept]
@@ -60,7 +60,7 @@ def read_sacc(
         )
 
 
-def write_sacc(path: Path, data: Bandpowers, metadata: Mapping[str, str | float] | None = None) -> None:
+def write_sacc(path: FilePath, data: Bandpowers, metadata: Mapping[str, str | float] | None = None) -> None:
     """Write bandpowers that `read_sacc` reads back exactly."""
     import sacc
 
@@ -82,7 +82,7 @@ def write_sacc(path: Path, data: Bandpowers, metadata: Mapping[str, str | float]
             "cl_00", tuple(pair), value, ell=ell, window=window, window_ind=place[signature]
         )
     stored.add_covariance(data.covariance)
-    with tempfile.TemporaryDirectory() as scratch, replacing(path) as stream:
+    with tempfile.TemporaryDirectory() as scratch, replacing(Path(path)) as stream:
         stored.save_fits(f"{scratch}/bandpowers.fits")
         stream.write(Path(scratch, "bandpowers.fits").read_bytes())
 

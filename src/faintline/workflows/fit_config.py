@@ -10,6 +10,7 @@ from pydantic import Field
 
 from faintline.analysis import Analysis
 from faintline.core.errors import InputError, located, suggest
+from faintline.core.files import FilePath
 from faintline.core.measurements import FieldMeasurement, Measurement
 from faintline.inference import Gaussian, SamplerSettings, Uniform
 from faintline.io import datasets, measurements, sacc
@@ -181,6 +182,6 @@ def _path_keys(table: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
                 yield section, key
 
 
-def load(path: str | os.PathLike[str]) -> Analysis:
+def load(path: FilePath) -> Analysis:
     """The analysis that a config describes."""
     return read_config(Path(path), FitConfig).build(Path(path))

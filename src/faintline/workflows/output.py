@@ -1,6 +1,7 @@
 """Output folders: one writer at a time, and nothing replaced unasked."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,9 +33,7 @@ def exclusive(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def figure_files(folder: Path) -> list[Path]:
-    """The figures of a fit that are in `folder`."""
-    patterns = [
-        f"{stem}.{extension}" for stem in ("triangle", "traces", "fit_*") for extension in ("pdf", "png")
-    ]
-    return [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+def figure_files(folder: Path, likelihoods: Iterable[str]) -> list[Path]:
+    """The figures in `folder` of a fit with these likelihoods."""
+    stems = "|".join(["triangle", "traces", *(rf"fit_{re.escape(name)}(_\d+)?" for name in likelihoods)])
+    return [path for path in sorted(folder.glob("*")) if re.fullmatch(rf"({stems})\.(pdf|png)", path.name)]

@@ -44,7 +44,8 @@ def plot(
     home = roots[0].parent if is_run == [True] else None
     folder = Path(output) if output else home or Path("chains", "_vs_".join(titles))
     if home is None or home.resolve() != folder.resolve():
-        refuse_to_replace(figure_files(folder), force=force)
+        fits = read_json(home / FIT_FILE, FORMAT)["likelihoods"] if home else ()
+        refuse_to_replace(figure_files(folder, fits), force=force)
     synthetic = {title: chains.is_synthetic(chain) for title, chain in samples.items()}
     if not all(synthetic.values()):
         samples = {title + " (synthetic)" * synthetic[title]: chain for title, chain in samples.items()}

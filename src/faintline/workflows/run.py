@@ -1,10 +1,11 @@
 """`faintline run`: from a config to a folder of chains, a summary and figures."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from faintline.analysis.result import CHAIN_ROOT, FORMAT, SUMMARY_FILE, result_files
-from faintline.core.errors import located
+from faintline.analysis.result import CHAIN_ROOT, FORMAT, SUMMARY_FILE, foreign_chains, result_files
+from faintline.core.errors import InputError, located
 from faintline.core.files import refuse_to_replace
 from faintline.core.progress import Report, silent
 from faintline.io.stored import read_json
@@ -32,15 +33,16 @@ def run(
     analysis = config.build(path)
     checkpoint, summary = folder / CHECKPOINT_FILE, folder / SUMMARY_FILE
     with exclusive(folder):
-        if not checkpoint.exists():
-            refuse_to_replace(
-                [*result_files(folder), folder / CONFIG_FILE, *figure_files(folder)], force=force
-            )
+        own = [*result_files(folder), folder / CONFIG_FILE, *figure_files(folder, analysis.likelihoods)]
+        refuse_to_replace(foreign_chains(folder) + ([] if checkpoint.exists() else own), force=force)
         with located(path):
             result = analysis.sample(checkpoint, force=force, report=report)
-        if force or not summary.exists() or read_json(summary, FORMAT)["run_id"] != result.run_id:
+        earlier = {}
+        with suppress(InputError):  # a summary that is missing or damaged is simply written again
+            earlier = read_json(summary, FORMAT)
+        if force or earlier.get("run_id") != result.run_id:
             report("Writing the chain", None)
-            for stale in figure_files(folder):
+            for stale in figure_files(folder, [*earlier.get("likelihoods", ()), *analysis.likelihoods]):
                 stale.unlink()
             note = (
                 "The config of this run, with defaults filled in." + " SYNTHETIC DATA." * analysis.synthetic
