@@ -50,5 +50,6 @@ with threadpool_limits(1):
         analysis.log_prob(analysis.prior_transform(np.random.default_rng(0).random((1024, len(PRIORS)))))
         per_point = (time.process_time() - built) / 1024
         print(
-            f"{title}, {likelihood.data.value.size} rows: {built - start:.1f} s, {per_point * 1e6:.0f} us a point"
+            f"{title}, {likelihood.data.value.size} rows: "
+            f"{built - start:.1f} s, {per_point * 1e6:.0f} us a point"
         )

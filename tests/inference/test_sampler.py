@@ -140,6 +140,15 @@ def test_nan_is_named_by_its_point():
         sample(lambda x: np.where(x[:, 0] < 0, np.nan, 0.0), [Uniform(-1, 5)])
 
 
+def test_nan_that_appears_while_sampling_is_one_quiet_error(capsys):
+    target, settings = target_of(banana, [Uniform(-8, 8), Uniform(-5, 70)]), SamplerSettings()
+    chain = sampler.begin(target, settings, silent)
+    target.log_likelihood = lambda x: np.where(x[:, 0] > 2, np.nan, banana(x))
+    with pytest.raises(InputError, match="NaN or infinite at x0 = "):
+        finish(target, settings, chain)
+    assert capsys.readouterr() == ("", "")
+
+
 def test_the_best_fit_can_lie_on_a_bound():
     target = target_of(lambda x: -((x - [12, 3]) ** 2).sum(axis=1) / 2, [Uniform(0, 10), Gaussian(1, 1)])
     assert best_fit(target, np.array([9.0, 1.0]), np.ones(2)) == pytest.approx([10, 2], abs=1e-3)

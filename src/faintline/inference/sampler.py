@@ -121,9 +121,9 @@ def _advance(target: Target, chain: Chain, steps: int) -> Chain:
 
     # emcee's released snooker move samples the wrong distribution, so it is not among these.
     moves = [(emcee.moves.MHMove(propose), 1 - chain.de_share), (emcee.moves.DEMove(), chain.de_share)]
-    sampler = emcee.EnsembleSampler(
-        *chain.walkers.shape, lambda x: target(bend(x)), moves=moves, vectorize=True
-    )
+    sampler = emcee.EnsembleSampler(*chain.walkers.shape, None, moves=moves, vectorize=True)
+    # Set directly, since emcee's wrapper would print every walker and a traceback on any error or Ctrl-C.
+    sampler.log_prob_fn = lambda straight: target(bend(straight))
     start = emcee.State(
         chain.walkers, log_prob=chain.walker_density, random_state=_unpack(chain.random_state)
     )

@@ -9,7 +9,7 @@ from getdist import plots as getdist_plots
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
-from matplotlib.ticker import FixedLocator
+from matplotlib.ticker import MaxNLocator
 
 from faintline.io.chains import quiet
 from faintline.plots.style import COLOURS, literal
@@ -55,9 +55,12 @@ def triangle(runs: Mapping[str, MCSamples], names: Sequence[str]) -> Figure:
         )
     figure = plotter.fig
     figure.subplots_adjust(left=0.1, bottom=0.1, right=1, top=0.995, wspace=0, hspace=0)
-    # GetDist's tick finder is slow, and would run again for every panel each time that the figure is drawn.
-    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
-        axis.set_major_locator(FixedLocator(axis.get_majorticklocs()))
+    # GetDist's own tick finder is slow, and can leave an axis with a single tick.
+    for (row, column), axes in np.ndenumerate(plotter.subplots):
+        for axis in () if axes is None else (axes.xaxis, axes.yaxis)[: 1 + (row > column)]:
+            low, high = np.interp([0.07, 0.93], [0, 1], axis.get_view_interval())
+            ticks = MaxNLocator(4, steps=[1, 2, 3, 4, 5, 10]).tick_values(low, high)
+            axis.set_ticks([tick for tick in ticks if low <= tick <= high])
     figure.align_labels()
     pyplot.close(figure)
     return figure
