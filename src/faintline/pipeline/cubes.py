@@ -1,0 +1,157 @@
+"""Clean a cube, mask it, measure each channel, and correct for the signal that the cleaning took."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from faintline.cleaning import Cleaning
+from faintline.cleaning.continuum import Sliceable
+from faintline.cleaning.offsets import without_pattern
+from faintline.core.arrays import Array
+from faintline.core.cubes import Geometry
+from faintline.core.errors import InputError, located
+from faintline.core.measurements import Bandpowers
+from faintline.core.progress import Report, silent
+from faintline.pipeline.injection import Injection, Sum
+from faintline.pipeline.results import ChannelResult, CubeSpectra, joined, sample_modes, transfer_of
+from faintline.spectra import FlatGrid, Poker
+from faintline.spectra.flat import check_beam
+from faintline.spectra.flat_weights import Weights
+
+MAX_ROWS = 8000
+MIN_AREA = 0.01
+
+
+def field_name(nu_GHz: float) -> str:
+    """What a channel is called in bandpowers."""
+    return f"{nu_GHz:.9g}GHz"
+
+
+def measure_cube(
+    splits: Sequence[Sliceable],
+    geometry: Geometry,
+    channels: Sequence[int],
+    grid: FlatGrid,
+    cleaning: Cleaning,
+    *,
+    mask: Callable[[int], ArrayLike] = lambda _: 1.0,
+    fit_noise: bool = False,
+    injection: Injection | None = Injection(),  # noqa: B008 (it is frozen)
+    synthetic: bool = False,
+    report: Report = silent,
+) -> CubeSpectra:
+    """The line power in some channels of a cube in Jy/sr, with `mask(channel)` as the pixels' weights.
+
+    Several `splits` of one sky are cleaned apart and crossed, which leaves no noise bias. A single cube has
+    its white noise taken out if `fit_noise`. Without `injection` there is no correction for the cleaning.
+    """
+    if (rows := len(channels) * (grid.k_edges.size - 1)) > MAX_ROWS:
+        raise InputError(f"{rows} bandpowers are over the limit of {MAX_ROWS}; use fewer channels or bins")
+    for channel in channels:
+        check_beam(grid, geometry.beam_fwhm_arcsec[channel], fit_noise=fit_noise)
+    injection = None if cleaning.method == "none" else injection
+    if injection:
+        injection.check(geometry.frequencies[list(channels)])
+    steps = _Steps(geometry, list(channels), grid, cleaning, mask)
+    maps = steps.clean(splits, report)
+    measured, skipped = steps.measure(maps, fit_noise, report)
+    trials = []
+    count = injection.skies(geometry) if injection else 0
+    for number, signal in enumerate(injection.signals(geometry) if injection and measured else ()):
+        task = partial(_report_trial, report, number, count)
+        changes = steps.clean([Sum([split, signal], [1, 1]) for split in splits], task)
+        changes -= maps
+        trials.append([steps.trial(each, signal, changes[each.place]) for each in measured])
+    results, modes = [], []
+    for index, each in enumerate(measured):
+        try:
+            transfer = transfer_of(np.array([trial[index] for trial in trials]), each.raw.value.size)
+        except InputError as error:
+            skipped[channels[each.place]] = str(error)
+            continue
+        image, kept = maps[each.place].mean(axis=0), steps.weights(each.place, maps[each.place]) > 0
+        results.append(ChannelResult(channels[each.place], image, kept, each.raw, *transfer))
+        modes.append(each.modes)
+    if not results:
+        raise InputError(
+            f"no channel can be measured; at {geometry.frequencies[channels[0]]:g} GHz {skipped[channels[0]]}"
+        )
+    return CubeSpectra(joined(results, np.array(modes), synthetic), results, dict(sorted(skipped.items())))
+
+
+def _report_trial(report: Report, number: int, count: int, _: str, fraction: float | None) -> None:
+    report(f"Cleaning again with each of {count} mock skies added", (number + (fraction or 0)) / count)
+
+
+@dataclass(frozen=True, eq=False)
+class _Measured:
+    """What is kept of a channel's estimator, which is too large to keep for every channel."""
+
+    place: int
+    raw: Bandpowers
+    decoupling: Array
+    modes: Array
+
+
+@dataclass(frozen=True, eq=False)
+class _Steps:
+    """What the data, and the data with mock signal, both go through. `place` counts along `channels`."""
+
+    geometry: Geometry
+    channels: list[int]
+    grid: FlatGrid
+    cleaning: Cleaning
+    mask: Callable[[int], ArrayLike]
+
+    def weights(self, place: int, maps: Any) -> Array:
+        return np.isfinite(maps).all(axis=0) * np.asarray(self.mask(self.channels[place]), dtype=float)
+
+    def clean(self, splits: Sequence[Sliceable], report: Report) -> Any:
+        """Maps shaped (channel, split, y, x)."""
+        maps = np.empty((len(self.channels), len(splits), *self.geometry.shape), np.float32)
+        sigma_pixels = 60 / (np.pi * self.grid.centres[self.grid.reported][-1] * self.grid.pixel_arcsec)
+        for number, split in enumerate(splits):
+            maps[:, number], pattern = self.cleaning.lines(split, self.channels, report)
+            for place, image in enumerate(maps[:, number] if self.cleaning.method == "arpls" else ()):
+                image[...] = without_pattern(image, pattern, self.weights(place, image[None]), sigma_pixels)
+        return maps
+
+    def measure(self, maps: Any, fit_noise: bool, report: Report) -> tuple[list[_Measured], dict[int, str]]:
+        """The channels that can be measured, and why each other cannot."""
+        measured, skipped = [], {}
+        for place, channel in enumerate(self.channels):
+            report("Measuring the channels", place / len(self.channels))
+            if reason := _why_unusable(maps[place], weights := self.weights(place, maps[place])):
+                skipped[channel] = reason
+                continue
+            with located(name := field_name(self.geometry.frequencies[channel])):
+                estimator = Poker(
+                    self.grid, weights, self.geometry.beam_fwhm_arcsec[channel], fit_noise=fit_noise
+                )
+            if maps.shape[1] > 1:
+                raw = estimator.split_bandpowers(maps[place], field=name)
+            else:
+                raw = estimator.bandpowers(maps[place, 0], fields=(name, name))
+            modes = sample_modes(estimator, maps[place].mean(axis=0))
+            measured.append(_Measured(place, raw, estimator.decoupling, modes))
+        return measured, skipped
+
+    def trial(self, measured: _Measured, signal: Any, changes: Any) -> list[Array]:
+        """The power of a mock signal, and of the change that it made to the cleaned maps, under one mask."""
+        weights = Weights(self.grid, self.weights(measured.place, changes))
+        sets = [signal[self.channels[measured.place]]], changes
+        return [measured.decoupling @ np.subtract(*weights.total_and_noise(maps)) for maps in sets]
+
+
+def _why_unusable(maps: Any, weights: Array) -> str | None:
+    if not np.isfinite(maps).all(axis=0).any():
+        return "every pixel is flagged"
+    if (area := np.mean(weights > 0)) < MIN_AREA:
+        return f"the mask leaves {area:.2%} of the map, and {MIN_AREA:.0%} is needed"
+    if not np.ptp(maps[:, weights > 0], axis=1).all():
+        return "the cleaned map is constant"
+    return None

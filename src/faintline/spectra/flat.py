@@ -1,0 +1,228 @@
+"""POKER (Ponthieu et al. 2011): the power spectrum of a flat map, freed from its mask and beam."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import fft
+from scipy.sparse import csr_array
+
+from faintline.core.arrays import Array
+from faintline.core.cubes import ARCSEC
+from faintline.core.errors import InputError
+from faintline.core.measurements import Bandpowers, Windows
+from faintline.spectra.flat_bins import ELL_PER_K, beam_power
+from faintline.spectra.flat_errors import GaussianErrors
+from faintline.spectra.flat_grid import FlatGrid
+from faintline.spectra.flat_weights import Weights, as_map
+
+MIN_BEAM = 1e-16
+_NOISE_BEAM = 1e-3
+_MAX_CONDITION = 1e6
+
+
+def poker(
+    image: ArrayLike,
+    mask: ArrayLike | None,
+    pixel_arcsec: float,
+    k_edges: ArrayLike,
+    *,
+    image2: ArrayLike | None = None,
+    beam_fwhm_arcsec: float | tuple[float, float] = 0.0,
+    noise_power: float = 0.0,
+    padding: float = 1.0,
+    apodisation: float = 0.0,
+    beta: float = 0.0,
+) -> Bandpowers:
+    """The power of a (y, x) map in Jy/sr, or its cross-power with `image2`, in Jy^2/sr.
+
+    `mask` is 1 where the map is kept and 0 where not, or any weights; give the map itself unweighted.
+    Pixels that are not finite are masked too. `k_edges` are in 1/arcmin, without 2 pi. See `FlatGrid` and
+    `Poker` for the rest, and use them to measure many maps.
+    """
+    maps = [as_map(each) for each in ((image,) if image2 is None else (image, image2))]
+    grid = FlatGrid(maps[0].shape, pixel_arcsec, k_edges, padding, apodisation, beta)
+    weights = np.ones(grid.shape) if mask is None else as_map(mask, grid.shape)
+    for each in maps:
+        weights = np.where(np.isfinite(as_map(each, grid.shape)), weights, 0.0)
+    return Poker(grid, weights, beam_fwhm_arcsec).bandpowers(*maps, noise_power=noise_power)
+
+
+class Poker:
+    """The estimator for one mask and beam, to apply to many maps.
+
+    For cross-spectra, `mask2` and a second beam width belong to the second map. The weighted mean of each
+    map is removed, and the beam is divided out once. No pixel window is. With `fit_noise`, each map's white
+    noise is measured at the k that the beam does not pass, and taken out.
+    """
+
+    def __init__(
+        self,
+        grid: FlatGrid,
+        mask: ArrayLike,
+        beam_fwhm_arcsec: float | tuple[float, float] = 0.0,
+        mask2: ArrayLike | None = None,
+        *,
+        fit_noise: bool = False,
+    ) -> None:
+        check_beam(grid, beam_fwhm_arcsec, fit_noise=fit_noise)
+        self.grid = grid
+        self.weights = Weights(grid, mask)
+        self._second = self.weights if mask2 is None else Weights(grid, mask2)
+        if not (self.weights.image * self._second.image).any():
+            raise InputError("the two masks have no pixel in common")
+        self._fwhm = float(np.sqrt(np.mean(np.square(beam_fwhm_arcsec))))
+        self._correlation = grid.correlation(self.weights.amplitudes, self._second.amplitudes)
+        self.coupling = grid.couple(grid.tilted_rings, self._correlation, grid.sky_rings(self._fwhm))
+        """Takes the power in every bin, guards included, to the expected pseudo-power."""
+        if grid.padding > 1:
+            # Padding adds modes longer than the map, and most of their power leaves with the mean.
+            self.coupling -= self._mean_removal[1]
+        size = np.abs(self.coupling).max(axis=0)
+        if not np.linalg.cond(self.coupling / size) < _MAX_CONDITION:
+            raise InputError(
+                "the mask mixes these bins too much to tell them apart; widen them "
+                f"(the narrowest is {np.diff(grid.k_edges).min():.3g}/arcmin, and even the whole map "
+                f"resolves only {grid.resolution:.3g}), or mask less"
+            )
+        inverse = np.linalg.inv(self.coupling / size) / size[:, None]
+        if fit_noise:
+            white, blind = inverse @ self._white_noise, _noise_bins(grid, self._fwhm)
+            level = np.average(inverse[blind] / white[blind, None], axis=0, weights=grid.counts[blind])
+            inverse -= np.outer(white, level)
+        self.decoupling = inverse[grid.reported]
+        """Takes the pseudo-power in every bin to the power in the reported ones."""
+
+    @property
+    def k(self) -> Array:
+        """The mean k of each bin, in 1/arcmin."""
+        return self.grid.centres[self.grid.reported]
+
+    def power(self, image: ArrayLike, image2: ArrayLike | None = None, *, noise_power: float = 0.0) -> Array:
+        """The power in each bin, less white noise of `noise_power` (Jy^2/sr) that no beam has smoothed."""
+        pseudo = self.grid.pseudo_power(*self._pair(image, image2))
+        return self.decoupling @ (pseudo - self._noise(noise_power))
+
+    def bandpowers(
+        self,
+        image: ArrayLike,
+        image2: ArrayLike | None = None,
+        *,
+        noise_power: float = 0.0,
+        fields: tuple[str, str] | None = None,
+    ) -> Bandpowers:
+        """`power` with its windows, and the covariance of Gaussian maps with the measured spectra."""
+        first, second = self._pair(image, image2)
+        auto1, auto2, cross = map(self.grid.pseudo_power, (first, second, first), (first, second, second))
+        names = fields or ("map", "map" if image2 is None else "map2")
+        return self._record(
+            cross - self._noise(noise_power), self._errors.of_cross(auto1, auto2, cross), names
+        )
+
+    def split_bandpowers(self, splits: Sequence[ArrayLike], *, field: str = "map") -> Bandpowers:
+        """The mean cross-power of maps of one sky with like but independent noise: it has no noise bias."""
+        if len(splits) < 2 or self.weights is not self._second:
+            raise InputError("a cross-spectrum of splits needs two or more maps, and one mask for them all")
+        total, noise = self.weights.total_and_noise(splits)
+        return self._record(total - noise, self._errors.of_splits(total, noise, len(splits)), (field, field))
+
+    def simulated_covariance(
+        self, spectrum: Callable[[Array], Array], rng: np.random.Generator, maps: int = 500
+    ) -> Array:
+        """The covariance of `power` over Gaussian skies with the power `spectrum(k)`, seen through the beam.
+
+        Use it for spectra steeper than k^-1 under sharp masks, whose analytic errors are too large.
+        """
+        grid = self.grid
+        if maps < self.k.size + 2:
+            raise InputError(f"the covariance of {self.k.size} bins needs more than {maps} maps")
+        power = np.append(0, spectrum(grid.k.ravel()[1:])).reshape(grid.k.shape)
+        amplitude = grid.unfold(np.sqrt(power * beam_power(grid.k, self._fwhm))) / (
+            grid.pixel_arcsec * ARCSEC
+        )
+        values = []
+        for _ in range(maps):
+            sky = fft.irfft2(fft.rfft2(rng.standard_normal(grid.padded)) * amplitude, grid.padded)
+            values.append(self.power(sky[: grid.shape[0], : grid.shape[1]]))
+        return np.atleast_2d(np.cov(values, rowvar=False))
+
+    @cached_property
+    def windows(self) -> Windows:
+        """The response of each bin to the sky's power: mask, beam, guard bins and the mean's removal."""
+        grid = self.grid
+        k, interpolation = grid.interpolation
+        seen = beam_power(grid.k, self._fwhm) * grid.multiplicity
+        responses = -self._mean_removal[0]
+        for index, ring in enumerate(grid.tilted_rings):
+            response = grid.cosine_transform(ring.reshape(grid.k.shape) * self._correlation)
+            responses[index] += (response * seen).ravel() @ interpolation
+        return Windows(ELL_PER_K * k, csr_array(self.decoupling @ responses))
+
+    @cached_property
+    def _mean_removal(self) -> tuple[Array, Array]:
+        """What the mean takes from each pseudo-power, from the sky at the windows' nodes and in the bins."""
+        grid, first, second = self.grid, self.weights, self._second
+        seen, assumed = beam_power(grid.k, self._fwhm) * grid.multiplicity, grid.sky_shape(self._fwhm)
+        masks = grid.product(first.amplitudes, second.amplitudes)
+        by_node, by_bin = [], []
+        for index, level in enumerate(grid.average(masks * grid.tilt) / (first.mean * second.mean)):
+            overlap = first.overlap_with_mean(second, index)
+            overlap += overlap if first is second else second.overlap_with_mean(first, index)
+            lost = overlap - level * masks
+            by_node.append((lost * seen).ravel() @ grid.interpolation[1])
+            by_bin.append(grid.average(lost * assumed) * grid.counts)
+        return np.array(by_node), np.array(by_bin)
+
+    @cached_property
+    def _errors(self) -> GaussianErrors:
+        return GaussianErrors.of_masks(self.grid, self.weights.image, self._second.image)
+
+    @cached_property
+    def _white_noise(self) -> Array:
+        if self.weights is not self._second:
+            raise InputError("a noise bias belongs to maps with one mask")
+        return self.weights.white_noise()
+
+    def _noise(self, noise_power: float) -> Array | float:
+        if not 0 <= noise_power < np.inf:
+            raise InputError(f"the noise power must be finite and not negative; it is {noise_power:g}")
+        return noise_power * self._white_noise if noise_power else 0.0
+
+    def _pair(self, image: ArrayLike, image2: ArrayLike | None) -> tuple[Any, Any]:
+        first = self.weights.modes(image)
+        if image2 is None and self.weights is self._second:
+            return first, first
+        return first, self._second.modes(image if image2 is None else image2)
+
+    def _record(self, pseudo: Array, covariance: Array, fields: tuple[str, str]) -> Bandpowers:
+        covariance = self.decoupling @ covariance @ self.decoupling.T
+        return Bandpowers(
+            field1=[fields[0]] * self.k.size,
+            field2=[fields[1]] * self.k.size,
+            ell=ELL_PER_K * self.k,
+            value=self.decoupling @ pseudo,
+            covariance=(covariance + covariance.T) / 2,
+            windows=self.windows,
+        )
+
+
+def check_beam(grid: FlatGrid, fwhm_arcsec: float | tuple[float, float], *, fit_noise: bool = False) -> None:
+    """Refuse a beam that hides some of the bins, or that leaves none in which to measure the noise."""
+    if np.size(fwhm_arcsec) > 2 or not np.all(np.greater_equal(fwhm_arcsec, 0)):
+        raise InputError("the beam's width is one number or a pair, in arcsec, and is not negative")
+    if not (seen := beam_power(grid.k_edges[:-1], fwhm_arcsec) >= MIN_BEAM).all():
+        raise InputError(
+            f"the beam leaves no power above k = {grid.k_edges[seen.argmin()]:.3g}/arcmin; end the bins there"
+        )
+    if fit_noise and not _noise_bins(grid, fwhm_arcsec).size:
+        raise InputError(
+            "white noise is measured at the k above the last bin that the beam does not pass, and there are "
+            "none: that takes about 2.5 pixels across the beam. Use splits or a noise cube instead"
+        )
+
+
+def _noise_bins(grid: FlatGrid, fwhm_arcsec: float | tuple[float, float]) -> Any:
+    guards = np.arange(grid.reported.stop, grid.counts.size)
+    return guards[beam_power(grid.edges[guards], fwhm_arcsec) < _NOISE_BEAM]
