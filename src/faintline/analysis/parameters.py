@@ -19,8 +19,14 @@ def split_parameters(
 ) -> tuple[dict[str, float], dict[str, Prior]]:
     """The fixed values, with the model's defaults, and the priors of the free parameters."""
     named = sky.named_parameters()
+    own: dict[str, float | Prior] = {}
     for name, likelihood in likelihoods.items():
-        named |= dict.fromkeys(likelihood.named_parameters(), f"likelihoods.{name}")
+        priors = likelihood.own_priors()
+        for shared in sorted(own.keys() & priors.keys()):
+            raise InputError(f"likelihoods.{name}: its parameter {shared} already belongs to {named[shared]}")
+        own |= priors
+        named |= dict.fromkeys([*likelihood.named_parameters(), *priors], f"likelihoods.{name}")
+    given = {**given, **{name: prior for name, prior in own.items() if name not in given}}
     for name, place in named.items():
         if name not in given:
             raise InputError(f"{place}: the parameter '{name}' is not defined; {suggest(name, given)}")

@@ -18,10 +18,17 @@ from faintline.core.progress import Report, silent
 from faintline.inference.priors import JointPrior, Prior
 from faintline.inference.settings import SamplerSettings
 from faintline.likelihoods.base import Likelihood
+from faintline.likelihoods.masked import MaskedModel
 from faintline.theory.means import LineIntensities
-from faintline.theory.resolution import TOLERANCE, ParameterSpace, checked_components, describe_point, resolve
+from faintline.theory.resolution import (
+    TOLERANCE,
+    ParameterSpace,
+    Predictor,
+    checked_components,
+    describe_point,
+    resolve,
+)
 from faintline.theory.sky import Emission, Sky
-from faintline.theory.terms import TermSum
 
 if TYPE_CHECKING:
     from faintline.analysis.result import Result
@@ -36,7 +43,7 @@ class _Term:
 
     name: str
     likelihood: Likelihood[Any]
-    predictor: TermSum
+    predictor: Predictor
     conversion: Array
 
     def model(self, values: Values) -> Array:
@@ -90,13 +97,21 @@ class Analysis:
                     raise InputError(
                         "the name goes into file names, so use up to 64 letters, digits and _ . + -"
                     )
-                predictor = resolve(likelihood.observable(emission), space, tolerance)
+                predictor = likelihood.predictor(emission, space, tolerance)
                 self._terms.append(_Term(name, likelihood, predictor, likelihood.conversion(sky)[:, None]))
         intensities = LineIntensities(emission)
-        self._intensities = resolve(intensities, space, tolerance)
-        self.derived_names = list(intensities.labels)
+        masked = [term.predictor for term in self._terms if isinstance(term.predictor, MaskedModel)]
+        self._derivers: list[Callable[[Values], Array]] = [
+            resolve(intensities, space, tolerance),
+            *(model.derived for model in masked),
+        ]
+        derived = intensities.labels | {
+            name: label for model in masked for name, label in model.labels.items()
+        }
+        self.derived_names = list(derived)
         self.labels = {name: prior.label or default_label(sky, name) for name, prior in self.priors.items()}
-        self.labels |= intensities.labels
+        self.labels |= derived
+        self.nuisance_names = [name for name in self.names if name not in parameters]
         self._refuse_idle_parameters(probes[1:8:2])
         self.warnings = emission.caveats
         for message in self.warnings:
@@ -129,8 +144,13 @@ class Analysis:
         return dict(zip(self.likelihoods, table.T, strict=True))
 
     def derived(self, points: ArrayLike) -> dict[str, Array]:
-        """I and bI of each line at the pivot redshift, in Jy/sr."""
-        table = self._in_batches(lambda batch: self._intensities(self._values(batch)).T, points)
+        """I and bI of each line at the pivot redshift, in Jy/sr, and the powers of masked spectra."""
+
+        def derive(batch: Array) -> Array:
+            tables = [deriver(self._values(batch)) for deriver in self._derivers]
+            return np.vstack([np.broadcast_to(table, (len(table), len(batch))) for table in tables]).T
+
+        table = self._in_batches(derive, points)
         return dict(zip(self.derived_names, table.T, strict=True))
 
     def predict(self, **values: float) -> dict[str, Array]:
@@ -226,7 +246,10 @@ class Analysis:
 
     def _refuse_idle_parameters(self, points: Array) -> None:
         """A free parameter that moves no prediction would only hand back its prior."""
+        own = {name for likelihood in self.likelihoods.values() for name in likelihood.own_priors()}
         for index, name in enumerate(self.names):
+            if name in own:
+                continue
             moved = points.copy()
             moved[:, index] = np.roll(points[:, index], 1)
             values = self._values(np.vstack([points, moved]))

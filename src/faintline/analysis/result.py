@@ -131,7 +131,7 @@ class Result:
         for name in analysis.derived_names:
             # An amplitude that its prior keeps positive makes the intensity pile up at zero too.
             line = name.partition("_")[2]
-            if any(ranges.get(f"{amplitude}_{line}", (-1,))[0] >= 0 for amplitude in "rA"):
+            if any(ranges.get(f"{amplitude}_{line}", (-1,))[0] >= 0 for amplitude in ("r", "A")):
                 ranges[name] = (0.0, np.inf)
         return chains.WeightedChain(
             names=[*analysis.names, *(f"{name}*" for name in derived)],
@@ -185,6 +185,7 @@ class Result:
                 "median": float(np.median(draws)),
                 "intervals": limits.get(name),  # GetDist drops an intensity that no free parameter moves
                 "derived": not is_free,
+                "nuisance": name in analysis.nuisance_names,
                 "label": analysis.labels[name],
             }
             if is_free:

@@ -1,19 +1,16 @@
 """Running a chain to its end through checkpoints, and refusing to resume one that was for something else."""
 
-import hashlib
 import json
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
 from faintline.analysis.posterior import Analysis
 from faintline.core.errors import InputError
+from faintline.core.identity import START_AFRESH, differences, identity_of
 from faintline.core.progress import Report
 from faintline.inference.sampler import Chain, begin, extend
 from faintline.inference.settings import SamplerSettings
@@ -22,7 +19,6 @@ from faintline.io.stored import read_arrays, write_arrays
 
 CHECKPOINT_FORMAT = 1
 _SECONDS_BETWEEN_SAVES = 1.0
-_START_AFRESH = "pass --force to start afresh, or choose another --output"
 
 
 def run_chain(
@@ -50,7 +46,7 @@ def run_chain(
                 target(chain.proposal.shear.bend(chain.walkers)), chain.walker_density, atol=0.05
             ):
                 raise InputError(
-                    f"{checkpoint}: the model no longer gives the stored likelihoods; {_START_AFRESH}"
+                    f"{checkpoint}: the model no longer gives the stored likelihoods; {START_AFRESH}"
                 )
             report(f"Resuming from step {chain.steps:,}", None)
         else:
@@ -84,45 +80,15 @@ def identify(analysis: Analysis, settings: SamplerSettings) -> dict[str, str]:
         "likelihoods": analysis.likelihoods,
         "tolerance": analysis.tolerance,
     }
-    return dict(entry for name, part in parts.items() for entry in _flatten(name, part))
-
-
-def _flatten(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    if is_dataclass(value):
-        value = {entry.name: getattr(value, entry.name) for entry in fields(value) if entry.name != "label"}
-    if isinstance(value, csr_array):
-        value = np.concatenate([value.data, value.indices, value.indptr])
-    if isinstance(value, Mapping):
-        for key, entry in value.items():
-            yield from _flatten(f"{name}.{key}", entry)
-    elif isinstance(value, np.ndarray):
-        # Rounded, since the last digits of a computed array can depend on the processor.
-        text = (
-            value.tolist() if value.dtype.kind == "U" else [x.astype("f4").tobytes() for x in np.frexp(value)]
-        )
-        digest = hashlib.sha256()
-        for piece in text:
-            digest.update(piece if isinstance(piece, bytes) else f"{piece}\n".encode())
-        yield name, f"sha256 {digest.hexdigest()[:16]}"
-    elif value is not None:
-        is_number = isinstance(value, float | int) and not isinstance(value, bool)
-        yield name, str(value).removesuffix(".0") if is_number else str(value)
+    return identity_of(parts)
 
 
 def _resume(checkpoint: Path, identity: Mapping[str, str]) -> Chain:
     try:
         arrays = read_arrays(checkpoint, CHECKPOINT_FORMAT)
     except InputError as error:
-        raise InputError(f"{error}; {_START_AFRESH}") from None
+        raise InputError(f"{error}; {START_AFRESH}") from None
     stored = json.loads(str(arrays["identity"]))
-    changes = [
-        f"{name} has changed"
-        if "sha256" in stored.get(name, "")
-        else f"{name} was {stored.get(name, 'absent')} and is now {identity.get(name, 'absent')}"
-        for name in {**identity, **stored}
-        if stored.get(name) != identity.get(name)
-    ]
-    if changes:
-        listed = "; ".join(changes[:3]) + (f"; and {len(changes) - 3} more" if len(changes) > 3 else "")
-        raise InputError(f"{checkpoint} holds a different run ({listed}); {_START_AFRESH}")
+    if changes := differences(stored, identity):
+        raise InputError(f"{checkpoint} holds a different run ({changes}); {START_AFRESH}")
     return Chain.from_arrays(arrays)

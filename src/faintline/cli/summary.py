@@ -17,8 +17,11 @@ def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
         screen.print("SYNTHETIC DATA: these results describe a model, not the sky.", style="bold yellow")
     # A narrow terminal must not cut digits off, so the table keeps the width that it needs.
     screen.width = max(screen.width, 160)
-    screen.print(_table(summary["parameters"]))
-    if any(entry["derived"] for entry in summary["parameters"].values()):
+    shown = {name: entry for name, entry in summary["parameters"].items() if not entry.get("nuisance")}
+    screen.print(_table(shown))
+    if any(name.startswith("P_CII_") for name in shown):
+        screen.print("Powers are in Jy^2/sr. P_CII is this field's, and P_CII_mean the cosmic mean.")
+    if any(name.startswith("I_") for name in shown):
         screen.print(f"Line intensities are in Jy/sr, at z = {summary['z_pivot']:g}.")
     screen.print(_goodness(summary))
     if summary["poor_fit"]:
@@ -37,7 +40,7 @@ def _table(parameters: Mapping[str, Mapping[str, Any]]) -> Table:
     for name, entry in parameters.items():
         numbers = [_rounded(entry[key], entry) for key in ("mean", "sd", "best")]
         limits = [_interval(limit, entry) for limit in (entry["intervals"] or {}).values()]
-        table.add_row(name, *numbers, *limits, style="bold" if name.startswith("I_") else None)
+        table.add_row(name, *numbers, *limits, style="bold" if name.startswith(("I_", "P_CII_")) else None)
     return table
 
 

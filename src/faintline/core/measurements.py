@@ -193,6 +193,7 @@ class Bandpowers(FieldMeasurement):
     field2: Any
     windows: Windows
     ell: Array = field(default=None)  # type: ignore[arg-type]
+    metadata: Mapping[str, str] = field(default_factory=dict)  # how they were measured
 
     per_row: ClassVar[Mapping[str, type]] = {"field1": str, "field2": str, "ell": float}
 

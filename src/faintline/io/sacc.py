@@ -57,6 +57,7 @@ def read_sacc(
             covariance=matrix[np.ix_(kept, kept)],
             unit=_reconciled(units, unit),
             synthetic=bool(stored.metadata.get("synthetic", False)),
+            metadata={key: str(value) for key, value in stored.metadata.items() if key == "settings"},
         )
 
 
@@ -65,7 +66,8 @@ def write_sacc(path: FilePath, data: Bandpowers, metadata: Mapping[str, str | fl
     import sacc
 
     stored = sacc.Sacc()
-    stored.metadata |= {"faintline_format": FORMAT_VERSION, "synthetic": data.synthetic, **(metadata or {})}
+    stored.metadata |= {"faintline_format": FORMAT_VERSION, "synthetic": data.synthetic}
+    stored.metadata |= {**data.metadata, **(metadata or {})}
     for name in dict.fromkeys(data.row_fields.ravel().tolist()):
         unit = data.unit if isinstance(data.unit, str) else data.unit.get(name, "none")
         stored.add_tracer("Map", name, spin=0, ell=np.zeros(1), beam=np.ones(1), map_unit=unit)

@@ -1,17 +1,22 @@
-"""The versioned files of a run: JSON documents and archives of arrays. Nothing in them is pickled."""
+"""The versioned files of a run: JSON and TOML documents, and archives of arrays. Nothing in them is pickled."""
 
 import json
 import math
+import re
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
+import tomli_w
 
 from faintline.core.errors import InputError
 from faintline.core.files import replacing, write_text
 from faintline.io.tables import read_text
+
+MAX_TOML_BYTES = 2_000_000
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -25,6 +30,23 @@ def read_json(path: Path, newest_format: int) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         raise InputError(f"{path}: the file is damaged ({error})") from None
     return _checked(path, content, newest_format)
+
+
+def write_toml(path: Path, table: Mapping[str, Any], note: str) -> None:
+    """Write TOML under a comment, with each list of numbers or names on one line."""
+    text = re.sub(
+        r"= \[\n((?: +(?:[-+.\w]+|\"[-.\w]*\"),\n)+) *\]",
+        lambda found: f"= [{' '.join(found[1].split()).rstrip(',')}]",
+        tomli_w.dumps(_plain(table)),
+    )
+    write_text(path, "".join(f"# {line}\n" for line in note.splitlines()) + "\n" + text)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, MAX_TOML_BYTES))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: this is not valid TOML: {error}") from None
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:

@@ -8,11 +8,13 @@ from faintline.likelihoods.kinds import (
     StarFormationLikelihood,
     TomographyLikelihood,
 )
+from faintline.likelihoods.masked import MaskedLineLikelihood
 
 __all__ = [
     "BandpowerLikelihood",
     "Bandpowers",
     "Likelihood",
+    "MaskedLineLikelihood",
     "MeanIntensityLikelihood",
     "MeanLevels",
     "StarFormation",

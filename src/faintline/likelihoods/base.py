@@ -15,7 +15,8 @@ from scipy.linalg.blas import dtrmm
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.core.measurements import Measurement
-from faintline.theory.resolution import Observable
+from faintline.inference.priors import Prior
+from faintline.theory.resolution import Observable, ParameterSpace, Predictor, resolve
 from faintline.theory.sky import Emission, Sky
 
 _Data = TypeVar("_Data", bound=Measurement)
@@ -49,19 +50,24 @@ class Likelihood(ABC, Generic[_Data]):
     kind: ClassVar[str]
 
     def __post_init__(self) -> None:
-        size = len(self.data.cholesky)
+        size = len(self.noise.cholesky)
         if self.n_simulations is not None and self.n_simulations <= size:
             raise InputError(
                 f"a covariance of {size} rows needs more than n_simulations = {self.n_simulations}"
             )
 
-    @abstractmethod
-    def observable(self, emission: Emission) -> Observable:
-        """What the theory must predict for each row."""
+    @property
+    def noise(self) -> Measurement:
+        """The data, with the covariance that the likelihood gives them."""
+        return self.data
 
     @abstractmethod
+    def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> Predictor:
+        """The model of the rows, good to `tolerance` throughout `space`."""
+
     def conversion(self, sky: Sky) -> Array:
-        """For each row, the factor that takes the observable to the data's unit."""
+        """For each row, the factor that takes the predictor's value to the data's unit."""
+        return np.ones(self.data.value.size)
 
     @abstractmethod
     def layout(self, sky: Sky) -> Layout:
@@ -71,13 +77,17 @@ class Likelihood(ABC, Generic[_Data]):
         """The parameters that the likelihood adds to the model's."""
         return ()
 
+    def own_priors(self) -> dict[str, Prior]:
+        """The nuisance parameters that the likelihood brings with it. A config can override their priors."""
+        return {}
+
     def express(self, converted: Array) -> Array:
-        """The last step from the converted observable to the data's quantity, if it is not linear."""
+        """The last step from the converted prediction to the data's quantity, if it is not linear."""
         return converted
 
     def error_bars(self) -> Array:
         """Each row's error below and above its value, shaped (2, row)."""
-        return np.tile(np.sqrt(self.data.variance), (2, 1))
+        return np.tile(np.sqrt(self.noise.variance), (2, 1))
 
     def pulls(self, model: Array) -> Array:
         """Residuals that are independent, with unit variance."""
@@ -107,7 +117,7 @@ class Likelihood(ABC, Generic[_Data]):
 
     def draw(self, model: Array, rng: np.random.Generator) -> Array:
         """Data about one `model`, shaped (row,), with this likelihood's noise."""
-        factor, size = self.data.cholesky, self.data.value.size
+        factor, size = self.noise.cholesky, self.data.value.size
         noise = rng.standard_normal(size)
         if self.n_simulations is not None:
             noise *= math.sqrt((self.n_simulations - 1) / rng.chisquare(self.n_simulations - size))
@@ -115,16 +125,27 @@ class Likelihood(ABC, Generic[_Data]):
 
     @cached_property
     def _whitening(self) -> Array:
-        factor = self.data.cholesky
+        factor = self.noise.cholesky
         if factor.ndim == 1:
             return 1 / factor
         return np.asfortranarray(solve_triangular(factor, np.eye(len(factor)), lower=True))
 
     @cached_property
     def _log_normalisation(self) -> float:
-        factor, size = self.data.cholesky, self.data.value.size
+        factor, size = self.noise.cholesky, self.data.value.size
         log_volume = float(np.log(factor if factor.ndim == 1 else np.diag(factor)).sum())
         if (count := self.n_simulations) is None:
             return -log_volume - size / 2 * math.log(2 * math.pi)
         gammas = math.lgamma(count / 2) - math.lgamma((count - size) / 2)
         return gammas - log_volume - size / 2 * math.log(math.pi * (count - 1))
+
+
+class HaloModelLikelihood(Likelihood[_Data]):
+    """Data that the halo model predicts."""
+
+    @abstractmethod
+    def observable(self, emission: Emission) -> Observable:
+        """What the theory must predict for each row."""
+
+    def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> Predictor:
+        return resolve(self.observable(emission), space, tolerance)

@@ -8,7 +8,7 @@ import numpy as np
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, suggest
 from faintline.core.measurements import Bandpowers, FieldMeasurement, MeanLevels, StarFormation, Tomography
-from faintline.likelihoods.base import Layout, Likelihood
+from faintline.likelihoods.base import HaloModelLikelihood, Layout
 from faintline.theory.fields import Intensity, Template
 from faintline.theory.limber import AngularSpectra
 from faintline.theory.means import LuminosityDensity, RedshiftIntegrals
@@ -35,7 +35,7 @@ def _unit_label(sky: Sky, data: FieldMeasurement, names: Sequence[str]) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class BandpowerLikelihood(Likelihood[Bandpowers]):
+class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
     """Angular spectra. `shot_noise` gives pairs of fields a constant, in the data's unit."""
 
     shot_noise: Mapping[tuple[str, str], Setting] = field(default_factory=dict)
@@ -76,7 +76,7 @@ class BandpowerLikelihood(Likelihood[Bandpowers]):
 
 
 @dataclass(frozen=True, eq=False)
-class TomographyLikelihood(Likelihood[Tomography]):
+class TomographyLikelihood(HaloModelLikelihood[Tomography]):
     """Bias times dI/dz, averaged uniformly in redshift over each bin."""
 
     kind = "tomography"
@@ -99,7 +99,7 @@ class TomographyLikelihood(Likelihood[Tomography]):
 
 
 @dataclass(frozen=True, eq=False)
-class MeanIntensityLikelihood(Likelihood[MeanLevels]):
+class MeanIntensityLikelihood(HaloModelLikelihood[MeanLevels]):
     """The integral of dI/dz over the sky's `z_range`."""
 
     kind = "mean_intensity"
@@ -121,7 +121,7 @@ class MeanIntensityLikelihood(Likelihood[MeanLevels]):
 
 
 @dataclass(frozen=True, eq=False)
-class StarFormationLikelihood(Likelihood[StarFormation]):
+class StarFormationLikelihood(HaloModelLikelihood[StarFormation]):
     """log10 of the star-formation rate density, from the infrared luminosity density.
 
     `imf` is the initial mass function that the data assume. Asymmetric errors are two half Gaussians:

@@ -17,7 +17,7 @@ from faintline.core.errors import InputError, located
 from faintline.core.measurements import Bandpowers
 from faintline.core.progress import Report, silent
 from faintline.pipeline.injection import Injection, Sum
-from faintline.pipeline.results import ChannelResult, CubeSpectra, joined, sample_modes, transfer_of
+from faintline.pipeline.results import ChannelResult, CubeSpectra, joined, sample_modes, stacked, transfer_of
 from faintline.spectra import FlatGrid, Poker
 from faintline.spectra.flat import check_beam
 from faintline.spectra.flat_weights import Weights
@@ -41,6 +41,7 @@ def measure_cube(
     mask: Callable[[int], ArrayLike] = lambda _: 1.0,
     fit_noise: bool = False,
     injection: Injection | None = Injection(),  # noqa: B008 (it is frozen)
+    crosses: Sequence[Sequence[int]] = (),
     synthetic: bool = False,
     report: Report = silent,
 ) -> CubeSpectra:
@@ -48,17 +49,21 @@ def measure_cube(
 
     Several `splits` of one sky are cleaned apart and crossed, which leaves no noise bias. A single cube has
     its white noise taken out if `fit_noise`. Without `injection` there is no correction for the cleaning.
+    `crosses` are pairs of channels whose cross-spectra are wanted too; they cannot be corrected.
     """
-    if (rows := len(channels) * (grid.k_edges.size - 1)) > MAX_ROWS:
+    if (rows := (len(channels) + len(crosses)) * (grid.k_edges.size - 1)) > MAX_ROWS:
         raise InputError(f"{rows} bandpowers are over the limit of {MAX_ROWS}; use fewer channels or bins")
     for channel in channels:
         check_beam(grid, geometry.beam_fwhm_arcsec[channel], fit_noise=fit_noise)
     injection = None if cleaning.method == "none" else injection
+    if injection and crosses:
+        raise InputError("cross-spectra cannot be corrected by injection; set transfer.injections = 0")
     if injection:
         injection.check(geometry.frequencies[list(channels)])
-    steps = _Steps(geometry, list(channels), grid, cleaning, mask)
+    used = list(dict.fromkeys([*channels, *(channel for pair in crosses for channel in pair)]))
+    steps = Steps(geometry, used, grid, cleaning, mask)
     maps = steps.clean(splits, report)
-    measured, skipped = steps.measure(maps, fit_noise, report)
+    measured, skipped = steps.measure(maps[: len(channels)], fit_noise, report)
     trials = []
     count = injection.skies(geometry) if injection else 0
     for number, signal in enumerate(injection.signals(geometry) if injection and measured else ()):
@@ -80,7 +85,14 @@ def measure_cube(
         raise InputError(
             f"no channel can be measured; at {geometry.frequencies[channels[0]]:g} GHz {skipped[channels[0]]}"
         )
-    return CubeSpectra(joined(results, np.array(modes), synthetic), results, dict(sorted(skipped.items())))
+    parts = [joined(results, np.array(modes), synthetic), *(steps.cross(maps, *pair) for pair in crosses)]
+    return CubeSpectra(stacked(parts), results, dict(sorted(skipped.items())))
+
+
+def noise_level(image: Any, kept: Any) -> float:
+    """The rms of a map's white noise in Jy/sr, from second differences, which a beam leaves little of."""
+    usable = kept[:, 2:] & kept[:, 1:-1] & kept[:, :-2]
+    return float(np.median(np.abs(np.diff(image, 2)[usable])) / (0.6745 * 6**0.5)) if usable.any() else 0.0
 
 
 def _report_trial(report: Report, number: int, count: int, _: str, fraction: float | None) -> None:
@@ -98,7 +110,7 @@ class _Measured:
 
 
 @dataclass(frozen=True, eq=False)
-class _Steps:
+class Steps:
     """What the data, and the data with mock signal, both go through. `place` counts along `channels`."""
 
     geometry: Geometry
@@ -120,18 +132,24 @@ class _Steps:
                 image[...] = without_pattern(image, pattern, self.weights(place, image[None]), sigma_pixels)
         return maps
 
+    def estimator(self, maps: Any, first: int, second: int, fit_noise: bool) -> Poker:
+        """For one channel, or for the cross-spectrum of two, which has no noise to fit."""
+        beams = self.geometry.beam_fwhm_arcsec[[self.channels[first], self.channels[second]]]
+        mask = self.weights(first, maps[first])
+        if first == second:
+            return Poker(self.grid, mask, beams[0], fit_noise=fit_noise)
+        return Poker(self.grid, mask, (beams[0], beams[1]), self.weights(second, maps[second]))
+
     def measure(self, maps: Any, fit_noise: bool, report: Report) -> tuple[list[_Measured], dict[int, str]]:
         """The channels that can be measured, and why each other cannot."""
         measured, skipped = [], {}
-        for place, channel in enumerate(self.channels):
-            report("Measuring the channels", place / len(self.channels))
-            if reason := _why_unusable(maps[place], weights := self.weights(place, maps[place])):
+        for place, channel in enumerate(self.channels[: len(maps)]):
+            report("Measuring the channels", place / len(maps))
+            if reason := _why_unusable(maps[place], self.weights(place, maps[place])):
                 skipped[channel] = reason
                 continue
             with located(name := field_name(self.geometry.frequencies[channel])):
-                estimator = Poker(
-                    self.grid, weights, self.geometry.beam_fwhm_arcsec[channel], fit_noise=fit_noise
-                )
+                estimator = self.estimator(maps, place, place, fit_noise)
             if maps.shape[1] > 1:
                 raw = estimator.split_bandpowers(maps[place], field=name)
             else:
@@ -139,6 +157,15 @@ class _Steps:
             modes = sample_modes(estimator, maps[place].mean(axis=0))
             measured.append(_Measured(place, raw, estimator.decoupling, modes))
         return measured, skipped
+
+    def cross(self, maps: Any, first: int, second: int) -> Bandpowers:
+        """The cross-spectrum of two channels."""
+        a, b = map(self.channels.index, (first, second))
+        names = field_name(self.geometry.frequencies[first]), field_name(self.geometry.frequencies[second])
+        for place, name in zip((a, b), names, strict=True):
+            if reason := _why_unusable(maps[place], self.weights(place, maps[place])):
+                raise InputError(f"{name} cannot be crossed: {reason}")
+        return self.estimator(maps, a, b, False).bandpowers(*maps[[a, b]].mean(axis=1), fields=names)
 
     def trial(self, measured: _Measured, signal: Any, changes: Any) -> list[Array]:
         """The power of a mock signal, and of the change that it made to the cleaned maps, under one mask."""

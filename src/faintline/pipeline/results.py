@@ -1,10 +1,11 @@
 """A cube's spectra: each channel's, its correction for the cleaning, and all channels in one record."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.sparse import csr_array, vstack
 
 from faintline.core.arrays import Array
@@ -92,19 +93,20 @@ def joined(results: Sequence[ChannelResult], modes: Array, synthetic: bool) -> B
         values, vectors = np.linalg.eigh(covariance / np.outer(errors, errors))
         roots.append(errors[:, None] * (vectors * np.sqrt(values.clip(0))) @ vectors.T)
     count, bins = len(roots), len(roots[0])
-    stacked = np.concatenate(roots)
-    blocks = (stacked @ stacked.T).reshape(count, bins, count, bins)
+    root = np.concatenate(roots)
+    blocks = (root @ root.T).reshape(count, bins, count, bins)
     blocks *= np.square(modes @ modes.T)[:, None, :, None]
     for index, result in enumerate(results):
         blocks[index, :, index] = result.covariance
-    raws = [result.raw for result in results]
-    names = np.concatenate([raw.field1 for raw in raws])
-    return Bandpowers(
-        field1=names,
-        field2=names,
-        ell=np.concatenate([raw.ell for raw in raws]),
-        value=np.concatenate([result.value for result in results]),
-        covariance=blocks.reshape(count * bins, -1),
-        windows=Windows(raws[0].windows.ell, csr_array(vstack([raw.windows.weights for raw in raws]))),
-        synthetic=synthetic,
+    corrected = [replace(result.raw, value=result.value) for result in results]
+    return replace(stacked(corrected), covariance=blocks.reshape(count * bins, -1), synthetic=synthetic)
+
+
+def stacked(parts: Sequence[Bandpowers]) -> Bandpowers:
+    """Independent spectra on one grid, in one record."""
+    rows = ("field1", "field2", "ell", "value")
+    columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in rows}
+    windows = Windows(parts[0].windows.ell, csr_array(vstack([part.windows.weights for part in parts])))
+    return replace(
+        parts[0], **columns, windows=windows, covariance=block_diag(*(p.covariance for p in parts))
     )

@@ -32,6 +32,14 @@ class Observable(Protocol):
     def add_terms(self, table: TermTable) -> None: ...
 
 
+class Predictor(Protocol):
+    """Predicts rows, shaped (row, point), from the free parameters' values."""
+
+    def __call__(self, free: Values) -> Array: ...
+
+    def by_component(self, free: Values) -> Mapping[str, Array]: ...
+
+
 @dataclass(frozen=True)
 class ParameterSpace:
     """What a model must serve: fixed values, and free parameters with their `ranges` and trial `probes`."""
@@ -98,13 +106,13 @@ def _refine(
         steps = {axis: step + (axis in refinable) for axis, step in steps.items()}
 
 
-def checked_components(predictor: TermSum, free: Values) -> Mapping[str, Array]:
+def checked_components(predictor: Predictor, free: Values) -> Mapping[str, Array]:
     """The model's components, or an error that names one that is not finite, and where."""
     with np.errstate(all="ignore"):
         parts = predictor.by_component(free)
     for name, part in parts.items():
         if not (finite := np.isfinite(part).all(axis=0)).all():
-            where = describe_point({**free, **({} if free else predictor.fixed)}, int(finite.argmin()))
+            where = describe_point(free, int(finite.argmin()))
             hint = (
                 "keep the parameters where the model has a meaning"
                 if finite.any()

@@ -1,11 +1,8 @@
 """Reading a TOML config against a schema, with errors that name the key. A config is never evaluated."""
 
-import tomllib
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-import tomli_w
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -19,10 +16,7 @@ from pydantic import (
 
 from faintline.core.cosmology import Cosmology
 from faintline.core.errors import InputError, located, suggest
-from faintline.core.files import write_text
-from faintline.io.tables import read_text
-
-MAX_CONFIG_BYTES = 2_000_000
+from faintline.io.stored import read_toml
 
 Interval = Annotated[list[float], Field(min_length=2, max_length=2)]
 
@@ -84,19 +78,11 @@ _Schema = TypeVar("_Schema", bound=Section)
 
 def read_config(path: Path, schema: type[_Schema]) -> _Schema:
     """Parse and check a config."""
-    try:
-        table = tomllib.loads(read_text(path, MAX_CONFIG_BYTES))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: this is not valid TOML: {error}") from None
+    table = read_toml(path)
     try:
         return schema.model_validate(table)
     except ValidationError as error:
         raise InputError(f"{path}: {_describe(error.errors()[0], table)}") from None
-
-
-def write_config(path: Path, table: Mapping[str, Any], note: str) -> None:
-    """Write a config, under a one-line comment."""
-    write_text(path, f"# {note}\n\n{tomli_w.dumps(table)}")
 
 
 def _describe(error: Any, table: Any) -> str:

@@ -118,11 +118,7 @@ class MaskSection(Section):
         for line in set(self.lines or ()) - set(_LINES_GHZ):
             raise InputError(f"unknown line '{line}'; {suggest(line, _LINES_GHZ)}")
         lines = [_LINES_GHZ[line] for line in self.lines or _LINES_GHZ.keys() - {signal}]
-        if isinstance(stated := self.mass_limits, MassLimitsSection):
-            limits: MassLimits | None = MassLimits(tuple(stated.z_max), tuple(stated.log10_M))
-        else:
-            limits = MassLimits() if stated == "COSMOS" else None
-        path = folder / self.catalogue
+        limits, path = self.limits(), folder / self.catalogue
         table = read_catalogue(path, [name for name in REQUIRED if limits or name != "Mstar"])
         with located(path):
             columns = {name: np.asarray(table[name]) for name in REQUIRED if name in table.columns}
@@ -142,6 +138,11 @@ class MaskSection(Section):
         )
         return lambda channel: covered & discs(channel)
 
+    def limits(self) -> MassLimits | None:
+        if isinstance(stated := self.mass_limits, MassLimitsSection):
+            return MassLimits(tuple(stated.z_max), tuple(stated.log10_M))
+        return MassLimits() if stated == "COSMOS" else None
+
     def _errors(self, table: Any) -> Any:
         if not isinstance(name := self.redshift_error, str):
             return name
@@ -160,6 +161,15 @@ class SpectraSection(Section):
     padding: float = 1.2
     apodisation: float = 0.0
     beta: float = 0.0
+    cross_GHz: list[Interval] = []
+
+    def crosses(self, geometry: Geometry) -> list[tuple[int, int]]:
+        """The channels of each cross-spectrum, the higher first."""
+        with located("cross_GHz"):
+            pairs = [sorted(map(geometry.channel, pair)) for pair in self.cross_GHz]
+            if any(low == high for low, high in pairs):
+                raise InputError("a cross-spectrum takes two different channels")
+        return list(dict.fromkeys((high, low) for low, high in pairs))
 
     def build(self, geometry: Geometry) -> FlatGrid:
         """By default POKER's bins, as far as the widest beam passes 5% of the power."""

@@ -11,11 +11,13 @@ from pydantic import Field
 from faintline.analysis import Analysis
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.files import FilePath
-from faintline.core.measurements import FieldMeasurement, Measurement
+from faintline.core.measurements import Bandpowers, FieldMeasurement, Measurement
 from faintline.inference import Gaussian, SamplerSettings, Uniform
 from faintline.io import datasets, measurements, sacc
+from faintline.io.priors import read_prior
 from faintline.likelihoods import (
     BandpowerLikelihood,
+    MaskedLineLikelihood,
     MeanIntensityLikelihood,
     StarFormationLikelihood,
     TomographyLikelihood,
@@ -26,6 +28,19 @@ from faintline.workflows.field_config import SkyConfig
 
 _Data = TypeVar("_Data", bound=Measurement)
 _FieldData = TypeVar("_FieldData", bound=FieldMeasurement)
+
+
+def _selected(data: _FieldData, fields: list[str] | None, source: str) -> _FieldData:
+    named = list(dict.fromkeys(data.row_fields.ravel().tolist()))
+    for name in fields or ():
+        if name not in named:
+            raise InputError(f"fields: {source} has no field '{name}'; {suggest(name, named)}")
+    return data if fields is None else data.of_fields(fields)
+
+
+def _cut(data: Bandpowers, ell_range: list[float] | None) -> Bandpowers:
+    with located("ell_range"):
+        return data.within(*ell_range) if ell_range else data
 
 
 class DataSection(Section):
@@ -56,14 +71,11 @@ class FieldDataSection(DataSection):
         data = self._read(folder, reader, *([self.unit] if self.unit else []))
         with located(self.data):
             data = data.spelt_as(sky.fields)
-        named = list(dict.fromkeys(data.row_fields.ravel().tolist()))
-        for name in self.fields or ():
-            if name not in named:
-                raise InputError(f"fields: {self.data} has no field '{name}'; {suggest(name, named)}")
+        data = _selected(data, self.fields, self.data)
         with located(self.data):
-            for name in self.fields or named:
+            for name in dict.fromkeys(data.row_fields.ravel().tolist()):
                 sky[name]
-        return data if self.fields is None else data.of_fields(self.fields)
+        return data
 
 
 class BandpowersSection(FieldDataSection):
@@ -74,9 +86,7 @@ class BandpowersSection(FieldDataSection):
     def build(self, folder: Path, sky: Sky) -> BandpowerLikelihood:
         is_sacc = Path(self.data).suffix.lower() in sacc.SUFFIXES
         data = self._read_fields(folder, sky, sacc.read_sacc if is_sacc else measurements.read_bandpowers)
-        if self.ell_range:
-            with located("ell_range"):
-                data = data.within(*self.ell_range)
+        data = _cut(data, self.ell_range)
         shot_noise = {}
         for pair, level in self.shot_noise.items():
             first, *rest = (name.strip() for name in pair.split(" x "))
@@ -102,6 +112,22 @@ class MeanIntensitySection(FieldDataSection):
         return MeanIntensityLikelihood(data, n_simulations=self.n_simulations)
 
 
+class MaskedLineSection(DataSection):
+    kind: Literal["masked_cii"]
+    prior: str
+    fields: list[str] | None = None
+    ell_range: Interval | None = None
+    residuals: bool = True
+
+    def build(self, folder: Path, sky: Sky) -> MaskedLineLikelihood:
+        if self.n_simulations:
+            raise InputError("n_simulations: the prior already allows for its finite number of fields")
+        data = _selected(self._read(folder, sacc.read_sacc), self.fields, self.data)
+        prior = read_prior(folder / self.prior)
+        with located(f"{self.data} with {self.prior}"):
+            return MaskedLineLikelihood(_cut(data, self.ell_range), prior, self.residuals)
+
+
 class StarFormationSection(DataSection):
     kind: Literal["sfrd"]
     imf: str = StarFormationLikelihood.imf
@@ -112,7 +138,7 @@ class StarFormationSection(DataSection):
 
 
 LikelihoodSection: TypeAlias = Annotated[
-    BandpowersSection | TomographySection | MeanIntensitySection | StarFormationSection,
+    BandpowersSection | TomographySection | MeanIntensitySection | StarFormationSection | MaskedLineSection,
     Field(discriminator="kind"),
 ]
 
@@ -176,7 +202,7 @@ class FitConfig(SkyConfig):
 def _path_keys(table: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
     """Where a config names files."""
     for section in (*table["fields"].values(), *table["likelihoods"].values()):
-        for key in ("bandpass", "nz", "data", "covariance"):
+        for key in ("bandpass", "nz", "data", "covariance", "prior"):
             value = section.get(key)
             if isinstance(value, str) and value.lower() != "planck" and not value.startswith(datasets.PREFIX):
                 yield section, key

@@ -22,7 +22,9 @@ from faintline.io.cube_reader import CubeFile, open_cube
 from faintline.io.sacc import write_sacc
 from faintline.io.tables import write_table
 from faintline.pipeline import CubeSpectra, measure_cube
+from faintline.pipeline.cubes import noise_level
 from faintline.pipeline.injection import SIGNALS_GHZ, Sum
+from faintline.pipeline.settings import mask_settings, measurement_settings
 from faintline.simulation.memory import require_memory
 from faintline.spectra import ELL_PER_K, FlatGrid
 from faintline.workflows.config import read_config
@@ -66,7 +68,8 @@ def measure(
         summary: dict[str, Any] = _summary(config, done) | {"files": names}
         # From here on, an interrupted run must not pass for the finished one that it replaces.
         (folder / SUMMARY).unlink(missing_ok=True)
-        write_sacc(folder / BANDPOWERS, done.spectra.bandpowers, summary["corrections"])
+        header = summary["corrections"] | {"settings": json.dumps(_settings(config, done))}
+        write_sacc(folder / BANDPOWERS, done.spectra.bandpowers, header)
         _write_table(folder / TABLE, done, summary["corrections"])
         if plots:
             from faintline.plots.measurement import plot_maps, plot_spectra
@@ -97,8 +100,11 @@ def _measure_cube(config: CubeConfig, folder: Path, report: Report) -> _Measured
             channels = config.cube.channels(geometry, config.transfer.line)
             weights = config.cube.pixel_weights(folder, geometry)
         with located("spectra"):
+            crosses = config.spectra.crosses(geometry)
             grid = config.spectra.build(geometry.select(channels))
-        planes = 2 * len(splits) * len(channels) + bool(injection) * geometry.frequencies.size
+        planes = (
+            2 * len(splits) * (len(channels) + 2 * len(crosses)) + bool(injection) * geometry.frequencies.size
+        )
         require_memory(4.0 * planes * weights.size, "this measurement", "use fewer channels or a smaller map")
         discs = None
         if config.mask:
@@ -115,6 +121,7 @@ def _measure_cube(config: CubeConfig, folder: Path, report: Report) -> _Measured
             mask=lambda channel: weights * discs(channel) if discs else weights,
             fit_noise=config.cube.fit_noise,
             injection=injection,
+            crosses=crosses,
             synthetic=synthetic,
             report=report,
         )
@@ -193,6 +200,22 @@ def _corrections(config: CubeConfig, injections: int) -> dict[str, str]:
     }
 
 
+def _settings(config: CubeConfig, done: _Measured) -> dict[str, Any]:
+    """What a residual prior must have been made for, if it is to be used on these spectra."""
+    cube, mask = config.cube, {}
+    if used := config.mask:
+        lines = [", ".join(sorted(used.lines))] if used.lines else []
+        mask = mask_settings(used.radius_sigma, used.redshift_error, used.widening, used.limits(), *lines)
+    noise_bias = (
+        "splits" if len(cube.splits) > 1 or cube.noise_cube else "white" if cube.fit_noise else "none"
+    )
+    noise = {each.channel: noise_level(each.image, each.mask) for each in done.spectra.channels}
+    settings = measurement_settings(
+        done.geometry, done.grid, config.cleaning.build(), mask, noise_bias, noise
+    )
+    return settings | ({"transfer": "divided out"} if done.injections else {})
+
+
 def _summary(config: CubeConfig, done: _Measured) -> dict[str, Any]:
     geometry, spectra = done.geometry, done.spectra
     channels = []
@@ -233,6 +256,7 @@ def _summary(config: CubeConfig, done: _Measured) -> dict[str, Any]:
 
 def _write_table(path: Path, done: _Measured, corrections: dict[str, str]) -> None:
     data, results, edges = done.spectra.bandpowers, done.spectra.channels, done.grid.k_edges
+    data = data.select(data.field1 == data.field2)  # cross-spectra are in the SACC file alone
     columns = {
         "field": data.field1,
         "nu_GHz": np.repeat(

@@ -10,7 +10,8 @@ from faintline.core.files import refuse_to_replace
 from faintline.core.measurements import Bandpowers
 from faintline.io.measurements import covariance_path, write_measurement
 from faintline.io.sacc import write_sacc
-from faintline.workflows.config import read_config, write_config
+from faintline.io.stored import write_toml
+from faintline.workflows.config import read_config
 from faintline.workflows.fit_config import FitConfig
 from faintline.workflows.output import exclusive
 
@@ -56,5 +57,5 @@ def mock(
                 write_sacc(files[name], likelihood.data, {"note": note})
             else:
                 write_measurement(likelihood.data, files[name], [note])
-        write_config(target, table, f"A fit to SYNTHETIC DATA. {note}")
+        write_toml(target, table, f"A fit to SYNTHETIC DATA. {note}")
     return target, truth

@@ -79,9 +79,10 @@ def _chosen_parameters(runs: Sequence[MCSamples], asked: Sequence[str]) -> list[
         if name not in shared:
             raise InputError(f"--params: '{name}' is not in every chain; {suggest(name, shared)}")
     free = [name for name in shared if not runs[0].paramNames.parWithName(name).isDerived]
-    names = list(dict.fromkeys(asked)) or free[:_DEFAULT_PARAMETERS] + [
-        n for n in shared if re.match("I_(?!CO$)", n)
-    ]
+    if powers := [name for name in shared if name.startswith("P_CII_")]:
+        free = [name for name in free if not name.startswith(("u_", "seen_"))]  # a masked fit's nuisances
+    lines = [name for name in shared if re.match("I_(?!CO$)", name)]
+    names = list(dict.fromkeys(asked)) or (powers + free)[:_DEFAULT_PARAMETERS] + lines
     if not 0 < len(names) <= _MAX_PARAMETERS:
         raise InputError(
             f"a triangle plot takes 1 to {_MAX_PARAMETERS} parameters that every chain has, not {len(names)}"

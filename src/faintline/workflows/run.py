@@ -8,8 +8,8 @@ from faintline.analysis.result import CHAIN_ROOT, FORMAT, SUMMARY_FILE, foreign_
 from faintline.core.errors import InputError, located
 from faintline.core.files import refuse_to_replace
 from faintline.core.progress import Report, silent
-from faintline.io.stored import read_json
-from faintline.workflows.config import read_config, write_config
+from faintline.io.stored import read_json, write_toml
+from faintline.workflows.config import read_config
 from faintline.workflows.fit_config import FitConfig
 from faintline.workflows.output import exclusive, figure_files
 
@@ -47,7 +47,7 @@ def run(
             note = (
                 "The config of this run, with defaults filled in." + " SYNTHETIC DATA." * analysis.synthetic
             )
-            write_config(folder / CONFIG_FILE, config.relocated(path.parent, folder), note)
+            write_toml(folder / CONFIG_FILE, config.relocated(path.parent, folder), note)
             result.save(folder, force=True)
         if plots and not (folder / "triangle.png").exists():
             report("Drawing", None)

@@ -1,0 +1,90 @@
+"""The command that turns many mock fields into a prior: calibrate."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.table import Table
+
+from faintline.cli.terminal import Config, Force, NoPlots, Output, Seed, console, progress
+
+commands = typer.Typer()
+
+_ROWS = {
+    "[CII] redshift": "{redshift:.2f}",
+    "masked area": "{masked_area:.0%}",
+    "true [CII], median [Jy^2/sr]": "{true_CII_Jy2_sr:.2g}",
+    "residual interlopers [Jy^2/sr]": "{interlopers_Jy2_sr:.2g}",
+    "residual continuum [Jy^2/sr]": "{continuum_Jy2_sr:.2g}",
+    "transfer": "{transfer:.2f}",
+    "the mask's bias": "{mask_bias:+.0%} +- {mask_bias_error:.0%}",
+    "[CII] scatter between fields": "{scatter_CII:.0%}",
+    "  over 5 GHz": "{scatter_CII_5GHz:.0%}",
+    "  of faint interlopers over 5 GHz": "{scatter_faint_5GHz:.0%}",
+    "unmasked faint lines over [CII]": "{contamination_percent[at_mean]:.0f}%",
+}
+
+
+@commands.command()
+def calibrate(
+    config: Config,
+    output: Output = None,
+    seed: Seed = None,
+    fields: Annotated[
+        int | None, typer.Option(min=1, max=10_000, help="This many, not the config's.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Local processes. Default: one a core, as memory allows.")
+    ] = None,
+    validate: Annotated[
+        bool, typer.Option("--validate", help="Test the prior's intervals on other fields.")
+    ] = False,
+    no_plots: NoPlots = False,
+    force: Force = False,
+) -> None:
+    """Fit a prior on residual interlopers to many mock fields. Finished fields are kept."""
+    from faintline.workflows.calibrate import calibrate
+    from faintline.workflows.output import output_folder
+
+    folder = output_folder(config, output)
+    with progress() as report:
+        options = {"seed": seed, "fields": fields, "workers": workers}
+        summary = calibrate(
+            config, folder, **options, validate=validate, plots=not no_plots, force=force, report=report
+        )
+    screen = console()
+    screen.width = max(screen.width, 160)
+    screen.print(
+        f"SYNTHETIC DATA: {summary['n_fields']} fields of {summary['area_deg2']:.3g} deg^2",
+        style="bold yellow",
+    )
+    for name, variant in summary["variants"].items():
+        table = _table(name, variant["channels"])
+        for label, pattern in _ROWS.items():
+            table.add_row(label, *(pattern.format(**channel) for channel in variant["channels"]))
+        screen.print(table)
+    if validation := summary.get("validation"):
+        screen.print(
+            f"Of {validation['n_fields']} other fields, the 68% / 95% intervals hold the true power in:"
+        )
+        table = _table("fit", variant["channels"])
+        for label, channels in validation["fits"].items():
+            table.add_row(label, *map(_coverage, channels))
+        screen.print(table)
+        screen.print(
+            "In brackets: the median fit over the truth. * is over 3 binomial sigma from what it should be."
+        )
+    screen.print(f"The results are in {folder}")
+
+
+def _table(title: str, channels: list[Mapping[str, Any]]) -> Table:
+    table = Table(title, box=box.SIMPLE_HEAD, pad_edge=False)
+    for channel in channels:
+        table.add_column(f"{channel['nu_GHz']:g} GHz", justify="right")
+    return table
+
+
+def _coverage(trial: Mapping[str, Any]) -> str:
+    mark = " " if trial["within_3_sigma"] else "*"
+    return f"{trial['covered_68']} / {trial['covered_95']}{mark} ({trial['median_over_truth']:.2f})"

@@ -1,0 +1,74 @@
+"""The residual prior as a TOML file."""
+
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from faintline.core.errors import InputError, located
+from faintline.core.files import FilePath
+from faintline.core.residuals import QUANTITIES, ResidualPrior, Skewed, SpectrumPrior
+from faintline.io.stored import read_toml, write_toml
+
+FORMAT = 1
+_SHAPES = [entry.name for entry in fields(SpectrumPrior)[3:]]
+_NOTE = """A faintline residual prior, fitted to SYNTHETIC DATA. Powers are in Jy^2/sr, and k in 1/arcmin.
+A quantity, or its logarithm, is location + scale sinh((asinh(u) + skew) / tail) for a unit Gaussian u."""
+
+
+def write_prior(path: FilePath, prior: ResidualPrior) -> None:
+    spectra = [
+        {"fields": spectrum.fields, "nu_GHz": spectrum.nu_GHz}
+        | {name: _rounded(getattr(spectrum, name).tolist()) for name in _SHAPES}
+        | {quantity: _rounded(asdict(law)) for quantity, law in spectrum.distributions.items()}
+        for spectrum in prior.spectra
+    ]
+    table = {
+        "format": FORMAT,
+        "n_fields": prior.n_fields,
+        "bin_weights": _rounded(prior.bin_weights.tolist()),
+    }
+    rest = {
+        "settings": prior.settings,
+        "correlations": _rounded(dict(prior.correlations)),
+        "spectra": spectra,
+    }
+    write_toml(Path(path), table | rest, _NOTE)
+
+
+def read_prior(path: FilePath) -> ResidualPrior:
+    table = read_toml(Path(path))
+    with located(path):
+        if not isinstance(table.get("format"), int) or "spectra" not in table:
+            raise InputError("this is not a residual prior; `faintline calibrate` writes them")
+        if table["format"] > FORMAT:
+            raise InputError(f"the prior has format {table['format']}; upgrade faintline to read it")
+        try:
+            weights = np.array(table["bin_weights"], dtype=float)
+            spectra = [_spectrum(entry, weights.size) for entry in table["spectra"]]
+            correlations = {name: float(value) for name, value in table["correlations"].items()}
+            settings = table["settings"]
+            if len(settings["k_edges"]) != weights.size + 1 or table["n_fields"] < 3:
+                raise ValueError("its bins or its number of fields make no sense")
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            cause = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise InputError(f"the prior is damaged: {cause}") from None
+    return ResidualPrior(table["n_fields"], settings, weights, spectra, correlations)
+
+
+def _spectrum(entry: dict[str, Any], bins: int) -> SpectrumPrior:
+    (first, second), (high, low) = entry["fields"], entry["nu_GHz"]
+    laws = {name: Skewed(**entry[name]) for name in QUANTITIES[: 4 if first == second else 2]}
+    shapes = np.array([entry[name] for name in _SHAPES], dtype=float)
+    if shapes.shape[1] != bins or not all(law.scale > 0 and law.tail > 0 for law in laws.values()):
+        raise ValueError(f"{first} x {second} needs {bins} bins, and a positive scale and tail")
+    return SpectrumPrior((first, second), (float(high), float(low)), laws, *shapes)
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rounded(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_rounded(entry) for entry in value]
+    return float(f"{value:.5g}") if isinstance(value, float) else value

@@ -1,0 +1,128 @@
+"""Figures of a calibration. `titles` name the channels, and k is in 1/arcmin."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter, ScalarFormatter
+from scipy.special import ndtri
+
+from faintline.core.arrays import Array
+from faintline.core.residuals import QUANTITIES, ResidualPrior
+from faintline.plots.style import COLOURS
+
+_K_LABEL = "$k$ [1/arcmin]"
+_QUANTITY_LABELS = {
+    "interlopers": "residual interlopers [Jy$^2$/sr]",
+    "continuum": "residual continuum [Jy$^2$/sr]",
+    "transfer": "seen / true [CII]",
+    "field": "field / cosmic mean",
+}
+_PART_LABELS = {"CII": "[CII]", "CO_faint": "faint CO", "CI_faint": "faint [CI]", "faint": "faint CO + [CI]"}
+
+
+def _grid(rows: int, columns: int, **sharing: Any) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(0.6 + 3.0 * columns, 0.6 + 2.5 * rows), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
+
+
+def _legend(figure: Figure, axes: Any) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside lower center", ncols=min(len(labels), 4))
+
+
+def _log_k(axes: Any, k: Array) -> None:
+    axes.set(xscale="log", xlabel=_K_LABEL)
+    axes.set_xticks([tick for tick in (0.01, 0.03, 0.1, 0.3, 1, 3) if 0.9 * k[0] < tick < 1.1 * k[-1]])
+    axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+
+
+def fitted_distributions(prior: ResidualPrior, values: Sequence[Mapping[str, Array]]) -> Figure:
+    """Each quantity's sorted values against their Gaussian scores, over the prior's curve."""
+    figure, panels = _grid(2, 3)
+    groups = [(name, True) for name in QUANTITIES] + [(name, False) for name in QUANTITIES[:2]]
+    scores, curve = ndtri((np.arange(prior.n_fields) + 0.5) / prior.n_fields), np.linspace(-2.7, 2.7, 101)
+    for axes, (name, is_auto) in zip(panels.flat, groups, strict=True):
+        members = [(s, own) for s, own in zip(prior.spectra, values, strict=True) if s.is_auto == is_auto]
+        if not members:
+            axes.remove()
+            continue
+        for spectrum, own in members:
+            law, label = (
+                spectrum.distributions[name],
+                spectrum.tag.replace("x", r" $\times$ ").replace("p", "."),
+            )
+            (line,) = axes.plot(curve, law.value(curve), label=f"{label} GHz")
+            axes.plot(scores, np.sort(own[name]), "o", markersize=2.5, color=line.get_color())
+        axes.set(
+            yscale="log" if law.logarithmic else "linear",
+            xlabel="Gaussian score",
+            ylabel=_QUANTITY_LABELS[name],
+        )
+        if name == QUANTITIES[0] and len(members) <= 8:
+            axes.legend(fontsize=9)
+    figure.suptitle(f"{prior.n_fields} fields (points) and the prior (curves)", fontsize=11)
+    return figure
+
+
+def scatter_between_fields(k: Array, powers: Mapping[str, Array], titles: Sequence[str]) -> Figure:
+    """Each part's mean power, and the range that holds 68% of the fields."""
+    figure, (panels,) = _grid(1, len(titles), sharey=True)
+    for index, (axes, title) in enumerate(zip(panels, titles, strict=True)):
+        for colour, (name, power) in zip(COLOURS, powers.items(), strict=False):
+            axes.plot(k, power[:, index].mean(axis=0), color=colour, label=_PART_LABELS[name])
+            axes.fill_between(
+                k, *np.quantile(power[:, index], [0.16, 0.84], axis=0), color=colour, alpha=0.25, linewidth=0
+            )
+        axes.set(yscale="log", title=title)
+        _log_k(axes, k)
+    panels[0].set_ylabel("$P(k)$ over 5 GHz [Jy$^2$/sr]")
+    _legend(figure, panels[0])
+    return figure
+
+
+def mask_bias(k: Array, ratios: Array, modes: Array, titles: Sequence[str]) -> Figure:
+    """The mean relative error that the mask makes, beside a Gaussian map's sample variance."""
+    figure, (panels,) = _grid(1, len(titles), sharey=True)
+    gaussian = 100 * np.sqrt(2 / modes / len(ratios))
+    for axes, title, ratio in zip(panels, titles, 100 * (ratios.swapaxes(0, 1) - 1), strict=True):
+        axes.fill_between(
+            k, -gaussian, gaussian, color=COLOURS[5], alpha=0.4, linewidth=0, label="error for Gaussian maps"
+        )
+        error = ratio.std(axis=0, ddof=1) / np.sqrt(len(ratio))
+        axes.errorbar(
+            k, ratio.mean(axis=0), error, fmt="o", color="black", markersize=3.5, label="mean of the fields"
+        )
+        axes.axhline(0, color=COLOURS[0], linewidth=1)
+        axes.set_title(title)
+        _log_k(axes, k)
+    panels[0].set_ylabel("masked / true [CII] $-$ 1 [%]")
+    _legend(figure, panels[0])
+    return figure
+
+
+def coverage(trials: Mapping[str, Sequence[Any]], titles: Sequence[str]) -> Figure:
+    """Above, each fit's share of intervals that hold the truth. Below, the first two fits' medians."""
+    figure, (upper, lower) = _grid(2, len(titles))
+    levels = np.linspace(0, 1, 101)
+    for index, (top, bottom, title) in enumerate(zip(upper, lower, titles, strict=True)):
+        own = {name: each[index] for name, each in trials.items()}
+        first, second, *_ = own.values()
+        spread = 3 * np.sqrt(levels * (1 - levels) / first.rank.size)
+        top.fill_between(levels, levels - spread, levels + spread, color="0.9", label=r"3 binomial $\sigma$")
+        for name, trial in own.items():
+            top.plot(levels, trial.covered(levels) / trial.rank.size, label=name)
+        top.set(title=title, xlabel="interval's probability", xlim=(0, 1), ylim=(0, 1))
+        low, median, high = first.quantiles.T
+        bottom.errorbar(
+            first.truth, median, [median - low, high - median], fmt="o", markersize=2.5, linewidth=0.5
+        )
+        bottom.plot(second.truth, second.quantiles[:, 1], "o", markersize=2.5, color=COLOURS[1])
+        ends = np.array([first.truth.min() / 2, first.truth.max() * 2])
+        bottom.plot(ends, ends, color="black", linewidth=0.8)
+        bottom.set(xscale="log", yscale="log", xlabel="true [CII] [Jy$^2$/sr]", xlim=ends, ylim=ends)
+    upper[0].set_ylabel("share that hold the truth")
+    lower[0].set_ylabel("fitted [CII] [Jy$^2$/sr]")
+    _legend(figure, upper[0])
+    return figure
