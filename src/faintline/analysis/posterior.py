@@ -18,7 +18,7 @@ from faintline.core.progress import Report, silent
 from faintline.inference.priors import JointPrior, Prior
 from faintline.inference.settings import SamplerSettings
 from faintline.likelihoods.base import Likelihood
-from faintline.likelihoods.masked import MaskedModel
+from faintline.likelihoods.masked_model import MaskedModel
 from faintline.theory.means import LineIntensities
 from faintline.theory.resolution import (
     TOLERANCE,

@@ -173,7 +173,6 @@ class Result:
     def _parameters(self) -> dict[str, dict[str, Any]]:
         analysis, weighted, diagnostics = self.analysis, self._weighted, self.chain.diagnostics
         best = self.best | {name: float(value) for name, value in analysis.derived(self._best[0]).items()}
-        limits = chains.intervals(self.samples)
         described = {}
         for index, name in enumerate(best):
             draws = np.repeat(weighted.columns[:, index], weighted.weights.astype(int))
@@ -183,7 +182,7 @@ class Result:
                 "sd": float(draws.std()),
                 "best": best[name],
                 "median": float(np.median(draws)),
-                "intervals": limits.get(name),  # GetDist drops an intensity that no free parameter moves
+                "intervals": weighted.intervals(name),
                 "derived": not is_free,
                 "nuisance": name in analysis.nuisance_names,
                 "label": analysis.labels[name],

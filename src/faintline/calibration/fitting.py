@@ -105,27 +105,21 @@ def fit_prior(fields: Ensemble, settings: Mapping[str, Any]) -> ResidualPrior:
     spectra = []
     for pair, own, shape, scale in zip(plan.spectra, laws, shapes, scales, strict=True):
         high, low = plan.geometry.frequencies[list(pair)].tolist()
-        spectra.append(
-            SpectrumPrior(
-                (field_name(high), field_name(low)), (high, low), own, shape[0], shape[1], shape[2], scale
-            )
-        )
+        spectra.append(SpectrumPrior((field_name(high), field_name(low)), (high, low), own, *(*shape, scale)))
     draft = ResidualPrior(len(fields.records), settings, weights, spectra, {})
     return ResidualPrior(draft.n_fields, settings, weights, spectra, _correlations(draft, values))
 
 
-def _shapes(
-    fields: Ensemble, index: int, values: Mapping[str, Array]
-) -> tuple[tuple[Array, Array, Array], Array]:
-    """One spectrum's three shapes, and what they leave of each field, over its Gaussian errors."""
+def _shapes(fields: Ensemble, index: int, values: Mapping[str, Array]) -> tuple[tuple[Array, ...], Array]:
+    """One spectrum's shapes, and what they leave of each field, over its Gaussian errors."""
     weights = fields.weights
     interlopers, continuum = fields["interlopers"][:, index], fields["continuum"][:, index]
     interloper_shape = interlopers.sum(axis=0) / values["interlopers"].sum()
-    offsets = continuum - (continuum @ weights)[:, None]
-    # Clipped, so that one lensed galaxy cannot set the mean.
-    offset = np.clip(offsets, *np.quantile(offsets, [0.05, 0.95], axis=0)).mean(axis=0)
+    # Weighted, so that one field with a very bright galaxy cannot set the shape of all.
+    trust = np.trace(fields["residual_covariance"][:, index], axis1=1, axis2=2) ** -0.5
+    offset, continuum_shape = np.polynomial.polynomial.polyfit(continuum @ weights, continuum, 1, w=trust)
     left = fields["recovered"][:, index] - np.outer(values["interlopers"], interloper_shape)
-    left -= values["continuum"][:, None] + offset
+    left -= np.outer(values["continuum"], continuum_shape) + offset
     transfer_shape = np.zeros(weights.size)
     if "transfer" in values:
         true = fields["true"][:, index]
@@ -134,7 +128,7 @@ def _shapes(
         transfer_shape = seen.mean(axis=0) / shape / (seen.mean(axis=0) @ weights)
         left -= values["transfer"][:, None] * level * transfer_shape * shape
     errors = np.sqrt(np.diagonal(fields["covariance"][:, index], axis1=1, axis2=2))
-    return (transfer_shape, interloper_shape, offset), left / errors
+    return (transfer_shape, interloper_shape, continuum_shape, offset), left / errors
 
 
 def fit_skewed(samples: Sequence[Array]) -> list[Skewed]:
@@ -157,7 +151,7 @@ def fit_skewed(samples: Sequence[Array]) -> list[Skewed]:
         return -log_density.sum()
 
     # Tails lighter than a Gaussian's are not allowed: a small sample cannot vouch for them.
-    bounds = [(-3, 3), (-3, 1), (-1.5, 1.5), (0.4, 1.0)]
+    bounds = [(-3, 3), (-6, 1), (-3, 3), (0.4, 1.0)]
     location, ln_scale, skew, tail = minimize(cost, [0, -0.2, 0, 0.9], bounds=bounds).x.tolist()
     return [
         Skewed(logarithmic, float(centre + spread * location), float(spread * np.exp(ln_scale)), skew, tail)

@@ -14,7 +14,7 @@ from faintline.core.arrays import Array
 from faintline.core.cosmology import Cosmology
 from faintline.core.measurements import Bandpowers, Windows
 from faintline.core.residuals import ResidualPrior
-from faintline.likelihoods.masked import MaskedLineLikelihood, MaskedModel
+from faintline.likelihoods.masked import MaskedLineLikelihood
 from faintline.pipeline.cubes import field_name
 from faintline.spectra import ELL_PER_K
 
@@ -52,7 +52,7 @@ def weighted_posterior(
     The scores come from their prior. The model is linear in the other parameters, whose prior is flat, so
     these are drawn exactly. It suits a channel or two: with more, few draws would carry weight.
     """
-    model, names = MaskedModel(likelihood, cosmology, {}), list(likelihood.own_priors())
+    model, names = likelihood.model(cosmology, {}), list(likelihood.own_priors())
     linear = [name for name in names if not name.startswith("u_")]
     values = {name: np.zeros(_DRAWS) if name in linear else rng.standard_normal(_DRAWS) for name in names}
     pulls = likelihood.pulls(model(values))

@@ -35,22 +35,24 @@ def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
 
 def _table(parameters: Mapping[str, Mapping[str, Any]]) -> Table:
     table = Table("parameter", box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in ("mean", "sd", "best", "68%", "95%"):
+    for heading in ("mean", "sd", "median", "best", "68%", "95%"):
         table.add_column(heading, justify="right")
     for name, entry in parameters.items():
-        numbers = [_rounded(entry[key], entry) for key in ("mean", "sd", "best")]
-        limits = [_interval(limit, entry) for limit in (entry["intervals"] or {}).values()]
+        numbers = [_rounded(entry[key], entry) for key in ("mean", "sd", "median", "best")]
+        limits = [_interval(limit, entry) for limit in entry["intervals"].values()]
         table.add_row(name, *numbers, *limits, style="bold" if name.startswith(("I_", "P_CII_")) else None)
     return table
 
 
 def _rounded(number: float, entry: Mapping[str, Any]) -> str:
-    """To the second digit of the parameter's standard deviation, with one power of ten for its whole row."""
-    if not entry["sd"] > 1e-12 * abs(entry["mean"]):
+    """To the second digit of the parameter's width, with one power of ten for its whole row."""
+    # A long tail can make the standard deviation far wider than the bulk.
+    width = min(entry["sd"], entry["intervals"]["68"]["upper"] - entry["intervals"]["68"]["lower"])
+    if not width > 1e-12 * abs(entry["median"]):
         return f"{number:.4g}"
-    power = math.floor(math.log10(max(abs(entry["mean"]), entry["sd"])))
+    power = math.floor(math.log10(max(abs(entry["median"]), width)))
     power = 0 if -3 < power < 3 else power
-    decimals = max(0, 1 - math.floor(math.log10(entry["sd"])) + power)
+    decimals = max(0, 1 - math.floor(math.log10(width)) + power)
     return f"{number / 10**power:.{decimals}f}" + (f"e{power}" if power else "")
 
 

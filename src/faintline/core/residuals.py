@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from faintline.core.arrays import Array
+from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError
+from faintline.core.lines import LINES_GHZ
 
 QUANTITIES = ("interlopers", "continuum", "transfer", "field")
 """What differs between fields. A cross-spectrum holds no [CII], so it has only the first two.
@@ -42,7 +43,8 @@ class Skewed:
 class SpectrumPrior:
     """One auto- or cross-spectrum. In each bin its expected power is
 
-        transfer x `transfer_shape` x [CII] + interlopers x `interloper_shape` + continuum + `continuum_offset`,
+        transfer x `transfer_shape` x [CII] + interlopers x `interloper_shape`
+        + continuum x `continuum_shape` + `continuum_offset`,
 
     and its error is `error_scale` times that of a Gaussian map.
     """
@@ -52,12 +54,18 @@ class SpectrumPrior:
     distributions: Mapping[str, Skewed]
     transfer_shape: Array
     interloper_shape: Array
+    continuum_shape: Array
     continuum_offset: Array
     error_scale: Array
 
     @property
     def is_auto(self) -> bool:
         return self.fields[0] == self.fields[1]
+
+    @property
+    def redshift(self) -> float:
+        """Of [CII] in its first channel."""
+        return LINES_GHZ["CII"] / self.nu_GHz[0] - 1
 
     @property
     def tag(self) -> str:
@@ -102,6 +110,10 @@ class ResidualPrior:
     @property
     def near_GHz(self) -> float:
         return 2.5 * self.settings["channel_GHz"]
+
+    def bins(self, k: Array) -> Indices:
+        """The bin that holds each k, in 1/arcmin."""
+        return np.searchsorted(self.settings["k_edges"], k) - 1
 
     def mixing(self, quantities: Sequence[tuple[SpectrumPrior, str]]) -> Array:
         """The triangular matrix that gives independent unit Gaussians these quantities' correlations."""

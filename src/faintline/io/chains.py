@@ -1,4 +1,4 @@
-"""Chains in GetDist's format, and the intervals that GetDist finds in them."""
+"""Chains in GetDist's format, and their credible intervals."""
 
 import logging
 import math
@@ -65,6 +65,32 @@ class WeightedChain:
                 label=_SYNTHETIC if self.synthetic else None,
             )
 
+    def intervals(self, name: str) -> dict[str, dict[str, Any]]:
+        """The central 68% and 95% intervals, or limits where GetDist finds a pile-up at a bound."""
+        column = self.columns[:, [own.rstrip("*") for own in self.names].index(name)]
+        low, high = self.ranges.get(name, (-math.inf, math.inf))
+        found = {}
+        for index, level in enumerate((0.68, 0.95)):
+            at_low = at_high = False
+            # GetDist drops a column that is constant, and needs no density where there is no bound.
+            if (math.isfinite(low) or math.isfinite(high)) and self.samples.paramNames.hasParam(name):
+                limit = self._statistics.parWithName(name).limits[index]
+                at_low = not (limit.twotail or limit.onetail_lower) and math.isfinite(low)
+                at_high = not (limit.twotail or limit.onetail_upper) and math.isfinite(high)
+            tail = (1 - level) / (1 if at_low or at_high else 2)
+            lower, upper = np.quantile(column, [tail, 1 - tail], weights=self.weights, method="inverted_cdf")
+            found[f"{100 * level:.0f}"] = {
+                "lower": low if at_low else float(lower),
+                "upper": high if at_high else float(upper),
+                "kind": ("two-sided", "upper", "lower", "unconstrained")[at_low + 2 * at_high],
+            }
+        return found
+
+    @cached_property
+    def _statistics(self) -> Any:
+        with quiet():
+            return self.samples.getMargeStats()
+
     def write(self, root: Path) -> None:
         table, names, ranges, properties = (root.with_name(root.name + suffix) for suffix in SUFFIXES)
         # In a label, GetDist takes # for a comment and ! for a backslash.
@@ -84,25 +110,6 @@ class WeightedChain:
             np.savetxt(
                 stream, rows, fmt="%.12g", header=header + (f"\n{_SYNTHETIC}" if self.synthetic else "")
             )
-
-
-def intervals(samples: MCSamples) -> dict[str, dict[str, dict[str, Any]]]:
-    """Each parameter's 68% and 95% intervals. They become limits where the posterior piles up at a bound."""
-    with quiet():
-        statistics = samples.getMargeStats()
-    return {
-        entry.name: {
-            level: {"lower": limit.lower, "upper": limit.upper, "kind": _kind(limit)}
-            for level, limit in zip(("68", "95"), entry.limits, strict=False)
-        }
-        for entry in statistics.names
-    }
-
-
-def _kind(limit: Any) -> str:
-    if limit.twotail:
-        return "two-sided"
-    return "upper" if limit.onetail_upper else "lower" if limit.onetail_lower else "unconstrained"
 
 
 def find_root(path: Path) -> Path:

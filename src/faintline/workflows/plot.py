@@ -80,7 +80,7 @@ def _chosen_parameters(runs: Sequence[MCSamples], asked: Sequence[str]) -> list[
             raise InputError(f"--params: '{name}' is not in every chain; {suggest(name, shared)}")
     free = [name for name in shared if not runs[0].paramNames.parWithName(name).isDerived]
     if powers := [name for name in shared if name.startswith("P_CII_")]:
-        free = [name for name in free if not name.startswith(("u_", "seen_"))]  # a masked fit's nuisances
+        free = [name for name in free if not name.startswith(("u_", "total_"))]  # a masked fit's nuisances
     lines = [name for name in shared if re.match("I_(?!CO$)", name)]
     names = list(dict.fromkeys(asked)) or (powers + free)[:_DEFAULT_PARAMETERS] + lines
     if not 0 < len(names) <= _MAX_PARAMETERS:

@@ -1,0 +1,145 @@
+"""The model of masked [CII] spectra.
+
+The data see a field's [CII] power times an uncertain transfer, plus uncertain residuals. The power that they
+see has a flat prior; the field's own and the cosmic mean follow by dividing. Intervals on those then cover as
+often as they should, however skewed the transfer and the scatter between fields are.
+
+What is sampled is the total of [CII] and residuals, since that is what the data fix. It has the same flat
+prior, and leaves no thin, curved degeneracy.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from faintline.core.arrays import Array, Indices, Values
+from faintline.core.cosmology import Cosmology
+from faintline.core.measurements import Bandpowers
+from faintline.core.quadrature import gauss_legendre
+from faintline.core.residuals import ResidualPrior, SpectrumPrior
+from faintline.spectra.flat_bins import ELL_PER_K
+
+K_CLUSTERING = 0.2  # 1/arcmin, where the clustering power is reported
+_SYMBOLS = {
+    "P_CII": "P",
+    "P_CII_mean": r"\bar P",
+    "shot_CII": r"P^\mathrm{shot}",
+    "clustering_CII": r"P^\mathrm{clustering}",
+    "residual": r"P^\mathrm{residual}",
+}
+
+
+class MaskedSpectrum:
+    """Some `rows` of the data, which are one spectrum. Drawn quantities and results have points last."""
+
+    def __init__(
+        self,
+        prior: ResidualPrior,
+        spectrum: SpectrumPrior,
+        data: Bandpowers,
+        rows: Indices,
+        cosmology: Cosmology,
+    ) -> None:
+        self.prior, self.rows = spectrum, rows
+        self._bins = prior.bins(data.ell[rows] / ELL_PER_K)[:, None]
+        if not spectrum.is_auto:
+            return
+        z, windows = spectrum.redshift, data.windows[rows]
+        per_k = ELL_PER_K / cosmology.comoving_distance(z)
+        pivot = cosmology.matter_power([per_k * K_CLUSTERING], z)
+
+        def clustering(k: Array) -> Array:
+            return cosmology.matter_power(per_k * np.maximum(k, 1e-6), z) / pivot
+
+        k, step = (x.reshape(-1, 8) for x in gauss_legendre(np.array(prior.settings["k_edges"]), 8))
+        self._mean_clustering = prior.bin_weights @ np.average(clustering(k), weights=k * step, axis=1)
+        shapes = np.column_stack([np.ones(windows.ell.size), clustering(windows.ell / ELL_PER_K)])
+        self._seen = spectrum.transfer_shape[self._bins] * (windows.weights @ shapes)
+        # From any spectrum to the mean power and the clustering of the [CII] that is most like it.
+        templates = self._seen @ [[1, -self._mean_clustering], [0, 1]]
+        errors = np.sqrt(data.variance[rows])
+        self._as_line = np.linalg.pinv(templates / errors[:, None]) / errors
+
+    def components(self, values: Values, drawn: Values) -> dict[str, Array]:
+        """Shaped (row, point)."""
+        parts = self._residuals(drawn)
+        if not self.prior.is_auto:
+            return parts
+        power, clustering = self._line(values, parts)
+        shot = self._seen[:, :1] * (power - self._mean_clustering * clustering)
+        return {"CII shot noise": shot, "CII clustering": self._seen[:, 1:] * clustering} | parts
+
+    def derived(self, values: Values, drawn: Values) -> list[Array]:
+        """The powers that `_SYMBOLS` names."""
+        power, clustering = (seen / drawn["transfer"] for seen in self._line(values, self._residuals(drawn)))
+        line = [power, power / drawn["field"], power - self._mean_clustering * clustering, clustering]
+        return [*line, drawn["interlopers"] + drawn["continuum"]] if "interlopers" in drawn else line
+
+    def _residuals(self, drawn: Values) -> dict[str, Array]:
+        if "interlopers" not in drawn:
+            return {}
+        prior, bins = self.prior, self._bins
+        return {
+            "interlopers": prior.interloper_shape[bins] * drawn["interlopers"],
+            "continuum": prior.continuum_shape[bins] * drawn["continuum"] + prior.continuum_offset[bins],
+        }
+
+    def _line(self, values: Values, residuals: Mapping[str, Array]) -> tuple[Array, Array]:
+        """The mean power and the clustering of the [CII] that the data see."""
+        like_line = self._as_line @ sum(residuals.values(), np.zeros(self._bins.shape))
+        tag = self.prior.tag
+        return values[f"total_{tag}"] - like_line[0], values[f"total_clustering_{tag}"] - like_line[1]
+
+
+class MaskedModel:
+    """All the rows, and the powers that are reported, for a batch of points."""
+
+    def __init__(
+        self,
+        prior: ResidualPrior,
+        spectra: Sequence[MaskedSpectrum],
+        quantities: Sequence[tuple[SpectrumPrior, str]],
+        fixed: Values,
+    ) -> None:
+        self._prior, self._spectra, self._quantities, self._fixed = prior, spectra, quantities, fixed
+        self._mixing = prior.mixing(quantities)
+        self._autos = [spectrum for spectrum in spectra if spectrum.prior.is_auto]
+        self.labels = {
+            f"{name}_{spectrum.prior.tag}": rf"{symbol}_{{{spectrum.prior.tag}}}\,[\mathrm{{Jy^2/sr}}]"
+            for spectrum in self._autos
+            for name, symbol in _SYMBOLS.items()
+            if name != "residual" or (spectrum.prior, "interlopers") in quantities
+        }
+
+    def __call__(self, free: Values) -> Array:
+        return sum(self.by_component(free).values(), np.zeros(1))
+
+    def by_component(self, free: Values) -> dict[str, Array]:
+        values = {**self._fixed, **free}
+        shape = sum(spectrum.rows.size for spectrum in self._spectra), max(map(len, free.values()), default=1)
+        drawn, parts = self._drawn(values), dict[str, Array]()
+        for spectrum in self._spectra:
+            for name, part in spectrum.components(values, drawn[spectrum.prior]).items():
+                if name not in parts:
+                    parts[name] = np.zeros(shape)
+                parts[name][spectrum.rows] = part
+        return parts
+
+    def derived(self, free: Values) -> Array:
+        """The values of `labels`, shaped (label, point)."""
+        values = {**self._fixed, **free}
+        drawn = self._drawn(values)
+        rows = [row for spectrum in self._autos for row in spectrum.derived(values, drawn[spectrum.prior])]
+        return np.array(np.broadcast_arrays(*rows))
+
+    def _drawn(self, values: Values) -> dict[SpectrumPrior, dict[str, Array]]:
+        """Each spectrum's quantities, from the independent unit Gaussians that are sampled."""
+        unit = np.broadcast_arrays(
+            *(values[f"u_{name}_{spectrum.tag}"] for spectrum, name in self._quantities)
+        )
+        drawn: dict[SpectrumPrior, dict[str, Array]] = {spectrum.prior: {} for spectrum in self._spectra}
+        for (spectrum, name), score in zip(
+            self._quantities, self._prior.widened(self._mixing @ unit), strict=True
+        ):
+            drawn[spectrum][name] = spectrum.distributions[name].value(score)
+        return drawn
