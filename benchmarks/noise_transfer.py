@@ -31,7 +31,7 @@ MEANS = ("means kept", "means removed")
 
 
 def one_field(seed):
-    """Yield each case with its lam, and for each band the ratios before and after correction and the transfer."""
+    """Yield each case with the numbers of its row in the table."""
     sky = Sky.draw(GEOMETRY, SkyModel(), seed)
     sources, beams = Separation().interlopers(sky), GEOMETRY.beam_fwhm_arcsec
     mask, cores = (partial(each, periodic=True) for each in (sources.mask, sources.cores))
@@ -97,9 +97,7 @@ if __name__ == "__main__":
         for case, numbers in one_field(seed):
             cases[case].append(numbers)
             print(seed, *case, *np.round(numbers, 2), file=sys.stderr)
-    print(
-        f"SYNTHETIC DATA. For {' and '.join(BANDS)}: as cleaned, corrected, transfer; transfer at 305 GHz; lam"
-    )
+    print(f"SYNTHETIC DATA. For {' | '.join(BANDS)}: as cleaned, corrected, transfer | the edge's, lam")
     for case, numbers in sorted(cases.items()):
         mean, error = results[case] = np.mean(numbers, 0), np.std(numbers, 0, ddof=1) / len(numbers) ** 0.5
         bands = (

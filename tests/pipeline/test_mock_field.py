@@ -50,7 +50,7 @@ def test_unclustered_power_is_the_catalogues_poisson_level(sky, analysis):
 def test_masks_and_arpls_leave_the_faint_lines(analysis):
     result, amplitude = analysis.channels[0], analysis.amplitude
     narrow, wide = (result.masked[radius].power for radius in (1.5, 3.0))
-    # A disc of r sigma leaves exp(-r^2 / 2) of the flux, and so at most exp(-r^2) of the power, over the area.
+    # A disc of r sigma leaves exp(-r^2 / 2) of the flux, so about exp(-r^2) of the power.
     assert amplitude(wide["bright"]) < 2 * np.exp(-9) * amplitude(result.intrinsic["bright"])
     assert amplitude(narrow["bright"]) > 100 * amplitude(wide["bright"])
     assert amplitude(result.intrinsic["arPLS"]) < 1e-4 * amplitude(result.intrinsic["continuum"])

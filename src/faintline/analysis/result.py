@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -30,9 +31,15 @@ POOR_FIT_PTE = 0.01
 
 
 def result_files(folder: Path) -> list[Path]:
-    """The files of a result in `folder`, with any others that GetDist would merge into its chain."""
-    own = [SUMMARY_FILE, FIT_FILE, *(CHAIN_ROOT + suffix for suffix in chains.SUFFIXES)]
-    return [folder / name for name in own] + sorted(folder.glob(f"{CHAIN_ROOT}_[0-9]*.txt"))
+    """The files of a result in `folder`."""
+    return [
+        folder / name for name in (SUMMARY_FILE, FIT_FILE, *(CHAIN_ROOT + end for end in chains.SUFFIXES))
+    ]
+
+
+def foreign_chains(folder: Path) -> list[Path]:
+    """Other files in `folder` that GetDist would merge into the result's chain."""
+    return [path for path in sorted(folder.glob("*")) if re.fullmatch(rf"{CHAIN_ROOT}_\d+\.txt", path.name)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,10 +109,11 @@ class Result:
     def save(self, folder: str | Path, *, force: bool = False) -> None:
         """Write the chain, fit.json and summary.json, from which `faintline plot` can draw."""
         folder = Path(folder)
-        refuse_to_replace(result_files(folder), force=force)
+        replaced = result_files(folder) + foreign_chains(folder)
+        refuse_to_replace(replaced, force=force)
         summary, fit = self.summary, self._fit()
         # The summary goes first and comes last, so its presence says that the rest belongs with it.
-        for path in result_files(folder):
+        for path in replaced:
             path.unlink(missing_ok=True)
         self._weighted.write(folder / CHAIN_ROOT)
         write_json(folder / FIT_FILE, fit)
@@ -123,7 +131,7 @@ class Result:
         for name in analysis.derived_names:
             # An amplitude that its prior keeps positive makes the intensity pile up at zero too.
             line = name.partition("_")[2]
-            if any(ranges.get(f"{amplitude}_{line}", (-1,))[0] >= 0 for amplitude in "rA"):
+            if any(ranges.get(f"{amplitude}_{line}", (-1,))[0] >= 0 for amplitude in ("r", "A")):
                 ranges[name] = (0.0, np.inf)
         return chains.WeightedChain(
             names=[*analysis.names, *(f"{name}*" for name in derived)],
@@ -165,7 +173,6 @@ class Result:
     def _parameters(self) -> dict[str, dict[str, Any]]:
         analysis, weighted, diagnostics = self.analysis, self._weighted, self.chain.diagnostics
         best = self.best | {name: float(value) for name, value in analysis.derived(self._best[0]).items()}
-        limits = chains.intervals(self.samples)
         described = {}
         for index, name in enumerate(best):
             draws = np.repeat(weighted.columns[:, index], weighted.weights.astype(int))
@@ -175,8 +182,9 @@ class Result:
                 "sd": float(draws.std()),
                 "best": best[name],
                 "median": float(np.median(draws)),
-                "intervals": limits.get(name),  # GetDist drops an intensity that no free parameter moves
+                "intervals": weighted.intervals(name),
                 "derived": not is_free,
+                "nuisance": name in analysis.nuisance_names,
                 "label": analysis.labels[name],
             }
             if is_free:

@@ -51,7 +51,7 @@ class Cleaning:
 
     @classmethod
     def chosen_for(cls, cube: Sliceable, nu_GHz: ArrayLike) -> Self:
-        """arPLS, with the lam that `choose_lam` finds from the brightest spectrum and others all over the map."""
+        """arPLS, with the lam that `choose_lam` finds from the brightest spectra and a sample of all."""
         sample = []
         for rows in _ranges(cube):
             spectra = cube[:, rows].reshape(cube.shape[0], -1)

@@ -17,8 +17,11 @@ def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
         screen.print("SYNTHETIC DATA: these results describe a model, not the sky.", style="bold yellow")
     # A narrow terminal must not cut digits off, so the table keeps the width that it needs.
     screen.width = max(screen.width, 160)
-    screen.print(_table(summary["parameters"]))
-    if any(entry["derived"] for entry in summary["parameters"].values()):
+    shown = {name: entry for name, entry in summary["parameters"].items() if not entry.get("nuisance")}
+    screen.print(_table(shown))
+    if any(name.startswith("P_CII_") for name in shown):
+        screen.print("Powers are in Jy^2/sr. P_CII is this field's, and P_CII_mean the cosmic mean.")
+    if any(name.startswith("I_") for name in shown):
         screen.print(f"Line intensities are in Jy/sr, at z = {summary['z_pivot']:g}.")
     screen.print(_goodness(summary))
     if summary["poor_fit"]:
@@ -32,22 +35,24 @@ def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
 
 def _table(parameters: Mapping[str, Mapping[str, Any]]) -> Table:
     table = Table("parameter", box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in ("mean", "sd", "best", "68%", "95%"):
+    for heading in ("mean", "sd", "median", "best", "68%", "95%"):
         table.add_column(heading, justify="right")
     for name, entry in parameters.items():
-        numbers = [_rounded(entry[key], entry) for key in ("mean", "sd", "best")]
-        limits = [_interval(limit, entry) for limit in (entry["intervals"] or {}).values()]
-        table.add_row(name, *numbers, *limits, style="bold" if name.startswith("I_") else None)
+        numbers = [_rounded(entry[key], entry) for key in ("mean", "sd", "median", "best")]
+        limits = [_interval(limit, entry) for limit in entry["intervals"].values()]
+        table.add_row(name, *numbers, *limits, style="bold" if name.startswith(("I_", "P_CII_")) else None)
     return table
 
 
 def _rounded(number: float, entry: Mapping[str, Any]) -> str:
-    """To the second digit of the parameter's standard deviation, with one power of ten for its whole row."""
-    if not entry["sd"] > 1e-12 * abs(entry["mean"]):
+    """To the second digit of the parameter's width, with one power of ten for its whole row."""
+    # A long tail can make the standard deviation far wider than the bulk.
+    width = min(entry["sd"], entry["intervals"]["68"]["upper"] - entry["intervals"]["68"]["lower"])
+    if not width > 1e-12 * abs(entry["median"]):
         return f"{number:.4g}"
-    power = math.floor(math.log10(max(abs(entry["mean"]), entry["sd"])))
+    power = math.floor(math.log10(max(abs(entry["median"]), width)))
     power = 0 if -3 < power < 3 else power
-    decimals = max(0, 1 - math.floor(math.log10(entry["sd"])) + power)
+    decimals = max(0, 1 - math.floor(math.log10(width)) + power)
     return f"{number / 10**power:.{decimals}f}" + (f"e{power}" if power else "")
 
 

@@ -1,6 +1,6 @@
 """Records of measured data: labelled rows, their values and their covariance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -14,6 +14,7 @@ from faintline.core.errors import InputError
 
 MAX_ROWS = 20_000
 MAX_MULTIPOLE = 1_000_000
+MAX_WINDOW_ENTRIES = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,8 @@ class Windows:
                 )
         bins, row = np.unique(edges.astype(int), axis=0, return_inverse=True)
         counts = bins[:, 1] - bins[:, 0] + 1
+        if counts[row].sum() > MAX_WINDOW_ENTRIES:
+            raise InputError(f"the bands span more than {MAX_WINDOW_ENTRIES:,} multipoles in all")
         ell, column = np.unique(np.concatenate([np.arange(a, b + 1) for a, b in bins]), return_inverse=True)
         weights = csr_array((np.repeat(1 / counts, counts), column, np.append(0, counts.cumsum())))
         return cls(ell.astype(float), weights[row])
@@ -160,6 +163,23 @@ class FieldMeasurement(Measurement):
         """The names of each row's fields, shaped (row, one or two)."""
         raise NotImplementedError
 
+    def spelt_as(self, known: Collection[str]) -> Self:
+        """The same data, with each field name that differs from a `known` one only in case changed to it."""
+
+        def spelling(name: str) -> str:
+            alike = [other for other in known if other.lower() == name.lower()]
+            return alike[0] if len(alike) == 1 else name
+
+        spelt = {name: spelling(name) for name in np.unique(self.row_fields).tolist()}
+        changes: dict[str, Any] = {
+            column: [spelt[name] for name in getattr(self, column)]
+            for column, kind in self.per_row.items()
+            if kind is str
+        }
+        if not isinstance(self.unit, str):
+            changes["unit"] = {spelling(name): unit for name, unit in self.unit.items()}
+        return self if all(old == new for old, new in spelt.items()) else replace(self, **changes)
+
     def of_fields(self, names: Sequence[str]) -> Self:
         """The rows that involve these fields and no others."""
         return self.select(np.isin(self.row_fields, names).all(axis=1))
@@ -173,6 +193,7 @@ class Bandpowers(FieldMeasurement):
     field2: Any
     windows: Windows
     ell: Array = field(default=None)  # type: ignore[arg-type]
+    metadata: Mapping[str, str] = field(default_factory=dict)  # how they were measured
 
     per_row: ClassVar[Mapping[str, type]] = {"field1": str, "field2": str, "ell": float}
 

@@ -1,14 +1,15 @@
 """`faintline run`: from a config to a folder of chains, a summary and figures."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from faintline.analysis.result import CHAIN_ROOT, FORMAT, SUMMARY_FILE, result_files
-from faintline.core.errors import located
+from faintline.analysis.result import CHAIN_ROOT, FORMAT, SUMMARY_FILE, foreign_chains, result_files
+from faintline.core.errors import InputError, located
 from faintline.core.files import refuse_to_replace
 from faintline.core.progress import Report, silent
-from faintline.io.stored import read_json
-from faintline.workflows.config import read_config, write_config
+from faintline.io.stored import read_json, write_toml
+from faintline.workflows.config import read_config
 from faintline.workflows.fit_config import FitConfig
 from faintline.workflows.output import exclusive, figure_files
 
@@ -32,20 +33,21 @@ def run(
     analysis = config.build(path)
     checkpoint, summary = folder / CHECKPOINT_FILE, folder / SUMMARY_FILE
     with exclusive(folder):
-        if not checkpoint.exists():
-            refuse_to_replace(
-                [*result_files(folder), folder / CONFIG_FILE, *figure_files(folder)], force=force
-            )
+        own = [*result_files(folder), folder / CONFIG_FILE, *figure_files(folder, analysis.likelihoods)]
+        refuse_to_replace(foreign_chains(folder) + ([] if checkpoint.exists() else own), force=force)
         with located(path):
             result = analysis.sample(checkpoint, force=force, report=report)
-        if force or not summary.exists() or read_json(summary, FORMAT)["run_id"] != result.run_id:
+        earlier = {}
+        with suppress(InputError):  # a summary that is missing or damaged is simply written again
+            earlier = read_json(summary, FORMAT)
+        if force or earlier.get("run_id") != result.run_id:
             report("Writing the chain", None)
-            for stale in figure_files(folder):
+            for stale in figure_files(folder, [*earlier.get("likelihoods", ()), *analysis.likelihoods]):
                 stale.unlink()
             note = (
                 "The config of this run, with defaults filled in." + " SYNTHETIC DATA." * analysis.synthetic
             )
-            write_config(folder / CONFIG_FILE, config.relocated(path.parent, folder), note)
+            write_toml(folder / CONFIG_FILE, config.relocated(path.parent, folder), note)
             result.save(folder, force=True)
         if plots and not (folder / "triangle.png").exists():
             report("Drawing", None)
