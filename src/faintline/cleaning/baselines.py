@@ -70,7 +70,7 @@ def choose_lam(cube: ArrayLike, nu_GHz: ArrayLike, max_spectra: int = 2000) -> f
     if not scored.any():
         raise InputError("lam cannot be chosen without spectra of 8 or more channels that vary; state it")
     shown = np.where(phase < 3, np.nan, sample)
-    longest = min(0.05 * np.median(nu_GHz) * (channels - 1) / np.ptp(nu_GHz), channels)
+    longest = min(0.05 * np.median(np.asarray(nu_GHz)) * (channels - 1) / np.ptp(nu_GHz), channels)
     candidates = 10.0 ** np.arange(int(np.clip(4 * np.log10(longest), 0, np.log10(MAX_LAM) - 2)) + 1)
     dust = np.divide(nu_GHz, np.max(nu_GHz))[:, None] ** _DUST_INDEX
     dust *= np.ptp(np.nanmean(spectra[:, live], axis=0, dtype=float)) / dust.mean()

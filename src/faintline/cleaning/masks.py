@@ -98,8 +98,9 @@ class Interlopers:
         return keep
 
     def cores(self, channel: int, radius_sigma: float = 3.0, **options: Any) -> Flags:
-        """The part of `mask` to flag before cleaning: discs of up to 2 sigma, at the catalogue's redshifts."""
-        return self.mask(channel, min(radius_sigma, 2.0), **options | {"widening": 0.0})
+        """The part of `mask` to flag before cleaning: discs of up to 2 sigma, with no widening."""
+        options["widening"] = 0.0
+        return self.mask(channel, min(radius_sigma, 2.0), **options)
 
     def coverage(self) -> Flags:
         """The pixels that the catalogue covers: those not in or beside a cell of the map with no galaxy.
