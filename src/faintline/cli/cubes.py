@@ -112,3 +112,6 @@ def _describe(summary: dict[str, Any]) -> None:
             f"{row['power_Jy2_sr']:.3g} +- {row['sigma_Jy2_sr']:.2g}",
         )
     screen.print(table)
+    screen.print(
+        "The errors are Gaussian. Rare bright sources vary more; `faintline calibrate` measures that."
+    )
