@@ -1,7 +1,8 @@
 """From the records of many fields to a residual prior.
 
 A few dozen fields cannot fill a free covariance or fix each distribution's tails. So spectra share the shapes
-of their distributions, the scale of their errors and their correlations, and keep their own centres and widths.
+of their distributions, the scale of their errors and their correlations, and keep their own centres and
+widths.
 """
 
 from collections import defaultdict
@@ -82,7 +83,7 @@ class Ensemble:
 
 
 def _without_noise(levels: Array, noise_variance: Array) -> Array:
-    """Shrink each column's scatter by the part that is noise, which the bandpowers' covariance holds already."""
+    """Shrink each column's scatter by the part that is noise, which the data's covariance holds already."""
     mean, variance = levels.mean(axis=0), levels.var(axis=0, ddof=1)
     return mean + (levels - mean) * np.sqrt(np.maximum(1 - noise_variance / variance, 1 / len(levels)))
 
@@ -160,7 +161,7 @@ def fit_skewed(samples: Sequence[Array]) -> list[Skewed]:
 
 
 def _correlations(prior: ResidualPrior, values: Sequence[Mapping[str, Array]]) -> dict[str, float]:
-    """The mean correlation of the fields' Gaussian scores in each class, if it is above two standard errors."""
+    """The mean correlation of the Gaussian scores in each class, if it is above two standard errors."""
     scores = {
         (spectrum, name): law.score(own[name])
         for spectrum, own in zip(prior.spectra, values, strict=True)

@@ -39,7 +39,7 @@ def run_missing(
     missing = {path: job for path, job in jobs.items() if not path.exists()}
 
     def tell(done: int) -> None:
-        report(f"{task}: {done} of {len(jobs)}", done / len(jobs))
+        report(f"{task}{' under MPI' * _under_mpi()}: {done} of {len(jobs)}", done / len(jobs))
 
     tell(already := len(jobs) - len(missing))
     for done, (path, arrays) in enumerate(_results(missing, workers), start=already + 1):
@@ -55,11 +55,10 @@ def read_field(path: Path) -> dict[str, Any]:
 
 
 def _results(jobs: Mapping[Path, Callable[[], Any]], workers: int) -> Iterator[tuple[Path, Any]]:
-    under_mpi = "mpi4py.futures" in sys.modules
-    if not under_mpi and min(workers, len(jobs)) <= 1:
+    if not _under_mpi() and min(workers, len(jobs)) <= 1:
         yield from ((path, job()) for path, job in jobs.items())
         return
-    with _mpi_pool() if under_mpi else _local_pool(min(workers, len(jobs))) as pool:
+    with _mpi_pool() if _under_mpi() else _local_pool(min(workers, len(jobs))) as pool:
         futures = {pool.submit(job): path for path, job in jobs.items()}
         try:
             for future in as_completed(futures):
@@ -71,6 +70,11 @@ def _results(jobs: Mapping[Path, Callable[[], Any]], workers: int) -> Iterator[t
         finally:
             for future in futures:
                 future.cancel()
+
+
+def _under_mpi() -> bool:
+    """Whether this is `mpiexec python -m mpi4py.futures ...`, whose other ranks wait for work."""
+    return "mpi4py.futures" in sys.modules
 
 
 def _mpi_pool() -> Executor:

@@ -1,4 +1,4 @@
-"""What the fields say of themselves: the equivalents of Van Cuyck et al. 2023's Figures 9 and 11 and Table 5."""
+"""The fields' own statistics, after Figures 9 and 11 and Table 5 of Van Cuyck et al. 2023."""
 
 from typing import Any
 

@@ -72,7 +72,7 @@ def weighted_posterior(
 
 @dataclass(frozen=True)
 class Trial:
-    """One quantity in many fields: its truth, its posterior's 16, 50 and 84% points, and the truth's quantile."""
+    """One quantity in many fields: its truth, the posterior's 16, 50 and 84% points, the truth's rank."""
 
     truth: Array
     quantiles: Array

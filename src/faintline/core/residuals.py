@@ -131,7 +131,7 @@ class ResidualPrior:
         return np.linalg.cholesky(matrix / scale / scale[:, None])
 
     def widened(self, score: Array) -> Array:
-        """Gaussian scores as those of Student's t, since each centre and width came from `n_fields` fields."""
+        """Gaussian scores as those of Student's t, since centres and widths came from `n_fields` fields."""
         return score * np.sqrt(1 + 1 / self.n_fields) * (1 + (score**2 + 1) / (4 * (self.n_fields - 1)))
 
     def check(self, measured: Mapping[str, Any], fields: Sequence[str]) -> None:
@@ -146,8 +146,9 @@ class ResidualPrior:
             low, high = own["noise_Jy_sr"]
             if not low <= theirs["noise_Jy_sr"] <= high:
                 raise InputError(
-                    f"the cleaned map at {name} has white noise of {theirs['noise_Jy_sr']:.3g} Jy/sr, but the prior "
-                    f"holds for {low:.3g} to {high:.3g}; calibrate with this cube's instrument.noise_Jy_sr"
+                    f"the cleaned map at {name} has white noise of {theirs['noise_Jy_sr']:.3g} Jy/sr, "
+                    f"but the prior holds for {low:.3g} to {high:.3g}; "
+                    "calibrate with this cube's instrument.noise_Jy_sr"
                 )
 
 

@@ -1,4 +1,4 @@
-"""The versioned files of a run: JSON and TOML documents, and archives of arrays. Nothing in them is pickled."""
+"""JSON and TOML documents, and archives of arrays. Nothing in them is pickled."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""`faintline calibrate`: many mock fields to a residual prior, and a test of it on fields that it never saw."""
+"""`faintline calibrate`: many mock fields to a residual prior, and a test of it on other fields."""
 
 from dataclasses import replace
 from functools import partial
