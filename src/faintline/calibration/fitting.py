@@ -121,15 +121,20 @@ def _shapes(fields: Ensemble, index: int, values: Mapping[str, Array]) -> tuple[
     offset, continuum_shape = np.polynomial.polynomial.polyfit(continuum @ weights, continuum, 1, w=trust)
     left = fields["recovered"][:, index] - np.outer(values["interlopers"], interloper_shape)
     left -= np.outer(values["continuum"], continuum_shape) + offset
-    transfer_shape = np.zeros(weights.size)
-    if "transfer" in values:
-        true = fields["true"][:, index]
-        level = (true @ weights)[:, None]
-        seen, shape = fields["signal"][:, index] / level, np.mean(true / level, axis=0)
-        transfer_shape = seen.mean(axis=0) / shape / (seen.mean(axis=0) @ weights)
-        left -= values["transfer"][:, None] * level * transfer_shape * shape
     errors = np.sqrt(np.diagonal(fields["covariance"][:, index], axis1=1, axis2=2))
-    return (transfer_shape, interloper_shape, continuum_shape, offset), left / errors
+    transfer_shape, pulls = np.zeros(weights.size), left / errors
+    if "transfer" in values:
+        true, grid = fields["true"][:, index], fields.plan.grid
+        level = (true @ weights)[:, None]
+        seen = np.mean(fields["signal"][:, index] / level, axis=0)
+        transfer_shape = seen / np.mean(true / level, axis=0) / (seen @ weights)
+        # A fit frees the line's level and its clustering, which falls about as k^-2. So these are taken
+        # out here too, and each bin is credited with the share of its variance that goes with them.
+        line = transfer_shape[:, None] * grid.centres[grid.reported, None] ** [0, -2]
+        basis = np.linalg.qr(line / errors[..., None])[0]
+        pulls -= np.einsum("fbt,fct,fc->fb", basis, basis, pulls)
+        pulls /= np.sqrt(1 - np.sum(basis**2, axis=2))
+    return (transfer_shape, interloper_shape, continuum_shape, offset), pulls
 
 
 def fit_skewed(samples: Sequence[Array]) -> list[Skewed]:
