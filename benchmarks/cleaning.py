@@ -43,8 +43,8 @@ if __name__ == "__main__":
             our_time, peer_time = 1e6 * our_time / ours.shape[1], 1e6 * peer_time / peer.shape[1]
             error = np.abs(ours[some] - peer) / sky.cube("continuum").data.reshape(channels, -1)[some]
             print(
-                f"{channels:8} {noise:14g} {lam:7g} {our_time:10.1f} {peer_time:17.0f} {peer_time / our_time:6.0f}"
-                f"  {error.max():.1e} ({np.mean(error.max(axis=0) > 1e-6):.1%} of spectra over 1e-6)"
+                f"{channels:8} {noise:14g} {lam:7g} {our_time:10.1f} {peer_time:17.0f}"
+                f" {peer_time / our_time:6.0f}  {error.max():.1e}"
             )
     spectra = np.tile(spectra, 2)
     for threads in 2 ** np.arange(int(np.log2(os.cpu_count())) + 1):
