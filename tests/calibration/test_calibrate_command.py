@@ -36,7 +36,7 @@ masses.log10_M_min = 8
 [draws]
 co.log10_norm = {{ mean = 0.54, sigma = 0.15 }}
 [cleaning]
-lam = 1
+lam = 1000
 [spectra]
 channels_GHz = [300, 290]
 {SPECTRA}
@@ -47,7 +47,7 @@ MEASURE = f"""[cube]
 data = "cube.fits"
 channels_GHz = [300, 290]
 [cleaning]
-lam = 1
+lam = 1000
 [mask]
 catalogue = "galaxies.fits"
 radius_sigma = 3
@@ -131,9 +131,9 @@ def test_fields_can_be_added_and_validated_but_not_mixed_with_other_settings(com
     assert "SYNTHETIC" in output
     assert "ignoring residuals" in output
     assert all((here / f"{name}.png").exists() for name in ("prior", "scatter", "mask_bias", "validation"))
-    Path("tiny.toml").write_text(TINY.replace("lam = 1", "lam = 10"))
+    Path("tiny.toml").write_text(TINY.replace("lam = 1000", "lam = 10"))
     status, _, log = command("calibrate", "tiny.toml")
-    assert (status, "cleaning.lam was 1 and is now 10" in log) == (2, True)
+    assert (status, "cleaning.lam was 1000 and is now 10" in log) == (2, True)
     assert (here / "fields/calibration_0001.npz").stat().st_mtime_ns == before
 
 
@@ -168,7 +168,7 @@ def test_measure_gives_what_the_calibration_recovered_and_can_be_fitted(command,
     [
         ("radius_sigma = 3", "radius_sigma = 2", "radius_sigma = 3.0, but the data were measured with 2.0"),
         ("0.5, 0.8", "0.5, 0.7", "k_edges = "),
-        ("lam = 1", "lam = 100", "cleaning = 'arPLS, lam = 1'"),
+        ("lam = 1000", "lam = 100", "cleaning = 'arPLS, lam = 1000'"),
         (
             "cross_GHz = [[300, 257]]\n[transfer]\ninjections = 0",
             "[transfer]\ninjections = 2",

@@ -71,8 +71,9 @@ def run_field(plan: Plan, series: int, number: int, variants: Mapping[str, Varia
         sky = Sky.draw(plan.geometry, model, seed, threads=1)
         sources = Separation(redshift_error=plan.redshift_error).interlopers(sky)
         used = list(dict.fromkeys(channel for pair in plan.spectra for channel in pair))
-        discs = partial(sources.mask, radius_sigma=plan.radius_sigma, widening=plan.widening, periodic=True)
-        steps = Steps(plan.geometry, used, plan.grid, plan.cleaning, {c: discs(c) for c in used}.__getitem__)
+        masks = {c: sources.mask(c, plan.radius_sigma, widening=plan.widening, periodic=True) for c in used}
+        cores = partial(sources.cores, radius_sigma=plan.radius_sigma, periodic=True)
+        steps = Steps(plan.geometry, used, plan.grid, plan.cleaning, masks.__getitem__, cores)
         record = {"draws": drawn} | _unmasked(sky, plan)
         for name, variant in variants.items():
             record |= {f"{name}.{key}": array for key, array in _observed(sky, plan, steps, variant).items()}
@@ -147,4 +148,4 @@ def _observed(sky: Sky, plan: Plan, steps: Steps, variant: Variant) -> dict[str,
 def _slope(image: Any, template: Any, weights: Array) -> float:
     """The multiple of `template` that fits `image` best, where there is weight."""
     centred = (template - np.average(template, weights=weights)) * weights
-    return float(np.vdot(centred, image) / np.vdot(centred, template))
+    return float(np.vdot(centred, np.nan_to_num(image)) / np.vdot(centred, template))
