@@ -11,7 +11,7 @@ import numpy as np
 from pybaselines import Baseline
 
 from faintline.cleaning import arpls
-from faintline.simulation import Geometry, Sky, SkyModel
+from faintline.simulation import Geometry, MockSky, SkyModel
 
 PEER_SPECTRA = 1000
 
@@ -33,7 +33,7 @@ if __name__ == "__main__":
     )
     for channels, side in ((181, 256), (1000, 128)):
         geometry = Geometry.regular((side, side), channel_GHz=180 / (channels - 1))
-        sky = Sky.draw(geometry, SkyModel(), 1, noise_Jy_sr=1e4)
+        sky = MockSky.draw(geometry, SkyModel(), 1, noise_Jy_sr=1e4)
         for component, noise, lam in (("sky", 0, 1.0), ("total", 1e4, 1.0), ("total", 1e4, 1e4)):
             spectra = sky.cube(component).data.reshape(channels, -1).astype(float)
             some = np.s_[:, :: spectra.shape[1] // PEER_SPECTRA]

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from faintline.core.catalogues import INTERLOPERS_GHZ
 from faintline.plots.style import COLOURS, paper_style, save
-from faintline.simulation import SIDES_COSMOLOGY, Geometry, Sky, SkyModel
+from faintline.simulation import SIDES_COSMOLOGY, Geometry, MockSky, SkyModel
 from faintline.simulation.statistics import luminosity_function
 
 OBSERVED = Path(os.environ["FAINTLINE_DATA"], "sides", "observed")
@@ -80,7 +80,7 @@ def draw(axes, sky, survey, column, z_range, rows):
 
 
 if __name__ == "__main__":
-    sky = Sky.draw(Geometry.regular(), SkyModel(cosmology=SIDES_COSMOLOGY), 1)
+    sky = MockSky.draw(Geometry.regular(), SkyModel(cosmology=SIDES_COSMOLOGY), 1)
     with paper_style():
         figure = Figure(figsize=(12, 7.5), layout="constrained")
         grid = figure.subplots(3, 5, sharey=True)

@@ -20,7 +20,7 @@ import numpy as np
 from faintline.core.files import write_text
 from faintline.pipeline import Separation
 from faintline.pipeline.tables import PAPER_GHZ, tables
-from faintline.simulation import SIDES_COSMOLOGY, Clustering, Geometry, Sky, SkyModel
+from faintline.simulation import SIDES_COSMOLOGY, Clustering, Geometry, MockSky, SkyModel
 
 PEERS_S = 3.5 * 3600
 
@@ -28,7 +28,7 @@ PEERS_S = 3.5 * 3600
 def one_field(seed, clustered):
     start, geometry = time.process_time(), Geometry.regular()
     model = SkyModel(cosmology=SIDES_COSMOLOGY, clustering=Clustering(enabled=clustered))
-    sky = Sky.draw(geometry, model, seed, threads=1)
+    sky = MockSky.draw(geometry, model, seed, threads=1)
     result = tables(Separation().analyse(sky, [geometry.channel(nu) for nu in PAPER_GHZ]))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return result | {"cpu_s": time.process_time() - start, "peak_GB": peak / 1e9}

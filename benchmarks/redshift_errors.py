@@ -7,12 +7,12 @@ import numpy as np
 
 from faintline.pipeline import Separation
 from faintline.pipeline.cubes import MIN_AREA
-from faintline.simulation import SIDES_COSMOLOGY, Geometry, Sky, SkyModel
+from faintline.simulation import SIDES_COSMOLOGY, Geometry, MockSky, SkyModel
 from faintline.spectra import Poker
 
 if __name__ == "__main__":
     geometry = Geometry.regular()
-    sky = Sky.draw(geometry, SkyModel(cosmology=SIDES_COSMOLOGY), 1)
+    sky = MockSky.draw(geometry, SkyModel(cosmology=SIDES_COSMOLOGY), 1)
     channel = geometry.channel(253)
     image, (grid, averaged) = sky.map(channel, "interlopers"), Separation().grid(geometry)
 

@@ -13,7 +13,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
-from faintline.simulation import SIDES_COSMOLOGY, Geometry, Sky, SkyModel
+from faintline.simulation import SIDES_COSMOLOGY, Geometry, MockSky, SkyModel
 from faintline.simulation.memory import memory_needed
 
 PAPER_DEG2 = 1.96
@@ -26,7 +26,7 @@ def one_field(area_deg2, threads, clock):
     side = round(720 * area_deg2**0.5) + 1
     geometry = Geometry.regular((side, side))
     start = clock()
-    sky = Sky.draw(geometry, MODEL, 1, threads=threads)
+    sky = MockSky.draw(geometry, MODEL, 1, threads=threads)
     middle = clock()
     for _ in sky.maps():
         pass

@@ -15,7 +15,7 @@ from faintline.io.catalogues import write_catalogue
 from faintline.io.cube_writer import write_cube
 from faintline.io.priors import read_prior
 from faintline.io.sacc import read_sacc
-from faintline.simulation import Sky
+from faintline.simulation import MockSky
 from faintline.workflows.calibrate import calibrate
 from faintline.workflows.calibration_config import CalibrationConfig
 from faintline.workflows.config import read_config
@@ -81,7 +81,7 @@ def observed(here):
     plan = read_config(Path("tiny.toml"), CalibrationConfig).plan(Path())
     record = read_field(here / "fields/calibration_0001.npz")
     model = plan.model.changed({"co.log10_norm": float(record["draws"][0])})
-    sky = Sky.draw(plan.geometry, model, (1, 0, 2), noise_Jy_sr=1000)
+    sky = MockSky.draw(plan.geometry, model, (1, 0, 2), noise_Jy_sr=1000)
     write_cube(Path("cube.fits"), sky.cube("total"))
     write_catalogue(Path("galaxies.fits"), sky.catalogue)
     likelihood = (

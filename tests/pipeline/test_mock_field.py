@@ -8,7 +8,7 @@ from faintline.io.catalogues import read_catalogue
 from faintline.io.tables import read_table
 from faintline.pipeline import Separation
 from faintline.pipeline.tables import tables
-from faintline.simulation import SIDES_COSMOLOGY, Clustering, Geometry, Sky, SkyModel
+from faintline.simulation import SIDES_COSMOLOGY, Clustering, Geometry, MockSky, SkyModel
 from faintline.spectra import poker
 
 TINY = """
@@ -97,7 +97,7 @@ def test_settings_that_do_not_suit_the_field_are_refused_before_it_is_made(line,
 def test_clustering_moves_the_masks_from_the_unclustered_values_toward_the_papers():
     geometry, found = Geometry.regular(), {}
     for clustered in (False, True):
-        sky = Sky.draw(geometry, SkyModel(SIDES_COSMOLOGY, clustering=Clustering(clustered)), 1)
+        sky = MockSky.draw(geometry, SkyModel(SIDES_COSMOLOGY, clustering=Clustering(clustered)), 1)
         result = tables(Separation().analyse(sky, [geometry.channel(nu) for nu in (305, 253, 237)]))
         rows = result["table3"]["3"], result["table4"]["ratios"]["faint_unmasked_over_masked"]
         found[clustered] = [[cell["value"] for cell in row] for row in rows]

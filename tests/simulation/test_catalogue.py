@@ -3,7 +3,7 @@ import pytest
 from astropy.table import Table
 
 from faintline.core.errors import InputError
-from faintline.simulation import Geometry, Sky, SkyModel, complete_catalogue, draw_catalogue
+from faintline.simulation import Geometry, MockSky, SkyModel, complete_catalogue, draw_catalogue
 from faintline.simulation.catalogue import PROPERTIES
 from faintline.simulation.statistics import equivalent_depths, luminosity_function
 
@@ -51,7 +51,7 @@ def test_a_luminosity_function_adds_up_to_the_star_forming_galaxies(sky):
 
 
 def test_threads_do_not_change_the_sky(sky):
-    threaded = Sky.draw(sky.geometry, sky.model, 1, threads=3)
+    threaded = MockSky.draw(sky.geometry, sky.model, 1, threads=3)
     assert_same(threaded.catalogue, sky.catalogue, sky.catalogue.colnames)
     np.testing.assert_array_equal(threaded.cube().data, sky.cube().data)
 

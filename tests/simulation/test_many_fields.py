@@ -14,7 +14,7 @@ from faintline.simulation import (
     DustTemplates,
     Geometry,
     MagnificationTable,
-    Sky,
+    MockSky,
     SkyModel,
     complete_catalogue,
 )
@@ -157,7 +157,7 @@ def over_fields(one_field, count):
 @pytest.fixture(scope="module")
 def fields():
     def one_field(field):
-        sky = Sky.draw(GEOMETRY, MODEL, (3, field))
+        sky = MockSky.draw(GEOMETRY, MODEL, (3, field))
         return measure(sky) | measure_excess(sky) | measure_clustering(sky, ("continuum", "CO", "CO_faint"))
 
     return over_fields(one_field, FIELDS)
@@ -168,7 +168,7 @@ def cii_fields():
     """[CII] varies by 25% between fields, so it needs more of them; they hold only its own redshifts."""
 
     def one_field(field):
-        sky = Sky.draw(GEOMETRY, MODEL.changed({"z_range": (5.2, 7.05)}), (3, field))
+        sky = MockSky.draw(GEOMETRY, MODEL.changed({"z_range": (5.2, 7.05)}), (3, field))
         levels = {("levels", name): [sky.levels(c, name) for c in THREE] for name in ("CII_DL14", "CII_L18")}
         return levels | measure_clustering(sky, ["CII"])
 
@@ -187,7 +187,7 @@ def routes(public_data):
     )
 
     def one_field(field):
-        sky = Sky.draw(GEOMETRY, MODEL.changed({"clustering.enabled": False}), (4, field))
+        sky = MockSky.draw(GEOMETRY, MODEL.changed({"clustering.enabled": False}), (4, field))
         same = complete_catalogue(sky.catalogue["redshift", "ra", "dec", "Mstar"], tabulated, (4, field))
         tables = measure(replace(sky, catalogue=same, model=tabulated))
         return measure(sky) | {("tables", key): value for key, value in tables.items()}

@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 from faintline.core.catalogues import INTERLOPERS_GHZ
 from faintline.core.errors import InputError
 from faintline.io import sides
-from faintline.simulation import COMPONENTS, DustTemplates, Geometry, Sky, SkyModel, complete_catalogue
+from faintline.simulation import COMPONENTS, DustTemplates, Geometry, MockSky, SkyModel, complete_catalogue
 from faintline.simulation.beam import smooth
 from faintline.simulation.continuum import continuum_flux
 
@@ -56,7 +56,7 @@ def test_basis_maps_give_every_channel_s_continuum(sky, request, band, tables, t
             {"dust.main_sequence_templates": DustTemplates.read(sides.MAIN_SEQUENCE.fetch())}
         )
     geometry = Geometry.regular((81, 121), pixel_arcsec=10, band_GHz=band, channel_GHz=4, centre_deg=(0, -20))
-    sparse = Sky(sky.catalogue[::20], geometry, model)
+    sparse = MockSky(sky.catalogue[::20], geometry, model)
     flux = continuum_flux(sparse.catalogue, model.dust, geometry.frequencies) / geometry.pixel_sr
     exact = [np.bincount(sparse.pixel, channel, 81 * 121).reshape(81, 121) for channel in flux]
     np.testing.assert_allclose(sparse.cube("continuum", beam=False).data, exact, rtol=tolerance)
@@ -84,7 +84,7 @@ def one_galaxy(geometry, **columns):
         "Mstar": 1e10,
         "SFR": 50.0,
     } | columns
-    return Sky(complete_catalogue(Table([given]), SkyModel(), 1), geometry, SkyModel())
+    return MockSky(complete_catalogue(Table([given]), SkyModel(), 1), geometry, SkyModel())
 
 
 def test_a_source_has_the_beam_of_its_channel():

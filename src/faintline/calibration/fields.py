@@ -15,7 +15,7 @@ from faintline.core.progress import silent
 from faintline.inference.priors import JointPrior, Prior
 from faintline.pipeline import Separation
 from faintline.pipeline.cubes import Steps, noise_level
-from faintline.simulation import Sky, SkyModel
+from faintline.simulation import MockSky, SkyModel
 from faintline.simulation.sky import white_noise
 from faintline.simulation.work import stream
 from faintline.spectra import FlatGrid, Poker
@@ -68,7 +68,7 @@ def run_field(plan: Plan, series: int, number: int, variants: Mapping[str, Varia
     drawn = JointPrior(plan.draws).from_normal(normal)[0]
     with threadpool_limits(1):
         model = plan.model.changed(dict(zip(plan.draws, drawn.tolist(), strict=True)))
-        sky = Sky.draw(plan.geometry, model, seed, threads=1)
+        sky = MockSky.draw(plan.geometry, model, seed, threads=1)
         sources = Separation(redshift_error=plan.redshift_error).interlopers(sky)
         used = list(dict.fromkeys(channel for pair in plan.spectra for channel in pair))
         masks = {c: sources.mask(c, plan.radius_sigma, widening=plan.widening, periodic=True) for c in used}
@@ -80,7 +80,7 @@ def run_field(plan: Plan, series: int, number: int, variants: Mapping[str, Varia
     return record
 
 
-def _unmasked(sky: Sky, plan: Plan) -> dict[str, Array]:
+def _unmasked(sky: MockSky, plan: Plan) -> dict[str, Array]:
     """The true [CII] power of each channel, and that of some parts averaged over the channels near it."""
     geometry, everywhere = plan.geometry, np.ones(plan.geometry.shape)
     true = [
@@ -99,7 +99,7 @@ def _unmasked(sky: Sky, plan: Plan) -> dict[str, Array]:
     return {"true": np.array(true), "ranges": np.array(ranges)}
 
 
-def _observed(sky: Sky, plan: Plan, steps: Steps, variant: Variant) -> dict[str, Array]:
+def _observed(sky: MockSky, plan: Plan, steps: Steps, variant: Variant) -> dict[str, Array]:
     """Cleaning is not linear, so the cube is cleaned twice: without its [CII], and with it."""
     geometry = plan.geometry
     cube = np.empty(geometry.cube_shape, np.float32)

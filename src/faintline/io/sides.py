@@ -41,7 +41,7 @@ def read_grid(path: Path, rows: str, columns: str) -> tuple[Array, Array, Array]
 
     `rows` and `columns` say what the labels are, for messages.
     """
-    matrix = read_matrix(path)
+    matrix = read_matrix(path, square=False)
     if matrix.ndim != 2 or matrix.shape[0] < 3 or matrix.shape[1] < 2 or matrix[0, 0] != 0:
         raise InputError(
             f"{path}: the first row must hold 0 and then the {columns}, and two or more rows must follow, "

@@ -124,8 +124,8 @@ def read_table(path: Path, required: Sequence[str], *, headerless: bool = False)
     )
 
 
-def read_matrix(path: Path) -> Array:
-    """Read a square matrix from text, without row or column names, or from a .npy file."""
+def read_matrix(path: Path, *, square: bool = True) -> Array:
+    """Read a matrix from text, without row or column names, or from a .npy file."""
     if path.suffix.lower() == ".npy":
         try:
             return np.atleast_2d(np.load(path, allow_pickle=False).astype(float, casting="same_kind"))
@@ -152,7 +152,7 @@ def read_matrix(path: Path) -> Array:
         rows.append(row)
     if not rows:
         raise InputError(f"{path}: there is no row of numbers; a matrix has no row or column names")
-    if len(rows) != rows[0].size:
+    if square and len(rows) != rows[0].size:
         title = [number for number, _ in _rows(lines[:start], 0, separator)]
         skipped = f"; line {title[-1]} is not all numbers, so it was taken for a title" if title else ""
         raise InputError(f"{path}: the matrix is {len(rows)} x {rows[0].size}, not square{skipped}")

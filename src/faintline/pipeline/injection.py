@@ -14,7 +14,7 @@ from faintline.core.cubes import FWHM_PER_SIGMA, Geometry
 from faintline.core.errors import InputError, suggest
 from faintline.core.lines import LINES_GHZ
 from faintline.core.units import C_KM_S
-from faintline.simulation import Clustering, Sky, SkyModel
+from faintline.simulation import Clustering, MockSky, SkyModel
 
 SIGNALS_GHZ = {"CII": LINES_GHZ["CII"]} | {column[1:]: rest for column, rest in INTERLOPERS_GHZ.items()}
 # The sky model is trusted to z = 7, which is the channel at 237 GHz, and forms no stars beyond 8.7.
@@ -69,7 +69,7 @@ class Injection:
         cube = np.empty(geometry.cube_shape, np.float32)
         for number in range(self.skies(geometry)):
             # The last word keeps these skies apart from a mock field that has the same seed.
-            sky = Sky.draw(geometry, model, (self.seed, number, 1), threads=threads)
+            sky = MockSky.draw(geometry, model, (self.seed, number, 1), threads=threads)
             for plane, maps in zip(cube, sky.maps([self.line]), strict=True):
                 np.multiply(maps[self.line], self.amplitude, out=plane)
             del sky

@@ -14,7 +14,7 @@ from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError
 from faintline.core.progress import Report, silent
 from faintline.pipeline.cubes import MIN_AREA
-from faintline.simulation import Sky
+from faintline.simulation import MockSky
 from faintline.simulation.work import stream
 from faintline.spectra import FlatGrid, Poker, beam_limit, poker_edges
 from faintline.spectra.flat import check_beam
@@ -110,7 +110,7 @@ class Separation:
             "arPLS": Cleaning("arpls", self.lam, threads=threads),
         }
 
-    def survey(self, sky: Sky) -> Table:
+    def survey(self, sky: MockSky) -> Table:
         """The bright galaxies as a survey would list them, with errors in their redshifts."""
         table = Table({name: sky.catalogue[name][sky.bright] for name in ("ra", "dec", "redshift", "Mstar")})
         rng = stream(sky.seed, "redshift errors", 0)
@@ -119,12 +119,12 @@ class Separation:
         table.meta["SYNTHET"] = True
         return table
 
-    def interlopers(self, sky: Sky) -> Interlopers:
+    def interlopers(self, sky: MockSky) -> Interlopers:
         """The survey's galaxies, to be masked."""
         return Interlopers.from_catalogue(self.survey(sky), sky.geometry, None, self.redshift_error)
 
     def analyse(
-        self, sky: Sky, channels: Sequence[int], *, whole_band: bool = False, report: Report = silent
+        self, sky: MockSky, channels: Sequence[int], *, whole_band: bool = False, report: Report = silent
     ) -> FieldAnalysis:
         """Clean the whole mock both ways, then mask and measure each component of some channels."""
         geometry = sky.geometry
@@ -152,7 +152,7 @@ class Separation:
         return FieldAnalysis(geometry, grid.centres[grid.reported], averaged, results, band_power, error)
 
     def _clean(
-        self, sky: Sky, channels: Sequence[int], whole_band: bool, report: Report
+        self, sky: MockSky, channels: Sequence[int], whole_band: bool, report: Report
     ) -> tuple[dict[int, dict[str, Any]], dict[str, Array], Array]:
         """Each method's residual continuum in `channels`, and the two summaries of the whole band."""
         geometry = sky.geometry
@@ -189,7 +189,7 @@ class Separation:
     def band_ring(self, geometry: Geometry) -> Ring:
         return Ring(geometry.shape, geometry.pixel_arcsec, *self.band_range(geometry))
 
-    def co_by_mass(self, sky: Sky, channel: int, log10_M: Array) -> tuple[dict[str, Array], Array]:
+    def co_by_mass(self, sky: MockSky, channel: int, log10_M: Array) -> tuple[dict[str, Array], Array]:
         """The power in `k_range` of each CO line, and of all, from galaxies up to each stellar mass.
 
         Also the number of CO emitters up to each mass.

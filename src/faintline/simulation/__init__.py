@@ -8,7 +8,7 @@ from faintline.simulation.lensing import Lensing, MagnificationTable
 from faintline.simulation.lines import CI, CII, CO
 from faintline.simulation.masses import StellarMasses
 from faintline.simulation.model import SIDES_COSMOLOGY, Clustering, SkyModel
-from faintline.simulation.sky import COMPONENTS, Sky, white_noise
+from faintline.simulation.sky import COMPONENTS, MockSky, white_noise
 from faintline.simulation.star_formation import StarFormation
 
 __all__ = [
@@ -25,7 +25,7 @@ __all__ = [
     "Lensing",
     "MagnificationTable",
     "MassLimits",
-    "Sky",
+    "MockSky",
     "SkyModel",
     "StarFormation",
     "StellarMasses",

@@ -83,7 +83,7 @@ def white_noise(geometry: Geometry, rms: ArrayLike, seed: Seed, channel: int) ->
 
 
 @dataclass(frozen=True, eq=False)
-class Sky:
+class MockSky:
     """The maps, in Jy/sr, of a complete catalogue. Galaxies outside the field are left out.
 
     A `component` is one of `NAMES`, or a sum of them. `seed` is that of the noise, which the beam does not
@@ -113,7 +113,7 @@ class Sky:
         noise_Jy_sr: ArrayLike = 0.0,
         threads: int | None = None,
         report: Report = silent,
-    ) -> "Sky":
+    ) -> "MockSky":
         """A new field."""
         catalogue = draw_catalogue(geometry, model, seed, threads=threads, report=report)
         return cls(catalogue, geometry, model, noise_Jy_sr, seed, threads)
@@ -170,7 +170,9 @@ class Sky:
     def cube(self, component: str = "total", *, beam: bool = True) -> Cube:
         """A whole cube, in single precision."""
         size = 4 * np.prod(self.geometry.cube_shape, dtype=float)
-        require_memory(size, f"a cube of shape {self.geometry.cube_shape}", "take its channels from Sky.maps")
+        require_memory(
+            size, f"a cube of shape {self.geometry.cube_shape}", "take its channels from MockSky.maps"
+        )
         data = np.empty(self.geometry.cube_shape, np.float32)
         for plane, maps in zip(data, self.maps([component], beam=beam), strict=True):
             plane[...] = maps[component]

@@ -26,8 +26,7 @@ from faintline.workflows.calibration_results import (
     write_results,
 )
 from faintline.workflows.config import read_config
-from faintline.workflows.output import exclusive
-from faintline.workflows.protection import protect
+from faintline.workflows.output import exclusive, protect
 
 FORMAT = 1
 FIELDS_FOLDER, MANIFEST, SUMMARY = "fields", "settings.json", "summary.json"

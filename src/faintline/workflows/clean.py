@@ -11,8 +11,7 @@ from faintline.cleaning import Cleaning
 from faintline.core.errors import InputError, located
 from faintline.core.progress import Report, silent
 from faintline.io.cube_reader import open_cube
-from faintline.workflows.output import output_folder
-from faintline.workflows.protection import protect
+from faintline.workflows.output import output_folder, protect
 
 _SUFFIXES = (".fits", ".fit", ".fts")
 

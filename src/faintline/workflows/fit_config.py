@@ -1,6 +1,5 @@
 """The config of a fit: a sky, `[likelihoods.*]`, `[parameters]` and `[sampler]`."""
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +24,7 @@ from faintline.likelihoods import (
 from faintline.theory import Sky
 from faintline.workflows.config import Interval, Section, Setting, number_or, read_config, text_or
 from faintline.workflows.field_config import SkyConfig
+from faintline.workflows.output import relocate
 
 _Data = TypeVar("_Data", bound=Measurement)
 _FieldData = TypeVar("_FieldData", bound=FieldMeasurement)
@@ -193,9 +193,7 @@ class FitConfig(SkyConfig):
         """The config as a plain table, with defaults filled in and paths that hold from `new_folder`."""
         table = self.model_dump(exclude_none=True)
         for section, key in _path_keys(table):
-            section[key] = Path(
-                os.path.relpath((old_folder / section[key]).resolve(), new_folder.resolve())
-            ).as_posix()
+            section[key] = relocate(section[key], old_folder, new_folder)
         return table
 
 

@@ -1,7 +1,6 @@
 """`faintline measure`: from a cube and a catalogue to bandpowers, with windows and a covariance."""
 
 import json
-import os
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,16 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tomli_w
 
 from faintline._version import __version__
 from faintline.cleaning.continuum import Cleaning, Sliceable
 from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError, located
-from faintline.core.files import write_text
 from faintline.core.progress import Report, silent
 from faintline.io.cube_reader import CubeFile, open_cube
 from faintline.io.sacc import write_sacc
+from faintline.io.stored import write_json, write_toml
 from faintline.io.tables import write_table
 from faintline.pipeline import CubeSpectra, measure_cube
 from faintline.pipeline.cubes import noise_level
@@ -29,8 +27,7 @@ from faintline.simulation.memory import require_memory
 from faintline.spectra import ELL_PER_K, FlatGrid
 from faintline.workflows.config import read_config
 from faintline.workflows.cube_config import CubeConfig, CubeSection
-from faintline.workflows.output import exclusive, output_folder
-from faintline.workflows.protection import protect
+from faintline.workflows.output import exclusive, output_folder, protect, relocate
 
 FORMAT_VERSION = 1
 BANDPOWERS, TABLE, RESOLVED, SUMMARY = (
@@ -77,8 +74,12 @@ def measure(
             report("Plotting", None)
             plot_spectra(folder / FIGURES[0], done.spectra, done.geometry)
             plot_maps(folder / FIGURES[1], done.spectra, done.geometry)
-        write_text(folder / RESOLVED, _resolved(config, done, path.parent, folder))
-        write_text(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
+        write_toml(
+            folder / RESOLVED,
+            _resolved(config, done, path.parent, folder),
+            "The config of this measurement, with defaults filled in.",
+        )
+        write_json(folder / SUMMARY, summary)
     return summary
 
 
@@ -276,15 +277,15 @@ def _write_table(path: Path, done: _Measured, corrections: dict[str, str]) -> No
     write_table(path, columns, notes, synthetic=data.synthetic)
 
 
-def _resolved(config: CubeConfig, done: _Measured, source: Path, folder: Path) -> str:
+def _resolved(config: CubeConfig, done: _Measured, source: Path, folder: Path) -> dict[str, Any]:
     """The config with every default filled in, and with paths that hold from the output folder."""
     table = config.model_dump(exclude_none=True)
     table["spectra"]["k_edges"] = done.grid.k_edges.tolist()
     table["cleaning"] |= {"lam": done.cleaning.lam} if done.cleaning.lam else {}
     table["transfer"]["injections"] = done.injections
-    moved = {name: os.path.relpath((source / name).resolve(), folder.resolve()) for name in _inputs(config)}
+    moved = {name: relocate(name, source, folder) for name in _inputs(config)}
     table["cube"]["data"] = [moved[name] for name in config.cube.splits]
     for section, key in (("cube", "noise"), ("cube", "weights"), ("mask", "catalogue")):
         if table.get(section, {}).get(key) in moved:
             table[section][key] = moved[table[section][key]]
-    return tomli_w.dumps(table)
+    return table

@@ -1,14 +1,15 @@
 """Output folders: one writer at a time, and nothing replaced unasked."""
 
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from faintline.core.errors import InputError
-from faintline.core.files import refuse_to_replace as refuse_to_replace
+from faintline.core.files import refuse_to_replace
 
 
 def output_folder(source: Path, output: Path | None) -> Path:
@@ -37,3 +38,16 @@ def figure_files(folder: Path, likelihoods: Iterable[str]) -> list[Path]:
     """The figures in `folder` of a fit with these likelihoods."""
     stems = "|".join(["triangle", "traces", *(rf"fit_{re.escape(name)}(_\d+)?" for name in likelihoods)])
     return [path for path in sorted(folder.glob("*")) if re.fullmatch(rf"({stems})\.(pdf|png)", path.name)]
+
+
+def protect(outputs: Sequence[Path], inputs: Iterable[Path], *, force: bool) -> None:
+    """Refuse to replace an input, even with `force`, and any other file without it."""
+    for source in inputs:
+        if source.exists() and any(path.exists() and path.samefile(source) for path in outputs):
+            raise InputError(f"{source} is an input, and would be replaced; choose another --output")
+    refuse_to_replace(outputs, force=force)
+
+
+def relocate(name: str, old_folder: Path, new_folder: Path) -> str:
+    """A path in a config, as it must be written once the config has moved."""
+    return Path(os.path.relpath((old_folder / name).resolve(), new_folder.resolve())).as_posix()

@@ -15,7 +15,7 @@ from faintline.io.catalogues import write_catalogue
 from faintline.io.tables import write_table
 from faintline.pipeline import FieldAnalysis, Separation
 from faintline.pipeline.tables import tables
-from faintline.simulation import Sky
+from faintline.simulation import MockSky
 from faintline.workflows.config import Interval, Section
 
 SPECTRA, SURVEY = "power_spectra.csv", "survey.fits"
@@ -49,7 +49,13 @@ class AnalysisSection(Section):
 
 
 def analyse(
-    section: AnalysisSection, sky: Sky, channels: Sequence[int], folder: Path, *, plots: bool, report: Report
+    section: AnalysisSection,
+    sky: MockSky,
+    channels: Sequence[int],
+    folder: Path,
+    *,
+    plots: bool,
+    report: Report,
 ) -> dict[str, Any]:
     """Write the spectra, the masks' catalogue and the figures, and return the tables."""
     separation = section.build()
@@ -83,7 +89,7 @@ def _write_spectra(path: Path, analysis: FieldAnalysis) -> None:
     write_table(path, columns, notes, synthetic=True)
 
 
-def _plot(stems: Sequence[Path], separation: Separation, sky: Sky, analysis: FieldAnalysis) -> None:
+def _plot(stems: Sequence[Path], separation: Separation, sky: MockSky, analysis: FieldAnalysis) -> None:
     from faintline.plots import separation as plots
 
     channel, masses, bright = analysis.channels[0].channel, np.arange(7.3, 12.5, 0.3), sky.model.bright

@@ -1,7 +1,5 @@
 """`faintline simulate`: one mock field, from its config to its files."""
 
-import json
-import os
 import re
 import shutil
 import warnings
@@ -11,26 +9,24 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-import tomli_w
 from pydantic import Field
 
 from faintline._version import __version__
 from faintline.core.arrays import Array
 from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError, located
-from faintline.core.files import write_text
 from faintline.core.progress import Report, silent
 from faintline.io.catalogues import read_catalogue, write_catalogue
 from faintline.io.cube_writer import cube_writer
 from faintline.io.datasets import PREFIX
+from faintline.io.stored import write_json, write_toml
 from faintline.io.tables import write_table
-from faintline.simulation import COMPONENTS, Sky, SkyModel, complete_catalogue, draw_catalogue
+from faintline.simulation import COMPONENTS, MockSky, SkyModel, complete_catalogue, draw_catalogue
 from faintline.simulation.memory import refuse_large_field, require_memory
 from faintline.simulation.sky import parts_of
 from faintline.simulation.statistics import equivalent_depths, line_redshifts
 from faintline.workflows.config import CosmologySection, Section, read_config
-from faintline.workflows.output import exclusive, output_folder
-from faintline.workflows.protection import protect
+from faintline.workflows.output import exclusive, output_folder, protect, relocate
 from faintline.workflows.separation import AnalysisSection, analyse
 from faintline.workflows.sky_config import FieldSection, InstrumentSection, SkySection
 
@@ -73,7 +69,7 @@ class SimulateConfig(Section):
     output: OutputSection = OutputSection()
 
 
-def load_sky(path: Path | str, *, seed: int | None = None, threads: int | None = None) -> Sky:
+def load_sky(path: Path | str, *, seed: int | None = None, threads: int | None = None) -> MockSky:
     """The mock field that a config describes. Nothing is written."""
     config = _read(Path(path), seed).model_copy(update={"analysis": None})
     with located(path):
@@ -136,8 +132,12 @@ def simulate(
                 summary["analysis"] = analyse(
                     config.analysis, sky, channels, folder, plots=plots, report=report
                 )
-        write_text(folder / RESOLVED, _resolved(config, path.parent, folder))
-        write_text(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
+        write_toml(
+            folder / RESOLVED,
+            _resolved(config, path.parent, folder),
+            "The config of this SYNTHETIC sky, with defaults filled in.",
+        )
+        write_json(folder / SUMMARY, summary)
     if stale := sorted({*folder.glob("cube_*.fits"), *folder.glob(CATALOGUE)} - set(files)):
         warnings.warn(f"not from this run: {', '.join(map(str, stale))}", stacklevel=2)
     return summary
@@ -203,13 +203,13 @@ def _draw(
     table: Any,
     threads: int | None,
     report: Report,
-) -> Sky:
+) -> MockSky:
     if table is None:
         catalogue = draw_catalogue(geometry, model, config.seed, threads=threads, report=report)
     else:
         catalogue = complete_catalogue(table, model, config.seed, threads=threads, report=report)
     catalogue.meta["FLSEED"] = config.seed
-    sky = Sky(catalogue, geometry, model, config.instrument.noise_Jy_sr, config.seed, threads)
+    sky = MockSky(catalogue, geometry, model, config.instrument.noise_Jy_sr, config.seed, threads)
     if table is not None and not (sky.pixel >= 0).any():
         ra, dec = geometry.wcs.wcs.crval
         raise InputError(
@@ -219,7 +219,7 @@ def _draw(
     return sky
 
 
-def _showcase_pixel(sky: Sky, channel: int) -> int:
+def _showcase_pixel(sky: MockSky, channel: int) -> int:
     """The pixel of a channel's tenth brightest [CII] line, which hides no others, or else the middle one."""
     rows, flux = sky.sources(channel, "CII")
     return (
@@ -230,7 +230,7 @@ def _showcase_pixel(sky: Sky, channel: int) -> int:
 
 
 def _make_cubes(
-    sky: Sky, cubes: dict[Path, str], pixel: int, seed: int, report: Report
+    sky: MockSky, cubes: dict[Path, str], pixel: int, seed: int, report: Report
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """Pass once over the channels, writing `cubes`. Returns the components' means and spectra at `pixel`."""
     names = [*COMPONENTS, *["noise"] * bool(np.any(sky.noise_Jy_sr))]
@@ -255,7 +255,7 @@ def _make_cubes(
     return means, spectra
 
 
-def _summary(sky: Sky, seed: int, channels: Sequence[int]) -> dict[str, Any]:
+def _summary(sky: MockSky, seed: int, channels: Sequence[int]) -> dict[str, Any]:
     geometry, inside = sky.geometry, sky.pixel >= 0
 
     def describe(channel: int) -> dict[str, Any]:
@@ -289,7 +289,7 @@ def _summary(sky: Sky, seed: int, channels: Sequence[int]) -> dict[str, Any]:
     }
 
 
-def _resolved(config: SimulateConfig, source: Path, folder: Path) -> str:
+def _resolved(config: SimulateConfig, source: Path, folder: Path) -> dict[str, Any]:
     """The config with every default filled in, and with paths that hold from the output folder."""
     table = config.model_dump(exclude_none=True)
     dust, lensing = table["sky"]["dust"], table["sky"]["lensing"]
@@ -300,5 +300,5 @@ def _resolved(config: SimulateConfig, source: Path, folder: Path) -> str:
     )
     for keys, key in paths:
         if key in keys and not keys[key].startswith(PREFIX):
-            keys[key] = os.path.relpath((source / keys[key]).resolve(), folder.resolve())
-    return tomli_w.dumps(table)
+            keys[key] = relocate(keys[key], source, folder)
+    return table
