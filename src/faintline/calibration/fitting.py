@@ -68,7 +68,7 @@ class Ensemble:
         noise = np.einsum("fsab,a,b->s", self["residual_covariance"], weights, weights) / len(self.records)
         columns = (
             self["interlopers"] @ weights,
-            _without_noise(self["continuum"] @ weights, noise),
+            _without_noise(self["continuum"] @ weights, self["interlopers"] @ weights, noise),
             np.maximum(transfer, _MIN_TRANSFER**2),
             self.over_cosmic_mean(true),
         )
@@ -82,10 +82,15 @@ class Ensemble:
         ]
 
 
-def _without_noise(levels: Array, noise_variance: Array) -> Array:
-    """Shrink each column's scatter by the part that is noise, which the data's covariance holds already."""
-    mean, variance = levels.mean(axis=0), levels.var(axis=0, ddof=1)
-    return mean + (levels - mean) * np.sqrt(np.maximum(1 - noise_variance / variance, 1 / len(levels)))
+def _without_noise(continuum: Array, interlopers: Array, noise_variance: Array) -> Array:
+    """Shrink each column's scatter by the part that is noise, which the data's covariance holds already.
+
+    The part that follows the interlopers is not noise: the cleaning spreads bright lines to their neighbours.
+    """
+    x, y = interlopers - interlopers.mean(axis=0), continuum - continuum.mean(axis=0)
+    scatter = y - x * (x * y).sum(axis=0) / (x * x).sum(axis=0)
+    real = np.maximum(1 - noise_variance / scatter.var(axis=0, ddof=2), 1 / len(y))
+    return continuum - scatter * (1 - np.sqrt(real))
 
 
 def fit_prior(fields: Ensemble, settings: Mapping[str, Any]) -> ResidualPrior:
@@ -118,7 +123,10 @@ def _shapes(fields: Ensemble, index: int, values: Mapping[str, Array]) -> tuple[
     interloper_shape = interlopers.sum(axis=0) / values["interlopers"].sum()
     # Weighted, so that one field with a very bright galaxy cannot set the shape of all.
     trust = np.trace(fields["residual_covariance"][:, index], axis1=1, axis2=2) ** -0.5
-    offset, continuum_shape = np.polynomial.polynomial.polyfit(continuum @ weights, continuum, 1, w=trust)
+    levels = np.column_stack([np.ones(trust.size), continuum @ weights, values["interlopers"]])
+    # The lines that the cleaning spreads from other channels grow with the interlopers, in their own shape.
+    offset, continuum_shape, spread = np.linalg.lstsq(trust[:, None] * levels, trust[:, None] * continuum)[0]
+    interloper_shape += spread
     left = fields["recovered"][:, index] - np.outer(values["interlopers"], interloper_shape)
     left -= np.outer(values["continuum"], continuum_shape) + offset
     errors = np.sqrt(np.diagonal(fields["covariance"][:, index], axis1=1, axis2=2))

@@ -30,6 +30,7 @@ from faintline.workflows.cube_config import CubeConfig, CubeSection
 from faintline.workflows.output import exclusive, output_folder, protect, relocate
 
 FORMAT_VERSION = 1
+_NOTE = "The config of this measurement, with defaults filled in."
 BANDPOWERS, TABLE, RESOLVED, SUMMARY = (
     "bandpowers.fits",
     "spectra.csv",
@@ -77,7 +78,7 @@ def measure(
         write_toml(
             folder / RESOLVED,
             _resolved(config, done, path.parent, folder),
-            "The config of this measurement, with defaults filled in.",
+            _NOTE,
         )
         write_json(folder / SUMMARY, summary)
     return summary

@@ -31,6 +31,7 @@ from faintline.workflows.separation import AnalysisSection, analyse
 from faintline.workflows.sky_config import FieldSection, InstrumentSection, SkySection
 
 FORMAT_VERSION = 1
+_NOTE = "The config of this SYNTHETIC sky, with defaults filled in."
 SUMMARY, RESOLVED, SPECTRA, CATALOGUE, FIGURE = (
     "summary.json",
     "resolved.toml",
@@ -135,7 +136,7 @@ def simulate(
         write_toml(
             folder / RESOLVED,
             _resolved(config, path.parent, folder),
-            "The config of this SYNTHETIC sky, with defaults filled in.",
+            _NOTE,
         )
         write_json(folder / SUMMARY, summary)
     if stale := sorted({*folder.glob("cube_*.fits"), *folder.glob(CATALOGUE)} - set(files)):
