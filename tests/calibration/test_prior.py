@@ -48,6 +48,12 @@ def test_the_fit_follows_skewed_and_heavy_tailed_samples(truth):
     )
 
 
+def test_one_wild_field_does_not_set_the_width():
+    sample = np.random.default_rng(1).standard_normal(54)
+    (law,) = fit_skewed([np.append(sample, -5000)])
+    assert np.ptp(law.value(np.array([-1.0, 1]))) == pytest.approx(2 * sample.std(), rel=0.25)
+
+
 def test_few_fields_widen_the_prior_as_students_t_does(shipped):
     scores = np.array([-2.0, 1.0, 2.5])
     expected = stats.t(19).ppf(stats.norm.cdf(scores)) * np.sqrt(1 + 1 / 20)

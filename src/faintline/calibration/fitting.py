@@ -148,10 +148,15 @@ def _shapes(fields: Ensemble, index: int, values: Mapping[str, Array]) -> tuple[
 def fit_skewed(samples: Sequence[Array]) -> list[Skewed]:
     """One distribution for each sample, by maximum likelihood, with a shape that they all share.
 
-    It is of the logarithms if every value is positive.
+    It is of the logarithms if nearly every value is positive.
     """
-    logarithmic = all((sample > 0).all() for sample in samples)
-    values = np.log(samples) if logarithmic else np.array(samples)
+    values = np.array(samples)
+    if logarithmic := bool(((values > 0).mean(axis=1) > 0.95).all()):
+        least = np.min(values, axis=1, where=values > 0, initial=np.inf, keepdims=True)
+        values = np.log(np.maximum(values, least))
+    # One nearby, very bright galaxy can put a field thousands of widths out, and must not set the width.
+    low, middle, high = np.quantile(values, [0.1, 0.5, 0.9], axis=1, keepdims=True)
+    values = np.clip(values, middle - 3 * (high - low), middle + 3 * (high - low))
     mean, width = values.mean(axis=1), values.std(axis=1, ddof=1)
     pooled = ((values - mean[:, None]) / width[:, None]).ravel()
 
@@ -176,7 +181,7 @@ def fit_skewed(samples: Sequence[Array]) -> list[Skewed]:
 def _correlations(prior: ResidualPrior, values: Sequence[Mapping[str, Array]]) -> dict[str, float]:
     """The mean correlation of the Gaussian scores in each class, if it is above two standard errors."""
     scores = {
-        (spectrum, name): law.score(own[name])
+        (spectrum, name): np.clip(law.score(own[name]), -3, 3)
         for spectrum, own in zip(prior.spectra, values, strict=True)
         for name, law in spectrum.distributions.items()
     }

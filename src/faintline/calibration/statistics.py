@@ -24,6 +24,12 @@ def mask_ratios(fields: Ensemble) -> Array:
     return fields["masked"][:, : len(fields.plan.channels)] / fields["true"]
 
 
+def _central_scatter(power: Array) -> float:
+    """Half the range of the middle 68% of fields, over their median: no single field can move it."""
+    low, median, high = np.quantile(power, [0.16, 0.5, 0.84])
+    return (high - low) / 2 / median
+
+
 def channel_summaries(fields: Ensemble) -> list[dict[str, Any]]:
     """Medians over the fields, scatters relative to the mean, and contamination in per cent."""
     grid, weights, values = fields.plan.grid, fields.weights, fields.quantities()
@@ -50,6 +56,8 @@ def channel_summaries(fields: Ensemble) -> list[dict[str, Any]]:
                 "scatter_CII": own["field"].std(ddof=1),
                 "scatter_CII_5GHz": sigma / mean,
                 "scatter_faint_5GHz": faint.std(ddof=1) / faint.mean(),
+                "central_scatter_CII_5GHz": _central_scatter(line),
+                "central_scatter_faint_5GHz": _central_scatter(faint),
                 "contamination_percent": {
                     "at_plus_sigma": level / (mean + sigma),
                     "at_mean": level / mean,

@@ -20,8 +20,8 @@ _ROWS = {
     "transfer": "{transfer:.2f}",
     "the mask's bias": "{mask_bias:+.0%} +- {mask_bias_error:.0%}",
     "[CII] scatter between fields": "{scatter_CII:.0%}",
-    "  over 5 GHz": "{scatter_CII_5GHz:.0%}",
-    "  of faint interlopers over 5 GHz": "{scatter_faint_5GHz:.0%}",
+    "  over 5 GHz (of the middle 68%)": "{scatter_CII_5GHz:.0%} ({central_scatter_CII_5GHz:.0%})",
+    "  of faint interlopers over 5 GHz": "{scatter_faint_5GHz:.0%} ({central_scatter_faint_5GHz:.0%})",
     "unmasked faint lines over [CII]": "{contamination_percent[at_mean]:.0f}%",
 }
 

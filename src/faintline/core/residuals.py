@@ -35,7 +35,8 @@ class Skewed:
 
     def score(self, value: Array) -> Array:
         """The inverse of `value`."""
-        standard = ((np.log(value) if self.logarithmic else value) - self.location) / self.scale
+        value = np.log(np.maximum(value, 1e-300)) if self.logarithmic else value
+        standard = (value - self.location) / self.scale
         return np.sinh(self.tail * np.arcsinh(standard) - self.skew)
 
 

@@ -56,10 +56,13 @@ def fitted_distributions(prior: ResidualPrior, values: Sequence[Mapping[str, Arr
             (line,) = axes.plot(curve, law.value(curve), label=f"{label} GHz")
             axes.plot(scores, np.sort(own[name]), "o", markersize=2.5, color=line.get_color())
         axes.set(
-            yscale="log" if law.logarithmic else "linear",
             xlabel="Gaussian score",
             ylabel=_QUANTITY_LABELS[name],
         )
+        if law.logarithmic:
+            axes.set_yscale("log")
+        else:  # linear through the bulk, with room for a wild field
+            axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(np.abs(law.value(curve)).max())))
         if name == QUANTITIES[0] and len(members) <= 8:
             axes.legend(fontsize=9)
     figure.suptitle(f"{prior.n_fields} fields (points) and the prior (curves)", fontsize=11)

@@ -49,6 +49,7 @@ def triangle(runs: Mapping[str, MCSamples], names: Sequence[str]) -> Figure:
             list(runs.values()),
             list(names),
             filled=True,
+            param_limits=_without_long_tails(runs, names),
             contour_colors=colours,
             legend_labels=[literal(name) for name in runs] if len(runs) > 1 else [],
             legend_loc="upper right",
@@ -64,6 +65,22 @@ def triangle(runs: Mapping[str, MCSamples], names: Sequence[str]) -> Figure:
     figure.align_labels()
     pyplot.close(figure)
     return figure
+
+
+def _without_long_tails(runs: Mapping[str, MCSamples], names: Sequence[str]) -> dict[str, tuple[None, float]]:
+    """Upper axis limits for parameters whose last per cent would squeeze their contours into a corner."""
+    limits = {}
+    for name in names:
+        median, high, top = np.max(
+            [
+                np.quantile(run[name], [0.5, 0.985, 0.999], weights=run.weights, method="inverted_cdf")
+                for run in runs.values()
+            ],
+            axis=0,
+        )
+        if top - median > 1.8 * (high - median):
+            limits[name] = (None, high)
+    return limits
 
 
 def traces(samples: MCSamples, names: Sequence[str], walkers: int, thin: int) -> Figure:
