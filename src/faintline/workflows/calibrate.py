@@ -54,13 +54,13 @@ def calibrate(
         plan = config.plan(path.parent)
         workers = affordable_workers(plan, workers, config.max_memory_GB and 1e9 * config.max_memory_GB)
     variants = config.observations()
-    stems = [named(stem, name) for name in variants for stem in ("prior", "mock")]
-    results = [
-        folder / f"{stem}.{end}" for stem in (*stems, *FIGURES) for end in ("toml", "fits", "pdf", "png")
-    ]
+    figures = [*FIGURES, *(named("prior", name) for name in variants)]
+    results = [folder / f"{stem}.{end}" for stem in figures for end in ("pdf", "png")]
+    for name in variants:
+        results += [folder / f"{named('prior', name)}.toml", folder / f"{named('mock', name)}.fits"]
     with exclusive(folder):
-        if not (folder / FIELDS_FOLDER / MANIFEST).exists():
-            protect([*results, folder / SUMMARY], [path], force=force)
+        resuming = (folder / FIELDS_FOLDER / MANIFEST).exists()
+        protect([*results, folder / SUMMARY], [path], force=force or resuming)
         _claim_fields(folder / FIELDS_FOLDER, config, force)
         plan.model.cosmology.hubble(0.0)  # CAMB runs once here, not in every worker
         run = partial(_fields, plan, folder / FIELDS_FOLDER, workers, report)
