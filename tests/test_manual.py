@@ -12,6 +12,7 @@ import pytest
 from fitting import CONFIGS, ROOT
 
 import faintline
+from faintline.io.priors import read_prior
 
 
 def blocks(page, language):
@@ -76,3 +77,10 @@ def test_a_run_in_format_1_is_drawn_and_resumed(command):
     assert command("run", config, "--output", "old/run", "--no-plots")[0] == 3
     with np.load("old/run/checkpoint.npz") as checkpoint:
         assert np.array_equal(checkpoint["positions"][:-16], before)
+
+
+def test_a_prior_in_format_1_is_read():
+    prior = read_prior(ROOT / "tests" / "stored" / "format1" / "prior.toml")
+    interlopers = prior.spectra[3].distributions["interlopers"]
+    assert (prior.n_fields, prior.spectra[3].tag, len(prior.spectra)) == (54, "237", 7)
+    assert interlopers.value(np.zeros(1)) == pytest.approx(0.015, rel=0.1)  # its fields' median

@@ -21,8 +21,9 @@ def init(
     from faintline.workflows import init as workflow
 
     if name is None:
-        for known, config in workflow.shipped_configs().items():
-            console().print(f"{known:<22}{workflow.description(config)}")
+        configs = workflow.shipped_configs()
+        for known, config in configs.items():
+            console().print(f"{known:<{max(map(len, configs))}}  {workflow.description(config)}")
         return
     for path in workflow.init(name, output, force=force):
         console().print(f"Wrote {path}")
