@@ -79,6 +79,7 @@ def test_a_prior_is_written_as_it_was_read(tmp_path):
         ("format = 1", "format = 2", "upgrade faintline"),
         ("format = 1", "", "not a residual prior"),
         ("error_scale", "error", "damaged: 'error_scale' is missing"),
+        ("channels.253GHz", "channels.254GHz", "do not describe its channels"),
         ("scale = 0", "scale = -0", "damaged"),
     ],
 )

@@ -51,6 +51,9 @@ def read_prior(path: FilePath) -> ResidualPrior:
             settings = table["settings"]
             if len(settings["k_edges"]) != weights.size + 1 or table["n_fields"] < 3:
                 raise ValueError("its bins or its number of fields make no sense")
+            autos = {spectrum.fields[0] for spectrum in spectra if spectrum.is_auto}
+            if not (settings["channel_GHz"] > 0 and autos <= settings["channels"].keys()):
+                raise ValueError("its settings do not describe its channels")
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise InputError(f"the prior is damaged: {cause}") from None
