@@ -115,6 +115,10 @@ def _observed(sky: MockSky, plan: Plan, steps: Steps, variant: Variant) -> dict[
     cleaned = steps.clean([cube], silent)
     del cube
     lines = [sky.map(c, "CI") + variant.co_factor * sky.map(c, "CO") for c in steps.channels]
+    weights = [steps.weights(place, maps) for place, maps in enumerate(cleaned)]
+    # The part of the map without [CII] that follows the interlopers; what is left over is continuum.
+    survival = list(map(_slope, without[:, 0], lines, weights))
+    signal = cleaned - without
     rows = []
     for pair in plan.spectra:
         a, b = map(steps.channels.index, pair)
@@ -124,16 +128,14 @@ def _observed(sky: MockSky, plan: Plan, steps: Steps, variant: Variant) -> dict[
             return [np.squeeze(maps[place]) for place in dict.fromkeys((a, b))]
 
         recovered, rest = estimator.bandpowers(*both(cleaned)), estimator.bandpowers(*both(without))
-        # The part of the map without [CII] that follows the interlopers; what is left over is continuum.
-        survival = [_slope(without[p, 0], lines[p], steps.weights(p, cleaned[p])) for p in (a, b)]
-        interlopers = np.prod(survival) * estimator.power(*both(lines))
-        kept = steps.weights(a, cleaned[a]) > 0
+        interlopers = survival[a] * survival[b] * estimator.power(*both(lines))
+        kept = weights[a] > 0
         rows.append(
             {
                 "recovered": recovered.value,
                 "covariance": recovered.covariance,
                 "windows": recovered.windows.weights.toarray(),
-                "signal": estimator.power(*both(cleaned - without)),
+                "signal": estimator.power(*both(signal)),
                 "masked": estimator.power(*(sky.map(c, "CII") for c in dict.fromkeys(pair))),
                 "interlopers": interlopers,
                 "continuum": rest.value - interlopers,

@@ -66,9 +66,10 @@ class Ensemble:
         gained = (self["recovered"] - self["interlopers"] - self["continuum"])[:, :autos] @ weights
         transfer = signal / true * gained.sum(axis=0) / signal.sum(axis=0)
         noise = np.einsum("fsab,a,b->s", self["residual_covariance"], weights, weights) / len(self.records)
+        interlopers = self["interlopers"] @ weights
         columns = (
-            self["interlopers"] @ weights,
-            _without_noise(self["continuum"] @ weights, self["interlopers"] @ weights, noise),
+            interlopers,
+            _without_noise(self["continuum"] @ weights, interlopers, noise),
             np.maximum(transfer, _MIN_TRANSFER**2),
             self.over_cosmic_mean(true),
         )

@@ -7,7 +7,7 @@ import typer
 from rich import box
 from rich.table import Table
 
-from faintline.cli.terminal import Config, Force, NoPlots, Output, Seed, console, progress
+from faintline.cli.terminal import Config, Force, NoPlots, Output, Seed, progress, wide_console
 
 commands = typer.Typer()
 
@@ -53,8 +53,7 @@ def calibrate(
         summary = calibrate(
             config, folder, **options, validate=validate, plots=not no_plots, force=force, report=report
         )
-    screen = console()
-    screen.width = max(screen.width, 160)
+    screen = wide_console()
     screen.print(
         f"SYNTHETIC DATA: {summary['n_fields']} fields of {summary['area_deg2']:.3g} deg^2",
         style="bold yellow",

@@ -22,8 +22,9 @@ def init(
 
     if name is None:
         configs = workflow.shipped_configs()
+        width = max(map(len, configs))
         for known, config in configs.items():
-            console().print(f"{known:<{max(map(len, configs))}}  {workflow.description(config)}")
+            console().print(f"{known:<{width}}  {workflow.description(config)}")
         return
     for path in workflow.init(name, output, force=force):
         console().print(f"Wrote {path}")

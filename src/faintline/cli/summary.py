@@ -8,15 +8,13 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from faintline.cli.terminal import console
+from faintline.cli.terminal import wide_console
 
 
 def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
-    screen = console()
+    screen = wide_console()
     if summary["synthetic"]:
         screen.print("SYNTHETIC DATA: these results describe a model, not the sky.", style="bold yellow")
-    # A narrow terminal must not cut digits off, so the table keeps the width that it needs.
-    screen.width = max(screen.width, 160)
     shown = {name: entry for name, entry in summary["parameters"].items() if not entry.get("nuisance")}
     screen.print(_table(shown))
     if any(name.startswith("P_CII_") for name in shown):

@@ -28,6 +28,13 @@ def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
+def wide_console() -> Console:
+    """For tables, whose digits a narrow terminal must not cut off."""
+    screen = console()
+    screen.width = max(screen.width, 160)
+    return screen
+
+
 def complain(kind: str, message: str) -> None:
     """Print an error or a warning."""
     style = "bold red" if kind == "error" else "bold yellow"
