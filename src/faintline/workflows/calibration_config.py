@@ -16,8 +16,8 @@ from faintline.inference.priors import JointPrior
 from faintline.pipeline import Injection
 from faintline.simulation.sky import check_noise
 from faintline.spectra.flat import check_beam
-from faintline.workflows.config import CosmologySection, Section
-from faintline.workflows.cube_config import CleaningSection, Numbers, SpectraSection
+from faintline.workflows.config import CosmologySection, Numbers, Section
+from faintline.workflows.cube_config import CleaningSection, SpectraSection
 from faintline.workflows.fit_config import PriorSection
 from faintline.workflows.sky_config import FieldSection, InstrumentSection, SkySection
 

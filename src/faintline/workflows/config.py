@@ -19,6 +19,7 @@ from faintline.core.errors import InputError, located, suggest
 from faintline.io.stored import read_toml
 
 Interval = Annotated[list[float], Field(min_length=2, max_length=2)]
+Numbers = Annotated[list[float], Field(min_length=1)]
 
 
 def text_or(table: Any) -> Any:
