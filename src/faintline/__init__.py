@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from faintline.analysis.comparison import compare
     from faintline.inference import Gaussian, SamplerSettings, Uniform
     from faintline.workflows.fit_config import load
-    from faintline.workflows.run import load_run
+    from faintline.workflows.stored_run import load_run
     from faintline.workflows.survey_config import load_survey
 
 __all__ = [
@@ -39,7 +39,7 @@ _HOMES = {
     "Uniform": "inference",
     "compare": "analysis.comparison",
     "load": "workflows.fit_config",
-    "load_run": "workflows.run",
+    "load_run": "workflows.stored_run",
     "load_survey": "workflows.survey_config",
 }
 

@@ -133,6 +133,9 @@ def test_fields_can_be_added_and_validated_but_not_mixed_with_other_settings(com
     assert "SYNTHETIC" in output
     assert "ignoring residuals" in output
     assert all((here / f"{name}.png").exists() for name in ("prior", "scatter", "mask_bias", "validation"))
+    extended = contents(here)
+    assert (command("calibrate", "tiny.toml", "--no-plots")[0], contents(here)) == (0, extended)
+    assert "would shrink" in command("calibrate", "tiny.toml", "--fields", 21)[2]
     Path("tiny.toml").write_text(TINY.replace("lam = 1000", "lam = 10"))
     status, _, log = command("calibrate", "tiny.toml")
     assert (status, "cleaning.lam was 1000 and is now 10" in log) == (2, True)
@@ -253,3 +256,33 @@ def test_one_field_with_a_very_bright_galaxy_leaves_the_others_quantities_alone(
     # One field in 21 has some say in every mean.
     assert_allclose(spoilt["transfer"][1:], plain["transfer"][1:], rtol=0.1)
     assert np.abs(spoilt["continuum"] - plain["continuum"])[1:].max() < 2 * np.ptp(plain["continuum"])
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
+
+
+def test_a_forced_calibration_that_is_stopped_keeps_the_old_fields_and_its_own(command, here):
+    def ctrl_c(message, _):
+        if "2 of 21" in message:
+            raise KeyboardInterrupt
+
+    Path("other.toml").write_text(TINY.replace("lam = 1000", "lam = 10"))
+    before = contents(here)
+    with pytest.raises(KeyboardInterrupt):
+        calibrate(Path("other.toml"), here, workers=1, force=True, report=ctrl_c)
+    assert contents(here).items() > before.items()
+    made = (here / "fields.new/calibration_0002.npz").read_bytes()
+    for path in sorted((here / "fields").glob("*.npz"))[2:]:  # these stand in for the rest, to save time
+        shutil.copy(path, here / "fields.new")
+    assert command("calibrate", "other.toml", "-o", here, "--no-plots")[0] == 0
+    assert contents(here).keys() == before.keys()
+    assert not (here / "fields.new").exists()
+    assert (here / "fields/calibration_0002.npz").read_bytes() == made
+    assert read_prior(here / "prior.toml").settings["cleaning"] == "arPLS, lam = 10"
+
+
+def test_a_prior_says_which_release_made_it(here):
+    assert read_prior(here / "prior.toml").release == faintline.__version__
+    with pytest.warns(faintline.ModelWarning, match="does not say which release"):
+        assert read_prior(Path(__file__).parents[1] / "stored/format1/prior.toml").release is None

@@ -9,7 +9,7 @@ import pytest
 from fitting import CONFIGS, ROOT
 
 import faintline
-from faintline.workflows.output import exclusive
+from faintline.core.output import writing
 from faintline.workflows.variants import read_variants
 
 VARIANTS = """
@@ -143,7 +143,7 @@ def test_a_run_whose_data_have_changed_is_refused(command, old):
 
 
 def test_one_writer_at_a_time(command, old):
-    with exclusive(Path("chains/run_vs_null")):
+    with writing(Path("chains/run_vs_null"), force=False):
         status, _, errors = command("compare", "old/run")
     assert (status, "another command is writing" in errors) == (2, True)
 

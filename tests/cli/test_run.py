@@ -13,7 +13,7 @@ from getdist import loadMCSamples
 from numpy.testing import assert_allclose
 
 import faintline
-from faintline.workflows.output import exclusive
+from faintline.core.output import writing
 from faintline.workflows.run import run
 
 RUN = Path("chains/planck_boss")
@@ -25,6 +25,11 @@ def boss(*replacements):
 
 def snapshot(folder):
     return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.glob("[!.]*")}
+
+
+def heed_ctrl_c():
+    """A shell starts a background job with SIGINT ignored, and children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def summary_of(folder):
@@ -115,7 +120,9 @@ def test_after_sigkill_and_ctrl_c_the_chain_is_the_uninterrupted_one(command):
     config = boss(("ess = 10000", "ess = 150000"))
     arguments = [sys.executable, "-m", "faintline", "run", config, "--no-plots"]
     for stop, status in ((signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130), (signal.SIGINT, 130)):
-        with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(
+            arguments, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
+        ) as process:
             steps = (line for line in process.stderr if line.startswith("Step"))
             next(steps), next(steps)
             process.send_signal(stop)
@@ -195,7 +202,7 @@ def test_going_on_with_a_run_spares_the_users_own_files(command, finished):
 
 
 def test_a_folder_takes_one_writer(command):
-    with exclusive(RUN):
+    with writing(RUN, force=False):
         status, _, log = command("run", boss())
     assert (status, "another command is writing" in log) == (2, True)
 
@@ -251,11 +258,11 @@ def test_a_disk_that_fills_under_force_leaves_the_earlier_results(name, command,
 
     def results():
         files = (path for path in Path("out").rglob("*") if path.is_file())
-        return {path: path.read_bytes() for path in files if path.name != "checkpoint.npz"}
+        return {path: path.read_bytes() for path in files if path.name != "checkpoint.new.npz"}
 
     def fill_up(descriptor):
         """The disk has room for one of the new files."""
-        if any(".partial" in path.parts for path in Path("out").rglob("[!.]*")):
+        if any(".partial" in path.parts for path in Path("out").rglob("[!.]*.*")):
             raise OSError(28, "No space left on device")
 
     before = results()

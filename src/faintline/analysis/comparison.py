@@ -13,20 +13,27 @@ from rich.console import Console, Group
 from threadpoolctl import threadpool_limits
 
 from faintline.analysis.detection import Evidences, evidences, line_amplitudes, null_test
+from faintline.analysis.outdated import OutdatedResult
 from faintline.analysis.posterior import Analysis
 from faintline.analysis.predictive import predictive_checks
 from faintline.analysis.result import Result
 from faintline.core.errors import InputError, located, suggest
-from faintline.core.files import FilePath, refuse_to_replace
+from faintline.core.files import FilePath
+from faintline.core.output import writing
 from faintline.core.progress import Report, silent
-from faintline.core.staging import staged
 from faintline.io.stored import write_json
 from faintline.plots.comparison_tables import describe
 
 FORMAT = 1
 COMPARISON_FILE = "comparison.json"
+_FIGURES = ("robustness", "profile", "predictive")
+COMPARISON_FILES = (COMPARISON_FILE, *(f"{stem}.{kind}" for stem in _FIGURES for kind in ("pdf", "png")))
 MAX_RUNS = 40
-_FROM_SUMMARY = ("run_id", "synthetic", "converged", "chi2", "dof", "pte", "poor_fit", "z_pivot")
+_FROM_SUMMARY = ("run_id", "synthetic", "converged", "chi2", "dof", "pte", "poor_fit", "z_pivot", "warnings")
+_NOT_WEIGHED: dict[str, Any] = dict.fromkeys(("ln_z", "ln_z_whole", "null", "against")) | {
+    "positive": [],
+    "predictive": {"p": None, "checks": []},
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,25 +52,21 @@ class Comparison:
 
     def save(self, folder: FilePath, *, plots: bool = True, force: bool = False) -> None:
         """Write comparison.json and the figures."""
-        folder = Path(folder)
-        refuse_to_replace(comparison_files(folder), force=force)
-        with staged(folder, COMPARISON_FILE, comparison_files(folder)) as stage:
-            write_json(
-                stage / COMPARISON_FILE, {"format": FORMAT, "question": self.question, "runs": self.runs}
-            )
-            if plots:
-                from faintline.plots.comparison import draw_comparison
+        with writing(Path(folder), force=force, last=COMPARISON_FILE) as output:
+            output.claim(COMPARISON_FILES)
+            self.write(output.stage, plots=plots)
 
-                draw_comparison(self.runs, stage)
+    def write(self, folder: Path, *, plots: bool) -> None:
+        """As `save`, into a folder that is known to be free."""
+        write_json(folder / COMPARISON_FILE, {"format": FORMAT, "question": self.question, "runs": self.runs})
+        if plots:
+            from faintline.plots.comparison import draw_comparison
 
-
-def comparison_files(folder: Path) -> list[Path]:
-    figures = (f"{stem}.{end}" for stem in ("robustness", "profile", "predictive") for end in ("pdf", "png"))
-    return [folder / name for name in (COMPARISON_FILE, *figures)]
+            draw_comparison(self.runs, folder)
 
 
 def compare(
-    results: Mapping[str, Result],
+    results: Mapping[str, Result | OutdatedResult],
     parameter: str | None = None,
     null: float = 0.0,
     *,
@@ -76,11 +79,15 @@ def compare(
     amplitude of [CII], or else of another line. A run is set against the first of those with the same data.
     """
     check_count(len(results))
-    tested = choose_parameters({title: result.analysis for title, result in results.items()}, parameter, null)
+    current = {title: result for title, result in results.items() if isinstance(result, Result)}
+    tested = choose_parameters({title: result.analysis for title, result in current.items()}, parameter, null)
     runs: dict[str, dict[str, Any]] = {}
     found: dict[str, Evidences] = {}
     with threadpool_limits(1):
         for title, result in results.items():
+            if isinstance(result, OutdatedResult):
+                runs[title] = _from_summary(result.summary, "CII") | _NOT_WEIGHED
+                continue
             report(f"Weighing {title}", len(runs) / len(results))
             # A run's figures do not depend on which others it is compared with.
             rng = np.random.default_rng([seed, int(result.run_id, 16)])
@@ -88,14 +95,12 @@ def compare(
                 found[title] = evidences(result, rng)
                 p, checks = predictive_checks(result, rng)
                 name = tested.get(title)
-                runs[title] = {key: result.summary[key] for key in _FROM_SUMMARY} | {
-                    "rows": sum(entry["rows"] for entry in result.summary["likelihoods"].values()),
-                    "free": len(result.analysis.names),
-                    "lines": _lines(result, name),
+                line = line_amplitudes(result.analysis).get(name or "", "CII")
+                runs[title] = _from_summary(result.summary, line) | {
                     **_described(found[title]),
                     "predictive": {"p": p, "checks": [asdict(check) for check in checks]},
                     "null": _against_null(result, name, null, found[title], rng) if name else None,
-                    "against": _against_earlier(title, results, found),
+                    "against": _against_earlier(title, current, found),
                 }
     return Comparison(runs, {"sources": list(results), "parameter": parameter, "null": null, "seed": seed})
 
@@ -116,16 +121,19 @@ def choose_parameters(analyses: Mapping[str, Analysis], asked: str | None, null:
         wanted = [name for name, line in amplitudes.items() if line == "CII"] or list(amplitudes)[:1]
     else:
         wanted, free = [asked], dict.fromkeys(name for each in analyses.values() for name in each.names)
-        if asked not in free:
+        if analyses and asked not in free:
             raise InputError(f"'{asked}' is not a free parameter, so it has no test; {suggest(asked, free)}")
     return {title: name for title, each in analyses.items() for name in wanted if name in each.priors}
 
 
-def _lines(result: Result, tested: str | None) -> dict[str, Any]:
-    """The posterior of the line under test, or of [CII]: its intensity, or its power in masked spectra."""
-    line = line_amplitudes(result.analysis).get(tested or "", "CII")
-    wanted = rf"I_{line}|P_CII_(?!mean_).*"
-    return {name: entry for name, entry in result.summary["parameters"].items() if re.fullmatch(wanted, name)}
+def _from_summary(summary: Mapping[str, Any], line: str) -> dict[str, Any]:
+    """A run's fit, and the posterior of a line: its intensity, or its power in masked spectra."""
+    parameters, wanted = summary["parameters"], rf"I_{line}|P_CII_(?!mean_).*"
+    return {key: summary[key] for key in _FROM_SUMMARY} | {
+        "rows": sum(entry["rows"] for entry in summary["likelihoods"].values()),
+        "free": sum(not entry["derived"] for entry in parameters.values()),
+        "lines": {name: entry for name, entry in parameters.items() if re.fullmatch(wanted, name)},
+    }
 
 
 def _described(found: Evidences) -> dict[str, Any]:

@@ -234,13 +234,10 @@ class Analysis:
 
         A `checkpoint` file is saved as the run goes and resumed from, unless `force` starts afresh.
         """
-        from faintline.analysis.result import Result
-        from faintline.analysis.run import run_chain
+        from faintline.analysis.result import sample
 
         chosen = replace(self.sampler, **settings)
-        return Result(
-            self, run_chain(self, chosen, Path(checkpoint) if checkpoint else None, force, report), chosen
-        )
+        return sample(self, chosen, Path(checkpoint) if checkpoint else None, force, report)
 
     def _values(self, points: Array) -> Values:
         return dict(zip(self.names, np.ascontiguousarray(points.T), strict=True))

@@ -15,32 +15,42 @@ from scipy.special import chdtrc
 
 from faintline._version import __version__
 from faintline.analysis.posterior import Analysis
-from faintline.analysis.run import identify
+from faintline.analysis.run import Checkpoint, run_chain, starting_point, successor_of
 from faintline.core.arrays import Array
-from faintline.core.files import refuse_to_replace
-from faintline.core.staging import staged
+from faintline.core.errors import InputError
+from faintline.core.files import FilePath
+from faintline.core.output import SUMMARY, writing
+from faintline.core.progress import Report
 from faintline.inference.optimise import best_fit
 from faintline.inference.sampler import Chain
 from faintline.inference.settings import SamplerSettings
 from faintline.inference.target import Target
 from faintline.io import chains
-from faintline.io.stored import write_json
+from faintline.io.stored import read_json, write_json
 
 FORMAT = 1
-CHAIN_ROOT, FIT_FILE, SUMMARY_FILE = "chain", "fit.json", "summary.json"
+CHAIN_ROOT, FIT_FILE, SUMMARY_FILE = "chain", "fit.json", SUMMARY
+RESULT_FILES = (SUMMARY, FIT_FILE, *(CHAIN_ROOT + end for end in chains.SUFFIXES))
 POOR_FIT_PTE = 0.01
 
 
-def result_files(folder: Path) -> list[Path]:
-    """The files of a result in `folder`."""
-    return [
-        folder / name for name in (SUMMARY_FILE, FIT_FILE, *(CHAIN_ROOT + end for end in chains.SUFFIXES))
-    ]
-
-
-def foreign_chains(folder: Path) -> list[Path]:
+def foreign_chains(folder: Path) -> list[str]:
     """Other files in `folder` that GetDist would merge into the result's chain."""
-    return [path for path in sorted(folder.glob("*")) if re.fullmatch(rf"{CHAIN_ROOT}_\d+\.txt", path.name)]
+    names = sorted(path.name for path in folder.glob("*"))
+    return [name for name in names if re.fullmatch(rf"{CHAIN_ROOT}_\d+\.txt", name)]
+
+
+def sample(
+    analysis: Analysis, settings: SamplerSettings, checkpoint: Path | None, force: bool, report: Report
+) -> "Result":
+    """As `Analysis.sample`. A checkpoint that `force` replaces stays until the new chain has finished."""
+    if checkpoint is None:
+        return Result(analysis, run_chain(analysis, settings, None, None, report), settings)
+    start, working = starting_point(checkpoint, analysis, settings, force=force)
+    finished = run_chain(analysis, settings, start, working, report)
+    if working == successor_of(checkpoint):
+        working.replace(checkpoint)
+    return Result(analysis, finished, settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +58,12 @@ class Result:
     """The samples of an analysis, without burn-in. An unconverged chain is kept, and marked."""
 
     analysis: Analysis
-    chain: Chain
+    checkpoint: Checkpoint
     settings: SamplerSettings
+
+    @property
+    def chain(self) -> Chain:
+        return self.checkpoint.chain
 
     @property
     def converged(self) -> bool:
@@ -70,7 +84,7 @@ class Result:
         """The same for two results only if they have the same inputs, stopping rule, labels and length."""
         analysis = self.analysis
         parts = (
-            identify(analysis, self.settings),
+            self.checkpoint.identity,
             asdict(self.settings),
             analysis.labels,
             analysis.sky.z_pivot,
@@ -107,15 +121,30 @@ class Result:
             | {name: version(name) for name in ("numpy", "scipy", "camb", "emcee", "getdist")},
         }
 
-    def save(self, folder: str | Path, *, force: bool = False) -> None:
+    def save(self, folder: FilePath, *, force: bool = False) -> None:
         """Write the chain, fit.json and summary.json, from which `faintline plot` can draw."""
-        folder = Path(folder)
-        replaced = result_files(folder) + foreign_chains(folder)
-        refuse_to_replace(replaced, force=force)
-        with staged(folder, SUMMARY_FILE, replaced) as stage:
-            self._weighted.write(stage / CHAIN_ROOT)
-            write_json(stage / FIT_FILE, self._fit())
-            write_json(stage / SUMMARY_FILE, self.summary)
+        with writing(Path(folder), force=force) as output:
+            output.claim([*RESULT_FILES, *foreign_chains(output.folder)])
+            self.write(output.stage)
+
+    def write(self, folder: Path) -> None:
+        """As `save`, into a folder that is known to be free."""
+        self._weighted.write(folder / CHAIN_ROOT)
+        write_json(folder / FIT_FILE, self._fit())
+        write_json(folder / SUMMARY_FILE, self.summary)
+
+    def is_whole_in(self, folder: Path) -> bool:
+        """Whether none of the files that `save` wrote has since been deleted or cut short."""
+        chain = self._weighted
+        least_lines = (len(chain.weights) + 1 + chain.synthetic, len(chain.names), len(chain.ranges), 1)
+        try:
+            read_json(folder / FIT_FILE, FORMAT)
+            return all(
+                (folder / (CHAIN_ROOT + end)).read_bytes().count(b"\n") >= count
+                for end, count in zip(chains.SUFFIXES, least_lines, strict=True)
+            )
+        except (InputError, FileNotFoundError):
+            return False
 
     @cached_property
     def _weighted(self) -> chains.WeightedChain:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
+from faintline._version import __version__
 from faintline.calibration.fields import Plan
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
@@ -128,7 +129,9 @@ def fit_prior(fields: Ensemble, settings: Mapping[str, Any]) -> ResidualPrior:
         high, low = plan.geometry.frequencies[list(pair)].tolist()
         spectra.append(SpectrumPrior((field_name(high), field_name(low)), (high, low), own, *(*shape, scale)))
     draft = ResidualPrior(len(fields.records), settings, weights, spectra, {})
-    return ResidualPrior(draft.n_fields, settings, weights, spectra, _correlations(draft, values))
+    return ResidualPrior(
+        draft.n_fields, settings, weights, spectra, _correlations(draft, values), __version__
+    )
 
 
 def _shapes(fields: Ensemble, index: int, values: Mapping[str, Array]) -> tuple[tuple[Array, ...], Array]:

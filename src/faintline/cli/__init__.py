@@ -54,5 +54,8 @@ def main(arguments: list[str] | None = None) -> None:
             "error", f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
         )
         sys.exit(BAD_INPUT)
+    except MemoryError:
+        complain("error", "this needs more memory than the machine or the job allows")
+        sys.exit(BAD_INPUT)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

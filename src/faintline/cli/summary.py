@@ -29,6 +29,8 @@ def show_summary(summary: Mapping[str, Any], folder: Path) -> None:
             "The fit is poor: the model does not describe these data, so do not trust its intervals.",
             style="bold red",
         )
+    for warning in summary["warnings"]:
+        screen.print(f"Warning: {warning}", style="bold yellow")
     screen.print(_convergence(summary), style=None if summary["converged"] else "bold red")
     screen.print(f"The results are in {folder}")
 

@@ -1,7 +1,7 @@
 """A prior on what cleaning and masking do to a [CII] spectrum, as mock fields have shown it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -100,6 +100,7 @@ class ResidualPrior:
     """The spectra's quantities are joined by a Gaussian copula, with `correlations` by class.
 
     `settings` are those of the measurement that it holds for. `bin_weights` define a mean over the bins.
+    `release` is the version of faintline that made it, if that was recorded.
     """
 
     n_fields: int
@@ -107,6 +108,7 @@ class ResidualPrior:
     bin_weights: Array
     spectra: Sequence[SpectrumPrior]
     correlations: Mapping[str, float]
+    release: str | None = field(default=None, compare=False)
 
     @property
     def near_GHz(self) -> float:

@@ -1,12 +1,13 @@
 """The residual prior as a TOML file."""
 
+import warnings
 from dataclasses import asdict, astuple, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from faintline.core.errors import InputError, located
+from faintline.core.errors import InputError, ModelWarning, located
 from faintline.core.files import FilePath
 from faintline.core.residuals import QUANTITIES, ResidualPrior, Skewed, SpectrumPrior
 from faintline.io.stored import read_toml, write_toml
@@ -31,6 +32,7 @@ def write_prior(path: FilePath, prior: ResidualPrior) -> None:
     ]
     table = {
         "format": FORMAT,
+        **({"faintline": prior.release} if prior.release else {}),
         "n_fields": prior.n_fields,
         "bin_weights": _rounded(prior.bin_weights.tolist()),
     }
@@ -62,7 +64,14 @@ def read_prior(path: FilePath) -> ResidualPrior:
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise InputError(f"the prior is damaged: {cause}") from None
-    return ResidualPrior(table["n_fields"], settings, weights, spectra, correlations)
+    if "faintline" not in table:
+        warnings.warn(
+            f"{path} does not say which release made it. One of 0.1.0 can bias [CII] many times over; "
+            "run `faintline calibrate` again, which reuses the saved fields",
+            ModelWarning,
+            stacklevel=2,
+        )
+    return ResidualPrior(table["n_fields"], settings, weights, spectra, correlations, table.get("faintline"))
 
 
 def _check_settings(settings: dict[str, Any], names: list[str]) -> None:

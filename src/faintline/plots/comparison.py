@@ -24,7 +24,7 @@ def draw_comparison(runs: _Runs, folder: Path) -> None:
     with paper_style():
         if len(runs) > 1 and any(run["lines"] for run in runs.values()):
             save(robustness(runs), folder / "robustness", synthetic=synthetic)
-        if tested := {title: run["null"] for title, run in runs.items() if run["null"]}:
+        if tested := {_marked(title, run): run["null"] for title, run in runs.items() if run["null"]}:
             save(profiles(tested), folder / "profile", synthetic=synthetic)
         if checked := {title: run for title, run in runs.items() if run["predictive"]["checks"]}:
             save(predictive(checked), folder / "predictive", synthetic=synthetic)
@@ -119,6 +119,12 @@ def predictive(runs: _Runs) -> Figure:
     return figure
 
 
+def _marked(title: str, run: Mapping[str, Any]) -> str:
+    doubts = {"not converged": not run["converged"], "has warnings": run["warnings"]}
+    marks = [mark for mark, applies in doubts.items() if applies]
+    return f"{title} ({', '.join(marks)})" if marks else title
+
+
 def _name_rows(axes: Axes, runs: _Runs) -> None:
-    axes.set_yticks(range(len(runs)), [literal(title) for title in runs])
+    axes.set_yticks(range(len(runs)), [literal(_marked(title, run)) for title, run in runs.items()])
     axes.set_ylim(len(runs) - 0.5, -0.5)

@@ -20,12 +20,13 @@ def describe(runs: _Runs) -> Iterator[Table | Text]:
     yield _fits(runs)
     if units := _units(runs):
         yield Text(units)
+    weighed = {title: run for title, run in runs.items() if run["ln_z"]}
     if tested := {title: run for title, run in runs.items() if run["null"]}:
         yield _detections(tested)
-    else:
+    elif weighed:
         yield Text("No line amplitude is free, so none is tested; --null names another parameter.")
-    if len(runs) > 1:
-        yield from _rivals(runs)
+    if len(weighed) > 1:
+        yield from _rivals(weighed)
     if positive := list(dict.fromkeys(name for run in runs.values() for name in run["positive"])):
         yield Text(
             f"ln Z and ln B use the positive half of the prior of {', '.join(positive)}. "
@@ -129,8 +130,11 @@ def _warnings(runs: _Runs) -> Iterator[str]:
     poor = (title for title, run in runs.items() if run["poor_fit"] or fails(run["predictive"]["checks"]))
     yield from naming(poor, "The model does not describe these data, so do not trust its line")
     yield from naming((title for title, run in runs.items() if not run["converged"]), "Not converged")
-    rough = (title for title, run in runs.items() if evidence_error(run) > 0.1)
+    rough = (title for title, run in runs.items() if run["ln_z"] and evidence_error(run) > 0.1)
     yield from naming(rough, "A few draws decide ln Z, so its error may be larger than it says")
+    unweighed = (title for title, run in runs.items() if not run["ln_z"])
+    yield from naming(unweighed, "This release cannot weigh or check the model of")
+    yield from (f"{title}: {warning}" for title, run in runs.items() for warning in run["warnings"])
 
 
 def _worst_check(checks: list[Mapping[str, Any]]) -> str:

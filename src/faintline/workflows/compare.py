@@ -9,23 +9,26 @@ from typing import Any
 from faintline.analysis import Analysis
 from faintline.analysis.comparison import (
     COMPARISON_FILE,
+    COMPARISON_FILES,
     FORMAT,
     Comparison,
     check_count,
     choose_parameters,
     compare,
-    comparison_files,
 )
+from faintline.analysis.outdated import OutdatedResult
 from faintline.analysis.result import Result
-from faintline.analysis.run import stored_chain
+from faintline.analysis.run import Checkpoint
 from faintline.core.errors import InputError, located
-from faintline.core.files import refuse_to_replace
+from faintline.core.output import writing
 from faintline.core.progress import Report, silent
 from faintline.io.stored import read_json
+from faintline.workflows.config import read_config
 from faintline.workflows.fit_config import FitConfig
-from faintline.workflows.output import exclusive, output_folder
-from faintline.workflows.run import CHECKPOINT_FILE, load_run, reseeded, run_built
-from faintline.workflows.variants import read_variants
+from faintline.workflows.output import output_folder
+from faintline.workflows.run import reseeded, run_built
+from faintline.workflows.stored_run import CHECKPOINT_FILE, load_run
+from faintline.workflows.variants import VariantsConfig, read_variants
 
 
 def compare_runs(
@@ -43,7 +46,7 @@ def compare_runs(
     check_count(len(sources))
     report("Building the models", None)
     configs: dict[str, FitConfig] = {}
-    results: dict[str, Result] = {}
+    results: Mapping[str, Result | OutdatedResult] = {}
     if path := next((source for source in sources if source.is_file() and source.suffix == ".toml"), None):
         configs = {name: reseeded(config, seed) for name, config in read_variants(path).items()}
         if len(sources) > 1:
@@ -51,21 +54,20 @@ def compare_runs(
         analyses, folder, subject = _built(configs, path), output_folder(path, output), [path.name]
     else:
         results = {title: load_run(run) for title, run in zip(_titles(sources), sources, strict=True)}
-        analyses, subject = {title: result.analysis for title, result in results.items()}, list(results)
+        analyses = {title: each.analysis for title, each in results.items() if isinstance(each, Result)}
+        subject = list(results)
         folder = output or Path("chains", _default_name(sources))
     choose_parameters(analyses, parameter, null)
     question = {"sources": subject, "parameter": parameter, "null": null, "seed": seed or 0}
-    with exclusive(folder):
-        refuse_to_replace(
-            comparison_files(folder), force=force or _answers(folder / COMPARISON_FILE, question)
-        )
+    with writing(folder, force=force, last=COMPARISON_FILE) as out:
+        out.claim(COMPARISON_FILES, renewed=_answers(folder / COMPARISON_FILE, question))
         if path:
             results = _run_variants(configs, analyses, path, folder, force, report)
         comparison = replace(
             compare(results, parameter, null, seed=seed or 0, report=report), question=question
         )
         report("Writing", None)
-        comparison.save(folder, plots=plots, force=True)
+        comparison.write(out.stage, plots=plots)
     return comparison, folder
 
 
@@ -109,12 +111,14 @@ def _run_variants(
     report: Report,
 ) -> dict[str, Result]:
     results: dict[str, Result] = {}
+    base = path.parent / read_config(path, VariantsConfig).base
+    inputs = [base, *(file for config in configs.values() for file in config.files(path.parent))]
     for name, analysis in analyses.items():
         report(f"Sampling {name}", len(results) / len(analyses))
         afresh = force and not _is_current(folder / name, analysis)
         with located(f"variant '{name}'"):
             results[name] = run_built(
-                configs[name], analysis, path, folder / name, plots=False, force=afresh, report=silent
+                configs[name], analysis, path, folder / name, plots=False, force=afresh, inputs=inputs
             )
     return results
 
@@ -122,6 +126,5 @@ def _run_variants(
 def _is_current(run: Path, analysis: Analysis) -> bool:
     """Forcing spares the variants that have not changed: they would only give the same chains again."""
     with suppress(InputError, FileNotFoundError):
-        stored_chain(run / CHECKPOINT_FILE, analysis, analysis.sampler)
-        return True
+        return not Checkpoint.read(run / CHECKPOINT_FILE).changes(analysis, analysis.sampler)
     return False

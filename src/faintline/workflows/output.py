@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -48,6 +48,13 @@ def protect(outputs: Sequence[Path], inputs: Iterable[Path], *, force: bool) -> 
     refuse_to_replace(outputs, force=force)
 
 
+def has_figures(folder: Path, likelihoods: Collection[str]) -> bool:
+    stems = ["triangle", "traces", *(f"fit_{name}" for name in likelihoods)]
+    return all((folder / f"{stem}.{kind}").exists() for stem in stems for kind in ("pdf", "png"))
+
+
 def relocate(name: str, old_folder: Path, new_folder: Path) -> str:
     """A path in a config, as it must be written once the config has moved."""
-    return Path(os.path.relpath((old_folder / name).resolve(), new_folder.resolve())).as_posix()
+    path, start = (old_folder / name).resolve(), new_folder.resolve()
+    # On Windows, no relative path leads to another drive.
+    return (Path(os.path.relpath(path, start)) if path.drive == start.drive else path).as_posix()

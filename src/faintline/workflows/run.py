@@ -1,22 +1,21 @@
 """`faintline run`: from a config to a folder of chains, a summary and figures."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from faintline.analysis import Analysis
-from faintline.analysis.result import CHAIN_ROOT, FORMAT, SUMMARY_FILE, Result, foreign_chains, result_files
-from faintline.analysis.run import stored_chain
+from faintline.analysis.result import CHAIN_ROOT, FORMAT, RESULT_FILES, SUMMARY_FILE, Result, foreign_chains
+from faintline.analysis.run import run_chain, starting_point
 from faintline.core.errors import InputError, located
-from faintline.core.files import FilePath, refuse_to_replace
+from faintline.core.output import Output, writing
 from faintline.core.progress import Report, silent
-from faintline.core.staging import staged
 from faintline.io.stored import read_json, write_toml
 from faintline.workflows.config import read_config
-from faintline.workflows.fit_config import FitConfig, load
-from faintline.workflows.output import exclusive, figure_files
-
-CHECKPOINT_FILE, CONFIG_FILE = "checkpoint.npz", "resolved.toml"
+from faintline.workflows.fit_config import FitConfig
+from faintline.workflows.output import figure_files, has_figures
+from faintline.workflows.stored_run import CHECKPOINT_FILE, CONFIG_FILE
 
 
 def run(
@@ -31,8 +30,9 @@ def run(
     """Sample, or go on sampling, and return the summary. A run that is complete is left as it is."""
     config = reseeded(read_config(path, FitConfig), seed)
     report("Building the model", None)
-    run_built(config, config.build(path), path, folder, plots=plots, force=force, report=report)
-    return read_json(folder / SUMMARY_FILE, FORMAT)
+    result = run_built(config, config.build(path), path, folder, plots=plots, force=force, report=report)
+    summary = read_json(folder / SUMMARY_FILE, FORMAT)
+    return summary | {"warnings": result.analysis.warnings}  # an earlier release may not have known them all
 
 
 def reseeded(config: FitConfig, seed: int | None) -> FitConfig:
@@ -49,49 +49,61 @@ def run_built(
     *,
     plots: bool,
     force: bool,
-    report: Report,
+    report: Report = silent,
+    inputs: Iterable[Path] = (),
 ) -> Result:
     """Bring the run in `folder` to its end. `analysis` is that of `config`, whose paths start at `path`."""
-    checkpoint, summary = folder / CHECKPOINT_FILE, folder / SUMMARY_FILE
-    with exclusive(folder):
-        own = [*result_files(folder), folder / CONFIG_FILE, *figure_files(folder, analysis.likelihoods)]
-        refuse_to_replace(foreign_chains(folder) + ([] if checkpoint.exists() else own), force=force)
-        with located(path):
-            result = analysis.sample(checkpoint, force=force, report=report)
-        earlier = {}
-        with suppress(InputError):  # a summary that is missing or damaged is simply written again
-            earlier = read_json(summary, FORMAT)
-        if force or earlier.get("run_id") != result.run_id:
-            report("Writing the chain", None)
-            stale = figure_files(folder, [*earlier.get("likelihoods", ()), *analysis.likelihoods])
-            note = (
-                "The config of this run, with defaults filled in." + " SYNTHETIC DATA." * analysis.synthetic
-            )
-            with staged(folder, SUMMARY_FILE, stale + foreign_chains(folder)) as stage:
-                write_toml(stage / CONFIG_FILE, config.relocated(path.parent, folder), note)
-                result.save(stage)
-        if plots and not (folder / "triangle.png").exists():
-            report("Drawing", None)
-            from faintline.workflows.plot import plot
+    checkpoint, settings = folder / CHECKPOINT_FILE, analysis.sampler
+    with writing(folder, [path, *inputs, *config.files(path.parent)], force=force) as output:
+        earlier = _earlier_summary(folder)
+        written = [*RESULT_FILES, *([] if _is_runs_own(config, path, folder) else [CONFIG_FILE])]
+        figures = [
+            p.name for p in figure_files(folder, [*earlier.get("likelihoods", ()), *analysis.likelihoods])
+        ]
+        is_a_run = checkpoint.exists() and (not earlier or "run_id" in earlier)
+        output.check([*written, *figures, CHECKPOINT_FILE], renewed=is_a_run)
+        output.claim(foreign_chains(folder))
 
-            plot([folder / CHAIN_ROOT])
+        with located(path):
+            start, working = starting_point(checkpoint, analysis, settings, force=force)
+            result = Result(analysis, run_chain(analysis, settings, start, working, report), settings)
+
+        is_new = force or working != checkpoint or earlier.get("run_id") != result.run_id
+        if is_new or not (result.is_whole_in(folder) and (folder / CONFIG_FILE).exists()):
+            report("Writing the chain", None)
+            output.claim([*written, *(figures if is_new else ())], renewed=True)
+            result.write(output.stage)
+            if CONFIG_FILE in written:
+                _write_config(config.relocated(path.parent, folder), analysis, output.stage)
+        if working != checkpoint:
+            output.claim([CHECKPOINT_FILE, working.name], renewed=True)
+            result.checkpoint.write(output.stage / CHECKPOINT_FILE)
+        if plots and (is_new or not has_figures(folder, analysis.likelihoods)):
+            report("Drawing", None)
+            output.claim(figures, renewed=True)
+            _draw(output)
     return result
 
 
-def load_run(folder: FilePath) -> Result:
-    """The result in a folder of `faintline run`. Its inputs must still be where they were, unchanged."""
-    folder = Path(folder)
-    if not folder.is_dir():
-        raise InputError(f"{folder}: there is no such folder")
-    for name in (CONFIG_FILE, CHECKPOINT_FILE):
-        if not (folder / name).is_file():
-            raise InputError(
-                f"{folder}: there is no {name} here, so this is no finished `faintline run`; "
-                "results from Python are compared there, by faintline.compare"
-            )
-    analysis = load(folder / CONFIG_FILE)
-    advice = "restore its inputs, or run it again with --force"
-    chain = stored_chain(folder / CHECKPOINT_FILE, analysis, analysis.sampler, advice)
-    if not chain.steps:
-        raise InputError(f"{folder}: the run has no samples yet; finish it with `faintline run`")
-    return Result(analysis, chain, analysis.sampler)
+def _is_runs_own(config: FitConfig, path: Path, folder: Path) -> bool:
+    """A run's resolved.toml can be edited and run again. It describes the run, so it stays as it is."""
+    own = folder / CONFIG_FILE
+    return own.exists() and own.samefile(path) and config == read_config(own, FitConfig)
+
+
+def _earlier_summary(folder: Path) -> dict[str, Any]:
+    with suppress(InputError):  # a summary that is missing or damaged is simply written again
+        return read_json(folder / SUMMARY_FILE, FORMAT)
+    return {}
+
+
+def _write_config(table: dict[str, Any], analysis: Analysis, folder: Path) -> None:
+    note = "The config of this run, with defaults filled in."
+    write_toml(folder / CONFIG_FILE, table, f"{note} SYNTHETIC DATA." if analysis.synthetic else note)
+
+
+def _draw(output: Output) -> None:
+    from faintline.workflows.plot import plot
+
+    is_staged = (output.stage / SUMMARY_FILE).exists()
+    plot([(output.stage if is_staged else output.folder) / CHAIN_ROOT], output.stage, force=True)

@@ -1,0 +1,66 @@
+"""The folder of a calibration's fields, which are kept only with the settings that made them."""
+
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from faintline.core.errors import InputError
+from faintline.core.identity import START_AFRESH, Identity, in_words
+from faintline.core.output import Output
+from faintline.io.stored import read_json, write_json
+
+FORMAT = 1
+FIELDS, MANIFEST = "fields", "settings.json"
+_SUCCESSOR = "fields.new"  # where forced fields gather, so that the earlier ones stay until the end
+
+
+def fields_folder(parent: Path, settings: Mapping[str, Any], tables: Mapping[str, Any], force: bool) -> Path:
+    """Where to find the fields of these settings and `tables`, and to save more."""
+    identity, folder, successor = Identity({**settings, **tables}), parent / FIELDS, parent / _SUCCESSOR
+
+    def conflict(place: Path) -> str:
+        if not (place / MANIFEST).exists():
+            return f"fields, but no {MANIFEST} to say of what"
+        # A table counts by its contents, unless the fields are from before those were recorded.
+        stored = Identity(tables).entries | read_json(place / MANIFEST, FORMAT)["settings"]
+        changes = identity.changes_since(stored)
+        return f"fields of another calibration ({in_words(changes)})" if changes else ""
+
+    if not _files(folder):
+        return _begin(folder, identity)
+    if not force and not conflict(folder):
+        return folder
+    with suppress(InputError):
+        if not conflict(successor):
+            return successor
+    if not force:
+        raise InputError(f"{folder} holds {conflict(folder)}; {START_AFRESH}")
+    return _begin(successor, identity)
+
+
+def is_successor(folder: Path) -> bool:
+    return folder.name == _SUCCESSOR
+
+
+def stage_successor(output: Output) -> None:
+    """Have forced fields replace the earlier ones, together with the results."""
+    earlier, forced = _files(output.folder / FIELDS), _files(output.folder / _SUCCESSOR)
+    names = [path.relative_to(output.folder) for path in (*earlier, *forced)]
+    output.claim([*names, *(Path(FIELDS, path.name) for path in forced)], renewed=True)
+    (output.stage / FIELDS).mkdir()
+    for path in forced:
+        shutil.copyfile(path, output.stage / FIELDS / path.name)
+
+
+def _files(folder: Path) -> list[Path]:
+    patterns = (MANIFEST, "calibration_*.npz", "validation_x*_*.npz", "mock_*.npz")
+    return [path for pattern in patterns for path in folder.glob(pattern)]
+
+
+def _begin(folder: Path, identity: Identity) -> Path:
+    for path in _files(folder):  # those of a forced run that was given up; its manifest goes first
+        path.unlink()
+    write_json(folder / MANIFEST, {"format": FORMAT, "synthetic": True, "settings": identity.entries})
+    return folder

@@ -1,0 +1,86 @@
+"""Opening the folder of a run, whichever release made it."""
+
+import re
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from faintline._version import __version__
+from faintline.analysis.outdated import OutdatedResult
+from faintline.analysis.result import CHAIN_ROOT, FORMAT, SUMMARY_FILE, Result
+from faintline.analysis.run import Checkpoint
+from faintline.core.errors import InputError, ModelWarning
+from faintline.core.files import FilePath
+from faintline.core.identity import in_words
+from faintline.core.output import settle
+from faintline.io import chains
+from faintline.io.stored import read_json
+from faintline.workflows.config import read_config
+from faintline.workflows.fit_config import FitConfig
+
+CHECKPOINT_FILE, CONFIG_FILE = "checkpoint.npz", "resolved.toml"
+# No release reads these differently, so a change in them is an edit of the run's config or data.
+_USERS_OWN = re.compile(r"sampler|parameters|cosmology|the order|likelihoods\..*\.data\.(value|covariance)$")
+
+
+def load_run(folder: FilePath) -> Result | OutdatedResult:
+    """The result in a folder of `faintline run`. Its inputs must still be where they were, unchanged.
+
+    A run of an earlier release whose model has since been mended is opened from its files, with a warning.
+    """
+    folder = Path(folder)
+    if not folder.is_dir():
+        raise InputError(f"{folder}: there is no such folder")
+    settle(folder)
+    for name in (CONFIG_FILE, CHECKPOINT_FILE):
+        if not (folder / name).is_file():
+            raise InputError(
+                f"{folder}: there is no {name} here, so this is no finished `faintline run`; "
+                "results from Python are compared there, by faintline.compare"
+            )
+    config, stored = read_config(folder / CONFIG_FILE, FitConfig), Checkpoint.read(folder / CHECKPOINT_FILE)
+    if not stored.chain.steps:
+        raise InputError(f"{folder}: the run has no samples yet; finish it with `faintline run`")
+    try:
+        analysis = config.build(folder / CONFIG_FILE)
+    except InputError as error:
+        if not (_earlier_release(folder) and all(path.exists() for path in config.files(folder))):
+            raise
+        return _outdated(folder, str(error))
+    if not (changes := stored.changes(analysis, analysis.sampler)):
+        return Result(analysis, stored, analysis.sampler)
+    if _earlier_release(folder) and not any(map(_USERS_OWN.match, changes)):
+        return _outdated(folder, in_words(changes))
+    raise InputError(
+        f"{folder / CHECKPOINT_FILE} holds a different run ({in_words(changes)}); "
+        "restore its inputs, or run it again with --force"
+    )
+
+
+def known_faults(folder: Path) -> list[str]:
+    """What this release has against a run of an earlier one, if the run's inputs are there to tell by."""
+    if _earlier_release(folder):
+        with suppress(InputError), warnings.catch_warnings(action="ignore", category=ModelWarning):
+            result = load_run(folder)
+            return result.analysis.warnings if isinstance(result, Result) else result.summary["warnings"]
+    return []
+
+
+def _earlier_release(folder: Path) -> str | None:
+    """The release that made a run, unless it is this one."""
+    with suppress(InputError, KeyError, TypeError):
+        release = read_json(folder / SUMMARY_FILE, FORMAT)["versions"]["faintline"]
+        return None if release == __version__ else str(release)
+    return None
+
+
+def _outdated(folder: Path, cause: str) -> OutdatedResult:
+    summary: dict[str, Any] = read_json(folder / SUMMARY_FILE, FORMAT)
+    message = (
+        f"faintline {_earlier_release(folder)} made this run, and its model is now known to be wrong or in "
+        f"doubt ({cause}); run it again"
+    )
+    warnings.warn(f"{folder}: {message}", ModelWarning, stacklevel=3)
+    summary["warnings"] = [message, *summary["warnings"]]
+    return OutdatedResult(summary, chains.read_chain(folder / CHAIN_ROOT, burn_in=0))
