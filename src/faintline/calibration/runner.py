@@ -15,9 +15,10 @@ import numpy as np
 
 from faintline.calibration.fields import Plan
 from faintline.core.errors import InputError
+from faintline.core.memory import available_memory
 from faintline.core.progress import Report
 from faintline.io.stored import read_arrays, write_arrays
-from faintline.simulation.memory import available_memory, memory_needed, refuse_large_field
+from faintline.simulation.memory import memory_needed, refuse_large_field
 
 FIELD_FORMAT = 1
 _CLEANING_BYTES = 500e6  # slabs of the cube, and the estimators' tables
