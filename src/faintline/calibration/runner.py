@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from faintline.calibration.fields import Plan
+from faintline.core.cores import usable_cores
 from faintline.core.errors import InputError
-from faintline.core.memory import available_memory
+from faintline.core.memory import shared_memory
 from faintline.core.progress import Report
 from faintline.io.stored import read_arrays, write_arrays
 from faintline.simulation.memory import memory_needed, refuse_large_field
@@ -25,12 +26,11 @@ _CLEANING_BYTES = 500e6  # slabs of the cube, and the estimators' tables
 
 
 def affordable_workers(plan: Plan, asked: int | None, memory_limit: float | None) -> int:
-    """`asked`, or one for each core, but never more than the memory holds."""
+    """`asked`, or one for each of the job's cores, but never more than the memory holds."""
     extra = 4.0 * np.prod(plan.geometry.cube_shape, dtype=float) + _CLEANING_BYTES
     refuse_large_field(plan.geometry, plan.model, threads=1, extra=extra, limit=memory_limit)
     each = memory_needed(plan.geometry, plan.model, threads=1) + extra
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(asked or cores, int((memory_limit or available_memory()) // each)))
+    return max(1, int(min(asked or usable_cores(), shared_memory(memory_limit) / each)))
 
 
 def run_missing(
@@ -40,7 +40,8 @@ def run_missing(
     missing = {path: job for path, job in jobs.items() if not path.exists()}
 
     def tell(done: int) -> None:
-        report(f"{task}{' under MPI' * _under_mpi()}: {done} of {len(jobs)}", done / len(jobs))
+        where = " under MPI" if _under_mpi() else ""
+        report(f"{task}{where}: {done} of {len(jobs)}", done / len(jobs))
 
     tell(already := len(jobs) - len(missing))
     for done, (path, arrays) in enumerate(_results(missing, workers), start=already + 1):

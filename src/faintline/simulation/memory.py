@@ -20,6 +20,7 @@ _DENSITY_CELL = 36
 _BASIS_PIXEL = 4 * 16
 _CHANNEL_PIXEL = 4 * 16
 _SAMPLE_SPECTRA_CHANNEL = 40e3
+_OVERHEAD = 1.1  # the peak of a whole `faintline simulate`, over that of its arrays
 
 
 def _rough_cone(model: SkyModel) -> tuple[float, float]:
@@ -56,7 +57,7 @@ def memory_needed(
             boxes = _DENSITY_CELL * sum(sorted(cells)[-workers:])
     maps: float = geometry.shape[0] * geometry.shape[1] * (_BASIS_PIXEL + _CHANNEL_PIXEL * (workers + 1))
     maps += geometry.frequencies.size * _SAMPLE_SPECTRA_CHANNEL
-    return _PROCESS + max(
+    return _PROCESS + _OVERHEAD * max(
         boxes + rows * _CATALOGUE_ROW / 2, rows * (copies * _CATALOGUE_ROW + _PROJECTED_ROW) + maps
     )
 

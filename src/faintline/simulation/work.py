@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeAlias, TypeVar
 
-import numba
 import numpy as np
 
+from faintline.core.cores import default_threads
 from faintline.core.errors import InputError
 
 Seed: TypeAlias = int | Sequence[int]
@@ -32,10 +32,10 @@ def row_chunks(rows: int) -> list[slice]:
 
 
 def thread_count(threads: int | None) -> int:
-    """`threads`, or by default up to 8 of `NUMBA_NUM_THREADS`, which is all usable cores unless it is set."""
+    """`threads`, or by default up to 8 of `NUMBA_NUM_THREADS` if it is set, or else of the job's cores."""
     if threads is not None and threads < 1:
         raise InputError(f"the number of threads must be 1 or more, not {threads}")
-    return threads or min(numba.config.NUMBA_NUM_THREADS, 8)  # type: ignore[attr-defined]
+    return threads or min(default_threads(), 8)
 
 
 def ordered_map(
