@@ -32,7 +32,11 @@ class Faintline(Likelihood):  # type: ignore[misc]
     @classmethod
     def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = None) -> dict[str, Any]:
         analysis = cls.build(input_options or {})
-        return defaults | {"params": _parameters(analysis), "synthetic": analysis.synthetic}
+        # Cobaya records these beside its chain, where `faintline plot` finds them.
+        marks: dict[str, Any] = {"synthetic": analysis.synthetic}
+        if analysis.warnings:
+            marks["model_warnings"] = list(analysis.warnings)
+        return defaults | {"params": _parameters(analysis)} | marks
 
     def initialize(self) -> None:
         self._analysis = self.build({"config": self.config})

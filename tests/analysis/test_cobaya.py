@@ -7,7 +7,7 @@ from fitting import CONFIGS, ROOT
 
 import faintline
 from faintline import Gaussian, Uniform
-from faintline.io import chains
+from faintline.io.chain_reader import read_chain
 
 cobaya = pytest.importorskip("cobaya")
 
@@ -85,7 +85,7 @@ def test_cobayas_chain_agrees_with_ours_and_is_drawn(command):
     shifts = [(theirs.mean(name) - ours.mean(name)) / ours.std(name) for name in names]
     widths = [theirs.std(name) / ours.std(name) for name in names]
     assert command("plot", "c/c")[0] == 0
-    assert chains.is_synthetic(chains.read_chain(Path("c/c"), 0.3))
+    assert read_chain(Path("c/c"), 0.3).synthetic
     print(
         f"Means differ by {np.abs(shifts).max():.3f} sd, widths by {np.abs(np.subtract(widths, 1)).max():.1%}"
     )

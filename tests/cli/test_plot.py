@@ -1,4 +1,8 @@
+import json
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +12,8 @@ from matplotlib.text import Text
 
 from faintline.plots import style
 from faintline.workflows import plot as workflow
+
+STORED_RUN = Path(__file__).parents[1] / "stored/format1/run"  # which did not converge
 
 
 @pytest.fixture
@@ -62,10 +68,9 @@ def test_a_run_is_redrawn_without_its_inputs_and_users_text_stays_text(command, 
     )
 
 
-def test_burn_in_is_dropped_from_a_chain_that_still_has_it(command):
+def test_the_rows_dropped_are_told(command):
     foreign_chain()
-    root = workflow.chains.find_root(Path("other_1.txt"))
-    assert workflow.chains.read_chain(root, 0.3).mean("T_d") == pytest.approx(30, abs=0.1)
+    assert "other: dropped 600 of 2,000 rows as burn-in" in command("plot", "other_1.txt")[1]
 
 
 def test_a_cobaya_chain(command, public_data, texts):
@@ -74,15 +79,97 @@ def test_a_cobaya_chain(command, public_data, texts):
     assert Path("chains/DES_shear/triangle.png").exists()
 
 
-def test_code_in_a_chains_yaml_is_not_run(command):
+@pytest.mark.parametrize("root", ["other", "link"])
+def test_code_in_a_chains_yaml_is_not_run(command, root):
     foreign_chain(yaml="params: !!python/object/apply:os.mkdir [ran]\n")
-    status, _, log = command("plot", "other")
+    Path("link").symlink_to("other")
+    Path("link.paramnames").write_text("T_d T\n")
+    status, _, log = command("plot", root)
     assert (status, "would run Python code" in log, Path("ran").exists()) == (2, True, False)
 
 
-def test_missing_and_damaged_chains(command):
-    assert "no run or GetDist chain" in command("plot", "nowhere/chain")[2]
+def test_a_matplotlibrc_beside_a_chain_is_not_read(command):
     foreign_chain()
-    Path("other_1.txt").write_text(Path("other_1.txt").read_text() + "1 1")
-    status, _, log = command("plot", "other")
-    assert (status, "cannot read this chain" in log) == (2, True)
+    Path("matplotlibrc").write_text("backend: module://marker\nno.such.key: 1\n")
+    Path("marker.py").write_text("open('ran', 'w')")
+    done = subprocess.run(
+        [sys.executable, "-m", "faintline", "plot", "other"],
+        env=os.environ | {"DISPLAY": "none"},  # without one, GetDist chooses the backend
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, "matplotlibrc" in done.stderr, Path("ran").exists()) == (0, False, False)
+
+
+def test_a_missing_chain(command):
+    assert "no run or GetDist chain" in command("plot", "nowhere/chain")[2]
+
+
+def stored_run(folder, file="summary.json", edit=lambda content: None):
+    shutil.copytree(STORED_RUN, folder)
+    content = json.loads(Path(folder, file).read_text())
+    edit(content)
+    Path(folder, file).write_text(json.dumps(content))
+
+
+def test_an_unconverged_run_and_its_warnings_are_marked_everywhere(command, texts):
+    stored_run("bad", edit=lambda summary: summary.update(warnings=["Limber $fails"]))
+    stored_run("good", edit=lambda summary: summary.update(converged=True))
+    status, _, log = command("plot", "bad", "--params", "r_CII")
+    assert (status, len(texts)) == (0, 4)
+    for shown in (log, *map(" ".join, texts.values())):
+        assert "NOT CONVERGED" in shown and "Limber $fails" in shown
+
+    log = command("plot", "good", "bad", "--params", "r_CII")[2]
+    assert {"good", "bad (not converged, see warning)"} <= texts["triangle"]
+    for shown in (log, " ".join(texts["triangle"])):
+        assert "bad: Limber $fails" in shown and "good:" not in shown
+
+
+def test_nothing_outside_a_run_is_written(command):
+    def rename(fit):
+        cross, slices = fit["likelihoods"].values()
+        cross["layout"] |= {
+            "x_label": r"$\hspace{1e9}x$",
+            "y_labels": {"p545 \N{MULTIPLICATION SIGN} qso": "$_$"},
+        }
+        fit["likelihoods"] = {"x/../../../outside": cross, "X_.._.._.._outside": slices}
+
+    stored_run("theirs/run", "fit.json", rename)
+    Path("theirs/run/fit_x").mkdir()
+    Path("outside.pdf").write_text("mine")
+    Path("theirs/run/triangle.pdf").symlink_to(Path("outside.pdf").resolve())
+    drawing = workflow.prepare(["theirs/run"], ["r_CII"], 0.3)
+    written = drawing.draw(drawing.default_folder)
+    assert written == [Path("theirs/run", name) for name in drawing.files]
+    assert len({name.lower() for name in drawing.files}) == 8
+    assert (Path("outside.pdf").read_text(), sorted(map(str, Path().iterdir()))) == (
+        "mine",
+        ["outside.pdf", "theirs"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "edit", "cause"),
+    [
+        ("summary.json", lambda summary: summary.pop("converged"), "damaged at converged"),
+        ("summary.json", lambda summary: summary["sampler"].update(thin=0), "damaged at sampler.thin"),
+        ("fit.json", lambda fit: fit.update(likelihoods=[]), "damaged at likelihoods"),
+        ("fit.json", lambda fit: fit["likelihoods"]["cross"]["model"].pop(), "must have 2 entries"),
+        ("fit.json", lambda fit: fit["likelihoods"]["cross"]["layout"]["y_labels"].clear(), "y_labels lacks"),
+    ],
+)
+def test_a_damaged_run_is_refused_before_anything_is_drawn(command, file, edit, cause):
+    stored_run("run", file, edit)
+    status, _, log = command("plot", "run")
+    assert (status, file in log, cause in log, list(Path("run").glob("*.png"))) == (2, True, True, [])
+
+
+def test_a_run_whose_chain_was_cut_says_so_and_ignores_other_tables(command):
+    stored_run("run")
+    rows = Path("run/chain.txt").read_text().splitlines(keepends=True)
+    Path("run/chain.txt").write_text("".join(rows[:200]))
+    Path("run/chain_1.txt").write_text("ell value\n100 3\n")
+    drawing = workflow.prepare(["run"], [], 0.3)
+    assert "chain.txt was cut short" in drawing.caveats[-1]
+    assert "traces.png" not in drawing.files

@@ -1,5 +1,6 @@
 """The commands that fit data: init, run, plot and mock."""
 
+from contextlib import chdir
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from faintline.cli.terminal import (
     NoPlots,
     Output,
     Seed,
+    complain,
     console,
     named_values,
     progress,
@@ -66,14 +68,27 @@ def plot(
     params: Annotated[str, typer.Option(help="The triangle's parameters, separated by commas.")] = "",
     burn_in: Annotated[
         float,
-        typer.Option(min=0, max=0.99, help="The share to drop from chains that still have their burn-in."),
+        typer.Option(
+            min=0, max=0.99, help="The share to drop from Markov chains that still have their burn-in."
+        ),
     ] = 0.3,
     force: Force = False,
 ) -> None:
     """Redraw a run, overlay several, or draw any GetDist chain."""
+    # On import matplotlib obeys ./matplotlibrc, which may be a colleague's and can name a module to load.
+    with chdir(Path(__file__).parent):
+        import matplotlib
+    matplotlib.use("agg")
     from faintline.workflows.plot import plot
 
-    for path in plot(runs, output, params.replace(",", " ").split(), burn_in=burn_in, force=force):
+    def report(message: str, _: float | None) -> None:
+        if message.startswith("warning: "):
+            complain("warning", message.removeprefix("warning: "))
+        else:
+            console().print(message)
+
+    names = params.replace(",", " ").split()
+    for path in plot(runs, output, names, burn_in=burn_in, force=force, report=report):
         console().print(f"Wrote {path}")
 
 

@@ -1,7 +1,7 @@
 """Data against the best-fit model, by component, with residuals."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,23 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from faintline.core.arrays import Array
-from faintline.plots.style import COLOURS, literal
+from faintline.plots.style import COLOURS, can_draw, literal
 
 PANELS_ON_A_PAGE = 20
 
 
-def fit_pages(fit: Mapping[str, Any]) -> list[Figure]:
+def page_count(fit: Mapping[str, Any]) -> int:
+    return math.ceil(len(set(fit["layout"]["panels"])) / PANELS_ON_A_PAGE)
+
+
+def fit_pages(fit: Mapping[str, Any]) -> Iterator[Figure]:
     """Figures for one likelihood's entry in fit.json, with a panel for each field or pair."""
     panels = list(dict.fromkeys(fit["layout"]["panels"]))
-    return [_page(fit, panels[i : i + PANELS_ON_A_PAGE]) for i in range(0, len(panels), PANELS_ON_A_PAGE)]
+    return (_page(fit, panels[i : i + PANELS_ON_A_PAGE]) for i in range(0, len(panels), PANELS_ON_A_PAGE))
+
+
+def _axis_label(text: str) -> str:
+    return text if can_draw(text) else literal(text)
 
 
 def _page(fit: Mapping[str, Any], panels: list[str]) -> Figure:
@@ -36,11 +44,11 @@ def _page(fit: Mapping[str, Any], panels: list[str]) -> Figure:
         chosen = np.flatnonzero(np.array(layout["panels"]) == panel)
         _panel(top, bottom, fit, chosen[np.argsort(np.array(layout["x"])[chosen])])
         top.set_title(literal(panel), fontsize=11)
-        top.set_ylabel(layout["y_labels"][panel])
+        top.set_ylabel(_axis_label(layout["y_labels"][panel]))
         top.tick_params(labelbottom=False)
         for axes in (top, bottom):
             axes.yaxis.set_label_coords(-0.17, 0.5)
-        bottom.set_xlabel(layout["x_label"])
+        bottom.set_xlabel(_axis_label(layout["x_label"]))
         if layout["x_names"]:
             names = [literal(name) for name in layout["x_names"]]
             bottom.set_xticks(range(len(names)), names, rotation=90 * (len(names) > 6))
@@ -77,10 +85,11 @@ def _panel(top: Axes, bottom: Axes, fit: Mapping[str, Any], rows: np.ndarray) ->
                 "linestyle": dashes[index % 3],
                 "color": COLOURS[1 + index % (len(COLOURS) - 1)],
             } | style
-            top.plot(x, shown(part), label=name.replace("CII", "[CII]").replace(" x ", r" $\times$ "), **look)
-    with np.errstate(invalid="ignore"):
+            label = literal(name).replace("CII", "[CII]").replace(" x ", " \N{MULTIPLICATION SIGN} ")
+            top.plot(x, shown(part), label=label, **look)
+    with np.errstate(invalid="ignore", divide="ignore"):
         pulls = (value - model) / np.where(value > model, errors[0], errors[1])
-    reach = max(3.3, 1.15 * np.nanmax(np.abs(pulls), initial=0))
+    reach = max(3.3, 1.15 * np.max(np.abs(pulls), initial=0, where=np.isfinite(pulls)))
     bottom.axhspan(-1, 1, color="0.9", linewidth=0)
     bottom.axhline(0, color=COLOURS[0], linewidth=1)
     bottom.plot(x, pulls, "o", color="black", markersize=3.5)

@@ -4,32 +4,38 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from getdist import MCSamples
+from getdist import MCSamples, ParamInfo
 from getdist import plots as getdist_plots
 from getdist.matplotlib_ext import SciFuncFormatter
 from matplotlib import pyplot
 from matplotlib.figure import Figure
-from matplotlib.mathtext import MathTextParser
 from matplotlib.ticker import MaxNLocator
 
 from faintline.io.chains import quiet
-from faintline.plots.style import COLOURS, literal
+from faintline.plots.style import COLOURS, can_draw, literal, shortened
 
 _TRACED_WALKERS, _TRACED_STEPS = 4, 500
 
 
 def drawable(label: str) -> str:
     """A LaTeX label, without dollars, that matplotlib can draw. Any other is spelt out as it stands."""
-    try:
-        if label and "$" not in label:
-            MathTextParser("path").parse(f"${label}$")
-            return label
-    except (ValueError, RecursionError):
-        pass
+    if label.startswith("$") and label.endswith("$"):  # as people often write them
+        label = label[1:-1]
+    if label.strip() and "$" not in label and can_draw(f"${label}$"):
+        return label
     spelling = {"\\": r"\backslash ", " ": r"\ ", "^": r"\wedge ", "~": r"\sim "} | {
         c: f"\\{c}" for c in "$_{}%#"
     }
-    return r"\mathrm{" + "".join(spelling.get(character, character) for character in label or " ") + "}"
+    return (
+        r"\mathrm{"
+        + "".join(spelling.get(character, character) for character in shortened(label) or " ")
+        + "}"
+    )
+
+
+def _label(parameter: ParamInfo) -> str:
+    """A parameter without a label goes by its name, whose underscores are no subscripts."""
+    return drawable(parameter.label or parameter.name.replace("_", r"\_"))
 
 
 def triangle(runs: Mapping[str, MCSamples], names: Sequence[str], outlined: Sequence[bool] = ()) -> Figure:
@@ -37,7 +43,7 @@ def triangle(runs: Mapping[str, MCSamples], names: Sequence[str], outlined: Sequ
     for samples in runs.values():
         for parameter in samples.paramNames.names:
             if parameter.name in names:
-                parameter.label = drawable(parameter.label or parameter.name)
+                parameter.label = _label(parameter)
     plotter = getdist_plots.get_subplot_plotter(subplot_size=max(1.25, 4.5 / len(names)))
     settings = plotter.settings
     settings.tight_layout, settings.scaling, settings.figure_legend_frame = False, False, False
@@ -65,9 +71,18 @@ def triangle(runs: Mapping[str, MCSamples], names: Sequence[str], outlined: Sequ
             axis.set_ticks([tick for tick in ticks if low <= tick <= high])
             if not 1e-2 < max(abs(low), abs(high)) < 1e4:
                 axis.set_major_formatter(SciFuncFormatter())  # a common factor would run into the label
+    _keep_legend_clear(figure, plotter.subplots)
     figure.align_labels()
     pyplot.close(figure)
     return figure
+
+
+def _keep_legend_clear(figure: Figure, panels: np.ndarray) -> None:
+    """A legend that would cover a panel goes beside the first, and grows away from the rest."""
+    for legend in figure.legends:
+        if legend.get_window_extent().count_overlaps([axes.bbox for axes in panels.diagonal()]):
+            legend.set_loc("lower left")
+            legend.set_bbox_to_anchor((1, 0), panels[0, 0].transAxes)
 
 
 def _without_long_tails(runs: Mapping[str, MCSamples], names: Sequence[str]) -> dict[str, tuple[None, float]]:
@@ -100,7 +115,7 @@ def traces(samples: MCSamples, names: Sequence[str], walkers: int, thin: int) ->
         axes.plot(steps, paths[:_TRACED_WALKERS].T, linewidth=0.5)
         axes.plot(steps, paths.mean(axis=0), color="black", linewidth=1)
         axes.margins(x=0)
-        axes.set_ylabel(f"${drawable(samples.paramNames.parWithName(name).label)}$")
+        axes.set_ylabel(f"${_label(samples.paramNames.parWithName(name))}$")
         if index >= len(names) - columns:
             axes.set_xlabel("step")
         else:

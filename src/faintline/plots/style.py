@@ -1,13 +1,15 @@
 """The look that all figures share. They are drawn without pyplot, so no display is needed."""
 
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import matplotlib
+import matplotlib.style
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
@@ -17,10 +19,14 @@ from faintline.core.files import replacing
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666")
 FORMATS = ("pdf", "png")
 
+# Text that is longer, or mathematics larger in points, would make a figure too big to draw.
+_MAX_CHARACTERS, _MAX_POINTS = 400, 1000
+_MAX_CAVEATS = 12
+
 
 @contextmanager
 def paper_style() -> Iterator[None]:
-    """Journal-sized serif text with inward ticks, for figures drawn and saved inside."""
+    """Serif text with inward ticks, for figures drawn and saved inside. No matplotlibrc counts."""
     settings = {
         "axes.formatter.limits": (-3, 4),
         "axes.formatter.use_mathtext": True,
@@ -39,13 +45,34 @@ def paper_style() -> Iterator[None]:
         "ytick.direction": "in",
         "ytick.right": True,
     }
-    with matplotlib.rc_context(settings):  # type: ignore[arg-type]
+    with matplotlib.style.context(["default", settings]):
         yield
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, without the codes that would steer a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def shortened(text: str) -> str:
+    """Users' text, cut to what a figure has room for."""
+    return printable(text if len(text) <= _MAX_CHARACTERS else text[:_MAX_CHARACTERS] + "...")
 
 
 def literal(text: str) -> str:
     """Users' text, made safe from being read as mathematics."""
-    return text.replace("$", r"\$")
+    return "\n".join(shortened(line).replace("$", r"\$") for line in text.split("\n"))
+
+
+def can_draw(text: str) -> bool:
+    """Whether matplotlib can draw this text, with mathematics between its dollars, at a label's size."""
+    if text != shortened(text):
+        return False
+    try:
+        width, height, depth, *_ = MathTextParser("path").parse(text)
+    except (ValueError, RecursionError, OverflowError):
+        return False
+    return bool(max(abs(width), abs(height), abs(depth)) < _MAX_POINTS)
 
 
 def label_plainly(axis: Axis, low: float, high: float) -> None:
@@ -55,8 +82,8 @@ def label_plainly(axis: Axis, low: float, high: float) -> None:
         axis.set(major_locator=locator, major_formatter="{x:g}", minor_formatter=NullFormatter())
 
 
-def save(figure: Figure, stem: Path, *, synthetic: bool) -> list[Path]:
-    """Write `stem`.pdf and `stem`.png, marking a figure of synthetic data as such."""
+def save(figure: Figure, stem: Path, *, synthetic: bool, caveats: Sequence[str] = ()) -> list[Path]:
+    """Write `stem`.pdf and `stem`.png, under any `caveats`, marking a figure of synthetic data as such."""
     if synthetic:
         figure.text(1, 1, "SYNTHETIC DATA", ha="right", va="bottom", color=COLOURS[1], weight="bold")
     paths = [stem.with_name(f"{stem.name}.{extension}") for extension in FORMATS]
@@ -67,8 +94,24 @@ def save(figure: Figure, stem: Path, *, synthetic: bool) -> list[Path]:
     # With any engine left, even "none", saving would draw each format twice.
     figure.set_layout_engine("none")
     figure.set_layout_engine(None)
+    if caveats:
+        _write_above(figure, caveats)
     box = figure.get_tightbbox().padded(0.08)
     for path, extension in zip(paths, FORMATS, strict=True):
         with replacing(path) as stream:
             figure.savefig(stream, format=extension, dpi=150, bbox_inches=box)
     return paths
+
+
+def _write_above(figure: Figure, caveats: Sequence[str]) -> None:
+    box = figure.get_tightbbox()  # inches
+    shown = [shortened(caveat) for caveat in caveats[:_MAX_CAVEATS]]
+    if len(caveats) > _MAX_CAVEATS:
+        shown.append(f"and {len(caveats) - _MAX_CAVEATS} more")
+    characters = max(40, int(15 * box.width))
+    text = "\n".join(
+        textwrap.fill(f"Warning: {line}", characters, subsequent_indent="    ") for line in shown
+    )
+    width, height = figure.get_size_inches()
+    place = (box.x0 / width, (box.y1 + 0.08) / height)
+    figure.text(*place, text, va="bottom", color="#B00020", size=10, weight="bold", parse_math=False)
