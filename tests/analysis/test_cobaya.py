@@ -71,6 +71,18 @@ def test_a_wider_prior_than_the_model_was_built_for_stops_cobaya():
         model.logpost({"log10_L0": -8.5, "r_CII": 0})
 
 
+def test_the_models_warnings_are_recorded_with_cobayas_chain(tmp_path):
+    analysis = faintline.load(TINY)
+    analysis.warnings = ["the model is poor"]
+    info = {
+        "likelihood": {"fit": likelihood_of(analysis)},
+        "sampler": {"mcmc": {"seed": 1, "max_samples": 60}},
+    }
+    cobaya.run(info | {"output": str(tmp_path / "c")})
+    chain = read_chain(tmp_path / "c", 0)
+    assert (chain.caveats, chain.synthetic, chain.converged) == (["the model is poor"], True, False)
+
+
 @pytest.mark.slow
 def test_cobayas_chain_agrees_with_ours_and_is_drawn(command):
     config = CONFIGS / "planck_boss.toml"

@@ -221,9 +221,12 @@ def test_bad_configs_are_refused_before_any_field_is_made(command, old, new, cau
     assert (status, cause in log, Path("chains").exists()) == (2, True, False)
 
 
-def test_workers_are_limited_by_memory(serial):
+def test_workers_are_limited_by_memory(serial, monkeypatch, tmp_path):
+    monkeypatch.setattr("faintline.core.cgroups.MOUNT", tmp_path)
     plan = read_config(serial.with_suffix(".toml"), CalibrationConfig).plan(Path())
     assert [affordable_workers(plan, 8, limit) for limit in (1e9, 2e9, 1e11)] == [1, 2, 8]
+    (tmp_path / "memory.max").write_text("2000000000\n")
+    assert affordable_workers(plan, 8, None) == affordable_workers(plan, 8, 1e11) == 2
 
 
 def test_fields_are_not_reused_once_a_table_has_changed(command, monkeypatch):

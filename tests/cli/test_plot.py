@@ -101,8 +101,12 @@ def test_a_matplotlibrc_beside_a_chain_is_not_read(command):
     assert (done.returncode, "matplotlibrc" in done.stderr, Path("ran").exists()) == (0, False, False)
 
 
-def test_a_missing_chain(command):
+def test_a_missing_or_very_short_chain(command):
     assert "no run or GetDist chain" in command("plot", "nowhere/chain")[2]
+    foreign_chain()
+    np.savetxt("other_1.txt", np.c_[np.ones((11, 2)), np.arange(11) % 4])
+    status, _, log = command("plot", "other", "--burn-in", "0")
+    assert status == 0 or "too short" in log
 
 
 def stored_run(folder, file="summary.json", edit=lambda content: None):

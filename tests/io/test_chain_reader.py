@@ -101,6 +101,12 @@ def test_a_markov_chain_loses_its_burn_in_once(files, factor, dropped):
     assert [entry.isDerived for entry in chain.samples.paramNames.names] == [False, True]
 
 
+def test_a_markov_chain_that_still_climbs_is_not_taken_for_a_nested_run():
+    rows = markov_rows()
+    write(rows[np.argsort(-rows[:, 1])])
+    assert read_chain(ROOT, 0.3).samples.numrows == 700
+
+
 def test_a_tempered_chain_is_cooled():
     rows = markov_rows(4000) * [1, 1, 2**0.5, 2**0.5]  # its posterior is recorded as tempered, too
     write(rows, COBAYA + "sampler: {mcmc: {temperature: 2}}")
@@ -164,3 +170,10 @@ def test_what_cannot_be_read_is_named(files, cause):
     write(markov_rows(), **files)
     with pytest.raises(InputError, match=cause):
         read_chain(ROOT, 0.3)
+
+
+def test_a_chain_that_cobaya_has_post_processed_does_not_lose_its_burn_in_twice():
+    np.savetxt("c.post.x.1.txt", markov_rows(), header="weight minuslogpost a b")
+    Path("c.post.x.updated.yaml").write_text(COBAYA)
+    Path("c.post.x.input.yaml").write_text("post: {skip: 0.3, suffix: x}")
+    assert read_chain(find_root(Path()), 0.3).samples.numrows == 1000

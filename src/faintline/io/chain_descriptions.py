@@ -57,6 +57,8 @@ def describe(root: Path) -> Description:
         ".ranges": _read_ranges,
         ".properties.ini": _read_properties,
     }
+    if ".post." in root.name:
+        readers[".input.yaml"] = _read_post
     for ending, read in readers.items():
         if (path := beside(root, ending)).is_file():
             text = read_text(path, _MAX_BYTES)
@@ -116,8 +118,7 @@ def _read_properties(text: str, description: Description) -> None:
     for line in _lines(text):
         key, _, value = line.partition("=")
         settings[key.strip().lower()] = value.strip()
-    if "sampler" in settings:
-        description.nested = bool(_NESTED_SAMPLERS.search(settings["sampler"]))
+    _note_sampler(settings.get("sampler", ""), description)
     if _is_true(settings.get("burn_removed", "")):
         description.burn_in = 0.0
     elif settings.get("ignore_rows"):
@@ -126,6 +127,13 @@ def _read_properties(text: str, description: Description) -> None:
             raise InputError("ignore_rows must be a share or a number of rows")
     description.temperature = _temperature(settings.get("temperature") or description.temperature)
     description.synthetic |= settings.get("label") == SYNTHETIC
+
+
+def _note_sampler(name: str, description: Description) -> None:
+    if _NESTED_SAMPLERS.search(name):
+        description.nested = True
+    elif name.lower() == "mcmc":
+        description.nested = False
 
 
 def _temperature(value: Any) -> float:
@@ -189,10 +197,7 @@ def _read_cobaya(text: str, description: Description) -> None:
     sampler = info.get("sampler")
     for name, entry in ({sampler: None} if isinstance(sampler, str) else _options(sampler)).items():
         kind = _options(entry).get("sampler_type")
-        if _NESTED_SAMPLERS.search(kind if isinstance(kind, str) else str(name)):
-            description.nested = True
-        elif "mcmc" in (name, kind):
-            description.nested = False
+        _note_sampler(kind if isinstance(kind, str) else str(name), description)
         if not post:  # which has cooled the chain already
             description.temperature = _temperature(_options(entry).get("temperature") or 1)
     if post.get("skip"):
@@ -231,6 +236,12 @@ def _support(prior: Any, name: str) -> tuple[float, float]:
             low, high = distribution.support(**numbers)
             return _bounds(low, high, name)
     raise InputError(f"the prior of {name} is none of SciPy's continuous distributions")
+
+
+def _read_post(text: str, description: Description) -> None:
+    """Cobaya 3 records only in its input that post-processing skipped the burn-in."""
+    if _options(_load(text).get("post")).get("skip"):
+        description.burn_in = 0.0
 
 
 def _read_checkpoint(text: str, description: Description) -> None:

@@ -85,7 +85,7 @@ def read_chain(root: Path, burn_in: float, files: Sequence[Path] = ()) -> Stored
     with quiet():
         samples = MCSamples(
             samples=np.column_stack(list(columns.values())),
-            weights=weights,
+            weights=weights if _are_counts(weights) else relative,  # whose squares do not overflow
             names=[f"{name}*" if _is_derived(name, description) else name for name in columns],
             labels=[description.labels.get(name, "") for name in columns],
             ranges=_ranges(root, columns, description),
@@ -170,10 +170,16 @@ def _is_nested(parts: Sequence[Array], description: Description) -> bool:
     return all(map(_looks_nested, parts))
 
 
+def _are_counts(weights: Array) -> bool:
+    return bool(np.all(weights == np.round(weights)) and weights.max() < 2**53)
+
+
 def _looks_nested(rows: Array) -> bool:
     """A Markov chain counts its repeats, and levels off. A nested run has shares, and climbs to its end."""
     weights, late = rows[:, 0], rows[len(rows) // 3 :, 1]
-    fractional = bool(np.any(weights != np.round(weights)))
+    fractional = not _are_counts(weights)
+    if not fractional and np.ptp(weights):
+        return False
     if fractional and math.isclose(weights.sum(), 1, rel_tol=1e-3):
         return True
     if np.all(late == late[0]):  # the posterior was not recorded

@@ -43,7 +43,8 @@ def read_rows(path: Path) -> Rows:
     # Its size is no reason to refuse a chain that memory holds, or that grows as it is read.
     *ended, rest = read_text(path, 2**62).split("\n")
     header: list[str] = []
-    rows, lines = [], []
+    rows: list[str] = []
+    lines: list[int] = []
     for number, line in enumerate(ended, start=1):
         row = line.partition("#")[0].strip()
         if not rows and (words := line.lstrip("# \t").split()) and words[0].lower() == "weight":

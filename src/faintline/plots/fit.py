@@ -70,7 +70,7 @@ def _panel(top: Axes, bottom: Axes, fit: Mapping[str, Any], rows: np.ndarray) ->
     def shown(values: Any) -> Array:
         return (np.array(values, dtype=float) * layout["y_factor"])[..., rows]
 
-    value, errors, model = shown(fit["value"]), shown(fit["errors"]), shown(fit["model"])
+    value, errors, model = shown(fit["value"]), np.abs(shown(fit["errors"])), shown(fit["model"])
     # Rows that are named, not placed along an axis, are not joined by lines.
     joined = len(rows) > 1 and not layout["x_names"]
     style: dict[str, Any] = {} if joined else {"linestyle": "none", "marker": "_", "markersize": 22}

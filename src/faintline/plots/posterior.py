@@ -1,16 +1,20 @@
 """Triangle plots and traces."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from getdist import MCSamples, ParamInfo
 from getdist import plots as getdist_plots
+from getdist.chains import WeightedSampleError
+from getdist.densities import DensitiesError
 from getdist.matplotlib_ext import SciFuncFormatter
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from faintline.core.errors import InputError
 from faintline.io.chains import quiet
 from faintline.plots.style import COLOURS, can_draw, literal, shortened
 
@@ -51,7 +55,7 @@ def triangle(runs: Mapping[str, MCSamples], names: Sequence[str], outlined: Sequ
     settings.axis_tick_x_rotation, settings.axis_tick_powerlimits = 45, (-3, 4)
     settings.num_plot_contours = 2
     colours = [COLOURS[index % len(COLOURS)] for index in range(len(runs))]
-    with quiet():
+    with quiet(), _smoothing(names):
         plotter.triangle_plot(
             list(runs.values()),
             list(names),
@@ -75,6 +79,18 @@ def triangle(runs: Mapping[str, MCSamples], names: Sequence[str], outlined: Sequ
     figure.align_labels()
     pyplot.close(figure)
     return figure
+
+
+@contextmanager
+def _smoothing(names: Sequence[str]) -> Iterator[None]:
+    """GetDist's estimate of a density fails in many ways on samples that cannot give one."""
+    try:
+        yield
+    except (ArithmeticError, DensitiesError, IndexError, ValueError, WeightedSampleError) as error:
+        raise InputError(
+            f"GetDist cannot smooth the samples of {', '.join(names)} ({error}): "
+            "a chain is too short, or has hardly moved, or its numbers are too large or small to square"
+        ) from None
 
 
 def _keep_legend_clear(figure: Figure, panels: np.ndarray) -> None:

@@ -184,9 +184,11 @@ def _chosen_parameters(runs: Sequence[MCSamples], asked: Sequence[str]) -> list[
     if powers := [name for name in shared if name.startswith("P_CII_")]:
         free = [name for name in free if not name.startswith(("u_", "total_"))]  # a masked fit's nuisances
     lines = [name for name in shared if re.match("I_(?!CO$)", name)]
-    names = list(dict.fromkeys(asked)) or list(dict.fromkeys((powers + free)[:_DEFAULT_PARAMETERS] + lines))
+    usual = (powers + free)[:_DEFAULT_PARAMETERS] + lines
+    names = list(dict.fromkeys(asked or usual or shared[:_DEFAULT_PARAMETERS]))
     if not 0 < len(names) <= _MAX_PARAMETERS:
         raise InputError(
-            f"a triangle plot takes 1 to {_MAX_PARAMETERS} parameters that every chain has, not {len(names)}"
+            f"a triangle plot takes 1 to {_MAX_PARAMETERS} parameters that vary in every chain, "
+            f"not {len(names)}"
         )
     return names

@@ -32,16 +32,17 @@ class _Parameter(BaseModel):
     derived: bool
 
 
-class _Warned(BaseModel):
-    warnings: list[str]
+class _Forecast(BaseModel):
+    warnings: list[str] = []
 
 
-class Summary(_Warned):
+class Summary(BaseModel):
     """The part of summary.json that figures need."""
 
     synthetic: bool
     converged: bool
     poor_fit: bool
+    warnings: list[str]
     z_pivot: float
     parameters: dict[str, _Parameter]
     sampler: _Sampler
@@ -155,7 +156,7 @@ def _forecast_warnings(root: Path) -> list[str]:
     path = root.parent.resolve().parent / forecasts.FILE
     if root.name != FORECAST_ROOT or not path.is_file():
         return []
-    return _checked(path, read_json(path, forecasts.FORMAT), _Warned).warnings
+    return _checked(path, read_json(path, forecasts.FORMAT), _Forecast).warnings
 
 
 def _checked(path: Path, content: dict[str, Any], model: type[_Model]) -> _Model:
