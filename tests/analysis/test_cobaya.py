@@ -7,7 +7,7 @@ from fitting import CONFIGS, ROOT
 
 import faintline
 from faintline import Gaussian, Uniform
-from faintline.io import chains
+from faintline.io.chain_reader import read_chain
 
 cobaya = pytest.importorskip("cobaya")
 
@@ -71,6 +71,18 @@ def test_a_wider_prior_than_the_model_was_built_for_stops_cobaya():
         model.logpost({"log10_L0": -8.5, "r_CII": 0})
 
 
+def test_the_models_warnings_are_recorded_with_cobayas_chain(tmp_path):
+    analysis = faintline.load(TINY)
+    analysis.warnings = ["the model is poor"]
+    info = {
+        "likelihood": {"fit": likelihood_of(analysis)},
+        "sampler": {"mcmc": {"seed": 1, "max_samples": 60}},
+    }
+    cobaya.run(info | {"output": str(tmp_path / "c")})
+    chain = read_chain(tmp_path / "c", 0)
+    assert (chain.caveats, chain.synthetic, chain.converged) == (["the model is poor"], True, False)
+
+
 @pytest.mark.slow
 def test_cobayas_chain_agrees_with_ours_and_is_drawn(command):
     config = CONFIGS / "planck_boss.toml"
@@ -85,7 +97,7 @@ def test_cobayas_chain_agrees_with_ours_and_is_drawn(command):
     shifts = [(theirs.mean(name) - ours.mean(name)) / ours.std(name) for name in names]
     widths = [theirs.std(name) / ours.std(name) for name in names]
     assert command("plot", "c/c")[0] == 0
-    assert chains.is_synthetic(chains.read_chain(Path("c/c"), 0.3))
+    assert read_chain(Path("c/c"), 0.3).synthetic
     print(
         f"Means differ by {np.abs(shifts).max():.3f} sd, widths by {np.abs(np.subtract(widths, 1)).max():.1%}"
     )
