@@ -122,3 +122,5 @@ def test_a_run_whose_model_has_since_been_mended_opens_and_compares_and_says_so(
     assert (status, runs["wrong"]["ln_z"], runs["wrong"]["chi2"]) == (3, None, stored["chi2"])
     assert runs["today"]["null"]
     assert "wrong: faintline 0." in output
+    status, _, log = command("plot", "old/wrong")
+    assert (status, "now known to be wrong" in log) == (0, True)

@@ -144,7 +144,7 @@ def test_nothing_outside_a_run_is_written(command):
     Path("outside.pdf").write_text("mine")
     Path("theirs/run/triangle.pdf").symlink_to(Path("outside.pdf").resolve())
     drawing = workflow.prepare(["theirs/run"], ["r_CII"], 0.3)
-    written = drawing.draw(drawing.default_folder)
+    written = workflow.plot(["theirs/run"], parameters=["r_CII"])
     assert written == [Path("theirs/run", name) for name in drawing.files]
     assert len({name.lower() for name in drawing.files}) == 8
     assert (Path("outside.pdf").read_text(), sorted(map(str, Path().iterdir()))) == (

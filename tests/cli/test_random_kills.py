@@ -1,7 +1,6 @@
 """Every command that writes is killed at random, and must lose nothing."""
 
 import itertools
-import json
 import multiprocessing
 import os
 import shutil
@@ -117,7 +116,7 @@ def results(folder, without=()):
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("job", JOBS)
-def test_random_kills_lose_nothing(job, command):
+def test_random_kills_lose_nothing(job, command, record_property):
     shutil.copytree(ROOT / "tests/stored/format1", "in")
     for name, text in CONFIGS.items():
         Path("in", name).write_text(text)
@@ -163,4 +162,4 @@ def test_random_kills_lose_nothing(job, command):
             assert (attempt(line)[0], results(out)) == (status, new)
         tally[outcome] = tally.get(outcome, 0) + 1
     assert results(Path("in")) == inputs
-    Path(os.environ.get("TALLY", os.devnull)).open("a").write(json.dumps({job: tally}) + "\n")
+    record_property("outcomes", tally)

@@ -1,5 +1,6 @@
 """The command line: arguments, progress and exit codes. Each command imports its work when it is called."""
 
+import os
 import sys
 import warnings
 from typing import Annotated
@@ -42,6 +43,8 @@ def _faintline(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, turning bad input into one message and exit status 2."""
+    # A matplotlibrc could otherwise name a module to load.
+    os.environ["MPLBACKEND"] = "agg"
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))

@@ -75,10 +75,8 @@ def plot(
     force: Force = False,
 ) -> None:
     """Redraw a run, overlay several, or draw any GetDist chain."""
-    # On import matplotlib obeys ./matplotlibrc, which may be a colleague's and can name a module to load.
-    with chdir(Path(__file__).parent):
-        import matplotlib
-    matplotlib.use("agg")
+    with chdir(Path(__file__).parent):  # on import it reads ./matplotlibrc, which may be a colleague's
+        import matplotlib  # noqa: F401
     from faintline.workflows.plot import plot
 
     def report(message: str, _: float | None) -> None:

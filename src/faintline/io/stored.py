@@ -25,9 +25,10 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 
 def read_json(path: Path, newest_format: int) -> dict[str, Any]:
+    text = read_text(path)
     try:
-        content = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
+        content = json.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: the file is damaged ({error})") from None
     return _checked(path, content, newest_format)
 
@@ -66,6 +67,8 @@ def read_arrays(path: Path, newest_format: int) -> dict[str, Any]:
 def _checked(path: Path, content: Any, newest_format: int) -> dict[str, Any]:
     if not isinstance(content, dict) or "format" not in content:
         raise InputError(f"{path}: faintline did not write this file")
+    if not isinstance(_plain(content["format"]), int):
+        raise InputError(f"{path}: its format is not a whole number")
     if content["format"] > newest_format:
         raise InputError(f"{path}: the file has format {content['format']}; upgrade faintline to read it")
     return content

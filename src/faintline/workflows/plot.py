@@ -10,13 +10,12 @@ from getdist import MCSamples
 from matplotlib.figure import Figure
 
 from faintline.core.errors import InputError, suggest
-from faintline.core.files import refuse_to_replace
+from faintline.core.output import settle, writing
 from faintline.core.progress import Report, silent
 from faintline.io.chain_reader import find_root
 from faintline.plots import posterior
 from faintline.plots.fit import fit_pages, page_count
 from faintline.plots.style import FORMATS, paper_style, printable, save
-from faintline.workflows.output import figure_files
 from faintline.workflows.plot_inputs import FORECAST_ROOT, Source, read_fits, read_source
 
 DEFAULT_BURN_IN = 0.3
@@ -41,9 +40,11 @@ def plot(
     """
     drawing = prepare(runs, parameters, burn_in, report)
     folder = Path(output) if output else drawing.default_folder
-    if drawing.home is None or drawing.home.resolve() != folder.resolve():
-        refuse_to_replace(figure_files(folder, drawing.fits), force=force)
-    return drawing.draw(folder)
+    is_home = drawing.home is not None and drawing.home.resolve() == folder.resolve()
+    with writing(folder, force=force, last=drawing.files[-1]) as out:
+        out.claim(drawing.files, renewed=is_home)
+        drawing.draw(out.stage)
+    return [folder / name for name in drawing.files]
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,14 +82,12 @@ class Drawing:
             found.append(f"the line intensities are at different redshifts: {where}")
         return found
 
-    def draw(self, folder: Path) -> list[Path]:
+    def draw(self, folder: Path) -> None:
         """Write `files` in `folder`, and nothing else."""
         synthetic = any(source.chain.synthetic for source in self.sources.values())
-        written = []
         with paper_style():
             for stem, figure in self._figures():
-                written += save(figure, folder / stem, synthetic=synthetic, caveats=self.caveats)
-        return written
+                save(figure, folder / stem, synthetic=synthetic, caveats=self.caveats)
 
     def _figures(self) -> Iterator[tuple[str, Figure]]:
         sources = list(self.sources.values())
@@ -127,11 +126,16 @@ class Drawing:
 
 
 def prepare(
-    runs: Sequence[str | Path], parameters: Sequence[str], burn_in: float, report: Report = silent
+    runs: Sequence[str | Path],
+    parameters: Sequence[str] = (),
+    burn_in: float = DEFAULT_BURN_IN,
+    report: Report = silent,
 ) -> Drawing:
     """Read and check all that will be drawn. Nothing is written."""
     if not runs:
         raise InputError("name a run or a chain to draw")
+    for run in map(Path, runs):
+        settle(run if run.is_dir() else run.parent)
     roots = {str(run): find_root(Path(run)) for run in runs}
     sources = {run: read_source(root, burn_in) for run, root in roots.items()}
     if len({source.title for source in sources.values()}) == len(sources):

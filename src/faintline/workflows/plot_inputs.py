@@ -14,6 +14,7 @@ from faintline.io.chain_descriptions import beside
 from faintline.io.chain_reader import StoredChain, read_chain
 from faintline.io.stored import read_json
 from faintline.io.tables import read_text
+from faintline.workflows.stored_run import known_faults
 
 FORECAST_ROOT = "forecast"
 
@@ -114,9 +115,8 @@ def read_source(root: Path, burn_in: float) -> Source:
         chain = read_chain(root, burn_in)
         return Source(root, replace(chain, caveats=chain.caveats + _forecast_warnings(root)))
     path = root.with_name(SUMMARY_FILE)
-    stored = read_json(path, FORMAT)
-    summary = _checked(path, stored, Summary)
-    caveats = list(stored["warnings"])
+    summary = _checked(path, read_json(path, FORMAT), Summary)
+    caveats = list(known_faults(root.parent) or summary.warnings)
     if summary.poor_fit:
         caveats.append("the fit is poor: the model does not describe these data")
     # A run has one file, without burn-in. A chain_1.txt beside it is something else.

@@ -1,5 +1,6 @@
 """`faintline run`: from a config to a folder of chains, a summary and figures."""
 
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -103,7 +104,12 @@ def _write_config(table: dict[str, Any], analysis: Analysis, folder: Path) -> No
 
 
 def _draw(output: Output) -> None:
-    from faintline.workflows.plot import plot
+    from faintline.workflows.plot import prepare
 
     is_staged = (output.stage / SUMMARY_FILE).exists()
-    plot([(output.stage if is_staged else output.folder) / CHAIN_ROOT], output.stage, force=True)
+    try:
+        drawing = prepare([(output.stage if is_staged else output.folder) / CHAIN_ROOT])
+    except InputError as error:  # a chain that has hardly moved still has its summary
+        warnings.warn(f"no figures were drawn: {error}", stacklevel=2)
+    else:
+        drawing.draw(output.stage)

@@ -14,7 +14,7 @@ from faintline.core.errors import InputError, ModelWarning
 from faintline.core.files import FilePath
 from faintline.core.identity import in_words
 from faintline.core.output import settle
-from faintline.io import chains
+from faintline.io.chain_reader import read_chain
 from faintline.io.stored import read_json
 from faintline.workflows.config import read_config
 from faintline.workflows.fit_config import FitConfig
@@ -83,4 +83,4 @@ def _outdated(folder: Path, cause: str) -> OutdatedResult:
     )
     warnings.warn(f"{folder}: {message}", ModelWarning, stacklevel=3)
     summary["warnings"] = [message, *summary["warnings"]]
-    return OutdatedResult(summary, chains.read_chain(folder / CHAIN_ROOT, burn_in=0))
+    return OutdatedResult(summary, read_chain(folder / CHAIN_ROOT, 0, [folder / f"{CHAIN_ROOT}.txt"]).samples)
