@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 
 from faintline import InputError
 from faintline.io import tables
+from faintline.io.matrices import read_matrix
 from faintline.io.measurements import read_bandpowers, read_star_formation, read_tomography, write_measurement
-from faintline.io.tables import read_matrix, read_table, write_table
+from faintline.io.tables import read_table, write_table
 
 CLEAN = "field,z_min,z_max,value,sigma\np545,0.5,1.25,-0.0015,0.25\np857,1.25,2,30,4\n"
 SAVED_AS = {
@@ -55,8 +56,8 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, form):
         ("value,field,z_min,z_max\n1,a,0,1\n#N/A,b,0,1", "line 3: column 'value': '#N/A' is not"),
         (CLEAN.replace(",4\n", ",0\n"), "line 3: column 'sigma' must be positive"),
         (
-            CLEAN.replace("value", "value [MJy/sr]"),
-            r"'value' is missing from a header that has value_\[mjy/sr\]",
+            CLEAN.replace("value", "flux"),
+            "'value' is missing from a header that has field, .*flux.*`columns`",
         ),
         (CLEAN.replace("sigma", "value"), "two columns are named 'value'"),
         (CLEAN.replace("sigma", "error"), "no column 'sigma', and no covariance"),
@@ -110,7 +111,8 @@ def test_a_covariance_reads_the_same_however_it_was_saved(saved, text):
         ("0.0625 1\n1 16", "not positive definite"),
         ("0.0625,0\n,16", "line 2, column 1: the cell is empty"),
         ("n/a 0\n0 16", "1 x 2, not square; line 1 is not all numbers"),
-        ("0.0625 0\n16", "line 2: 1 numbers"),
+        ("0.0625 0\n16\n", "line 2: 1 numbers"),
+        ("0.0625 0\n16", "line 2: .*cut short"),
         ("16 0\n0 0.0625", "must have the table's row order"),
     ],
 )

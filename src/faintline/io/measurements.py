@@ -18,7 +18,8 @@ from faintline.core.measurements import (
     Tomography,
     Windows,
 )
-from faintline.io.tables import Table, read_matrix, read_table, write_matrix, write_table
+from faintline.io.matrices import read_matrix
+from faintline.io.tables import Table, read_table, write_matrix, write_table
 
 _Record = TypeVar("_Record", bound=Measurement)
 Unit = str | Mapping[str, str]

@@ -15,7 +15,8 @@ from faintline.core.errors import InputError, ModelWarning, located, suggest
 from faintline.core.files import FilePath, replacing
 from faintline.core.measurements import Bandpowers, Windows
 from faintline.core.tracers import Tracer
-from faintline.io.tables import missing_file, read_matrix
+from faintline.io.matrices import read_matrix
+from faintline.io.tables import missing_file
 
 FORMAT_VERSION = 1
 SUFFIXES = (".fits", ".sacc")

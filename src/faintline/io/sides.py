@@ -8,7 +8,7 @@ import numpy as np
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.io.datasets import RemoteFile
-from faintline.io.tables import read_matrix
+from faintline.io.matrices import read_matrix
 
 _RELEASE = (
     "https://raw.githubusercontent.com/Yogesh3/sides/8be4913f3705f1fe2bb96efb39dfdda6eb05c4e8/PYSIDES/pysides"

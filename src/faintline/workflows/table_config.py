@@ -1,0 +1,38 @@
+"""The keys that name a table's columns and units and cut its rows, wherever a config names a table."""
+
+from typing import Any
+
+from pydantic import field_validator
+
+from faintline.core.errors import InputError
+from faintline.io.selection import Selection
+from faintline.workflows.config import Section
+
+
+class TableKeys(Section):
+    """A base for any section that reads a table. `Selection` says what the keys mean."""
+
+    columns: dict[str, Any] | None = None
+    units: dict[str, str] | None = None
+    rows: dict[str, Any] | None = None
+
+    @field_validator("columns")
+    @classmethod
+    def _check_columns(cls, columns: dict[str, Any] | None) -> dict[str, Any] | None:
+        for name, column in (columns or {}).items():
+            if type(column) not in (str, int):
+                raise InputError(f"{name} should be a column's header or its number, not {column!r}")
+        return columns
+
+    @field_validator("rows")
+    @classmethod
+    def _check_rows(cls, rows: dict[str, Any] | None) -> dict[str, Any] | None:
+        for name, wanted in (rows or {}).items():
+            is_range = isinstance(wanted, list) and all(type(limit) in (int, float) for limit in wanted)
+            if not (is_range or isinstance(wanted, str | int | float)):
+                raise InputError(f"{name} should be a value, or a range as [low, high], not {wanted!r}")
+        return rows
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.columns or {}, self.units or {}, self.rows or {})
