@@ -98,8 +98,8 @@ def test_a_fault_in_the_covariance(command, change, cause):
 def test_an_empty_cell_a_duplicate_row_and_a_missing_config(command):
     config, table = edited_config("planck_sdss", Path()), Path("data/planck_sdss.csv")
     text = table.read_text()
-    table.write_text(text.replace(",0.0010977938,", ",,"))
-    assert f"{table}, line 6: the cell in column 'value' is empty" in refused(command, "run", config)
+    table.write_text(text.replace(",0.0017744529,", ",,"))
+    assert f"{table}, line 22: the cell in column 'value' is empty" in refused(command, "run", config)
     table.write_text(text + text.splitlines()[-1])
     assert f"{table}: duplicate row: data rows 80 and 81" in refused(command, "run", config)
     assert "nothing.toml: no such file" in refused(command, "run", "nothing.toml")

@@ -37,7 +37,9 @@ def test_scalar_spectra_come_with_their_windows_covariance_and_units(foreign):
         data.windows.weights @ data.windows.ell**2, [*ELL**2 @ WEIGHTS, *ELL**2 @ WEIGHTS, 100.5**2]
     )
     assert data.unit["p545"] == "MJy/sr"
-    assert read_sacc(foreign, unit="K_CMB").unit["p545"] == "K_CMB"
+    assert read_sacc(foreign, unit="MJy/sr").unit["p545"] == "MJy/sr"
+    with pytest.raises(InputError, match="unit is K_CMB, but the file gives 'p545' in MJy/sr"):
+        read_sacc(foreign, unit="K_CMB")
 
 
 def test_what_is_written_is_read_back(foreign, tmp_path):

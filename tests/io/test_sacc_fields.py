@@ -10,7 +10,7 @@ from fitting import COSMOLOGY, ROOT, TRACERS, model, spectra
 from numpy.testing import assert_allclose
 
 import faintline
-from faintline import InputError, ModelWarning
+from faintline import InputError
 from faintline.core.tracers import Tracer
 from faintline.io.sacc import read_sacc, write_sacc
 from faintline.theory import Band, CMBLensing, ComptonY, Intensity, Sky
@@ -60,9 +60,9 @@ def test_a_file_s_tracers_are_its_fields(command, expected):
 def test_a_config_adds_to_what_the_file_says(command, expected):
     write_theirs()
     fields = '[fields.QSO]\nkind = "galaxies"\nbias = 7.0\n'
-    fields += '[fields.planck_545]\nkind = "intensity"\nnu_GHz = 681.25\n'
+    fields += '[fields.planck_545]\nkind = "intensity"\nnu_GHz = 599.5\n'
     # A band reads in inverse proportion to its nominal frequency.
-    assert_allclose(predicted(CONFIG + fields), expected * np.repeat([1.6, 2, 0.8], 2), rtol=1e-9)
+    assert_allclose(predicted(CONFIG + fields), expected * np.repeat([2 / 1.1, 2, 1 / 1.1], 2), rtol=1e-9)
 
 
 def test_tracers_survive_writing_and_mocks(command, expected):
@@ -83,8 +83,11 @@ def test_tracers_survive_writing_and_mocks(command, expected):
 
 def test_a_listed_beam_is_applied_only_when_the_spectra_hold_it(command, expected):
     write_theirs(beam=0.5)
-    with pytest.warns(ModelWarning, match="'planck_545' lists a beam"):
-        assert_allclose(predicted(CONFIG + BIAS), expected, rtol=1e-9)
+    with pytest.raises(InputError, match=r"'planck_545' lists a beam.*state beams"):
+        predicted(CONFIG + BIAS)
+    assert_allclose(predicted(CONFIG + 'beams = "removed"\n' + BIAS), expected, rtol=1e-9)
+    # The beam moves none of the rows that are kept.
+    assert_allclose(predicted(CONFIG + 'fields = ["y", "qso"]\n' + BIAS), expected[2:4], rtol=1e-9)
     beamed = predicted(CONFIG + 'beams = "included"\n' + BIAS)
     assert_allclose(beamed, expected * np.repeat([0.5, 1, 0.5], 2), rtol=1e-9)
 

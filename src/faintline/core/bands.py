@@ -1,5 +1,6 @@
 """Spectral bands, in the convention that nu I_nu is constant across the band."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
+from faintline.core.curves import as_curve
 from faintline.core.errors import InputError, suggest
 from faintline.core.quadrature import gauss_legendre, product_rule
 from faintline.core.units import CMB_TEMPERATURE_UNITS, INTENSITY_UNITS, cmb_derivative, tsz_spectrum
@@ -24,6 +26,10 @@ PLANCK_HFI: dict[int, tuple[float, ...]] = {
 }
 
 _KEPT = (0.4, 2.0)  # times the nominal frequency; further out, measured curves hold only noise
+_WIDTH_MATTERS = (
+    0.1  # the share by which a usual band may differ from the single frequency that stands for it
+)
+_TSZ_PEAK = 1.8e9  # Jy/sr per unit y
 
 
 def smooth_transmission(x: Array, *shape: float) -> Array:
@@ -48,6 +54,13 @@ class Band:
     def __post_init__(self) -> None:
         if not 1 <= self.nu_GHz <= 1e6:
             raise InputError(f"nu_GHz = {self.nu_GHz:g} is outside 1 to 1e6; frequencies are in GHz")
+        if self.frequencies is None and self.transmission is None:
+            return
+        nu, tau = as_curve(self.frequencies, self.transmission, "a bandpass")
+        if not (0 < nu[0] < nu[-1] and (np.diff(nu) >= 0).all() and np.trapezoid(tau, nu) > 0):
+            raise InputError("a band needs ascending frequencies and a positive transmission; see from_table")
+        object.__setattr__(self, "frequencies", nu)
+        object.__setattr__(self, "transmission", tau)
 
     @classmethod
     def top_hat(cls, nu_GHz: float, width_GHz: float) -> Self:
@@ -70,17 +83,20 @@ class Band:
     @classmethod
     def from_table(cls, nu_GHz: float, frequencies: ArrayLike, transmission: ArrayLike) -> Self:
         """A measured curve, in any order and normalisation, kept from 0.4 to 2 times `nu_GHz`."""
-        nu, tau = np.asarray(frequencies, dtype=float), np.asarray(transmission, dtype=float)
+        nu, tau = as_curve(frequencies, transmission, "a bandpass")
         order = np.argsort(nu, kind="stable")
         nu, tau = nu[order], tau[order]
         if not tau.max() > 0 or tau.min() < -0.2 * tau.max():
             raise InputError("the transmission must be positive; give it as a ratio, not in decibels")
         kept = (nu >= _KEPT[0] * nu_GHz) & (nu <= _KEPT[1] * nu_GHz)
-        if (tau[~kept] > 0.05 * tau.max()).any():
-            passed = nu[tau > 0.05 * tau.max()]
+        passed = np.flatnonzero(tau > 0.05 * tau.max())
+        low, high = nu[passed[[0, -1]]]
+        # A coarse curve goes on to its next point, and a narrow channel's nominal frequency may be rounded.
+        reach = nu[np.clip(passed[[0, -1]] + [-1, 1], 0, nu.size - 1)] * [0.98, 1.02]
+        if not (kept[passed].all() and reach[0] <= nu_GHz <= reach[1]):
             raise InputError(
-                f"the band transmits from {passed[0]:g} to {passed[-1]:g}, far from nu_GHz = {nu_GHz:g}; "
-                "its frequencies must be in GHz"
+                f"the band transmits from {low:g} to {high:g}, far from nu_GHz = {nu_GHz:g}; "
+                "it must be this band's curve, and its frequencies must be in GHz"
             )
         if np.unique(nu[kept]).size < 2:
             raise InputError(f"a bandpass needs two or more frequencies near {nu_GHz:g} GHz")
@@ -101,23 +117,46 @@ class Band:
     @property
     def per_kelvin(self) -> float:
         """Jy/sr per K_CMB."""
-        nu, weights, _ = self._samples
-        return float(weights @ cmb_derivative(nu))
+        return self._reading(cmb_derivative)
 
     @property
     def per_compton_y(self) -> float:
         """Jy/sr per unit Compton y."""
-        nu, weights, _ = self._samples
-        return float(weights @ tsz_spectrum(nu))
+        self._require_width(lambda band: band._reading(tsz_spectrum), "the tSZ effect", 0.005 * _TSZ_PEAK)
+        return self._reading(tsz_spectrum)
 
     def unit_in_jy_sr(self, unit: str) -> float:
         """The size of `unit`, an intensity or a CMB temperature, in Jy/sr."""
         if unit in CMB_TEMPERATURE_UNITS:
+            # An intensity can be colour-corrected to one frequency, but a CMB temperature is the band's own.
+            self._require_width(Band._kelvin_of_dust, f"dust in {unit}")
             return CMB_TEMPERATURE_UNITS[unit] * self.per_kelvin
         if unit not in INTENSITY_UNITS:
             known = [*INTENSITY_UNITS, *CMB_TEMPERATURE_UNITS]
             raise InputError(f"unknown unit '{unit}'; {suggest(unit, known)}")
         return INTENSITY_UNITS[unit]
+
+    def _reading(self, spectrum: Callable[[Array], Array]) -> float:
+        nu, weights, _ = self._samples
+        return float(weights @ spectrum(nu))
+
+    def _kelvin_of_dust(self) -> float:
+        return self._reading(lambda nu: nu**3.5) / max(self.per_kelvin, 1e-200)
+
+    def _require_width(self, measure: Callable[["Band"], float], what: str, negligible: float = 0.0) -> None:
+        """Refuse a single frequency if a band 30% wide, centred on it to 2%, would give another `measure`."""
+        if self.frequencies is not None:
+            return
+        usual = [
+            Band(self.nu_GHz, self.nu_GHz * centre * np.array([0.85, 1.15]), np.ones(2))
+            for centre in (0.98, 1.02)
+        ]
+        single = measure(self)
+        if max(abs(measure(band) - single) for band in usual) > max(_WIDTH_MATTERS * abs(single), negligible):
+            raise InputError(
+                f"at {self.nu_GHz:g} GHz, {what} depends on the band's width; give the field a bandpass, "
+                "which for a narrow channel is { width_GHz = 1 }, or Band.top_hat in Python"
+            )
 
     @cached_property
     def _samples(self) -> tuple[Array, Array, float]:

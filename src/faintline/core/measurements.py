@@ -7,65 +7,30 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
 
-from faintline.core.arrays import Array, Names
+from faintline.core.arrays import Array, Flags, Names
 from faintline.core.errors import InputError
 from faintline.core.tracers import Tracer
+from faintline.core.windows import MAX_MULTIPOLE as MAX_MULTIPOLE
+from faintline.core.windows import Windows as Windows
 
 MAX_ROWS = 20_000
-MAX_MULTIPOLE = 1_000_000
-MAX_WINDOW_ENTRIES = 100_000_000
 
 
-@dataclass(frozen=True, eq=False)
-class Windows:
-    """Bandpower windows: row r of a model is `weights[r] @ C(ell)`, with no renormalisation."""
+class DuplicateRows(InputError):
+    """Two rows, counted from 0, that measure the same thing."""
 
-    ell: Array
-    weights: csr_array
+    def __init__(self, first: int, second: int, label: str) -> None:
+        super().__init__(first, second, label)
 
-    def __post_init__(self) -> None:
-        if not (
-            np.isfinite(self.weights.data).all() and 0 <= self.ell.min() <= self.ell.max() <= MAX_MULTIPOLE
-        ):
-            raise InputError(f"windows must be finite, with multipoles between 0 and {MAX_MULTIPOLE:,}")
+    def __str__(self) -> str:
+        first, second, label = self.args
+        return f"duplicate row: data rows {first + 1} and {second + 1} are both {label}"
 
-    @classmethod
-    def at(cls, ell: ArrayLike) -> Self:
-        """Each row is the spectrum at one multipole."""
-        unique, column = np.unique(np.asarray(ell, dtype=float), return_inverse=True)
-        return cls(unique, csr_array((np.ones(column.size), (np.arange(column.size), column))))
 
-    @classmethod
-    def top_hats(cls, ell_min: ArrayLike, ell_max: ArrayLike) -> Self:
-        """Each row is the plain mean over the whole multipoles from `ell_min` to `ell_max`, both included."""
-        edges = np.column_stack([np.ceil(ell_min), np.floor(ell_max)])
-        for low, high in edges:
-            if not 0 <= low <= high <= MAX_MULTIPOLE:
-                raise InputError(
-                    f"the band from {low:g} to {high:g} holds no multipole between 0 and {MAX_MULTIPOLE:,}"
-                )
-        bins, row = np.unique(edges.astype(int), axis=0, return_inverse=True)
-        counts = bins[:, 1] - bins[:, 0] + 1
-        if counts[row].sum() > MAX_WINDOW_ENTRIES:
-            raise InputError(f"the bands span more than {MAX_WINDOW_ENTRIES:,} multipoles in all")
-        ell, column = np.unique(np.concatenate([np.arange(a, b + 1) for a, b in bins]), return_inverse=True)
-        weights = csr_array((np.repeat(1 / counts, counts), column, np.append(0, counts.cumsum())))
-        return cls(ell.astype(float), weights[row])
-
-    @property
-    def centres(self) -> Array:
-        """The mean multipole of each window."""
-        size = abs(self.weights)
-        return size @ self.ell / size.sum(axis=1)
-
-    def times(self, factor: Array) -> Self:
-        """The windows of `factor` x C(ell). The factor is shaped (ell,) or (row, ell)."""
-        return replace(self, weights=csr_array(self.weights.multiply(factor)))
-
-    def __getitem__(self, rows: Any) -> Self:
-        return replace(self, weights=self.weights[rows])
+def in_ell_range(ell: Array, ell_min: float, ell_max: float) -> Flags:
+    """Which bands lie in a closed range. The mean of a window is rounded in its last digit."""
+    return (ell >= ell_min * (1 - 1e-9)) & (ell <= ell_max * (1 + 1e-9))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -83,24 +48,31 @@ class Measurement:
 
     def __post_init__(self) -> None:
         for name, kind in {"value": float, "covariance": float, **self.per_row}.items():
-            object.__setattr__(self, name, np.asarray(getattr(self, name), dtype=kind))
+            try:
+                object.__setattr__(self, name, np.asarray(getattr(self, name), dtype=kind))
+            except (TypeError, ValueError):
+                raise InputError(f"{name} must be an array of {kind.__name__} values") from None
         size = self.value.size
         if self.value.ndim != 1 or not 1 <= size <= MAX_ROWS:
             raise InputError(
                 f"a data set has 1 to {MAX_ROWS:,} rows of one value each, not {self.value.shape}"
             )
         for name in self.per_row:
-            if len(getattr(self, name)) != size:
-                raise InputError(f"{name} has {len(getattr(self, name))} entries for {size} values")
+            if (column := getattr(self, name)).shape != (size,):
+                raise InputError(
+                    f"{name} has {column.size} entries for {size} values; give a list of one a row"
+                )
+            if column.dtype.kind == "f" and not np.isfinite(column).all():
+                raise InputError(f"{name} is not finite in row {np.isfinite(column).argmin() + 1}")
         if self.covariance.shape not in ((size,), (size, size)):
             shape = " x ".join(map(str, self.covariance.shape))
             raise InputError(f"the covariance is {shape}, but the data have {size} rows")
         if not np.isfinite(self.value).all():
             raise InputError(f"the value of {self.labels[np.isfinite(self.value).argmin()]} is not finite")
         seen: dict[str, int] = {}
-        for row, label in enumerate(self.labels, start=1):
+        for row, label in enumerate(self.labels):
             if seen.setdefault(label, row) != row:
-                raise InputError(f"duplicate row: data rows {seen[label]} and {row} are both {label}")
+                raise DuplicateRows(seen[label], row, label)
 
     @property
     def labels(self) -> list[str]:
@@ -206,10 +178,13 @@ class Bandpowers(FieldMeasurement):
     ell: Array = field(default=None)  # type: ignore[arg-type]
     metadata: Mapping[str, str] = field(default_factory=dict)  # how they were measured
     tracers: Mapping[str, Tracer] = field(default_factory=dict, compare=False)
+    is_d_ell: bool = field(default=False, compare=False)  # the windows then hold ell (ell + 1) / 2 pi
 
     per_row: ClassVar[Mapping[str, type]] = {"field1": str, "field2": str, "ell": float}
 
     def __post_init__(self) -> None:
+        if not isinstance(self.windows, Windows):
+            raise InputError("windows must be Windows(ell, weights), Windows.at or Windows.top_hats")
         if self.windows.weights.shape[0] != np.size(self.value):
             raise InputError(
                 f"there are {self.windows.weights.shape[0]} windows for {np.size(self.value)} values"
@@ -231,13 +206,14 @@ class Bandpowers(FieldMeasurement):
 
     def as_d_ell(self) -> Self:
         """The same numbers, taken to measure ell (ell + 1) C_ell / 2 pi in place of C_ell."""
+        if self.is_d_ell:
+            return self
         ell = self.windows.ell
-        return replace(self, windows=self.windows.times(ell * (ell + 1) / (2 * np.pi)))
+        return replace(self, windows=self.windows.times(ell * (ell + 1) / (2 * np.pi)), is_d_ell=True)
 
     def within(self, ell_min: float, ell_max: float) -> Self:
         """The bands whose `ell` lies in this closed range. Their windows stay whole."""
-        # The mean of a window is rounded in its last digit.
-        return self.select((self.ell >= ell_min * (1 - 1e-9)) & (self.ell <= ell_max * (1 + 1e-9)))
+        return self.select(in_ell_range(self.ell, ell_min, ell_max))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -298,6 +274,8 @@ class StarFormation(Measurement):
         if self.asymmetry is None:
             object.__setattr__(self, "asymmetry", np.zeros(np.size(self.z)))
         super().__post_init__()
+        if self.z.min() < 0:
+            raise InputError(f"a redshift cannot be {self.z.min():g}")
         if self.asymmetry.any() and (self.covariance.ndim == 2 or np.abs(self.asymmetry).max() >= 1):
             raise InputError("asymmetric errors must be positive, and cannot have a covariance")
 

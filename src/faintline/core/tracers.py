@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
 from faintline.core.bands import Band
+from faintline.core.curves import as_curve
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Tracer:
     @classmethod
     def of_galaxies(cls, z: ArrayLike, nz: ArrayLike) -> Self:
         """A galaxy sample whose n(z) is linear between these points."""
-        return cls("galaxies", (np.asarray(z, dtype=float), np.asarray(nz, dtype=float)))
+        return cls("galaxies", as_curve(z, nz, "n(z)"))
 
     def matches(self, other: "Tracer") -> bool:
         """Whether two files describe a field alike."""

@@ -1,9 +1,9 @@
-"""Bandpowers, with their windows and covariance, as SACC files. This module alone imports sacc."""
+"""Bandpowers, with their windows and covariance, as SACC files."""
 
-import re
+import json
 import tempfile
-import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,21 +11,21 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from faintline.core.arrays import Array
-from faintline.core.errors import InputError, ModelWarning, located, suggest
+from faintline.core.errors import InputError, located
 from faintline.core.files import FilePath, replacing
-from faintline.core.measurements import Bandpowers, Windows
-from faintline.core.tracers import Tracer
-from faintline.io.matrices import read_matrix
+from faintline.core.measurements import MAX_ROWS, Bandpowers, Windows
+from faintline.core.memory import require_memory
+from faintline.core.windows import require_window_memory
+from faintline.io.measurements import read_covariance
+from faintline.io.row_cuts import NO_CUTS, Cuts
+from faintline.io.sacc_files import load_sacc
+from faintline.io.sacc_tracers import add_tracer, describe, is_modelled, units_of
+from faintline.io.stated_units import quantities_in, reconciled_quantity
 from faintline.io.tables import missing_file
 
 FORMAT_VERSION = 1
-SUFFIXES = (".fits", ".sacc")
 
-_KINDS: Mapping[str, Literal["compton_y", "cmb_lensing"]] = {
-    "cmb_tSZ": "compton_y",
-    "cmb_convergence": "cmb_lensing",
-}
-_GHZ_IN = {"hz": 1e-9, "khz": 1e-6, "mhz": 1e-3, "ghz": 1.0, "thz": 1e3}
+_NEGLIGIBLE = 1e-3  # of a band's model, which is itself good to 3e-3
 
 
 def read_sacc(
@@ -34,61 +34,59 @@ def read_sacc(
     unit: str | Mapping[str, str] | None = None,
     *,
     beams: Literal["removed", "included"] | None = None,
+    quantity: str | None = None,
+    cuts: Cuts = NO_CUTS,
 ) -> Bandpowers:
     """Read the spectra of spin-0 fields, in the file's order. Each tracer's name is its field's.
 
-    `covariance` and `unit` take the place of the file's own. A map that states no unit is in Jy/sr.
+    `covariance` takes the place of the file's own. `unit` is for maps that state none; the default is Jy/sr.
     `beams` says whether the spectra still hold the beams that the file lists; those that do join the windows.
     """
-    import sacc
-
     if not Path(path).is_file():
         raise missing_file(Path(path))
     with located(path):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                stored = sacc.Sacc.load_fits(str(path))
-        except Exception as error:  # sacc passes on whatever a damaged file provokes
-            raise InputError(f"this is not a SACC file in FITS form ({error})") from None
-        if stored.metadata.get("faintline_format", FORMAT_VERSION) > FORMAT_VERSION:
-            raise InputError("a later faintline wrote this file; upgrade to read it")
-        kept = [row for row, point in enumerate(stored.data) if _is_scalar_spectrum(point)]
-        if not kept:
+        stored = _load(Path(path))
+        modelled = np.array(
+            [row for row, point in enumerate(stored.data) if is_modelled(point, stored.tracers)]
+        )
+        if not modelled.size:
             held = ", ".join(stored.get_data_types()) or "no data"
-            reason = "; real-space correlation functions cannot be modelled" * ("xi" in held)
+            reason = "; real-space correlation functions cannot be modelled" if "xi" in held else ""
             raise InputError(
-                f"there are no harmonic spectra (C_ell) of spin-0 fields; the file holds {held}{reason}"
+                "there are no harmonic spectra (C_ell) of intensities, galaxy densities, Compton y or "
+                f"CMB lensing; the file holds {held}{reason}"
             )
-        if stored.covariance is None and covariance is None:
-            raise InputError("the file holds no covariance, and none is given")
-        matrix = read_matrix(Path(covariance)) if covariance else stored.covariance.dense
-        if matrix.shape != (len(stored.data),) * 2:
-            raise InputError(f"the covariance is {matrix.shape}, but the data have {len(stored.data)} rows")
-        points = [stored.data[row] for row in kept]
-        names = dict.fromkeys(name for point in points for name in point.tracers)
-        used = {name: stored.tracers[name] for name in names if name in stored.tracers}
-        windows = _windows(points)
-        if beams == "included":
-            windows = windows.times(_beam_products(points, used, windows))
-        elif beams is None and (beamed := [name for name, tracer in used.items() if _has_beam(tracer)]):
-            warnings.warn(
-                f"{path}: '{beamed[0]}' lists a beam, which is taken to be removed from the spectra already, "
-                'as NaMaster does; set beams = "removed" or "included" to say which it is',
-                ModelWarning,
-                stacklevel=2,
-            )
-        units = {name: _unit(tracer) for name, tracer in stored.tracers.items()}
-        return Bandpowers(
+        every = [stored.data[row] for row in modelled]
+        ell = np.array([point.tags["ell"] for point in every], dtype=float)
+        of_fields = cuts.of_fields(np.array([point.tracers for point in every]))
+        kept = cuts.of_multipoles(of_fields, ell)
+        if kept.sum() > MAX_ROWS:
+            raise InputError(f"{kept.sum():,} rows, and the limit is {MAX_ROWS:,}")
+        points = [every[row] for row in np.flatnonzero(kept)]
+        tracers = describe([every[row] for row in np.flatnonzero(of_fields)], stored.tracers)
+        names = {name for point in points for name in point.tracers}
+        maps = [name for name in names if name not in tracers or tracers[name].kind == "intensity"]
+        units = units_of(stored.tracers, maps, unit)
+        data = Bandpowers(
             field1=[point.tracers[0] for point in points],
             field2=[point.tracers[1] for point in points],
-            ell=np.array([point.tags["ell"] for point in points]),
-            windows=windows,
+            ell=ell[kept],
+            windows=_with_beams(_windows(every, kept), points, stored.tracers, beams),
             value=np.array([point.value for point in points]),
-            covariance=matrix[np.ix_(kept, kept)],
-            unit=_reconciled(units, unit),
+            covariance=_covariance(stored, covariance, modelled[kept], units),
+            unit=units,
             synthetic=bool(stored.metadata.get("synthetic", False)),
             metadata={key: str(value) for key, value in stored.metadata.items() if key == "settings"},
-            tracers={name: known for name, tracer in used.items() if (known := _description(tracer))},
+            tracers=tracers,
+        )
+        said = quantities_in([str(stored.metadata.get("quantity", ""))])
+        if reconciled_quantity(said, quantity) == "C_ell":
+            return data
+        # Our windows act on C_ell, so they hold the factor already.
+        return (
+            replace(data, is_d_ell=True)
+            if said and "faintline_format" in stored.metadata
+            else data.as_d_ell()
         )
 
 
@@ -98,21 +96,28 @@ def write_sacc(path: FilePath, data: Bandpowers, metadata: Mapping[str, str | fl
 
     stored = sacc.Sacc()
     stored.metadata |= {"faintline_format": FORMAT_VERSION, "synthetic": data.synthetic}
-    stored.metadata |= {**data.metadata, **(metadata or {})}
-    for name in dict.fromkeys(data.row_fields.ravel().tolist()):
+    for key, entry in {**data.metadata, **(metadata or {})}.items():
+        stored.metadata[key] = _ascii(entry) if isinstance(entry, str) else entry
+    if data.is_d_ell:
+        stored.metadata["quantity"] = "D_ell"
+    names = dict.fromkeys(data.row_fields.ravel().tolist())
+    if escaped := {_ascii(name): name for name in names if not name.isascii()}:
+        stored.metadata["faintline_names"] = json.dumps(escaped)
+    for name in names:
         unit = data.unit if isinstance(data.unit, str) else data.unit.get(name, "none")
-        _add_tracer(stored, name, data.tracers.get(name), unit)
+        add_tracer(stored, _ascii(name), data.tracers.get(name), unit)
     # Spectra usually share their windows, which are then stored once.
     weights = data.windows.weights
     signatures = [(row.indices.tobytes(), row.data.tobytes()) for row in weights]
     first = {signature: row for row, signature in reversed(list(enumerate(signatures)))}
     place = {signature: index for index, signature in enumerate(first)}
+    require_memory(40.0 * len(first) * weights.shape[1], "writing the windows", "use fewer multipoles")
     window = sacc.BandpowerWindow(data.windows.ell, weights[list(first.values())].toarray().T)
     for pair, ell, value, signature in zip(
         data.row_fields.tolist(), data.ell, data.value, signatures, strict=True
     ):
         stored.add_data_point(
-            "cl_00", tuple(pair), value, ell=ell, window=window, window_ind=place[signature]
+            "cl_00", tuple(map(_ascii, pair)), value, ell=ell, window=window, window_ind=place[signature]
         )
     stored.add_covariance(data.covariance)
     with tempfile.TemporaryDirectory() as scratch, replacing(Path(path)) as stream:
@@ -120,96 +125,104 @@ def write_sacc(path: FilePath, data: Bandpowers, metadata: Mapping[str, str | fl
         stream.write(Path(scratch, "bandpowers.fits").read_bytes())
 
 
-def _add_tracer(stored: Any, name: str, tracer: Tracer | None, unit: str) -> None:
-    plain = {"spin": 0, "ell": np.zeros(1), "beam": np.ones(1), "map_unit": unit}
-    if tracer is None:
-        stored.add_tracer("Map", name, **plain)
-    elif tracer.kind == "intensity":
-        nu, transmission = tracer.curve or (np.array([tracer.nu_GHz]), np.ones(1))
-        nominal = {"NU0": tracer.nu_GHz}  # a FITS keyword has room for no longer a name
-        stored.add_tracer("NuMap", name, nu=nu, bandpass=transmission, metadata=nominal, **plain)
-    elif tracer.curve:
-        stored.add_tracer("NZ", name, *tracer.curve, quantity="galaxy_density")
-    else:
-        quantity = next(quantity for quantity, kind in _KINDS.items() if kind == tracer.kind)
-        stored.add_tracer("Map", name, quantity=quantity, **plain)
+def _ascii(text: str) -> str:
+    """FITS holds only ASCII, so other characters are written as escapes."""
+    return text.encode("ascii", "backslashreplace").decode()
 
 
-def _description(tracer: Any) -> Tracer | None:
-    """What the file says of a field, if that is enough to model it."""
-    if tracer.quantity in _KINDS:
-        return Tracer(_KINDS[tracer.quantity])
-    if hasattr(tracer, "nz") and tracer.quantity in ("generic", "galaxy_density"):
-        return Tracer.of_galaxies(tracer.z, tracer.nz)
-    if not hasattr(tracer, "bandpass"):
-        return None
-    if (unit := str(tracer.nu_unit).lower()) not in _GHZ_IN:
-        raise InputError(f"'{tracer.name}': unknown nu_unit '{tracer.nu_unit}'; {suggest(unit, _GHZ_IN)}")
-    nu, transmission = _GHZ_IN[unit] * tracer.nu.astype(float), tracer.bandpass.astype(float)
-    if nu.size == 1:
-        return Tracer("intensity", None, float(nu[0]))
-    nominal = tracer.metadata.get("NU0") or _nominal_frequency(tracer.name, nu, transmission)
-    return Tracer("intensity", (nu, transmission), float(nominal))
+def _load(path: Path) -> Any:
+    """The file, with the fields' own names in place of escapes."""
+    stored = load_sacc(path)
+    try:
+        version = int(stored.metadata.get("faintline_format", FORMAT_VERSION))
+        names = dict(json.loads(stored.metadata.get("faintline_names", "{}")))
+    except (TypeError, ValueError):
+        raise InputError("its faintline metadata are damaged") from None
+    if version > FORMAT_VERSION:
+        raise InputError("a later faintline wrote this file; upgrade to read it")
+    stored.tracers = {names.get(name, name): tracer for name, tracer in stored.tracers.items()}
+    for point in stored.data:
+        point.tracers = tuple(names.get(name, name) for name in point.tracers)
+    return stored
 
 
-def _nominal_frequency(name: str, nu: Array, transmission: Array) -> float:
-    """SACC has no place for it. It is the GHz in a name such as planck_545, or else the band's centre."""
-    with np.errstate(all="ignore"):
-        centre = float(np.trapezoid(nu * transmission, nu) / np.trapezoid(transmission, nu))
-    is_wide = np.ptp(nu) > 0.1 * centre  # the number in a narrow channel's name may be its index
-    named = [float(digits) for digits in re.findall(r"\d+", name)]
-    return next((number for number in named if is_wide and abs(number - centre) < 0.05 * centre), centre)
+def _covariance(stored: Any, path: FilePath | None, rows: Any, units: Mapping[str, str]) -> Array:
+    if path is None and stored.covariance is None:
+        raise InputError("the file holds no covariance, and none is given")
+    size = len(stored.data)
+    require_memory(8.0 * (size**2 + rows.size**2), f"a covariance of {size:,} rows", "save fewer spectra")
+    matrix = read_covariance(path, units) if path else stored.covariance.dense
+    if matrix.shape != (size, size):
+        raise InputError(f"the covariance is {matrix.shape}, but the data have {size} rows")
+    return np.asarray(matrix[np.ix_(rows, rows)])
 
 
-def _has_beam(tracer: Any) -> bool:
-    return not np.allclose(getattr(tracer, "beam", 1.0), 1.0)
+def _with_beams(
+    windows: Windows, points: list[Any], tracers: Mapping[str, Any], beams: str | None
+) -> Windows:
+    """The windows, times the beams that the spectra hold."""
+    names = dict.fromkeys(name for point in points for name in point.tracers if name in tracers)
+    listed = [name for name in names if not np.allclose(getattr(tracers[name], "beam", 1.0), 1.0)]
+    if beams == "removed" or not listed:
+        return windows
+    size, products = abs(windows.weights), np.ones(windows.weights.nnz)
+    total, row_of_entry = size.sum(axis=1), np.repeat(np.arange(len(points)), np.diff(size.indptr))
+    for name in listed:
+        order = np.argsort(tracers[name].ell)
+        ell, beam = tracers[name].ell[order], tracers[name].beam[order]
+        curve = np.interp(windows.ell, ell, beam)
+        count = np.array([point.tracers.count(name) for point in points])
+        if beams is None and (count * (size @ np.abs(curve - 1)) > _NEGLIGIBLE * total).any():
+            raise InputError(
+                f"'{name}' lists a beam, and SACC does not say whether the spectra still hold it; "
+                'state beams = "included", or beams = "removed" as for NaMaster\'s spectra'
+            )
+        if beams and ((count > 0) & (size @ (windows.ell > ell[-1]) > _NEGLIGIBLE * total)).any():
+            raise InputError(f"the beam of '{name}' ends at ell = {ell[-1]:g}, within a band; set ell_range")
+        products *= curve[size.indices] ** count[row_of_entry]
+    if beams is None:
+        return windows
+    weights = windows.weights.copy()
+    weights.data *= products
+    return replace(windows, weights=weights)
 
 
-def _beam_products(points: list[Any], tracers: Mapping[str, Any], windows: Windows) -> Array:
-    """The product of each row's two beams, at the windows' multipoles."""
-    beams = {
-        name: np.interp(windows.ell, tracer.ell, tracer.beam)
-        for name, tracer in tracers.items()
-        if _has_beam(tracer)
-    }
-    one = np.ones(windows.ell.size)
-    return np.array([beams.get(point.tracers[0], one) * beams.get(point.tracers[1], one) for point in points])
-
-
-def _is_scalar_spectrum(point: Any) -> bool:
-    return len(point.tracers) == 2 and "ell" in point.tags and point.data_type.endswith(("cl_00", "_cl"))
-
-
-def _unit(tracer: Any) -> str | None:
-    unit = getattr(tracer, "map_unit", None)
-    return None if unit in (None, "", "none") else str(unit)
-
-
-def _reconciled(stated: Mapping[str, str | None], given: str | Mapping[str, str] | None) -> dict[str, str]:
-    given = dict.fromkeys(stated, given) if isinstance(given, str) else given or {}
-    return {name: given.get(name) or unit or "Jy/sr" for name, unit in stated.items()}
-
-
-def _windows(points: list[Any]) -> Windows:
-    """Each point's window, on the union of their multipoles."""
+def _window(point: Any) -> tuple[Any, Any]:
+    """The multipoles and weights of a point's window."""
     import sacc
 
-    pieces = []
-    for point in points:
+    window = point.tags.get("window")
+    if isinstance(window, sacc.BandpowerWindow):
+        if not 0 <= (index := point.tags.get("window_ind", -1)) < window.weight.shape[1]:
+            raise InputError("a data point has a BandpowerWindow, but no window_ind within it")
+        return window.values, window.weight[:, int(index)]
+    if type(window) is sacc.windows.Window:
+        return window.values, window.weight
+    if window is None:
+        return np.array([point.tags["ell"]]), np.ones(1)
+    if type(window) is sacc.windows.TopHatWindow:
+        flat = Windows.top_hats([window.min], [np.ceil(window.max) - 1])  # its upper limit is exclusive
+        return flat.ell, flat.weights.data
+    raise InputError(f"windows of the kind {type(window).__name__} cannot be applied")
+
+
+def _windows(points: list[Any], kept: Any) -> Windows:
+    """The window of each kept point, on the multipoles of all."""
+    pieces, grids, made = [], {}, dict[Any, Any]()
+    for point, is_kept in zip(points, kept, strict=True):
         window = point.tags.get("window")
-        if isinstance(window, sacc.BandpowerWindow):
-            pieces.append((window.values, window.weight[:, int(point.tags["window_ind"])]))
-        elif type(window) is sacc.windows.Window:
-            pieces.append((window.values, window.weight))
-        elif window is None:
-            pieces.append((np.array([point.tags["ell"]]), np.ones(1)))
-        elif type(window) is sacc.windows.TopHatWindow:
-            flat = Windows.top_hats([window.min], [window.max])
-            pieces.append((flat.ell, flat.weights.toarray()[0]))
-        else:
-            raise InputError(f"windows of the kind {type(window).__name__} cannot be applied")
-    grids = {id(values): np.asarray(values, dtype=float) for values, _ in pieces}
-    ell = np.unique(np.concatenate(list(grids.values())))
+        key = (window.min, window.max) if hasattr(window, "max") else id(point)
+        try:
+            values, weight = made[key] = made.get(key) or _window(point)
+        except InputError:
+            if is_kept:
+                raise
+            continue
+        grids[id(values)] = values
+        if is_kept:
+            pieces.append((values, weight))
+    require_window_memory(sum(int(np.count_nonzero(weight)) for _, weight in pieces))
+    ell = np.unique(np.concatenate(list(grids.values())).astype(float))
     columns = {key: np.searchsorted(ell, values) for key, values in grids.items()}
     rows = []
     for values, weight in pieces:

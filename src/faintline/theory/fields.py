@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from faintline.core.arrays import Array
 from faintline.core.bands import Band
 from faintline.core.cosmology import Z_MAX
+from faintline.core.curves import as_curve
 from faintline.core.errors import InputError
 from faintline.theory.occupation import Occupation
 from faintline.theory.terms import Setting, names_in
@@ -23,8 +24,17 @@ class RedshiftDistribution:
     nz: Array
 
     def __post_init__(self) -> None:
-        if not (self.z.size > 1 and 0 <= self.z[0] < self.z[-1] <= Z_MAX):
+        z, nz = as_curve(self.z, self.nz, "n(z)")
+        object.__setattr__(self, "z", z)
+        object.__setattr__(self, "nz", nz)
+        if not (0 <= z[0] < z[-1] <= Z_MAX and (np.diff(z) >= 0).all()):
             raise InputError(f"n(z) needs a range of redshifts, from low to high, between 0 and {Z_MAX:g}")
+        # Clustering redshifts scatter a little below zero.
+        if np.trapezoid(np.maximum(-nz, 0), z) > 0.1 * np.trapezoid(np.maximum(nz, 0), z):
+            raise InputError(
+                f"n(z) is no distribution: it falls to {nz.min():g} at z = {z[nz.argmin()]:g}, and its "
+                "negative parts are over a tenth of its positive ones"
+            )
         if not np.trapezoid(self.nz, self.z) > 0:
             raise InputError("n(z) holds no galaxies between its redshift limits")
 
@@ -35,7 +45,7 @@ class RedshiftDistribution:
     @classmethod
     def from_table(cls, z: ArrayLike, nz: ArrayLike) -> Self:
         """From points in any order."""
-        z, nz = np.asarray(z, dtype=float), np.asarray(nz, dtype=float)
+        z, nz = as_curve(z, nz, "n(z)")
         order = np.argsort(z, kind="stable")
         z, nz = z[order], nz[order]
         # Trailing zeros can run past the redshifts that the theory reaches.
@@ -45,7 +55,9 @@ class RedshiftDistribution:
     @classmethod
     def histogram(cls, z_min: ArrayLike, z_max: ArrayLike, counts: ArrayLike) -> Self:
         """From the number of galaxies in each of some bins that do not overlap."""
-        bins = np.column_stack([z_min, z_max, counts]).astype(float)
+        bins = np.column_stack(
+            [*as_curve(z_min, z_max, "the bins of n(z)"), as_curve(z_min, counts, "n(z)")[1]]
+        )
         low, high, number = bins[np.argsort(bins[:, 0])].T
         if (high <= low).any() or (low[1:] < high[:-1] - 1e-9).any():
             raise InputError("the bins of n(z) must have z_min < z_max, and must not overlap")
@@ -86,6 +98,10 @@ class Intensity:
     band: Band
     calibration: Setting = 1.0
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.band, Band):
+            raise InputError("an Intensity needs a Band, such as Band.planck(353) or Band.top_hat(250, 1)")
+
 
 @dataclass(frozen=True)
 class ComptonY:
@@ -105,6 +121,12 @@ class Galaxies:
     hod: Occupation | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.nz, RedshiftDistribution):
+            raise InputError(
+                "Galaxies need a RedshiftDistribution, such as RedshiftDistribution.from_table(z, nz)"
+            )
+        if not isinstance(self.hod, Occupation | None):
+            raise InputError("hod must be an Occupation")
         if (self.bias is None) == (self.hod is None) or (self.hod and self.bias_slope):
             raise InputError("give either a linear `bias` or a halo occupation, `hod`")
 

@@ -1,8 +1,7 @@
 """The keys that say which data a likelihood fits: its file, and the rows to keep."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -10,8 +9,11 @@ from faintline.core.errors import InputError, located, suggest
 from faintline.core.measurements import Bandpowers, FieldMeasurement, Measurement, spelling
 from faintline.core.tracers import Tracer
 from faintline.io import datasets, measurements, sacc
+from faintline.io.row_cuts import Cuts
+from faintline.io.sacc_files import is_sacc
 from faintline.theory import Sky
-from faintline.workflows.config import Interval, Section, text_or
+from faintline.workflows.config import Interval, text_or
+from faintline.workflows.table_config import TableKeys
 
 _Data = TypeVar("_Data", bound=Measurement)
 _FieldData = TypeVar("_FieldData", bound=FieldMeasurement)
@@ -30,7 +32,7 @@ def cut(data: Bandpowers, ell_range: list[float] | None) -> Bandpowers:
         return data.within(*ell_range) if ell_range else data
 
 
-class DataSection(Section):
+class DataSection(TableKeys):
     """The keys that every likelihood has."""
 
     kind: str
@@ -39,14 +41,20 @@ class DataSection(Section):
     n_simulations: int | None = None
     synthetic: bool = False
 
-    def _read(self, folder: Path, reader: Callable[..., _Data], *unit: Any) -> _Data:
+    def _read(self, folder: Path, reader: Callable[..., _Data], *unit: Any, **options: Any) -> _Data:
         if self.data.startswith(datasets.PREFIX):
+            self.refuse_table_keys("data")
             known = datasets.BANDPOWERS if self.kind == "bandpowers" else {}
             data: Any = datasets.load_dataset(self.data, known)
             if self.covariance or any(unit):
                 raise InputError("a public data set brings its own covariance and unit")
         else:
-            data = reader(folder / self.data, folder / self.covariance if self.covariance else None, *unit)
+            if reader is sacc.read_sacc:
+                self.refuse_table_keys("data")
+            else:
+                options["selection"] = self.selection
+            covariance = folder / self.covariance if self.covariance else None
+            data = reader(folder / self.data, covariance, *unit, **options)
         return replace(data, synthetic=True) if self.synthetic else data
 
 
@@ -55,16 +63,14 @@ class FieldDataSection(DataSection):
     fields: list[str] | None = None
 
     def _read_fields(self, folder: Path, sky: Sky, reader: Callable[..., _FieldData]) -> _FieldData:
-        return self._of_sky(self._read_in_unit(folder, reader), sky)
-
-    def _read_in_unit(self, folder: Path, reader: Callable[..., _FieldData]) -> _FieldData:
-        return self._read(folder, reader, *([self.unit] if self.unit else []))
+        cuts = Cuts(self.fields, defined=sky.fields)
+        return self._of_sky(self._read(folder, reader, self.unit or None, cuts=cuts), sky)
 
     def _of_sky(self, data: _FieldData, sky: Sky) -> _FieldData:
         with located(self.data):
             data = data.spelt_as(sky.fields)
-        data = selected(data, self.fields, self.data)
-        with located(self.data):
+            if self.fields is not None:
+                data = data.of_fields([spelling(name, sky.fields) for name in self.fields])
             for name in dict.fromkeys(data.row_fields.ravel().tolist()):
                 sky[name]
         return data
@@ -75,16 +81,19 @@ class BandpowerDataSection(FieldDataSection):
     quantity: Literal["C_ell", "D_ell"] | None = None
     beams: Literal["removed", "included"] | None = None
 
-    def read(self, folder: Path) -> Bandpowers:
-        """All the rows. They are read before the sky is built, since they can describe its fields."""
-        is_sacc = Path(self.data).suffix.lower() in sacc.SUFFIXES
-        if self.beams and not is_sacc:
+    def read(self, folder: Path, defined: Collection[str] = ()) -> Bandpowers:
+        """The rows, read before the sky is built, since they can describe fields beside those `defined`."""
+        is_dataset = self.data.startswith(datasets.PREFIX)
+        is_table = is_dataset or not is_sacc(folder / self.data)
+        if self.beams and is_table:
             raise InputError("beams: only a SACC file lists beams")
-        if self.quantity and self.data.startswith(datasets.PREFIX):
+        if self.quantity and is_dataset:
             raise InputError("quantity: a public data set brings its own")
-        reader = partial(sacc.read_sacc, beams=self.beams) if is_sacc else measurements.read_bandpowers
-        data = self._read_in_unit(folder, reader)
-        return data.as_d_ell() if self.quantity == "D_ell" else data
+        options = {"quantity": self.quantity, "cuts": Cuts(self.fields, self.ell_range, defined)}
+        if not is_table:
+            return self._read(folder, sacc.read_sacc, self.unit or None, beams=self.beams, **options)
+        data = self._read(folder, measurements.read_bandpowers, self.unit or None, **options)
+        return selected(data, self.fields, self.data) if is_dataset else data
 
     def tracers(self, data: Bandpowers) -> dict[str, Tracer]:
         """What the data say of the fields that are kept."""

@@ -8,6 +8,7 @@ from faintline.analysis import Analysis
 from faintline.core.measurements import Bandpowers, Measurement
 from faintline.io.measurements import covariance_path, write_measurement
 from faintline.io.sacc import write_sacc
+from faintline.workflows.table_config import TableKeys
 
 
 def whole_truth(analysis: Analysis, given: Mapping[str, float]) -> dict[str, float]:
@@ -25,7 +26,7 @@ def point_at(sections: Mapping[str, Any], drawn: Mapping[str, Measurement], targ
     files = []
     for name, data in drawn.items():
         section, file = sections[name], _file(target, name, data)
-        for key in ("covariance", "fields", "ell_range", "quantity"):
+        for key in ("covariance", "fields", "ell_range", "quantity", "beams", *TableKeys.model_fields):
             section.pop(key, None)
         section |= {"data": file.name, "synthetic": True}
         if not isinstance(data, Bandpowers) and data.covariance.ndim == 2:

@@ -14,7 +14,7 @@ from faintline.core.lines import CO_LADDER
 from faintline.core.measurements import spelling
 from faintline.core.tracers import Tracer
 from faintline.io import datasets
-from faintline.io.tables import read_table
+from faintline.io.curves import read_bandpass, read_nz
 from faintline.theory import (
     CMBLensing,
     ComptonY,
@@ -27,6 +27,7 @@ from faintline.theory import (
     Template,
 )
 from faintline.workflows.config import CosmologySection, Interval, Section, Setting, text_or
+from faintline.workflows.table_config import TableKeys
 
 
 class PressureSection(Section):
@@ -42,11 +43,16 @@ class PressureSection(Section):
     log10_M_min: float = Pressure.log10_M_min
 
 
+def names_a_file(value: Any) -> bool:
+    """Whether the value of a key such as `bandpass` or `data` is a path."""
+    return isinstance(value, str) and value.lower() != "planck" and not value.startswith(datasets.PREFIX)
+
+
 class TopHatSection(Section):
     width_GHz: float
 
 
-class IntensitySection(Section):
+class IntensitySection(TableKeys):
     kind: Literal["intensity"]
     nu_GHz: float | None = None
     bandpass: Annotated[Any, text_or(TopHatSection)] = None
@@ -58,7 +64,13 @@ class IntensitySection(Section):
         return Intensity(self._band(folder, nu_GHz, tracer), self.calibration)
 
     def _band(self, folder: Path, nu_GHz: float, tracer: Tracer | None) -> Band:
+        if not names_a_file(self.bandpass):
+            self.refuse_table_keys("bandpass")
         if self.bandpass is None:
+            if tracer and tracer.nu_GHz and not tracer.curve and abs(nu_GHz / tracer.nu_GHz - 1) > 0.1:
+                raise InputError(
+                    f"nu_GHz is {nu_GHz:g}, but the data give the field at {tracer.nu_GHz:g} GHz"
+                )
             return Band.from_table(nu_GHz, *tracer.curve) if tracer and tracer.curve else Band(nu_GHz)
         if isinstance(self.bandpass, TopHatSection):
             return Band.top_hat(nu_GHz, self.bandpass.width_GHz)
@@ -66,10 +78,7 @@ class IntensitySection(Section):
             return Band.planck(nu_GHz)
         if self.bandpass.startswith(datasets.PREFIX):
             return datasets.load_dataset(self.bandpass, datasets.BANDPASSES, nu_GHz)
-        table = read_table(folder / self.bandpass, ["nu_GHz", "transmission"], headerless=True)
-        curve = table.numbers("nu_GHz"), table.numbers("transmission")
-        with located(table.path):
-            return Band.from_table(nu_GHz, *curve)
+        return read_bandpass(folder / self.bandpass, nu_GHz, self.selection)
 
 
 class ComptonYSection(Section):
@@ -130,7 +139,7 @@ class OccupationSection(Section):
     needs_central: bool = Occupation.needs_central
 
 
-class GalaxiesSection(Section):
+class GalaxiesSection(TableKeys):
     kind: Literal["galaxies"]
     nz: Annotated[
         Any, text_or(Annotated[GaussianForm | TopHatForm | SmailForm, Field(discriminator="form")])
@@ -146,25 +155,18 @@ class GalaxiesSection(Section):
                 raise InputError("the key 'nz' is missing")
             nz = RedshiftDistribution.from_table(*tracer.curve)
         elif isinstance(self.nz, str):
-            nz = _read_nz(folder / self.nz)
+            columns = read_nz(folder / self.nz, self.selection)
+            make: Any = (
+                RedshiftDistribution.histogram if len(columns) == 3 else RedshiftDistribution.from_table
+            )
+            with located(folder / self.nz):
+                nz = make(*columns)
         else:
+            self.refuse_table_keys("nz")
             nz = getattr(RedshiftDistribution, self.nz.form)(**self.nz.model_dump(exclude={"form"}))
         with located("hod"):
             hod = Occupation(**self.hod.model_dump()) if self.hod else None
         return Galaxies(nz, self.bias, self.bias_slope, self.calibration, hod)
-
-
-def _read_nz(path: Path) -> RedshiftDistribution:
-    """Columns z and nz, or z_min, z_max and count for a histogram."""
-    try:
-        table = read_table(path, ["z_min", "z_max", "count"])
-        make, names = RedshiftDistribution.histogram, ["z_min", "z_max", "count"]
-    except InputError:
-        table = read_table(path, ["z", "nz"], headerless=True)
-        make, names = RedshiftDistribution.from_table, ["z", "nz"]  # type: ignore[assignment]
-    columns = [table.numbers(name) for name in names]
-    with located(path):
-        return make(*columns)
 
 
 class TemplateSection(Section):
@@ -192,6 +194,12 @@ def _implied_section(name: str, tracer: Tracer) -> FieldSection:
     """The table that a config leaves out for a field of the data."""
     bias = {"bias": bias_parameter(name)} if tracer.kind == "galaxies" else {}
     return TypeAdapter(FieldSection).validate_python({"kind": tracer.kind} | bias)
+
+
+def _check_kind(kind: str, tracer: Tracer | None) -> None:
+    """A map that is stored with a band can stand for a template, y or lensing. Others are what they say."""
+    if tracer and tracer.kind != kind and (tracer.kind != "intensity" or kind == "galaxies"):
+        raise InputError(f'kind is "{kind}", but the data describe the field as "{tracer.kind}"')
 
 
 class ModelSection(Section):
@@ -224,6 +232,7 @@ class SkyConfig(Section):
         for name, section in (self.fields | implied).items():
             tracer = described.get(name)
             with located(f"fields.{name}" + " (from the data)" * (name in implied)):
+                _check_kind(section.kind, tracer)
                 fields[name] = section.build(
                     folder, tracer if tracer and tracer.kind == section.kind else None
                 )

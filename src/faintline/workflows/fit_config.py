@@ -13,13 +13,12 @@ from faintline.core.files import FilePath
 from faintline.core.tracers import Tracer
 from faintline.inference import Gaussian, SamplerSettings, Uniform
 from faintline.inference.priors import Prior
-from faintline.io import datasets
 from faintline.likelihoods import (
     Likelihood,
 )
 from faintline.theory import EmissionLine, Sky
 from faintline.workflows.config import Section, number_or, read_config
-from faintline.workflows.field_config import SkyConfig
+from faintline.workflows.field_config import SkyConfig, names_a_file
 from faintline.workflows.likelihood_config import BandpowersSection, LikelihoodSection
 from faintline.workflows.output import relocate
 
@@ -68,7 +67,7 @@ class FitConfig(SkyConfig):
         for name, section in self.likelihoods.items():
             if isinstance(section, BandpowersSection):
                 with located(f"likelihoods.{name}"):
-                    spectra[name] = section.read(folder)
+                    spectra[name] = section.read(folder, self.fields)
                     for field, tracer in section.tracers(spectra[name]).items():
                         if not tracers.setdefault(field, tracer).matches(tracer) and field not in self.fields:
                             raise InputError(f"an earlier file describes '{field}' otherwise; define it here")
@@ -103,8 +102,7 @@ def _path_keys(table: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
     """Where a config names files."""
     for section in (*table["fields"].values(), *table["likelihoods"].values()):
         for key in ("bandpass", "nz", "data", "covariance", "prior"):
-            value = section.get(key)
-            if isinstance(value, str) and value.lower() != "planck" and not value.startswith(datasets.PREFIX):
+            if names_a_file(section.get(key)):
                 yield section, key
 
 

@@ -33,6 +33,11 @@ class TableKeys(Section):
                 raise InputError(f"{name} should be a value, or a range as [low, high], not {wanted!r}")
         return rows
 
+    def refuse_table_keys(self, key: str) -> None:
+        """For a section whose `key` names something else than a table."""
+        if self.columns or self.units or self.rows:
+            raise InputError(f"columns, units and rows are for a text table, and {key} names none")
+
     @property
     def selection(self) -> Selection:
         return Selection(self.columns or {}, self.units or {}, self.rows or {})
