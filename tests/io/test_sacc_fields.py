@@ -115,3 +115,19 @@ def test_a_file_with_fields_in_format_1_is_read():
     assert tracers["a"].matches(Tracer.of_band(Band.top_hat(545, 100)))
     assert tracers["g"].matches(Tracer.of_galaxies([2, 3], [1, 2]))
     assert tracers["k"].kind == "cmb_lensing"
+
+
+def test_a_config_cannot_make_a_field_another_kind_than_its_file_does(command):
+    write_theirs()
+    with pytest.raises(InputError, match=r'fields\.y: kind is "cmb_lensing", but .* "compton_y"'):
+        predicted(CONFIG + '[fields.y]\nkind = "cmb_lensing"\n' + BIAS)
+
+
+def test_a_mock_of_a_published_table_is_in_its_unit_and_needs_none_of_its_keys(command):
+    Path("d.csv").write_text("a,b,l,Cl [MJy/sr],err,ok\nbänd,y,100,1,1,1\nbänd,y,200,,,0\n", encoding="utf-8")
+    keys = 'columns = { field1 = 1, field2 = 2, ell = "l", sigma = "err" }\nrows = { ok = [1, inf] }\n'
+    fields = '[fields]\n"b\\u00e4nd" = { kind = "intensity", nu_GHz = 545, bandpass = "planck" }\n'
+    value = predicted(CONFIG.replace("theirs.fits", "d.csv") + keys + fields + 'y.kind = "compton_y"\n')
+    assert_allclose(value, 1e-6 * model(SKY, spectra([("planck_545", "y")], [100.0])), rtol=5e-3)  # 0.3% each
+    assert command("mock", "fit.toml")[0] == 0
+    assert_allclose(faintline.load("chains/fit/fit_mock.toml").predict()["data"], value, rtol=1e-9)

@@ -15,6 +15,7 @@ SEPARATORS = (";", "\t", "|", ",", " ")
 CUT_SHORT = "the file ends in the middle of this row, so it seems to be cut short or still being written"
 
 _NUMBER_SPELLING = str.maketrans({"\N{MINUS SIGN}": "-", "D": "e", "d": "e"})
+_MISSING = re.compile(r"[-.?*]*|#?n/?a|[+-]?nan|null|none", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[,.]\d{3}")
 _COMMENT = re.compile(r'(^"?|\s)#(?!N/A|[A-Z/0]+[!?]).*')  # but not a spreadsheet's #N/A or #DIV/0!
 
@@ -63,12 +64,19 @@ def lost_its_end(cell: str, others: Sequence[str]) -> bool:
         return False
     if not is_number(cell):
         return True
+    if re.search(r"[eE][+-]\d$", cell) and any(re.search(r"[eE][+-]0\d", other) for other in others):
+        return True
     if all("e" in other.lower() for other in others) and not re.search(r"[eE][+-]?\d\d", cell):
         return all(re.search(r"\..*[eE][+-]\d\d", other) for other in others)
     decimals = {len(other.partition(".")[2]) for other in others}
     # Shortest forms of full-precision numbers differ by a few digits.
     least = min(decimals) if len(decimals) == 1 else min(decimals) - 4
     return least >= 3 and len(cell.partition(".")[2]) < least
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell says that it has no value."""
+    return bool(_MISSING.fullmatch(cell))
 
 
 def is_number(cell: str) -> bool:

@@ -1,12 +1,15 @@
 """Matrices of numbers, as text or as .npy files."""
 
+import math
 from pathlib import Path
 
 import numpy as np
+from numpy.lib import format as npy
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.core.measurements import MAX_ROWS
+from faintline.core.memory import require_memory
 from faintline.io import cells
 from faintline.io.table_headers import SEARCHED_LINES
 from faintline.io.tables import missing_file, read_text
@@ -20,13 +23,13 @@ def read_matrix(path: Path, *, square: bool = True) -> Array:
 def read_matrix_and_notes(path: Path, *, square: bool = True) -> tuple[Array, list[str]]:
     """A matrix, and the title and comments above it."""
     if path.suffix.lower() == ".npy":
-        return _read_npy(path, square), []
+        return _read_npy(path), []
     lines = read_text(path, max_bytes=25 * MAX_ROWS**2 // 8).split("\n")
     separators = enumerate(map(cells.numeric_separator, lines[:SEARCHED_LINES]))
     start, separator = next(((index, found) for index, found in separators if found), (len(lines), " "))
     decimal_comma = separator != "," and any("," in cells.without_comment(line) for line in lines[start:])
     rows: list[Array] = []
-    last_column: list[str] = []
+    diagonal: list[str] = []
     for number, line in enumerate(lines[start:], start=start + 1):
         line = cells.without_comment(line)
         # A matrix has no empty cells, so tabs can only align it.
@@ -35,7 +38,11 @@ def read_matrix_and_notes(path: Path, *, square: bool = True) -> tuple[Array, li
             row.pop()
         if not row:
             continue
-        if number == len(lines) and rows and (len(row) < rows[0].size or _is_cut(row, last_column)):
+        if (
+            number == len(lines)
+            and rows
+            and (len(row) < rows[0].size or cells.lost_its_end(row[-1], diagonal))
+        ):
             raise InputError(
                 f"{path}, line {number}: {cells.CUT_SHORT}; if it is whole, end it with a newline"
             )
@@ -48,8 +55,8 @@ def read_matrix_and_notes(path: Path, *, square: bool = True) -> tuple[Array, li
             raise InputError(
                 f"{path}, line {number}: {values.size} numbers, but the first row has {rows[0].size}"
             )
+        diagonal.append(row[min(len(rows), len(row) - 1)])
         rows.append(values)
-        last_column.append(row[-1])
     if not rows:
         raise InputError(f"{path}: there is no row of numbers; a matrix has no row or column names")
     if square and len(rows) != rows[0].size:
@@ -61,21 +68,20 @@ def read_matrix_and_notes(path: Path, *, square: bool = True) -> tuple[Array, li
     return np.array(rows), lines[:start]
 
 
-def _is_cut(row: list[str], last_column: list[str]) -> bool:
-    return cells.lost_its_end(row[-1], [*last_column, *row[:-1]])
-
-
-def _read_npy(path: Path, square: bool) -> Array:
+def _read_npy(path: Path) -> Array:
     try:
-        # Mapping the file reads its header alone, and notices if the rest is cut short.
-        shape = np.lib.format.open_memmap(path, mode="r").shape
-        if len(shape) > 2 or np.prod(shape) > MAX_ROWS**2 or (square and max(shape, default=0) > MAX_ROWS):
-            size = " x ".join(f"{length:,}" for length in shape)
+        with path.open("rb") as stream:
+            is_first_version = npy.read_magic(stream) == (1, 0)
+            shape, *_ = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(stream)
+        size = " x ".join(f"{length:,}" for length in shape)
+        if len(shape) > 2 or max(shape, default=0) > MAX_ROWS:
             raise InputError(f"{path}: the array is {size}, and the limit is {MAX_ROWS:,} x {MAX_ROWS:,}")
+        # Checking and factoring a covariance takes five copies of it.
+        require_memory(40.0 * math.prod(shape), f"{path}: a matrix of {size}", "use fewer rows")
         return np.atleast_2d(np.load(path, allow_pickle=False).astype(float, casting="same_kind", copy=False))
     except FileNotFoundError:
         raise missing_file(path) from None
     except InputError:
         raise
     except (OSError, ValueError, TypeError, EOFError) as error:
-        raise InputError(f"{path}: this is not a NumPy array of numbers ({error})") from None
+        raise InputError(f"{path}: this is not a NumPy array of numbers, or is cut short ({error})") from None

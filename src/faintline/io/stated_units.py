@@ -14,13 +14,13 @@ DEFAULT_UNIT = "Jy/sr"
 KNOWN_UNITS = (*INTENSITY_UNITS, *CMB_TEMPERATURE_UNITS)
 
 _POWER = r"(?:\s*(?:\^|\*\*)?\s*[({]?[-+]?[12](?![\d.])[)}]?)?"
-_MAP_UNIT = r"([kKMmun]?)(?:(J[yY]|jy)|K(?:[\s_,(-]*((?i:CMB|thermo\w*))\)?)?)"
+_MAP_UNIT = r"([kKMmuUn]?)(?:((?i:Jy))|K(?:[\s_,(-]*((?i:CMB|thermo\w*))\)?)?)"
 _ASCII = str.maketrans({"µ": "u", "μ": "u", "²": "^2", "¹": "1", "⁻": "-", "−": "-", "·": " ", "ℓ": "l"})  # noqa: RUF001
 
 # In prose, a unit of surface brightness, whether we can convert it or not.
 _IN_PROSE = re.compile(
-    rf"(?<![\w/])(?:\(?[kKMmun]?Jy{_POWER}\s*(?:/\s*(?:sr|beam|pix\w*|arc\w+|deg)|sr\s*\^?-1){_POWER}"
-    rf"|[mu]?K[_ ]?(?:CMB|RJ|cmb|rj)\b|[mu]K(?![A-Za-z_])|[nm]?W\s*/?\s*m\^?-?2\s*/?\s*sr)"
+    rf"(?<![\w/])(?:\(?[kKMmun]?(?i:Jy{_POWER}\s*(?:/\s*(?:sr|beam|pix\w*|arc\w+|deg)|sr\s*\^?-1)){_POWER}"
+    rf"|[muUM]?K[_ ]?(?i:CMB|RJ)\b|[mu]K(?![A-Za-z_])|[nm]?W\s*/?\s*m\^?-?2\s*/?\s*sr)"
 )
 _D_ELL = re.compile(
     r"(?<![a-z])d_?\{?\\?(?:ell|l)\b|(?:ell|\bl)\s*\*?\s*\(\s*\\?(?:ell|l)\s*\+\s*1\s*\)"
@@ -52,7 +52,11 @@ def map_units(text: str) -> frozenset[str]:
     if rest.strip(" /*.([x"):
         return frozenset([text])
     return frozenset(
-        f"{prefix.replace('K', 'k')}Jy/sr" if jansky else f"{prefix}K_CMB" if is_cmb else f"{prefix}K"
+        f"{prefix.replace('K', 'k')}Jy/sr"
+        if jansky
+        else f"{prefix.replace('U', 'u')}K_CMB"
+        if is_cmb
+        else f"{prefix}K"
         for prefix, jansky, is_cmb in re.findall(_MAP_UNIT, plain)
     )
 

@@ -78,7 +78,9 @@ def units_row(line: str, separator: str, width: int) -> list[str] | None:
         len(cell.split()) > 3 or (is_comment(line) and not is_unit and _unit(cell))
         for cell, is_unit in zip(cells, known, strict=True)
     )
-    if is_prose or not any(known) or (is_comment(line) and re.search(r"\bin\b|:", line)):
+    # A row of data begins with its label, where one of unknown units has a blank or a dash.
+    is_likely = any(known) or (not is_comment(line) and any(cells) and not cells[0].strip("-"))
+    if is_prose or not is_likely or (is_comment(line) and re.search(r"\bin\b|:", line)):
         return None
     return [_unit(re.sub(r"^\[(.*)\]$|^\(([^()]*)\)$", r"\1\2", cell)) for cell in cells[:width]]
 

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.files import replacing, write_text
-from faintline.io.cells import has_decimal_commas, to_numbers, why_not_a_number
+from faintline.io.cells import has_decimal_commas, is_missing, to_numbers, why_not_a_number
 from faintline.io.selection import WHOLE, Selection
 from faintline.io.table_headers import Form, ecsv_header, find_header, folded, name_and_unit, place_of
 from faintline.io.table_rows import read_rows
@@ -182,10 +182,22 @@ def read_table_as(
         all_lines=rows.lines,
         doubts=doubts,
     )
+    return _cut(table, selection)
+
+
+def _cut(table: Table, selection: Selection) -> Table:
+    """The rows that `selection` keeps. A range drops missing values, but a slip in a number is refused."""
     for name in selection.rows:
         table.raw(name)  # its errors name the file themselves
-    with located(path):
-        return table.select(selection.kept(len(table.lines), table.numbers_or_nan, table.raw))
+    size = len(table.lines)
+    with located(table.path):
+        kept = selection.kept(size, table.numbers_or_nan, table.raw)
+    for name in (name for name, wanted in selection.rows.items() if np.ndim(wanted)):
+        others = Selection(rows={key: wanted for key, wanted in selection.rows.items() if key != name})
+        unread = others.kept(size, table.numbers_or_nan, table.raw) & np.isnan(table.numbers_or_nan(name))
+        if slips := [row for row in np.flatnonzero(unread).tolist() if not is_missing(table.raw(name)[row])]:
+            raise table.error(slips[0], f"column '{name}': {why_not_a_number(table.raw(name)[slips[0]])}")
+    return table.select(kept)
 
 
 def refuse_unknown_columns(selection: Selection, known: Collection[str]) -> None:

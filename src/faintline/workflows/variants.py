@@ -10,6 +10,7 @@ from faintline.core.errors import InputError, located, suggest
 from faintline.io.stored import read_toml
 from faintline.workflows.config import Section, read_config, validated
 from faintline.workflows.fit_config import FitConfig
+from faintline.workflows.table_config import TableKeys
 
 # A prior, a bandpass or an n(z) has several forms, so the keys of two would not mix.
 _REPLACED_WHOLE = r"parameters\.[^.]+|fields\..+\.(bandpass|nz)"
@@ -72,6 +73,9 @@ def _remove(table: dict[str, Any], key: str, whole: str) -> None:
 
 
 def _merge(table: dict[str, Any], changes: Mapping[str, Any], place: str = "") -> None:
+    if place.startswith("fields.") and changes.keys() & {"bandpass", "nz"}:
+        for key in TableKeys.model_fields:  # they describe the file that is replaced
+            table.pop(key, None)
     for key, value in changes.items():
         are_tables = isinstance(value, dict) and isinstance(table.get(key), dict)
         if are_tables and not re.fullmatch(_REPLACED_WHOLE, place + key):
