@@ -39,6 +39,8 @@ def saved(tmp_path):
         ("wavelength response\nnm -\n", 1e3 * MICRONS, None),
         ("# The first column is the wavelength in Angstroms.\n", 1e4 * MICRONS, None),
         ("# wn [cm-1] trans\n", 1e4 / MICRONS, "1/cm"),
+        ("# SPIRE filter, wavelength (microns) and relative response\n", MICRONS, None),
+        ("# wavelength/micron vs. spectral response\n", MICRONS, None),
         ("", MICRONS, "micron"),
     ],
 )
@@ -94,6 +96,11 @@ def test_an_nz_that_cannot_be_one_is_refused(saved, text, cause):
     path = saved(text)
     with pytest.raises(InputError, match=f"curve.txt.*{cause}"):
         GalaxiesSection(kind="galaxies", bias=2.0, nz=path.name).build(path.parent)
+
+
+def test_a_curve_s_rows_can_be_in_any_order(saved):
+    band = read_bandpass(saved("nu T\n600 1\n500 0.5\n700 0.25\n"), 600)
+    assert band.transmission.tolist() == [0.5, 1, 0.25]
 
 
 def test_a_range_drops_missing_values_but_not_slips(saved):

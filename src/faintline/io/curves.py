@@ -29,6 +29,9 @@ _HISTOGRAM = {
     "count": (r"counts|n|number|n_?gal",),
 }
 _UNIT_IN_NOTE = re.compile(r"(?:\bin\s+|\bunits?\s*[:=]\s*|[\[(]\s*)([^\s\]),;]*[^\s\]),;.])", re.IGNORECASE)
+_BARE_UNIT = re.compile(
+    r"(\d[\s-]*|from\s+)?(?<![a-z])([kmgt]?hz|microns?|[uµμn]m|angstroms?)(?![a-z])", re.IGNORECASE
+)
 _MARKS_NO_VALUE = re.compile(r"-(1|9+)(\.0*|\.9+)?")
 
 
@@ -81,7 +84,7 @@ def _curve(table: Table, abscissa: str, ordinate: str, selection: Selection) -> 
         return x, y
     if (np.diff(x) <= 0).all():
         return x[::-1], y[::-1]  # so that the two points of a step keep their order
-    is_named = abscissa in selection.columns or table.headings[abscissa].lower() == abscissa.lower()
+    is_named = abscissa in selection.columns or table.headings[abscissa.lower()].lower() == abscissa.lower()
     if not is_named and abs(np.sign(np.diff(y)).sum()) == y.size - 1:
         raise InputError(
             f"{table.path}: {abscissa} is in no order but {ordinate} is, so the columns seem to be swapped; "
@@ -102,16 +105,21 @@ def _spectral_unit(table: Table, selection: Selection) -> str | None:
     heading = table.headings["nu_ghz"]
     stated = table.units.get("nu_ghz") or _unit_in_name(heading)
     given = table.given_unit("nu_GHz", selection)
-    words = [word for note in table.notes for word in _UNIT_IN_NOTE.findall(note)] + [heading]
-    # Single letters are more often words, or the labels of a list.
-    noted = {
-        unit for word in words if (len(word) > 1 or not word.isascii()) and (unit := spectral_unit(word))
-    }
+    # A comment that happens to have two parts is taken for the headings.
+    notes = "\n".join([*table.notes, heading, table.headings["transmission"]]).lower()
+    words = [*_UNIT_IN_NOTE.findall(notes), heading]
+    # After a number, a unit is part of the filter's name.
+    words = [word for word in words if spectral_unit(word) and len(word) > 1] or [
+        unit for before, unit in _BARE_UNIT.findall(notes) if not before
+    ]
+    noted = {unit for word in words if (unit := spectral_unit(word))}
     allowed = {spectral_unit(stated) or stated} if stated else noted
     if given and allowed and (spectral_unit(given) or given) not in allowed:
         raise InputError(f"units gives {given}, but the file says {stated or ' or '.join(sorted(noted))}")
     unit = given or (min(allowed) if len(allowed) == 1 else None)
     says_wavelength = re.match(rf"({_WAVELENGTH})\b", heading.lower())
+    if unit is None and not says_wavelength and re.search("wavelength|lambda", notes) and "freq" not in notes:
+        raise InputError('the comments speak of wavelengths; state the unit, as in units = { nu_GHz = "um" }')
     if unit is None and (allowed or says_wavelength):
         cause = (
             f"the comments name {' and '.join(sorted(allowed))}" if allowed else f"'{heading}' has no unit"

@@ -21,7 +21,7 @@ _UNIT_WORD = re.compile(
 )
 _BRACKETED = re.compile(r"(.*?)(\s*)(?:\[(.*)\]|\((.*)\))")
 _NO_UNIT = re.compile(r"-*|none|n/a|unitless|dimensionless", re.IGNORECASE)
-_RULE = re.compile(r"[\s,;|:+]*[-=]{2}[-=\s,;|:+]*")
+_LONGEST_HEADING = 200
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def folded(name: str) -> str:
 
 def name_and_unit(heading: str) -> tuple[str, str]:
     """The two parts of a heading such as "nu (GHz)". The unit can be empty."""
-    if (parts := _BRACKETED.fullmatch(heading)) and parts[1]:
+    if len(heading) <= _LONGEST_HEADING and (parts := _BRACKETED.fullmatch(heading)) and parts[1]:
         if parts[3] is not None:
             return folded(parts[1]), _unit(parts[3])
         if parts[2] or _UNIT_WORD.search(parts[4]):
@@ -64,13 +64,14 @@ def place_of(column: str | int, headings: Sequence[str]) -> int | None:
 
 def is_rule(line: str) -> bool:
     """Whether a line only underlines the header."""
-    return bool(_RULE.fullmatch(line))
+    return ("--" in line or "==" in line) and not line.strip("-=,;|:+ \t")
 
 
 def units_row(line: str, separator: str, width: int) -> list[str] | None:
     """Each column's unit, if the line gives them."""
     cells = split(line.strip(" ").lstrip("#"), separator)
-    cells += [""] * (width - len(cells)) * (separator != " ")
+    if separator != " ":
+        cells += [""] * (width - len(cells))
     if len(cells) < width or any(cells[width:]) or any(map(is_number, cells)):
         return None
     known = [bool(_UNIT_WORD.search(cell) or re.fullmatch(r"\[.*\]", cell)) for cell in cells]
@@ -112,7 +113,7 @@ def find_header(
         return header
     if (numbered or headerless) and (header := _header_above_numbers(lines)):
         places = _places(header.headings, forms[-1], chosen)
-        if len(places) == len(forms[-1]):
+        if len(set(places.values())) == len(forms[-1]):
             return replace(header, places=places)
         if not chosen and _is_in_order(lines, header, list(forms[-1])):
             return replace(header, places={name: place for place, name in enumerate(forms[-1])})
@@ -125,7 +126,7 @@ def _unit(text: str) -> str:
 
 def _headings(line: str, separator: str) -> list[str]:
     line = re.sub(r"^\s*#+ *(columns?\s*[:=]\s*)?", "", line, flags=re.IGNORECASE)
-    if separator != " " or '"' in line:
+    if separator != " " or '"' in line or not ("[" in line or "(" in line):
         return split(line, separator)
     return re.findall(r"(?:\[[^][]*\]|\([^()]*\)|\S)+(?:\s+(?:\[[^][]*\]|\([^()]*\)))?", line)
 
@@ -251,7 +252,9 @@ def _why_no_header(lines: Sequence[str], form: Form, chosen: Mapping[str, str | 
     nearest = max(reversed(candidates), key=lambda each: len(_places(each, form, named)), default=[])
     if not _places(nearest, form, named):
         nearest = list(header.headings) if (header := _header_above_numbers(lines)) else []
-    missing = next((name for name in form if name not in _places(nearest, form, chosen)), next(iter(form)))
+    missing = next(
+        (name for name in form if name not in _places(nearest, form, chosen)), next(iter(form), "z")
+    )
     cause = f"no line names the columns {', '.join(str(chosen.get(name, name)) for name in form)}"
     if any(nearest):
         shown = ", ".join(heading[:40] for heading in nearest[:24] if heading)

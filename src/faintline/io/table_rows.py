@@ -38,7 +38,7 @@ def read_rows(path: Path, lines: Sequence[str], header: Header) -> Rows:
                 continue
             before = split_row(without_comment(line), separator, width)
             cells = cells if is_whole and len(before) < width else before
-        if not any(cells) or (("--" in line or "==" in line) and is_rule(line)):
+        if not any(cells) or is_rule(line):
             continue
         if cells[0][:1].lower() == names[0][:1] and list(map(folded, cells)) == names:
             continue  # where two tables were joined

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -219,13 +220,14 @@ def _names(
 ) -> tuple[dict[str, int], dict[str, tuple[int | None, str]]]:
     """The index of the column of each name, and the names that several columns share."""
     own = [name_and_unit(heading)[0] for heading in headings]
+    counts = Counter(own)
     taken = {folded(name): place for name, place in ours.items()}
     names: dict[str, int] = {}
     doubts: dict[str, tuple[int | None, str]] = {}
     for place, name in enumerate(own):
         if place in taken.values():
             names |= {our: place for our, taken_place in taken.items() if taken_place == place}
-        elif name in taken or (name and own.count(name) > 1):
+        elif name in taken or (name and counts[name] > 1):
             names[f"{name}_{place + 1}"] = place
             if name not in taken:
                 doubts[name] = (None, f"two columns are named '{name}'")
