@@ -12,6 +12,7 @@ from faintline.core.files import FilePath
 from faintline.core.units import C_KM_S
 from faintline.io.selection import WHOLE, Selection
 from faintline.io.stated_units import in_ghz, is_wavelength, spectral_unit
+from faintline.io.table_headers import name_and_unit
 from faintline.io.tables import Table, read_table_as, refuse_unknown_columns
 
 _FREQUENCY, _WAVELENGTH = r"(nu|f|freq\w*|ν)(_.*)?", r"(wave|wl|wavelength|wavelen|lam|lambda|λ)(_.*)?"  # noqa: RUF001
@@ -84,7 +85,9 @@ def _curve(table: Table, abscissa: str, ordinate: str, selection: Selection) -> 
         return x, y
     if (np.diff(x) <= 0).all():
         return x[::-1], y[::-1]  # so that the two points of a step keep their order
-    is_named = abscissa in selection.columns or table.headings[abscissa.lower()].lower() == abscissa.lower()
+    names = "|".join([abscissa.lower(), *(_BANDPASS | _POINTS)[abscissa]])
+    heading, _ = name_and_unit(table.headings[abscissa.lower()])
+    is_named = abscissa in selection.columns or re.fullmatch(names, heading)
     if not is_named and abs(np.sign(np.diff(y)).sum()) == y.size - 1:
         raise InputError(
             f"{table.path}: {abscissa} is in no order but {ordinate} is, so the columns seem to be swapped; "

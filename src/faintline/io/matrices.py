@@ -55,6 +55,8 @@ def read_matrix_and_notes(path: Path, *, square: bool = True) -> tuple[Array, li
             raise InputError(
                 f"{path}, line {number}: {values.size} numbers, but the first row has {rows[0].size}"
             )
+        if square and not rows:
+            _require_room(path, (len(row), len(row)))
         diagonal.append(row[min(len(rows), len(row) - 1)])
         rows.append(values)
     if not rows:
@@ -68,16 +70,20 @@ def read_matrix_and_notes(path: Path, *, square: bool = True) -> tuple[Array, li
     return np.array(rows), lines[:start]
 
 
+def _require_room(path: Path, shape: tuple[int, ...]) -> None:
+    size = " x ".join(f"{length:,}" for length in shape)
+    if len(shape) > 2 or max(shape, default=0) > MAX_ROWS:
+        raise InputError(f"{path}: the array is {size}, and the limit is {MAX_ROWS:,} x {MAX_ROWS:,}")
+    # Checking and factoring a covariance takes five copies of it.
+    require_memory(40.0 * math.prod(shape), f"{path}: a matrix of {size}", "use fewer rows")
+
+
 def _read_npy(path: Path) -> Array:
     try:
         with path.open("rb") as stream:
             is_first_version = npy.read_magic(stream) == (1, 0)
             shape, *_ = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(stream)
-        size = " x ".join(f"{length:,}" for length in shape)
-        if len(shape) > 2 or max(shape, default=0) > MAX_ROWS:
-            raise InputError(f"{path}: the array is {size}, and the limit is {MAX_ROWS:,} x {MAX_ROWS:,}")
-        # Checking and factoring a covariance takes five copies of it.
-        require_memory(40.0 * math.prod(shape), f"{path}: a matrix of {size}", "use fewer rows")
+        _require_room(path, shape)
         return np.atleast_2d(np.load(path, allow_pickle=False).astype(float, casting="same_kind", copy=False))
     except FileNotFoundError:
         raise missing_file(path) from None
