@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from faintline import InputError
 from faintline.io.curves import read_bandpass, read_nz
 from faintline.io.selection import Selection
+from faintline.io.stored import read_toml, write_toml
 from faintline.theory import Band, Galaxies, Intensity, RedshiftDistribution
 from faintline.workflows.config import validated
 from faintline.workflows.field_config import GalaxiesSection, IntensitySection
@@ -96,6 +97,13 @@ def test_an_nz_that_cannot_be_one_is_refused(saved, text, cause):
     path = saved(text)
     with pytest.raises(InputError, match=f"curve.txt.*{cause}"):
         GalaxiesSection(kind="galaxies", bias=2.0, nz=path.name).build(path.parent)
+
+
+def test_an_open_range_is_stored_as_one_that_keeps_the_same_rows(saved, tmp_path):
+    section = GalaxiesSection(kind="galaxies", bias=2.0, nz="curve.txt", rows={"z": [0.6, np.inf]})
+    write_toml(tmp_path / "resolved.toml", section.model_dump(exclude_none=True), "")
+    again = validated(read_toml(tmp_path / "resolved.toml"), GalaxiesSection)
+    assert again.build(saved(NZ).parent).nz.z.tolist() == [0.6, 0.7, 0.8]
 
 
 def test_a_curve_s_rows_can_be_in_any_order(saved):

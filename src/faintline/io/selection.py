@@ -30,7 +30,7 @@ class Selection:
             if not isinstance(column, str) and column < 1:
                 raise InputError(f"columns.{name}: columns are counted from 1")
         for name, wanted in self.rows.items():
-            if np.ndim(wanted) and (np.shape(wanted) != (2,) or np.diff(wanted)[0] < 0):
+            if np.ndim(wanted) and (np.shape(wanted) != (2,) or not np.diff(wanted)[0] >= 0):
                 raise InputError(f"rows.{name}: give one value, or a range as [low, high]")
 
     def kept(

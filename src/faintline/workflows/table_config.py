@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from pydantic import field_validator
+import numpy as np
+from pydantic import field_serializer, field_validator
 
 from faintline.core.errors import InputError
 from faintline.io.selection import Selection
@@ -32,6 +33,14 @@ class TableKeys(Section):
             if not (is_range or isinstance(wanted, str | int | float)):
                 raise InputError(f"{name} should be a value, or a range as [low, high], not {wanted!r}")
         return rows
+
+    @field_serializer("rows")
+    def _with_finite_limits(self, rows: dict[str, Any] | None) -> dict[str, Any] | None:
+        """Stored files hold no infinities, so an open range ends at the largest number."""
+        return rows and {
+            name: np.nan_to_num(wanted).tolist() if isinstance(wanted, list) else wanted
+            for name, wanted in rows.items()
+        }
 
     def refuse_table_keys(self, key: str) -> None:
         """For a section whose `key` names something else than a table."""
