@@ -10,7 +10,7 @@ from fitting import COSMOLOGY, ROOT, TRACERS, model, spectra
 from numpy.testing import assert_allclose
 
 import faintline
-from faintline import InputError, ModelWarning
+from faintline import InputError
 from faintline.core.tracers import Tracer
 from faintline.io.sacc import read_sacc, write_sacc
 from faintline.theory import Band, CMBLensing, ComptonY, Intensity, Sky
@@ -60,9 +60,9 @@ def test_a_file_s_tracers_are_its_fields(command, expected):
 def test_a_config_adds_to_what_the_file_says(command, expected):
     write_theirs()
     fields = '[fields.QSO]\nkind = "galaxies"\nbias = 7.0\n'
-    fields += '[fields.planck_545]\nkind = "intensity"\nnu_GHz = 681.25\n'
+    fields += '[fields.planck_545]\nkind = "intensity"\nnu_GHz = 599.5\n'
     # A band reads in inverse proportion to its nominal frequency.
-    assert_allclose(predicted(CONFIG + fields), expected * np.repeat([1.6, 2, 0.8], 2), rtol=1e-9)
+    assert_allclose(predicted(CONFIG + fields), expected * np.repeat([2 / 1.1, 2, 1 / 1.1], 2), rtol=1e-9)
 
 
 def test_tracers_survive_writing_and_mocks(command, expected):
@@ -83,8 +83,11 @@ def test_tracers_survive_writing_and_mocks(command, expected):
 
 def test_a_listed_beam_is_applied_only_when_the_spectra_hold_it(command, expected):
     write_theirs(beam=0.5)
-    with pytest.warns(ModelWarning, match="'planck_545' lists a beam"):
-        assert_allclose(predicted(CONFIG + BIAS), expected, rtol=1e-9)
+    with pytest.raises(InputError, match=r"'planck_545' lists a beam.*state beams"):
+        predicted(CONFIG + BIAS)
+    assert_allclose(predicted(CONFIG + 'beams = "removed"\n' + BIAS), expected, rtol=1e-9)
+    # The beam moves none of the rows that are kept.
+    assert_allclose(predicted(CONFIG + 'fields = ["y", "qso"]\n' + BIAS), expected[2:4], rtol=1e-9)
     beamed = predicted(CONFIG + 'beams = "included"\n' + BIAS)
     assert_allclose(beamed, expected * np.repeat([0.5, 1, 0.5], 2), rtol=1e-9)
 
@@ -112,3 +115,19 @@ def test_a_file_with_fields_in_format_1_is_read():
     assert tracers["a"].matches(Tracer.of_band(Band.top_hat(545, 100)))
     assert tracers["g"].matches(Tracer.of_galaxies([2, 3], [1, 2]))
     assert tracers["k"].kind == "cmb_lensing"
+
+
+def test_a_config_cannot_make_a_field_another_kind_than_its_file_does(command):
+    write_theirs()
+    with pytest.raises(InputError, match=r'fields\.y: kind is "cmb_lensing", but .* "compton_y"'):
+        predicted(CONFIG + '[fields.y]\nkind = "cmb_lensing"\n' + BIAS)
+
+
+def test_a_mock_of_a_published_table_is_in_its_unit_and_needs_none_of_its_keys(command):
+    Path("d.csv").write_text("a,b,l,Cl [MJy/sr],err,ok\nbänd,y,100,1,1,1\nbänd,y,200,,,0\n", encoding="utf-8")
+    keys = 'columns = { field1 = 1, field2 = 2, ell = "l", sigma = "err" }\nrows = { ok = [1, inf] }\n'
+    fields = '[fields]\n"b\\u00e4nd" = { kind = "intensity", nu_GHz = 545, bandpass = "planck" }\n'
+    value = predicted(CONFIG.replace("theirs.fits", "d.csv") + keys + fields + 'y.kind = "compton_y"\n')
+    assert_allclose(value, 1e-6 * model(SKY, spectra([("planck_545", "y")], [100.0])), rtol=5e-3)  # 0.3% each
+    assert command("mock", "fit.toml")[0] == 0
+    assert_allclose(faintline.load("chains/fit/fit_mock.toml").predict()["data"], value, rtol=1e-9)
