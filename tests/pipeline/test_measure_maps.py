@@ -59,6 +59,7 @@ def measure(command, sky):
 
         usual = {"file": str(folder / "map.fits"), "nu_GHz": 353, "bandpass": "planck", "beam_fwhm_arcmin": 0}
         catalogue = {"file": str(folder / "g.fits"), "completeness": str(folder / "footprint.fits")}
+        catalogue["nside"] = NSIDE  # their weights are constant within these pixels
         config = {
             "maps": {"band": table(usual, band)} | dict(maps),
             "catalogues": {} if galaxies is None else {"g": table(catalogue, galaxies)},
@@ -144,7 +145,9 @@ def test_maps_alone_give_masters_spectra_with_a_warning_about_noise(measure, sky
 
 def test_a_template_in_any_unit_and_resolution_is_scaled_and_projected_out(measure, sky):
     noise = np.random.default_rng(2).standard_normal(4 * sky[1].size)
-    write("hi.fits", 1e16 * (healpy.ud_grade(sky[1], 2 * NSIDE) + 0.01 * sky[1].std() * noise), unit="cm-2")
+    sharpening = healpix.pixel_window(2 * NSIDE, 3 * NSIDE) / healpix.pixel_window(NSIDE, 3 * NSIDE)
+    finer = healpy.alm2map(healpy.almxfl(healpy.map2alm(sky[1]), sharpening), 2 * NSIDE)
+    write("hi.fits", 1e16 * (finer + 0.01 * sky[1].std() * noise), unit="cm-2")
     template = {"file": "hi.fits", "kind": "template", "reference": "band", "beam_fwhm_arcmin": 0}
     found = measure(maps={"hi": template}, cleaned={"rest": {"target": "band", "remove": ["hi"]}})
     with_galaxies = found.value[(found.field2 == "g") & (found.field1 != "g")].reshape(2, 3)

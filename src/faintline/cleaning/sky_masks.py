@@ -115,8 +115,10 @@ def regrid(source: SkyMap, nside: int, frame: Frame) -> Pixels:
 
 def coarse_means(values: Pixels, mask: Array, nside: int) -> tuple[Pixels, Pixels]:
     """A map's weighted means in pixels of at most `nside`, NaN where all is masked, and their weights."""
-    single, nside = mask.astype(np.float32), min(nside, healpix.nside_of(mask))
+    common = min(healpix.nside_of(values), healpix.nside_of(mask))
+    values, single = (healpix.resized(each, common) for each in (values, mask.astype(np.float32)))
+    nside = min(nside, common)
     sums, weights = (
-        healpix.resized(each, nside) for each in (np.where(mask > 0, values, 0) * single, single)
+        healpix.resized(each, nside) for each in (np.where(single > 0, values, 0) * single, single)
     )
     return sums / np.where(weights > 0, weights, np.nan), weights

@@ -27,6 +27,7 @@ FRAME_LETTERS: dict[Frame, str] = {"galactic": "G", "equatorial": "C", "ecliptic
 _BELOW_ANY_DATUM = -1e23  # UNSEEN is -1.6375e30, and is still below this after a change from uK to K
 _WINDOW_PIXELS = 509  # a prime, so that they fall at all longitudes
 _WINDOW_TERMS = 24
+_SAMPLED_PIXELS = 1000
 
 
 def _healpy() -> Any:
@@ -77,13 +78,30 @@ def to_nested(ring: Pixels) -> Pixels:
 
 
 def resized(values: Pixels, nside: int) -> Pixels:
-    """The map at another resolution. A larger pixel is the mean of its parts, so one NaN makes it NaN."""
+    """The map at another resolution. A larger pixel is the mean of its parts, so one NaN makes it NaN.
+
+    That suits masks and pictures. It aliases a sky's power, so no spectrum is taken of the result.
+    """
     if (old := nside_of(values)) == nside:
         return values
     nested = to_nested(values)
     if nside > old:
         return to_ring(np.repeat(nested, (nside // old) ** 2))
     return to_ring(nested.reshape(12 * nside**2, -1).mean(axis=1, dtype=float).astype(values.dtype))
+
+
+def without_repeats(values: Pixels, least_nside: int) -> Pixels:
+    """A map whose pixels were merely split from larger ones, in those pixels, down to `least_nside`."""
+    while (nside := nside_of(values)) > least_nside:
+        first = np.linspace(0, values.size // 4 - 1, _SAMPLED_PIXELS).astype(np.intp) * 4
+        parts = values[_healpy().nest2ring(nside, first[:, None] + np.arange(4))]
+        if (np.ptp(parts, axis=1) > 0).any():  # this spares nearly every map the whole comparison
+            break
+        larger = resized(values, nside // 2)
+        if not np.array_equal(resized(larger, nside), values, equal_nan=True):
+            break
+        values = larger
+    return values
 
 
 def centres(nside: int, pixels: Indices | None = None, *, nested: bool = False) -> Array:

@@ -15,6 +15,7 @@ from faintline.core.objects import Objects
 
 MIN_COMPLETENESS = 0.5
 _CELL_NSIDE = 64
+_CHEAP_NSIDE = 512
 _MARGIN_DEG = 3.0
 _NZ_BINS = 48
 _SURELY_FILLED = 30  # objects expected in a cell
@@ -22,7 +23,7 @@ _SURELY_FILLED = 30  # objects expected in a cell
 
 @dataclass(frozen=True, eq=False)
 class Footprint:
-    """A survey's completeness as it was given, as the mean over the maps' pixels, and as a tapered mask."""
+    """A survey's completeness as it was given, as the mean over pixels, and as a tapered mask."""
 
     given: SkyMap
     completeness: Pixels
@@ -85,9 +86,17 @@ def overdensity(objects: Objects, footprint: Footprint) -> Overdensity:
     return Overdensity(values, shot_noise, pixels.size, float(weight.mean()), nz)
 
 
-def surroundings(footprints: Sequence[Footprint]) -> Array:
+def counting_nside(nside: int, ell: int) -> int:
+    """Pixels of `nside` or finer in which objects can be counted without aliasing their power up to `ell`.
+
+    A spectrum that falls as 1 / ell is 12% high at ell = 2 nside, 1% at nside, and 0.1% at half of that.
+    """
+    enough = 1 << (ell - 1).bit_length()
+    return min(max(nside, enough, min(2 * enough, _CHEAP_NSIDE)), healpix.MAX_NSIDE)
+
+
+def surroundings(footprints: Sequence[Footprint], nside: int) -> Array:
     """Weights of 1 over the footprints and their small holes, falling to 0 within 3 degrees of them."""
-    nside = healpix.nside_of(footprints[0].mask)
     cells = sum(healpix.resized(each.mask.astype(np.float32), min(nside, _CELL_NSIDE)) for each in footprints)
     outside = healpix.resized(np.equal(cells, 0).astype(np.float32), nside)
     return 1 - apodise(outside, _MARGIN_DEG)

@@ -40,20 +40,25 @@ def estimator_for(
     *,
     near_tracers: bool = True,
     ell_max: int | None = None,
+    nsides: Mapping[str, int] | None = None,
 ) -> Master:
     """For maps with these `transfers` that share `mask`, and for tracers, which have a pixel window.
 
     With `near_tracers`, maps are cut to the tracers' sky, so that errors follow the foregrounds there.
+    `nsides` has the resolution of each map that is finer than the mask.
     """
     nside = healpix.nside_of(mask)
     for name, footprint in footprints.items():
-        if transfers and not mask @ footprint.mask:
+        if transfers and not mask @ healpix.resized(footprint.mask, nside):
             raise InputError(f"the footprint of '{name}' and the maps' mask have no sky in common")
     if near_tracers and footprints and transfers:
-        mask = mask * surroundings(list(footprints.values()))
-    masks = dict.fromkeys(transfers, mask) | {name: footprint.mask for name, footprint in footprints.items()}
-    counted = dict.fromkeys(footprints, healpix.pixel_window(nside, 3 * nside))
-    return Master(masks, ell_edges, {**transfers, **counted}, ell_max=ell_max)
+        mask = mask * surroundings(list(footprints.values()), nside)
+    own = dict.fromkeys(transfers, nside) | dict(nsides or {})
+    shared = {each: healpix.resized(mask, each) for each in set(own.values())}
+    masks = {name: shared[each] for name, each in own.items()}
+    masks |= {name: footprint.mask for name, footprint in footprints.items()}
+    counted = {name: healpix.pixel_window(healpix.nside_of(masks[name]), 3 * nside) for name in footprints}
+    return Master(masks, ell_edges, {**transfers, **counted}, ell_max=ell_max, nside=nside)
 
 
 def measure_sky(
@@ -81,9 +86,8 @@ def measure_sky(
 
 def template_scale(reference: Pixels, template: Pixels, mask: Array) -> float:
     """The slope of a band against a template, in pixels of a degree, which average its noise down."""
-    (band, weights), (traced, _) = (
-        coarse_means(each, mask, _SCALING_NSIDE) for each in (reference, template)
-    )
+    nside = min(_SCALING_NSIDE, healpix.nside_of(reference), healpix.nside_of(template))
+    (band, weights), (traced, _) = (coarse_means(each, mask, nside) for each in (reference, template))
     return float(clean_map(band, traced, weights)[1][0])
 
 

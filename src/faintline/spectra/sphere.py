@@ -4,6 +4,7 @@ Masking multiplies two maps' correlation function by that of their masks. Only b
 needed, so they are small sums over angles, and no matrix of all multipoles is made.
 """
 
+import warnings
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import combinations_with_replacement
@@ -34,6 +35,9 @@ class Master:
     `masks` are RING maps of weights. `transfers` gives B_ell, from ell = 0, for each field whose beam or
     pixel window is to be divided out. `ell_max` ends the transforms, the guard bins and the windows.
     Fields whose masks do not overlap have no entry in `pairs`.
+
+    Each field is transformed on the pixels of its own mask, since averaging pixels would alias its power.
+    `nside`, by default that of the coarsest mask, bounds the multipoles and is the covariance's resolution.
     """
 
     def __init__(
@@ -44,14 +48,20 @@ class Master:
         *,
         ell_max: int | None = None,
         iterations: int = 0,
+        nside: int | None = None,
     ) -> None:
         self.names, self.iterations = list(masks), iterations
         self._masks, self._mask_of = _distinct(masks)
-        self.nside = healpix.nside_of(self._masks[0])
+        coarsest = min(map(healpix.nside_of, self._masks))
+        self.nside = coarsest if nside is None else min(nside, coarsest)
         if ell_edges is None:
             ell_edges = default_edges(self.nside, (transfers or {}).values())
         self.bins = MultipoleBins.around(ell_edges, self.nside, ell_max)
-        self._overlaps = np.array([[a @ b / a.size for a in self._masks] for b in self._masks])
+        if (top := self.bins.ell_edges[-1] - 1) > 2 * coarsest:
+            message = f"the bins reach ell = {top}; beyond 2 nside = {2 * coarsest}, pixels alias the power"
+            warnings.warn(message, stacklevel=3)
+        self._coarse = [healpix.resized(mask, self.nside) for mask in self._masks]
+        self._overlaps = np.array([[a @ b / a.size for a in self._coarse] for b in self._coarse])
         own = np.sqrt(np.diag(self._overlaps))
         meet = self._overlaps / own / own[:, None] > _LEAST_OVERLAP
         self.pairs: list[Pair] = [
@@ -74,12 +84,14 @@ class Master:
     def pseudo_spectra(self, maps: Mapping[str, ArrayLike]) -> Array:
         """Spectra of the maps, less their means, times their masks: (field, field, multipole).
 
-        The maps come without weights, and each is transformed once. Pixels under the mask are not read.
+        The maps come without weights, at their masks' resolution or at `nside`, and each is transformed
+        once. Pixels under the mask are not read.
         """
         harmonics = []
         for name in self.names:
             with located(name):
-                weighted = _weighted(np.asarray(maps[name]), self.mask(name))
+                values, coarse = np.asarray(maps[name]), self._coarse[self._mask_of[name]]
+                weighted = _weighted(values, coarse if values.size == coarse.size else self.mask(name))
             harmonics.append(healpix.analyse(weighted, self.bins.ell_max, self.iterations))
         return healpix.cross_spectra(harmonics)
 
@@ -170,16 +182,20 @@ class Master:
     def _product_correlations(self) -> tuple[list[tuple[int, ...]], Array]:
         """The pairs of masks that overlap, and the correlation functions between their products."""
         products = sorted({tuple(sorted(self._masks_of(*pair))) for pair in self.pairs})
-        return products, self._correlations(self._masks[a] * self._masks[b] for a, b in products)
+        return products, self._correlations(self._coarse[a] * self._coarse[b] for a, b in products)
 
     def _decouple(self) -> tuple[dict[Pair, Array], dict[Pair, Array]]:
         """For each pair, the matrices to its reported bins from binned pseudo-spectra and from the sky."""
         legendre, bins = self._legendre, self.bins
         binned = bins.mean_products(np.ones(bins.ell_max + 1), legendre.polynomials)
-        couplings = {
-            masks: legendre.spectrum(binned * self._mask_correlations[masks]) * legendre.modes
-            for masks in {self._masks_of(*pair) for pair in self.pairs}
-        }
+        couplings = {}
+        for i, j in {self._masks_of(*pair) for pair in self.pairs}:
+            couplings[i, j] = legendre.spectrum(binned * self._mask_correlations[i, j]) * legendre.modes
+            first, second = self._masks[i], self._masks[j]
+            if first.size == second.size > self._coarse[i].size:
+                # Sharp edges also bring in power from beyond `ell_max`. It counts as the last guard's.
+                beyond = first @ second / first.size - couplings[i, j].sum(axis=1)
+                couplings[i, j][:, bins.edges[-2] :] += beyond[:, None] / np.diff(bins.edges)[-1]
         decouplings: dict[Pair, Array] = {}
         windows = {}
         for a, b in self.pairs:
@@ -201,7 +217,7 @@ def _distinct(masks: Mapping[str, ArrayLike]) -> tuple[list[Array], dict[str, in
     for name, given in masks.items():
         if id(given) not in by_identity:
             with located(name):
-                mask = _checked_mask(given, found[0] if found else None)
+                mask = _checked_mask(given)
             same = (place for place, other in enumerate(found) if np.array_equal(mask, other))
             by_identity[id(given)] = next(same, len(found))
             found += [mask] * (by_identity[id(given)] == len(found))
@@ -209,9 +225,9 @@ def _distinct(masks: Mapping[str, ArrayLike]) -> tuple[list[Array], dict[str, in
     return found, places
 
 
-def _checked_mask(given: ArrayLike, like: Array | None) -> Array:
+def _checked_mask(given: ArrayLike) -> Array:
     mask = np.asarray(given, dtype=float)
-    check_sizes(mask, mask if like is None else like, "the mask", "another field's")
+    healpix.nside_of(mask)
     if not 0 <= mask.min() <= mask.max() < np.inf:
         raise InputError("the mask's weights must be finite, and not negative")
     if not mask.max():

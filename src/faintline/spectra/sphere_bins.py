@@ -1,6 +1,5 @@
 """Bins of multipoles on the sphere, and the guard bins on either side of them."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -46,11 +45,6 @@ class MultipoleBins:
                 f"{3 * nside - 1} and are reliable to {2 * nside}"
             )
         edges = np.ceil(asked).astype(np.intp).tolist()
-        if edges[-1] > 2 * nside + 1:
-            warnings.warn(
-                f"the bins reach ell = {edges[-1] - 1}; beyond 2 nside = {2 * nside}, pixels alias the power",
-                stacklevel=4,
-            )
         if ell_max is None:
             ell_max = min(3 * nside - 1, max(2 * edges[-1], _LEAST_REACH))
         if not edges[-1] - 1 <= ell_max < 3 * nside:

@@ -104,6 +104,7 @@ class CatalogueSection(Section):
     z_range: Interval | None = None
     min_completeness: Annotated[float, Field(gt=0, le=1)] = MIN_COMPLETENESS
     apodise_deg: Degrees = 0.0
+    nside: int | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,6 +1,5 @@
-"""Reading a config's maps, masks and catalogues onto one grid of pixels, in one frame."""
+"""Reading a config's maps, masks and catalogues, in one frame."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from faintline.core.tracers import Tracer
 from faintline.core.units import CMB_TEMPERATURE_UNITS, INTENSITY_UNITS
 from faintline.io.objects import read_objects
 from faintline.io.sky_maps import usual_spelling
-from faintline.pipeline.overdensity import Footprint, Overdensity, overdensity
+from faintline.pipeline.overdensity import Footprint, Overdensity, counting_nside, overdensity
 from faintline.simulation.memory import require_memory
 from faintline.spectra.sphere_bins import MultipoleBins
 from faintline.spectra.sphere_maps import unweighted
@@ -29,14 +28,17 @@ _UNITS = [*CMB_TEMPERATURE_UNITS, *INTENSITY_UNITS]
 
 @dataclass(frozen=True, eq=False)
 class ReadMap:
-    """A map on the common pixels. `to_jy_sr` is the size of its `unit`, if it is an intensity."""
+    """A map on its own pixels. `to_jy_sr` is the size of its `unit`, if it is an intensity."""
 
     values: Pixels
     transfer: Array
     tracer: Tracer | None
     unit: str
     to_jy_sr: float | None
-    file_nside: int
+
+    @property
+    def nside(self) -> int:
+        return healpix.nside_of(self.values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,23 +66,23 @@ def read_inputs(config: MapConfig, folder: Path, report: Report) -> Inputs:
     files = [section.file for section in (*config.maps.values(), *config.masks)]
     frames = [sky.frame for sky in (*skies.values(), *masks)]
     frame = _common_frame(dict(zip(files, frames, strict=True)), config.frame, bool(completeness))
-    nside = _common_nside(config, skies or completeness)
+    nside, counting = _resolutions(config, skies, completeness)
 
     report("Joining the masks", None)
     maps, mask = {}, np.ones(12 * nside**2)
     for name, section in config.maps.items():
         with located(f"maps.{name}"):
-            maps[name] = _on_grid(_without_weights(skies.pop(name), section, masks), section, nside, folder)
+            maps[name] = _described(_without_weights(skies.pop(name), section, masks), section, nside, folder)
     for mask_section in config.masks:
         mask *= apodise(mask_at(masks.pop(0).values, nside), mask_section.apodise_deg)
     if not mask.any():
         raise InputError("masks: together they are empty, with no pixel that all of them keep")
     for name, section in config.maps.items():
         if (missing := np.isnan(maps[name].values)).any():
-            mask *= apodise(~missing, section.apodise_deg)
+            mask *= apodise(mask_at((~missing).astype(np.float32), nside), section.apodise_deg)
         if not mask.any():
             raise InputError(f"maps.{name}: the mask is empty once this map's bad pixels join it")
-        if not np.ptp(maps[name].values[mask > 0]):
+        if _is_constant(maps[name].values, mask):
             raise InputError(f"maps.{name}: the map is constant where it is not masked")
 
     footprints, tracers = {}, {}
@@ -91,10 +93,15 @@ def read_inputs(config: MapConfig, folder: Path, report: Report) -> Inputs:
             objects = Objects.joined([read_objects(folder / file, *choices) for file in catalogue.files])
             frame = frame or completeness[name].frame or "equatorial"
             limits = catalogue.min_completeness, catalogue.apodise_deg
-            footprints[name] = Footprint.of(completeness.pop(name), nside, frame, *limits)
+            footprints[name] = Footprint.of(completeness.pop(name), counting[name], frame, *limits)
             tracers[name] = overdensity(objects, footprints[name])
             synthetic |= objects.synthetic
     return Inputs(frame, maps, mask, footprints, tracers, synthetic)
+
+
+def _is_constant(values: Pixels, mask: Array) -> bool:
+    kept = healpix.resized((mask > 0).astype(np.float32), healpix.nside_of(values)) > 0
+    return not np.ptp(values[kept])
 
 
 def _read_mask(section: MaskSection, folder: Path) -> SkyMap:
@@ -134,23 +141,38 @@ def _common_frame(frames: Mapping[str, Frame | None], default: Frame | None, nee
     return frame
 
 
-def _common_nside(config: MapConfig, skies: Mapping[str, SkyMap]) -> int:
-    """That of the coarsest map, once the bins and the memory are known to allow it."""
-    coarsest, spectra = min(skies, key=lambda name: skies[name].nside), config.spectra
+def _resolutions(
+    config: MapConfig, maps: Mapping[str, SkyMap], completeness: Mapping[str, SkyMap]
+) -> tuple[int, dict[str, int]]:
+    """The nside of the maps' mask and of each catalogue's counts, once bins and memory are known to allow."""
+    skies, spectra = maps or completeness, config.spectra
+    coarsest = min(skies, key=lambda name: skies[name].nside)
     nside = skies[coarsest].nside if spectra.nside is None else spectra.nside
     with located("spectra"):
         healpix.check_nside(nside)
-        if config.maps and nside > skies[coarsest].nside:
+        if maps and nside > skies[coarsest].nside:
             raise InputError(f"nside is {nside}, but the map '{coarsest}' has only {skies[coarsest].nside}")
     mixed = spectra.nside is None and len({sky.nside for sky in skies.values()}) > 1
-    with located("spectra" + f", at the resolution of '{coarsest}'" * mixed), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the estimator gives them
-        ell_max = MultipoleBins.around(spectra.ell_edges, nside, spectra.ell_max).ell_max
-    fields, masks = len(config.maps) + len(config.catalogues), 1 + len(config.catalogues)
-    transforms = max(fields, masks * (masks + 1) // 2)
-    needed = 12 * nside**2 * (4 * fields + 16 * masks + 24) + ell_max**2 * (8 * transforms + 12)
-    require_memory(needed, "this measurement", "lower spectra.nside")
-    return nside
+    with located(f"spectra, at the resolution of '{coarsest}'" if mixed else "spectra"):
+        bins = MultipoleBins.around(spectra.ell_edges, nside, spectra.ell_max)
+    counting, enough = {}, counting_nside(nside, int(bins.ell_edges[-1]) - 1)
+    for name, section in config.catalogues.items():
+        # The configs of 0.2.0's mocks do not name the pixels that their objects were drawn in.
+        usual = max(nside, completeness[name].nside) if completeness[name].synthetic else enough
+        counting[name] = usual if section.nside is None else section.nside
+        with located(f"catalogues.{name}"):
+            healpix.check_nside(counting[name])
+            if counting[name] < nside:
+                raise InputError(f"nside is {counting[name]}, below the measurement's {nside}")
+    sizes = [sky.nside for sky in maps.values()]
+    masks = len(set(sizes)) + len(counting)
+    transforms = max(len(sizes) + len(counting), masks * (masks + 1) // 2)
+    pixel_bytes = [(4, sizes), (8, {nside, *sizes}), (20, counting.values())]
+    pixel_bytes.append((32, [max([*sizes, *counting.values()])]))
+    needed = sum(size * 12 * each**2 for size, nsides in pixel_bytes for each in nsides)
+    needed += bins.ell_max**2 * (8 * transforms + 12)
+    require_memory(needed, "this measurement", "lower spectra.nside, or end spectra.ell_edges sooner")
+    return nside, counting
 
 
 def _without_weights(sky: SkyMap, section: MapSection, masks: list[SkyMap]) -> SkyMap:
@@ -174,19 +196,17 @@ def _without_weights(sky: SkyMap, section: MapSection, masks: list[SkyMap]) -> S
     return sky
 
 
-def _on_grid(sky: SkyMap, section: MapSection, nside: int, folder: Path) -> ReadMap:
+def _described(sky: SkyMap, section: MapSection, nside: int, folder: Path) -> ReadMap:
+    sky = replace(sky, values=healpix.without_repeats(sky.values, nside))
     beam = section.beam_transfer(folder, 3 * nside)
-    transfer = beam * healpix.pixel_window(nside, beam.size - 1)
-    if not section.pixel_window:  # the file's pixels are samples, and only our own averaging smooths them
-        transfer /= healpix.pixel_window(sky.nside, beam.size - 1)
-    values = healpix.resized(sky.values, nside)
+    transfer = beam * healpix.pixel_window(sky.nside, beam.size - 1) if section.pixel_window else beam
     if band := section.band(folder):
         unit = _intensity_unit(section, sky)
-        return ReadMap(values, transfer, Tracer.of_band(band), unit, band.unit_in_jy_sr(unit), sky.nside)
+        return ReadMap(sky.values, transfer, Tracer.of_band(band), unit, band.unit_in_jy_sr(unit))
     if section.kind != "template" and sky.unit in _UNITS:
         raise InputError(f"the file is in {sky.unit}, but a {section.kind} map has no unit")
     tracer = None if section.kind == "template" else Tracer(section.kind)
-    return ReadMap(values, transfer, tracer, sky.unit, None, sky.nside)
+    return ReadMap(sky.values, transfer, tracer, sky.unit, None)
 
 
 def _intensity_unit(section: MapSection, sky: SkyMap) -> str:

@@ -100,7 +100,8 @@ def _measure(
     report("Coupling the masks", None)
     settings, transfers = config.spectra, {name: each.transfer for name, each in inputs.maps.items()}
     options = settings.model_dump(include={"ell_edges", "ell_max", "near_tracers"})
-    estimator = estimator_for(inputs.mask, transfers, inputs.footprints, **options)
+    nsides = {name: each.nside for name, each in inputs.maps.items()}
+    estimator = estimator_for(inputs.mask, transfers, inputs.footprints, nsides=nsides, **options)
     for a, b in (pair for pair in config.pairs() if not {pair, pair[::-1]} & set(estimator.pairs)):
         raise InputError(f"{a} x {b}: the two have no sky in common; leave this out of spectra.pairs")
     count, rows = len(simulated) or settings.simulations, len(config.pairs()) * estimator.bins.ell.size
@@ -163,7 +164,7 @@ def _summary(
     for name, section in config.maps.items():
         read = inputs.maps[name]
         steps = [
-            f"nside {read.file_nside}",
+            f"nside {read.nside}",
             f"beam {section.beam or f'of {section.beam_fwhm_arcmin:g} arcmin'}",
         ]
         steps += ["weights taken off"] * bool(section.weighted) + ["no pixel window"] * (

@@ -78,7 +78,8 @@ def _measuring_config(config: MockMapsConfig, source: Path, folder: Path) -> dic
     for name in config.mock.catalogues:
         del fit["fields"][name]["nz"]
         files = {"file": f"catalogue_{name}.fits", "completeness": f"completeness_{name}.fits"}
-        catalogues[name] = files | {"apodise_deg": APODISATION_DEG}
+        # Objects fall evenly within the mock's pixels, so finer ones would find their clustering smoothed.
+        catalogues[name] = files | {"apodise_deg": APODISATION_DEG, "nside": config.mock.nside}
     masks = [
         {"file": "mask_galaxy.fits", "apodise_deg": GALACTIC_APODISATION_DEG},
         {"file": "mask_sources.fits", "apodise_deg": APODISATION_DEG},
