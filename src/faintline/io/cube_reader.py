@@ -2,14 +2,13 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from astropy.io import fits
-from astropy.utils.exceptions import AstropyWarning
 from numpy.typing import ArrayLike
 
 from faintline.core.cubes import ARCSEC, Cube, Geometry, diffraction_fwhm
@@ -17,7 +16,7 @@ from faintline.core.errors import InputError, located
 from faintline.core.files import replacing
 from faintline.io import cube_headers
 from faintline.io.cube_writer import FITS_BLOCK, FORMAT_VERSION
-from faintline.io.tables import missing_file
+from faintline.io.fits_files import Cards, open_fits, read_pixels
 
 MAX_ELONGATION = 1.2
 _CHUNK = 2**24  # bytes
@@ -37,24 +36,6 @@ def open_cube(path: Path | str, **overrides: Any) -> Iterator["CubeFile"]:
         with located(path):
             source = CubeFile(hdus, **overrides)
         yield source
-
-
-@contextmanager
-def open_fits(path: Path) -> Iterator[fits.HDUList]:
-    """A user's FITS file, checked to be whole."""
-    if not path.exists():
-        raise missing_file(path)
-    with ExitStack() as stack:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                warnings.filterwarnings("error", "File may have been truncated", AstropyWarning)
-                # A slab lies in pieces all through the file, and a compressed stream cannot seek.
-                stream = stack.enter_context(path.open("rb"))
-                hdus = stack.enter_context(fits.open(stream, memmap=False, decompress_in_memory=True))
-                hdus.readall()
-        except (OSError, ValueError, TypeError, KeyError, EOFError, AstropyWarning) as error:
-            raise InputError(f"{path}: this cannot be read as FITS: {str(error).split('. ')[0]}") from None
-        yield hdus
 
 
 class CubeFile:
@@ -173,7 +154,7 @@ class CubeFile:
         return moved[(self._ascending, ..., *[0] * (moved.ndim - 3))]
 
     def _read(self, rows: slice) -> Any:
-        stored = self._hdu.section[self._index(rows)]
+        stored = read_pixels(self._hdu, Cards(self._header), self._index(rows))
         return np.array(self._arranged(stored), self._dtype.newbyteorder("="), order="C")
 
     @cached_property

@@ -12,7 +12,7 @@ from faintline.core import healpix
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.files import FilePath, replacing
 from faintline.core.healpix import Frame, Pixels, SkyMap
-from faintline.io.cube_reader import open_fits
+from faintline.io.fits_files import open_fits
 
 FORMAT_VERSION = 1
 

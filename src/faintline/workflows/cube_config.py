@@ -11,7 +11,7 @@ from faintline.cleaning.continuum import Sliceable
 from faintline.core.arrays import Array
 from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError, located
-from faintline.io.cube_reader import open_fits
+from faintline.io.fits_files import Cards, open_fits, read_pixels
 from faintline.pipeline import Injection
 from faintline.pipeline.injection import SIGNALS_GHZ, Z_TRUSTED
 from faintline.spectra import FlatGrid, beam_limit, poker_edges
@@ -69,7 +69,9 @@ class CubeSection(Section):
         if self.weights is None:
             return np.ones(geometry.shape)
         with open_fits(path := folder / self.weights) as hdus:
-            images = [np.squeeze(hdu.data) for hdu in hdus if hdu.is_image and hdu.shape]
+            images = [
+                np.squeeze(read_pixels(hdu, Cards(hdu.header))) for hdu in hdus if hdu.is_image and hdu.shape
+            ]
             if not images or images[0].shape != geometry.shape:
                 raise InputError(
                     f"{path}: the weights must be one image of the maps' shape, {geometry.shape[::-1]}"
