@@ -46,10 +46,10 @@ def test_large_and_compressed_text(tmp_path, monkeypatch):
     text = "\N{BYTE ORDER MARK}# galaxies\n" + CLEAN.replace("Å b", "b")
     (tmp_path / "galaxies.csv.gz").write_bytes(gzip.compress(text.encode()))
     assert_clean(read_catalogue(tmp_path / "galaxies.csv.gz"))
-    monkeypatch.setattr("faintline.io.catalogues.MAX_LOOSE_BYTES", 10)
+    monkeypatch.setattr("faintline.io.catalogue_files.MAX_LOOSE_BYTES", 10)
     assert_clean(read(tmp_path, text))
-    with pytest.raises(InputError, match="must have commas"):
-        read(tmp_path, text.replace(",", ";"))
+    assert_clean(read(tmp_path, "My galaxies\n" + text[1:].replace(",", ";").replace(".", ",")))
+    assert_clean(read(tmp_path, text.replace("\nName", "\n# Name").replace(",", " \t ")))
 
 
 @pytest.mark.parametrize("name", ["galaxies.fits", "galaxies.fits.gz", "galaxies.ecsv"])
@@ -82,7 +82,7 @@ def test_logarithms_are_read_only_when_the_unit_says_so():
         ("3.5e9", "", "line 3.*is empty"),
         ("3.5e9", "-99", "line 3: Mstar is -99, outside"),
         ("3.5e9", "9.5", "line 3: Mstar is 9.5, outside"),
-        ("2.25", "0", "line 3: redshift is 0, outside"),
+        ("2.25", "2.2.5", "line 3: redshift is wrong"),
         ("-1.5", "150", "line 2: dec is 150, outside"),
         ("True", "maybe", "line 3: qflag must be true or false"),
     ],
@@ -112,11 +112,11 @@ def test_bad_fits_columns_are_named(tmp_path, change, message):
 
 
 def test_damaged_files_are_named(tmp_path):
-    with pytest.raises(InputError, match="cannot be read as a table in FITS"):
+    with pytest.raises(InputError, match="cannot be read as FITS"):
         read(tmp_path, CLEAN, "text.fits")
     Table({name: values * 500 for name, values in VALUES.items()}).write(path := tmp_path / "cut.fits")
     path.write_bytes(path.read_bytes()[:9000])
-    with pytest.raises(InputError, match="truncated"):
+    with pytest.raises(InputError, match="cut short"):
         read_catalogue(path)
 
 

@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from faintline import InputError
 from faintline.core.healpix import SkyMap
+from faintline.io.map_units import usual_spelling
 from faintline.io.objects import read_objects
-from faintline.io.sky_maps import read_map, usual_spelling, write_map
+from faintline.io.sky_maps import read_map, write_map
 
 SKY = np.random.default_rng(1).standard_normal(12 * 16**2).astype(np.float32)
 
@@ -136,8 +137,8 @@ def test_bosss_weights_are_combined_within_a_range_of_redshift(boss):
     ("options", "message"),
     [
         ({}, "has the weights WEIGHT_CP, WEIGHT_NOZ, WEIGHT_SYSTOT; list those"),
-        ({"weights": ["WEIGHT_CP"]}, "row 3: WEIGHT_CP is empty or not finite"),
-        ({"weights": ["Z"]}, "row 3: the weight is negative"),
+        ({"weights": ["WEIGHT_CP"]}, "row 3: WEIGHT_CP is empty or NaN"),
+        ({"weights": ["Z"]}, "row 3: Z is negative"),
         ({"weights": ["WEIGHT_PC"]}, "did you mean 'WEIGHT_CP'"),
         ({"z_range": [2, 3]}, "no redshift lies in z_range"),
     ],
@@ -152,5 +153,5 @@ def test_a_spreadsheets_catalogue(tmp_path):
     objects = read_objects(path)
     assert_allclose([objects.ra, objects.weight, objects.redshift], [[10.5, 11], [1.25, 1], [2.5, 2.25]])
     path.write_text("ra,dec,weight\n1,2,1\n3,4,\n")
-    with pytest.raises(InputError, match="row 2: weight is '', not a number"):
+    with pytest.raises(InputError, match="line 3: weight is empty"):
         read_objects(path)

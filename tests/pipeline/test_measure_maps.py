@@ -280,7 +280,10 @@ def test_the_manuals_config_for_planck_and_boss_on_stand_ins(command, sky):
         objects = Table.read(sky[0] / "g.fits")[name == "qso" :: 10]
         columns = {"RA": objects["ra"], "DEC": objects["dec"], "Z": rng.uniform(0, 4, len(objects))}
         weights = ["WEIGHT_SYSTOT", "WEIGHT_CP", "WEIGHT_NOZ", "WEIGHT_FKP"] * (name == "lrg")
-        Table(columns | dict.fromkeys(weights, np.ones(len(objects)))).write(each["file"])
+        table = Table(columns | dict.fromkeys(weights, np.ones(len(objects))))
+        files = np.atleast_1d(each["file"]).tolist()
+        for file, rows in zip(files, np.array_split(np.argsort(-table["DEC"]), len(files)), strict=True):
+            table[rows].write(file)
         shutil.copy(sky[0] / "footprint.fits", each["completeness"]["file"])
     Path("mean_levels.csv").write_text("field,value,sigma\np545,3.7e5,2e4\n")
     Path("real.toml").write_text(tomli_w.dumps(config | {"spectra": {"ell_edges": EDGES}}))

@@ -24,7 +24,8 @@ Harmonics: TypeAlias = NDArray[np.complex128]
 
 MAX_NSIDE = 8192
 FRAME_LETTERS: dict[Frame, str] = {"galactic": "G", "equatorial": "C", "ecliptic": "E"}
-_BELOW_ANY_DATUM = -1e23  # UNSEEN is -1.6375e30, and is still below this after a change from uK to K
+UNSEEN = -1.6375e30
+_BELOW_ANY_DATUM = -1e23  # UNSEEN is still below this after a change from uK to K
 _WINDOW_PIXELS = 509  # a prime, so that they fall at all longitudes
 _WINDOW_TERMS = 24
 _SAMPLED_PIXELS = 1000

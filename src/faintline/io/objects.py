@@ -8,47 +8,48 @@ import numpy as np
 from astropy.table import Table
 
 from faintline.core.arrays import Array
-from faintline.core.errors import InputError, located, suggest
+from faintline.core.errors import InputError
+from faintline.core.files import FilePath
 from faintline.core.objects import Objects
-from faintline.io.catalogues import read_catalogue, write_catalogue
+from faintline.io.catalogue_reader import UNUSED, Catalogue, open_catalogue
+from faintline.io.catalogues import write_catalogue
 
 Weights = Sequence[str | Sequence[str]]
 
 
 def read_objects(
-    path: Path,
+    path: FilePath,
     weights: Weights | None = None,
     redshift: str | None = None,
     z_range: Sequence[float] | None = None,
+    **keys: Any,
 ) -> Objects:
-    """Read the columns ra and dec, in any letter case, of the rows within `z_range`.
+    """Read the rows within `z_range`. `keys` are `columns`, `units`, `rows` and `hdu`, as in a config.
 
     `weights` names columns to multiply; an inner list is their sum, less 1 for each but the first.
     By default they are the column "weight", if there is one, and `redshift` is "redshift" or "z".
     """
-    table = read_catalogue(path, ("ra", "dec"))
-    with located(path):
-        columns = {name.strip().lower(): name for name in table.colnames}
-        redshift = redshift or next((name for name in ("redshift", "z") if name in columns), None)
-        rows = np.arange(len(table))
-
-        def numbers(name: str) -> Array:
-            if name.lower() not in columns:
-                raise InputError(f"there is no column '{name}'; {suggest(name, table.colnames)}")
-            return _finite(table[columns[name.lower()]], rows)
-
+    columns = dict(keys.pop("columns", None) or {})
+    if redshift and columns.setdefault("redshift", redshift) != redshift:
+        raise InputError(f"redshift is '{redshift}', but `columns` gives '{columns['redshift']}'")
+    with open_catalogue(path, ("ra", "dec", "redshift", "weight"), columns=columns, **keys) as catalogue:
         if z_range:
-            z = numbers(redshift or "redshift")
-            rows = rows[(z >= z_range[0]) & (z < z_range[1])]
-            if not rows.size:
-                raise InputError(f"no redshift lies in z_range; they run from {z.min():g} to {z.max():g}")
-        weight = np.ones(rows.size)
-        for factor in _default_weights(list(columns.values())) if weights is None else weights:
-            weight *= 1 + sum(numbers(name) - 1 for name in ([factor] if isinstance(factor, str) else factor))
-        if weight.min() < 0:
-            raise InputError(f"row {rows[weight.argmin()] + 1}: the weight is negative, {weight.min():g}")
-        z_values = numbers(redshift) if redshift else None
-        return Objects(numbers("ra"), numbers("dec"), weight, z_values, bool(table.meta.get("SYNTHET")))
+            _keep_within(catalogue, z_range)
+        if weights is None:
+            weights = _default_weights(catalogue, stated="weight" in columns)
+        weight = _product(catalogue, weights)
+        catalogue.keep(weight > 0)
+        if not catalogue.size:
+            raise InputError("every object's weight is 0")
+        z = None
+        if catalogue.key("redshift") is not None:
+            # They could be stars, or members of the sample, and only the user knows.
+            cause = f'holds no redshift. To use no redshifts, set columns = {{ redshift = "{UNUSED}" }}'
+            catalogue.refuse(catalogue.lacks_redshift(), "redshift", cause)
+            z = catalogue.checked("redshift")
+        return Objects(
+            *catalogue.positions(), weight[weight > 0], z, bool(catalogue.source.meta.get("SYNTHET"))
+        )
 
 
 def write_objects(path: Path, objects: Objects) -> None:
@@ -59,26 +60,33 @@ def write_objects(path: Path, objects: Objects) -> None:
     write_catalogue(path, table)
 
 
-def _default_weights(names: Sequence[str]) -> list[str]:
-    found = [name for name in names if "weight" in name.lower() or name.lower() in ("w", "wt", "wgt")]
-    if [name.strip().lower() for name in found] not in ([], ["weight"]):
+def _keep_within(catalogue: Catalogue, z_range: Sequence[float]) -> None:
+    catalogue.keep(~catalogue.lacks_redshift())
+    z = catalogue.numbers("redshift").astype(float)
+    if not (inside := (z >= z_range[0]) & (z < z_range[1])).any():
+        spread = f"; they run from {z.min():g} to {z.max():g}" if z.size else ""
+        raise InputError(f"no redshift lies in z_range{spread}")
+    catalogue.keep(inside)
+
+
+def _default_weights(catalogue: Catalogue, *, stated: bool) -> list[str]:
+    found = [key for key, name in catalogue.names.items() if "weight" in name or name in ("w", "wt", "wgt")]
+    if not stated and [catalogue.names[key] for key in found] not in ([], ["weight"]):
+        listed = ", ".join(catalogue.source.headings[key] for key in found)
         raise InputError(
-            f"the catalogue has the weights {', '.join(found)}; list those to apply as `weights`, or give []"
+            f"the catalogue has the weights {listed}; list those to apply as `weights`, or give []"
         )
-    return [name.strip() for name in found]
+    return [] if catalogue.key("weight") is None else ["weight"]
 
 
-def _finite(column: Any, rows: Any) -> Array:
-    if column.ndim != 1:
-        raise InputError(f"column '{column.name}' must hold one value a row")
-    values = np.ma.asarray(column)[rows]
-    if values.dtype.kind in "US":  # a text file's column with a gap, or a slip, in any of its rows
-        for row, cell in zip(rows, values.filled("").tolist(), strict=True):
-            try:
-                float(cell)
-            except ValueError:
-                raise InputError(f"row {row + 1}: {column.name} is '{cell}', not a number") from None
-    numbers = np.asarray(np.ma.filled(values.astype(float), np.nan))
-    if not (finite := np.isfinite(numbers)).all():
-        raise InputError(f"row {rows[finite.argmin()] + 1}: {column.name} is empty or not finite")
-    return numbers
+def _product(catalogue: Catalogue, weights: Weights) -> Array:
+    product = np.ones(catalogue.size)
+    for factor in weights:
+        names, total = [factor] if isinstance(factor, str) else factor, np.ones(catalogue.size)
+        for name in names:
+            values = catalogue.numbers(name).astype(float)
+            catalogue.refuse(values < 0, name, "is negative, which no weight can be")
+            total += values - 1
+        catalogue.refuse(total < 0, names[0], f"with {', '.join(names[1:])} makes a negative weight")
+        product *= total
+    return product

@@ -9,10 +9,12 @@ import numpy as np
 from astropy.io import fits
 
 from faintline.core import healpix
-from faintline.core.errors import InputError, located, suggest
+from faintline.core.errors import InputError, suggest
 from faintline.core.files import FilePath, replacing
 from faintline.core.healpix import Frame, Pixels, SkyMap
-from faintline.io.fits_files import open_fits
+from faintline.io.fits_files import Cards, open_fits, reading
+from faintline.io.fits_tables import FitsTable, fits_tables
+from faintline.io.map_units import usual_spelling
 
 FORMAT_VERSION = 1
 
@@ -21,8 +23,8 @@ _FRAMES: dict[str, Frame] = {
     "C(EL.*)?|Q|EQ.*|ICRS|FK5|J2000": "equatorial",
     "E(CL.*)?": "ecliptic",
 }
-_KELVIN = re.compile(r"([mu]?)K[\s_,(-]*(CMB|thermo\w*)\)?", re.IGNORECASE)
-_JANSKY = re.compile(r"([kKM]?)(?i:Jy\s*(/\s*sr|[ .]sr\^?-1))")
+_ORDERINGS = {"RING": False, "NEST": True, "NESTED": True}
+_SETTLE = "leave the key out, or mend the file"
 
 
 def read_map(
@@ -32,42 +34,48 @@ def read_map(
     hdu: int | str | None = None,
     ordering: str | None = None,
     frame: Frame | None = None,
+    blank: float | None = None,
 ) -> SkyMap:
     """One column, by name or counted from 0, as a RING map. Several columns are multiplied, as masks are.
 
-    `ordering` and `frame` take the place of the header's.
+    `ordering` and `frame` supply what the header lacks. Pixels that equal `blank` have no data.
     """
-    with open_fits(Path(path)) as hdus, located(path):
-        table = _find_table(hdus, hdu)
-        header = {**hdus[0].header, **table.header}
+    with open_fits(Path(path)) as hdus, reading(Path(path)):
+        if not (tables := fits_tables(hdus, hdu)):
+            raise InputError("there is no table here; a HEALPix map is a FITS table, not an image")
+        table = next((each for each in tables if "ORDERING" in each.hdu.header), tables[0])
+        header, names = table.cards, table.names
         if str(header.get("FLFORMAT", 1)) not in map(str, range(1, FORMAT_VERSION + 1)):
             raise InputError(f"the map has format {header['FLFORMAT']}; upgrade faintline to read it")
-        nested = _is_nested(ordering or str(header.get("ORDERING") or ""))
-        names = table.columns.names
+        nested = _is_nested(ordering, header)
         indexed = str(header.get("INDXSCHM")).upper() == "EXPLICIT" or names[0].upper() == "PIXEL"
         wanted = [column] if isinstance(column, int | str) else column
-        first, *others = (_find_column(names[indexed:], each) for each in wanted)
-        values = _numbers(table, first, header)
-        for name in others:
-            values *= _numbers(table, name, header)
+        first, *others = (indexed + _find_column(names[indexed:], each) for each in wanted)
+        values = _numbers(table, first, blank)
+        for place in others:
+            values *= _numbers(table, place, blank)
         if indexed:
-            values = _filled_in(np.ravel(table.data[names[0]]), values, header.get("NSIDE"))
+            values = _filled_in(np.ravel(table.column(0)), values, header.get("NSIDE"))
         healpix.check_nside(nside := healpix.nside_of(values))
-        if str(header.get("NSIDE", nside)) not in (str(nside), f"{nside}.0"):
+        if _stated(header, "NSIDE", str(nside)) not in ("", str(nside), f"{nside}.0"):
             raise InputError(f"the header says NSIDE = {header['NSIDE']}, but the data have nside {nside}")
         return SkyMap(
             healpix.to_ring(values) if nested else values,
-            frame or _frame(str(header.get("COORDSYS") or "")),
-            usual_spelling(str(table.columns[first].unit or header.get("BUNIT") or "")),
+            _frame(frame, header),
+            usual_spelling(table.unit(first) or str(header.get("BUNIT", ""))),
             header.get("SYNTHET") is True,
         )
 
 
 def write_map(path: FilePath, sky: SkyMap) -> None:
-    """Write a RING map in single precision, all or nothing."""
-    table = fits.BinTableHDU.from_columns([fits.Column("MAP", "E", sky.unit or None, array=sky.values)])
+    """Write a RING map in single precision, with UNSEEN where it has no data, all or nothing."""
+    values = np.where(healpix.bad_pixels(sky.values), healpix.UNSEEN, sky.values)
+    unit = sky.unit.encode("unicode_escape").decode()  # FITS holds only ASCII
+    table = fits.BinTableHDU.from_columns([fits.Column("MAP", "E", unit or None, array=values)])
     table.header.update(PIXTYPE="HEALPIX", ORDERING="RING", NSIDE=sky.nside, INDXSCHM="IMPLICIT")
-    table.header.update(FIRSTPIX=0, LASTPIX=sky.values.size - 1, FLFORMAT=FORMAT_VERSION)
+    table.header.update(
+        FIRSTPIX=0, LASTPIX=sky.values.size - 1, BAD_DATA=healpix.UNSEEN, FLFORMAT=FORMAT_VERSION
+    )
     if sky.frame:
         table.header["COORDSYS"] = healpix.FRAME_LETTERS[sky.frame]
     if sky.synthetic:
@@ -76,62 +84,65 @@ def write_map(path: FilePath, sky: SkyMap) -> None:
         table.writeto(stream)
 
 
-def usual_spelling(unit: str) -> str:
-    """A CMB temperature or an intensity as the package spells it. Any other unit is left as it is."""
-    text = re.sub("[\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]|^mu|^micro", "u", unit.strip())
-    if kelvin := _KELVIN.fullmatch(text):
-        return f"{kelvin[1].lower()}K_CMB"
-    if jansky := _JANSKY.fullmatch(text):
-        return f"{jansky[1].replace('K', 'k')}Jy/sr"
-    return "" if text.lower() in ("unknown", "none", "n/a") else text
-
-
-def _find_table(hdus: fits.HDUList, wanted: int | str | None) -> Any:
-    try:
-        tried = list(hdus) if wanted is None else [hdus[wanted]]
-    except (IndexError, KeyError):
-        raise InputError(f"there is no extension {wanted!r}") from None
-    for hdu in tried:
-        if isinstance(hdu, fits.BinTableHDU | fits.TableHDU) and len(hdu.columns):
-            return hdu
-    raise InputError("there is no table here; a HEALPix map is a FITS table, not an image")
-
-
-def _find_column(names: Sequence[str], wanted: int | str) -> str:
+def _find_column(names: Sequence[str], wanted: int | str) -> int:
     for place, name in enumerate(names):
         if wanted == place or str(wanted).lower() == name.lower():
-            return name
+            return place
     raise InputError(f"there is no column {wanted!r}; {suggest(str(wanted), names)}")
 
 
-def _is_nested(ordering: str) -> bool:
-    if (word := ordering.strip().upper()) not in ("RING", "NEST", "NESTED"):
-        stated = f"the ordering '{ordering}' is unknown" if word else "the header has no ORDERING"
-        raise InputError(f'{stated}; set ordering = "ring" or "nested"')
-    return word != "RING"
+def _is_nested(given: str | None, header: Cards) -> bool:
+    if given and given.strip().upper() not in _ORDERINGS:
+        raise InputError(f'the ordering \'{given}\' is unknown; set ordering = "ring" or "nested"')
+    stated, word = _stated(header, "ORDERING", given), (given or "").strip().upper()
+    if stated == "NUNIQ":
+        raise InputError("this is a multi-order map; save it at one nside")
+    if stated in _ORDERINGS and word and _ORDERINGS[word] != _ORDERINGS[stated]:
+        raise InputError(f"ordering is {given}, but the header says {stated}; {_SETTLE}")
+    if not word and stated not in _ORDERINGS:
+        cause = f"the ordering '{stated}' is unknown" if stated else "the header has no ORDERING"
+        raise InputError(f'{cause}; set ordering = "ring" or "nested"')
+    return _ORDERINGS[word or stated]
 
 
-def _frame(text: str) -> Frame | None:
-    if (word := text.strip().upper()) in ("", "UNKNOWN", "NONE"):
-        return None
-    for pattern, frame in _FRAMES.items():
-        if re.fullmatch(pattern, word):
-            return frame
-    raise InputError(
-        f"the COORDSYS '{text}' is unknown; set this file's frame to {', '.join(_FRAMES.values())}"
-    )
+def _frame(given: Frame | None, header: Cards) -> Frame | None:
+    word = _stated(header, "COORDSYS", given)
+    stated = next((frame for pattern, frame in _FRAMES.items() if re.fullmatch(pattern, word)), None)
+    if given and stated and given != stated:
+        note = " (the letter E means ecliptic; equatorial is C)" if word == "E" else ""
+        raise InputError(f"frame is {given}, but the header says {stated}{note}; {_SETTLE}")
+    if not (given or stated) and word not in ("", "UNKNOWN", "NONE"):
+        raise InputError(
+            f"the COORDSYS '{word}' is unknown; set this file's frame to {', '.join(_FRAMES.values())}"
+        )
+    return given or stated
 
 
-def _numbers(table: Any, name: str, header: dict[str, Any]) -> Pixels:
+def _stated(header: Cards, key: str, given: str | None) -> str:
+    """A card's word. One that cannot be read says nothing, so what the user has `given` stands."""
+    try:
+        return str(header.get(key, "")).strip().upper()
+    except InputError:
+        if given:
+            return ""
+        raise
+
+
+def _numbers(table: FitsTable, place: int, blank: float | None) -> Pixels:
     """A column in its own precision, with bad pixels found before anything scales them."""
-    stored = np.asarray(table.data[name])
+    stored = table.column(place)
     if stored.dtype.kind not in "fiub":
-        raise InputError(f"column '{name}' does not hold numbers")
-    values = stored.astype(float if stored.dtype.kind == "f" and stored.itemsize == 8 else np.float32).ravel()
+        raise InputError(f"column '{table.names[place]}' does not hold numbers")
+    precision = float if stored.dtype.kind == "f" and stored.itemsize == 8 else np.float32
+    values = np.ma.filled(stored.astype(precision), np.nan).ravel()
     values[healpix.bad_pixels(values)] = np.nan
-    for marker in (header.get("BAD_DATA"), table.columns[name].null):
-        if isinstance(marker, int | float) and abs(marker) < 1e38:
-            values[values == marker] = np.nan
+    try:
+        marker = table.cards.get("BAD_DATA")
+    except InputError:
+        marker = None  # it is NaN, or UNSEEN misspelt; `measure` refuses other codes that nothing explains
+    for code in (marker, blank):
+        if isinstance(code, int | float) and abs(code) < 1e38:
+            values[values == code] = np.nan
     return values
 
 
@@ -148,4 +159,6 @@ def _filled_in(pixels: Any, values: Pixels, nside: Any) -> Pixels:
     ):
         raise InputError(f"the first column must give each value a pixel number below {whole.size}")
     whole[pixels] = values
+    if not np.array_equal(whole[pixels], values, equal_nan=True):
+        raise InputError("the map lists a pixel twice, with different values")
     return whole

@@ -17,6 +17,7 @@ MIN_COMPLETENESS = 0.5
 _CELL_NSIDE = 64
 _CHEAP_NSIDE = 512
 _MARGIN_DEG = 3.0
+_PLACES_NSIDE = 2**20  # 0.2 arcsec
 _NZ_BINS = 48
 _SURELY_FILLED = 30  # objects expected in a cell
 
@@ -57,13 +58,26 @@ class Footprint:
 
 @dataclass(frozen=True, eq=False)
 class Overdensity:
-    """`shot_noise` is its level in the masked map's spectrum. `nz` is redshifts, and the density at each."""
+    """`shot_noise` is its level in the masked map's spectrum. `nz` is redshifts, and the density at each.
+
+    `places` numbers each object's position, and `shares` is what it adds to the masked map's mean.
+    """
 
     values: Pixels
     shot_noise: float
     objects: int
     mean_weight: float
     nz: tuple[Array, Array] | None
+    places: Indices
+    shares: Array
+
+    def shared_noise(self, other: Self) -> float:
+        """The shot noise that objects in both catalogues add to the masked maps' cross-spectrum."""
+        (own, first), (others, second) = (np.unique(each.places, return_index=True) for each in (self, other))
+        if own.size < 0.99 * self.objects or others.size < 0.99 * other.objects:
+            return 0.0  # positions that are rounded, or pixels' centres, do not tell objects apart
+        _, i, j = np.intersect1d(own, others, assume_unique=True, return_indices=True)
+        return 4 * np.pi * float(self.shares[first[i]] @ other.shares[second[j]])
 
 
 def overdensity(objects: Objects, footprint: Footprint) -> Overdensity:
@@ -83,7 +97,10 @@ def overdensity(objects: Objects, footprint: Footprint) -> Overdensity:
     weighted = shares * mask[pixels]
     nz = None if objects.redshift is None else _histogram(objects.redshift[kept], weighted)
     shot_noise = 4 * np.pi * float(weighted @ weighted) / mask.size**2
-    return Overdensity(values, shot_noise, pixels.size, float(weight.mean()), nz)
+    places = healpix.pixels_at(_PLACES_NSIDE, vectors[:, kept], nested=True)
+    return Overdensity(
+        values, shot_noise, pixels.size, float(weight.mean()), nz, places, weighted / mask.size
+    )
 
 
 def counting_nside(nside: int, ell: int) -> int:
@@ -125,6 +142,6 @@ def _histogram(redshift: Array, weight: Array) -> tuple[Array, Array]:
     """The density at the middle of equal bins, continued to both ends."""
     low, high = redshift.min(), max(redshift.max(), redshift.min() + 1e-3)
     if low < 0:
-        raise InputError(f"a redshift is negative, {low:g}; set z_range to leave such objects out")
+        raise InputError(f"a redshift is negative, {low:g}; leave such objects out")
     density, edges = np.histogram(redshift, _NZ_BINS, (low, high), weights=weight, density=True)
     return np.r_[low, (edges[1:] + edges[:-1]) / 2, high], np.pad(density, 1, mode="edge")

@@ -71,7 +71,12 @@ def measure_sky(
     """Every spectrum, in the maps' own units. Shot noise is subtracted, but the maps' noise is not."""
     report("Transforming the maps", None)
     pseudo = estimator.pseudo_spectra({**maps, **{name: each.values for name, each in tracers.items()}})
-    values = estimator.values(pseudo, {name: each.shot_noise for name, each in tracers.items()})
+    noise = {
+        (a, b): tracers[a].shot_noise if a == b else tracers[a].shared_noise(tracers[b])
+        for a, b in estimator.pairs
+        if a in tracers and b in tracers
+    }
+    values = estimator.values(pseudo, noise)
     if simulations is None:
         report("Computing the covariance", None)
         return estimator.record(values, estimator.covariance(pseudo))

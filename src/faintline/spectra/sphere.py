@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -95,12 +95,13 @@ class Master:
             harmonics.append(healpix.analyse(weighted, self.bins.ell_max, self.iterations))
         return healpix.cross_spectra(harmonics)
 
-    def values(self, pseudo: Array, noise: Mapping[str, float] | None = None) -> Array:
-        """The bandpowers of `pairs`, end to end. `noise` is the white level in a field's pseudo-spectrum."""
-        binned, noise = self.bins.means(pseudo), noise or {}
+    def values(self, pseudo: Array, noise: Mapping[Any, float] | None = None) -> Array:
+        """The bandpowers of `pairs`, end to end. `noise` is a field's or pair's white level in `pseudo`."""
+        binned = self.bins.means(pseudo)
+        levels = {(key, key) if isinstance(key, str) else key: level for key, level in (noise or {}).items()}
         return np.concatenate(
             [
-                self._decouplings[a, b] @ (binned[self._places(a, b)] - (noise.get(a, 0.0) if a == b else 0))
+                self._decouplings[a, b] @ (binned[self._places(a, b)] - levels.get((a, b), 0.0))
                 for a, b in self.pairs
             ]
         )

@@ -1,12 +1,12 @@
 """The config that measures HEALPix maps and catalogues. It may also hold the tables of their fit."""
 
 import re
+import warnings
 from collections.abc import Collection, Iterator, Mapping
 from itertools import combinations, combinations_with_replacement, product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from faintline.cleaning.sky_masks import MAX_APODISATION_DEG
@@ -15,15 +15,19 @@ from faintline.core.arrays import Array
 from faintline.core.bands import Band
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.healpix import Frame, SkyMap
+from faintline.core.objects import Objects
 from faintline.io import datasets
+from faintline.io.beams import read_beam
+from faintline.io.objects import read_objects
 from faintline.io.sky_maps import read_map
-from faintline.io.tables import read_table
 from faintline.pipeline.overdensity import MIN_COMPLETENESS
 from faintline.spectra.sphere import Pair
+from faintline.workflows.catalogue_config import CatalogueKeys
 from faintline.workflows.config import Interval, Section, text_or
 from faintline.workflows.field_config import IntensitySection, TopHatSection
 from faintline.workflows.fit_config import FitConfig
 from faintline.workflows.likelihood_config import LikelihoodSection
+from faintline.workflows.table_config import TableKeys
 
 Degrees = Annotated[float, Field(ge=0, le=MAX_APODISATION_DEG)]
 Arcmin = Annotated[float, Field(ge=0, le=1800)]
@@ -40,15 +44,22 @@ class FileSection(Section):
     hdu: int | str | None = None
     ordering: str | None = None
     frame: Frame | None = None
+    blank: float | Literal["none"] | None = None
 
     def read(self, folder: Path) -> SkyMap:
         options = self.model_dump(include={"column", "hdu", "ordering", "frame"})
-        return read_map(folder / self.file, **options)
+        return read_map(
+            folder / self.file, blank=None if isinstance(self.blank, str) else self.blank, **options
+        )
 
 
 class MaskSection(FileSection):
     column: int | str | Annotated[list[int | str], Field(min_length=1)] = 0  # type: ignore[assignment]
     apodise_deg: Degrees = 0.0
+
+
+class BeamSection(TableKeys):
+    file: str
 
 
 class MapSection(FileSection):
@@ -59,7 +70,7 @@ class MapSection(FileSection):
     reference: str | None = None
     scale: float | None = None
     beam_fwhm_arcmin: Arcmin | None = None
-    beam: str | None = None
+    beam: Annotated[Any, text_or(BeamSection)] = None
     pixel_window: bool = True
     weighted: bool | None = None
     apodise_deg: Degrees = 0.0
@@ -88,15 +99,14 @@ class MapSection(FileSection):
         """B_ell from 0 to `ell_max`, or as far as its table goes."""
         if self.beam is None:
             return healpix.gaussian_beam(self.beam_fwhm_arcmin or 0.0, ell_max)
-        table = read_table(folder / self.beam, ["ell", "beam"], headerless=True)
-        ell, beam = table.numbers("ell"), table.numbers("beam")
-        order = np.argsort(ell)
-        if np.unique(ell).size < ell.size or ell.min() > 10 or not 0.8 < beam[order[0]] < 1.2:
-            raise InputError(f"{table.path}: a beam has one value a multipole, and starts near 1 by ell = 10")
-        return np.interp(np.arange(min(ell.max(), ell_max) + 1), ell[order], beam[order])
+        return read_beam(folder / self.beam_table.file, ell_max, self.beam_table.selection)
+
+    @property
+    def beam_table(self) -> BeamSection:
+        return BeamSection(file=self.beam) if isinstance(self.beam, str) else self.beam
 
 
-class CatalogueSection(Section):
+class CatalogueSection(CatalogueKeys):
     file: str | Several
     completeness: Annotated[Any, text_or(FileSection)]
     weights: list[str | Several] | None = None
@@ -115,6 +125,18 @@ class CatalogueSection(Section):
     @property
     def files(self) -> list[str]:
         return [self.file] if isinstance(self.file, str) else self.file
+
+    def read(self, folder: Path) -> Objects:
+        choices = self.weights, self.redshift, self.z_range
+        parts = [read_objects(folder / file, *choices, **self.reading) for file in self.files]
+        if len({part.redshift is None for part in parts}) > 1:
+            lacking = next(
+                file for file, part in zip(self.files, parts, strict=True) if part.redshift is None
+            )
+            warnings.warn(
+                f"{lacking} has no redshifts, so those of the other files are not used", stacklevel=2
+            )
+        return Objects.joined(parts)
 
     @property
     def completeness_file(self) -> FileSection:

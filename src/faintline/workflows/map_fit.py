@@ -15,7 +15,12 @@ _LINE_PRIOR, _BIAS_PRIOR = (-0.2, 0.2), (0.5, 6)
 
 
 def can_be_fitted(config: MapConfig) -> bool:
-    """The model of a template needs its reference band, and a catalogue to cross it with."""
+    """The model of a template needs its reference band, and a catalogue to cross it with.
+
+    Spectra that hold more than the model has are fitted only if the user lists them.
+    """
+    if not config.spectra.pairs and _unmodelled(config):
+        return False
     templates = {name for name, each in config.maps.items() if each.kind == "template"}
     return all(
         config.maps[name].reference and set(pair) & config.catalogues.keys()
@@ -32,15 +37,21 @@ def warn_of_a_poor_fit(config: MapConfig, chosen: Bandpowers) -> None:
     described = chosen.tracers.keys() | config.fields.keys()
     for name in (name for name in config.catalogues if name in chosen.field2 and name not in described):
         warnings.warn(f"'{name}' has no redshifts, so its fit needs an `nz` in [fields.{name}]", stacklevel=2)
-    bands = {name for name, each in config.maps.items() if each.kind == "intensity"}
-    if can_be_fitted(config) and (
-        biased := [(a, b) for a, b in config.pairs() if {a, b} <= bands or (a == b and a in config.maps)]
-    ):
-        warnings.warn(
-            f"{' x '.join(biased[0])} holds any noise, CMB and Milky Way dust that the two maps share, "
-            "which a fit does not model",
-            stacklevel=2,
-        )
+    if biased := _unmodelled(config):
+        text = f"{biased[0]} holds any noise, CMB and Milky Way dust that the two maps share, "
+        text += "which a fit does not model"
+        if not config.spectra.pairs:
+            text += (
+                f'; so no fit is written. If the maps are free of them, set spectra.pairs = ["{biased[0]}"]'
+            )
+        warnings.warn(text, stacklevel=2)
+
+
+def _unmodelled(config: MapConfig) -> list[str]:
+    """The pairs of maps that can share noise or foregrounds."""
+    emission = {name for name, each in config.maps.items() if each.kind in ("intensity", "compton_y")}
+    modelled = {name for name, each in config.maps.items() if each.kind != "template"}
+    return [f"{a} x {b}" for a, b in config.pairs() if {a, b} <= emission or (a == b and a in modelled)]
 
 
 def fit_config(config: MapConfig, chosen: Bandpowers, source: Path, folder: Path, simulations: Any) -> Any:

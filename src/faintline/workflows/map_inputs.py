@@ -11,19 +11,17 @@ from faintline.core import healpix
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located
 from faintline.core.healpix import Frame, Pixels, SkyMap
-from faintline.core.objects import Objects
 from faintline.core.progress import Report
 from faintline.core.tracers import Tracer
-from faintline.core.units import CMB_TEMPERATURE_UNITS, INTENSITY_UNITS
-from faintline.io.objects import read_objects
-from faintline.io.sky_maps import usual_spelling
+from faintline.io.map_units import intensity_unit, is_pure_number
 from faintline.pipeline.overdensity import Footprint, Overdensity, counting_nside, overdensity
 from faintline.simulation.memory import require_memory
 from faintline.spectra.sphere_bins import MultipoleBins
 from faintline.spectra.sphere_maps import unweighted
 from faintline.workflows.map_config import CatalogueSection, MapConfig, MapSection, MaskSection
 
-_UNITS = [*CMB_TEMPERATURE_UNITS, *INTENSITY_UNITS]
+_CODES = (-99, -99.9, -999, -999.9, -9999, -32767, -32768, -99999, -999999, -1e10, -1e20)
+_MOST_ZEROS = 0.005  # of the unmasked pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,15 +80,15 @@ def read_inputs(config: MapConfig, folder: Path, report: Report) -> Inputs:
             mask *= apodise(mask_at((~missing).astype(np.float32), nside), section.apodise_deg)
         if not mask.any():
             raise InputError(f"maps.{name}: the mask is empty once this map's bad pixels join it")
-        if _is_constant(maps[name].values, mask):
-            raise InputError(f"maps.{name}: the map is constant where it is not masked")
+    for name, section in config.maps.items():
+        with located(f"maps.{name}"):
+            _check_unmasked(maps[name].values, mask, section)
 
     footprints, tracers = {}, {}
     for name, catalogue in config.catalogues.items():
         report(f"Counting {name}", None)
         with located(f"catalogues.{name}"):
-            choices = catalogue.weights, catalogue.redshift, catalogue.z_range
-            objects = Objects.joined([read_objects(folder / file, *choices) for file in catalogue.files])
+            objects = catalogue.read(folder)
             frame = frame or completeness[name].frame or "equatorial"
             limits = catalogue.min_completeness, catalogue.apodise_deg
             footprints[name] = Footprint.of(completeness.pop(name), counting[name], frame, *limits)
@@ -99,9 +97,29 @@ def read_inputs(config: MapConfig, folder: Path, report: Report) -> Inputs:
     return Inputs(frame, maps, mask, footprints, tracers, synthetic)
 
 
-def _is_constant(values: Pixels, mask: Array) -> bool:
-    kept = healpix.resized((mask > 0).astype(np.float32), healpix.nside_of(values)) > 0
-    return not np.ptp(values[kept])
+def _check_unmasked(values: Pixels, mask: Array, section: MapSection) -> None:
+    """Refuse a map whose unmasked pixels hold a code for no data, which would count as sky."""
+    kept = values[healpix.resized(mask > 0, healpix.nside_of(values))]
+    if (lowest := kept.min()) == kept.max():
+        raise InputError("the map is constant where it is not masked")
+    if section.blank is not None:
+        return
+    # A template can be cut off at zero.
+    zeros = 0 if section.kind == "template" else np.count_nonzero(kept == 0)
+    if zeros > _MOST_ZEROS * kept.size and zeros > 3 * np.count_nonzero(
+        kept == np.abs(kept[kept != 0]).min()
+    ):
+        code, count = 0.0, zeros
+    elif lowest in np.array(_CODES, kept.dtype) and (
+        lowest < 2 * kept[kept > lowest].min() or np.sum(kept == lowest) > 9
+    ):
+        code, count = lowest, np.count_nonzero(kept == lowest)
+    else:
+        return
+    raise InputError(
+        f"{count:,} unmasked pixels are exactly {code:g}; if they have no data, set blank = {code:g}, "
+        'and otherwise blank = "none"'
+    )
 
 
 def _read_mask(section: MaskSection, folder: Path) -> SkyMap:
@@ -201,21 +219,11 @@ def _described(sky: SkyMap, section: MapSection, nside: int, folder: Path) -> Re
     beam = section.beam_transfer(folder, 3 * nside)
     transfer = beam * healpix.pixel_window(sky.nside, beam.size - 1) if section.pixel_window else beam
     if band := section.band(folder):
-        unit = _intensity_unit(section, sky)
-        return ReadMap(sky.values, transfer, Tracer.of_band(band), unit, band.unit_in_jy_sr(unit))
-    if section.kind != "template" and sky.unit in _UNITS:
+        with located(section.file):
+            unit, size = intensity_unit(sky.unit, section.unit)
+        values = sky.values if size == 1 else sky.values.astype(float) * size
+        return ReadMap(values, transfer, Tracer.of_band(band), unit, band.unit_in_jy_sr(unit))
+    if section.kind != "template" and not is_pure_number(sky.unit):
         raise InputError(f"the file is in {sky.unit}, but a {section.kind} map has no unit")
     tracer = None if section.kind == "template" else Tracer(section.kind)
     return ReadMap(sky.values, transfer, tracer, sky.unit, None)
-
-
-def _intensity_unit(section: MapSection, sky: SkyMap) -> str:
-    unit = usual_spelling(section.unit) if section.unit else sky.unit
-    if unit not in _UNITS:
-        stated = f"the unit '{unit}' is unknown or ambiguous" if unit else f"{section.file} states no unit"
-        raise InputError(f"{stated}; set unit to one of {', '.join(_UNITS)}")
-    if sky.unit in _UNITS and sky.unit != unit:
-        raise InputError(
-            f"unit is {unit}, but {section.file} is in {sky.unit}; leave the key out, or mend the file"
-        )
-    return unit

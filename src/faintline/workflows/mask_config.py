@@ -1,5 +1,6 @@
 """The `[mask]` table of a cube's measurement: which catalogue, and which of its galaxies and lines."""
 
+import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -8,18 +9,25 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from astropy.coordinates import SkyCoord
 from astropy.wcs.utils import wcs_to_celestial_frame
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from faintline.cleaning import Interlopers
 from faintline.core.arrays import Array, Flags
 from faintline.core.catalogues import INTERLOPERS_GHZ, MassLimits
 from faintline.core.cubes import Geometry
-from faintline.core.errors import InputError, located, suggest
-from faintline.io.catalogues import REQUIRED, read_catalogue
+from faintline.core.errors import InputError, suggest
+from faintline.io.catalogue_reader import UNUSED, Catalogue, open_catalogue
+from faintline.io.catalogues import REQUIRED
+from faintline.workflows.catalogue_config import CatalogueKeys
 from faintline.workflows.config import Numbers, Section
 
 Mask = Callable[[int], Flags]
 _LINES_GHZ = {column[1:]: rest for column, rest in INTERLOPERS_GHZ.items()}
+_ERROR_NAMES = (
+    r"(e|d|err|sig|sigma|delta)_?{z}|{z}_?(e|err(or)?|sig(ma)?|std|unc|[lu]68|lo|low|hi|high)(_\w+|s|\d+)?"
+)
+_HARMLESS_ERROR = 0.01  # of a channel's width; under 1% of such lines fall in the next channel
+_HARMLESS_SHARE = 0.01
 
 
 class MassLimitsSection(Section):
@@ -29,7 +37,7 @@ class MassLimitsSection(Section):
     log10_M: Numbers
 
 
-class MaskSection(Section):
+class MaskSection(CatalogueKeys):
     """The `[mask]` table. `redshift_error` is sigma_z / (1 + z), or the name of a column of sigma_z."""
 
     catalogue: str
@@ -39,17 +47,22 @@ class MaskSection(Section):
     redshift_error: float | str = 0.0
     widening: Annotated[float, Field(ge=0)] = 2.0
 
+    @model_validator(mode="before")
+    @classmethod
+    def _use_a_named_column_of_errors(cls, table: Any) -> Any:
+        columns = table.get("columns") if isinstance(table, dict) else None
+        if isinstance(columns, dict) and columns.get("redshift_error", UNUSED) != UNUSED:
+            return {"redshift_error": "redshift_error"} | table
+        return table
+
     def build(self, folder: Path, geometry: Geometry, signal: str, periodic: bool) -> tuple[Mask, Mask]:
         """Each channel's mask, and its cores. By default they cover every CO and [CI] line but the signal."""
-        for line in set(self.lines or ()) - set(_LINES_GHZ):
-            raise InputError(f"unknown line '{line}'; {suggest(line, _LINES_GHZ)}")
+        if unknown := [line for line in self.lines or () if line not in _LINES_GHZ]:
+            raise InputError(f"unknown line '{unknown[0]}'; {suggest(unknown[0], _LINES_GHZ)}")
         lines = [_LINES_GHZ[line] for line in self.lines or _LINES_GHZ.keys() - {signal}]
-        limits, path = self.limits(), folder / self.catalogue
-        table = read_catalogue(path, [name for name in REQUIRED if limits or name != "Mstar"])
-        with located(path):
-            columns = {name: np.asarray(table[name]) for name in REQUIRED if name in table.columns}
-            columns |= _in_frame_of(geometry, columns["ra"], columns["dec"])
-            sources = Interlopers.from_catalogue(columns, geometry, limits, self._errors(table))
+        path = folder / self.catalogue
+        with open_catalogue(path, (*REQUIRED, "redshift_error"), **self.reading) as catalogue:
+            sources = self._galaxies(catalogue, geometry)
         if not (covered := sources.coverage()).all():
             warnings.warn(
                 f"{path} leaves {1 - covered.mean():.0%} of the map uncovered; that part is masked",
@@ -66,15 +79,42 @@ class MaskSection(Section):
             return MassLimits(tuple(stated.z_max), tuple(stated.log10_M))
         return MassLimits() if stated == "COSMOS" else None
 
-    def _errors(self, table: Any) -> Any:
-        if not isinstance(name := self.redshift_error, str):
-            return name
-        columns = {column.lower(): column for column in table.colnames}
-        if name.lower() not in columns:
-            raise InputError(f"there is no column '{name}'; {suggest(name, table.colnames)}")
-        if (column := table[columns[name.lower()]]).dtype.kind not in "fiu":
-            raise InputError(f"column '{name}' must hold a number in every row")
-        return np.ma.filled(np.ma.asarray(column, dtype=float), np.nan) / (1 + np.asarray(table["redshift"]))
+    def _galaxies(self, catalogue: Catalogue, geometry: Geometry) -> Interlopers:
+        catalogue.keep_those_with_redshifts()
+        if limits := self.limits():
+            bright = limits.selects(catalogue.checked("redshift"), catalogue.checked("Mstar"))
+            if not bright.any():
+                raise InputError(
+                    f"none of the catalogue's {bright.size} galaxies reaches the stellar-mass limits"
+                )
+            catalogue.keep(bright)
+        # Positions in another unit than degrees miss the cube, and are refused for that.
+        columns = {name: catalogue.checked(name) for name in ("redshift", "ra", "dec")}
+        columns |= _in_frame_of(geometry, columns["ra"], columns["dec"])
+        z, error = columns["redshift"], self.redshift_error
+        if "redshift_error" not in self.model_fields_set:
+            _refuse_unstated_errors(catalogue, z, geometry)
+        if not isinstance(error, str):
+            return Interlopers.from_catalogue(columns, geometry, None, error)
+        relative = catalogue.numbers(error) / (1 + z)
+        catalogue.refuse((relative < 0) | (relative >= 1), error, "is no error: it must lie from 0 to 1 + z")
+        return Interlopers.from_catalogue(columns, geometry, None, relative)
+
+
+def _refuse_unstated_errors(catalogue: Catalogue, z: Array, geometry: Geometry) -> None:
+    """A mask made for exact redshifts misses the lines of galaxies whose redshifts are not."""
+    harmless = _HARMLESS_ERROR * np.min(geometry.channel_widths / geometry.frequencies)
+    remedy = "set redshift_error to the name of a column of sigma_z, to sigma_z / (1 + z), or to 0 if exact"
+    own = catalogue.names[str(catalogue.key("redshift"))]
+    pattern = _ERROR_NAMES.format(
+        z=rf"(\w+_)?(z|redshift|{re.escape(own)}|z_?(spec|phot|best|pdf)|photo?_?z)"
+    )
+    found = [key for key, name in catalogue.names.items() if re.fullmatch(pattern, name)]
+    for heading in (catalogue.source.headings[key] for key in found):
+        if np.mean(np.abs(catalogue.numbers_or_nan(heading)) > harmless * (1 + z)) > _HARMLESS_SHARE:
+            raise InputError(f"the column '{heading}' seems to hold the redshifts' errors; {remedy}")
+    if not found and re.search("phot|pdf", own):
+        raise InputError(f"the column '{catalogue.heading('redshift')}' seems to be photometric; {remedy}")
 
 
 def _in_frame_of(geometry: Geometry, ra: Array, dec: Array) -> dict[str, Array]:

@@ -165,7 +165,7 @@ def _summary(
         read = inputs.maps[name]
         steps = [
             f"nside {read.nside}",
-            f"beam {section.beam or f'of {section.beam_fwhm_arcmin:g} arcmin'}",
+            f"beam {section.beam_table.file if section.beam else f'of {section.beam_fwhm_arcmin:g} arcmin'}",
         ]
         steps += ["weights taken off"] * bool(section.weighted) + ["no pixel window"] * (
             not section.pixel_window
@@ -223,7 +223,8 @@ def _resolved(config: MapConfig, estimator: Master, source: Path, folder: Path) 
         "ell_max": bins.ell_max,
         "nside": estimator.nside,
     }
-    table["spectra"]["pairs"] = [" x ".join(pair) for pair in config.pairs()]
+    if can_be_fitted(config):  # otherwise listing them could pass for the user's wish to fit them
+        table["spectra"]["pairs"] = [" x ".join(pair) for pair in config.pairs()]
     patterns = [(table["spectra"], "simulations")] * isinstance(config.spectra.simulations, str)
     for section, key in (*map_paths(table), *patterns):
         section[key] = relocate(section[key], source, folder)

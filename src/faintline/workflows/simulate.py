@@ -143,11 +143,8 @@ def _plan(config: SimulateConfig, folder: Path, threads: int | None) -> tuple[Ge
             require_memory(
                 2 * path.stat().st_size, f"reading {path}", "keep only the rows in the field", limit
             )
-        table = read_catalogue(path)
-        if model.z_range != SkyModel.z_range:
-            table = table[(table["redshift"] > model.z_range[0]) & (table["redshift"] <= model.z_range[1])]
-            if not len(table):
-                raise InputError(f"no galaxy of {path} lies in sky.z_range")
+        z_range = None if model.z_range == SkyModel.z_range else model.z_range
+        table = read_catalogue(path, z_range=z_range, **config.field.reading)
     geometry = config.field.geometry(config.instrument, table)
     config.output.channels(geometry)
     rows = None if table is None else len(table)

@@ -1,20 +1,19 @@
 """The tables of a config that describe a mock sky: `[field]`, `[instrument]` and `[sky]`."""
 
 import math
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from astropy.table import Table
-from pydantic import BeforeValidator, Field, create_model
+from pydantic import BeforeValidator, Field, create_model, model_validator
 
 from faintline.core.catalogues import MassLimits
 from faintline.core.cosmology import Cosmology
 from faintline.core.cubes import COSMOS_DEG, Geometry
-from faintline.core.errors import InputError, ModelWarning, located
+from faintline.core.errors import InputError, located
 from faintline.io import datasets, sides
 from faintline.simulation import (
     CI,
@@ -31,9 +30,13 @@ from faintline.simulation import (
 )
 from faintline.simulation.sky import check_noise
 from faintline.simulation.work import row_chunks
+from faintline.workflows.catalogue_config import CatalogueKeys
 from faintline.workflows.config import Interval, Section
 
 CONCERTO_SIDE_DEG = 1.4
+_LEAST_COVERED = 0.95
+_FEWEST_TO_JUDGE = 300  # so many span 98.7% of a field that they fill
+_GALAXIES_A_CELL, _MOST_CELLS = 25, 32  # neither chance nor clustering leaves such a cell empty
 
 _Side = Annotated[float, Field(gt=0, le=360)]
 _Positive = Annotated[float, Field(ge=1e-9, le=1e9)]
@@ -69,12 +72,19 @@ class InstrumentSection(Section):
         return geometry
 
 
-class FieldSection(Section):
+class FieldSection(CatalogueKeys):
     """The `[field]` table. With a catalogue, the field is by default the one that just holds it."""
 
     size_deg: Annotated[list[_Side], Field(min_length=2, max_length=2), _listed(2)] | None = None
     centre_deg: Interval | None = None
     catalogue: str | None = None
+    partly_empty: bool | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.catalogue is None and self.reading:
+            raise InputError(f"{next(iter(self.reading))} says how to read a catalogue, but there is none")
+        return self
 
     def geometry(self, instrument: InstrumentSection, catalogue: Table | None = None) -> Geometry:
         if self.centre_deg and abs(self.centre_deg[1]) > 90:
@@ -88,14 +98,13 @@ class FieldSection(Section):
         centre = centre or _middle(catalogue)
         (south, north), (left, right) = _bounds(catalogue, centre)
         holding = (2 * max(-left, right) + 1e-6, 2 * max(-south, north) + 1e-6)
-        width, height = size = size or holding
-        covered = np.ptp(np.clip([left, right], -width / 2, width / 2)) / width
-        covered *= np.ptp(np.clip([south, north], -height / 2, height / 2)) / height
-        if 0 < covered < 0.9 and len(catalogue) >= 1000:
-            message = (
-                f"the catalogue spans {covered:.0%} of the field, which lowers mean intensities and powers"
+        size = size or holding
+        if not self.partly_empty and (covered := _covered(catalogue, centre, size)) < _LEAST_COVERED:
+            raise InputError(
+                f"the catalogue covers {covered:.0%} of the field, which would lower mean intensities and "
+                "powers; choose a part that it fills with field.centre_deg and size_deg, "
+                "or set field.partly_empty = true"
             )
-            warnings.warn(message, ModelWarning, stacklevel=2)
         return instrument.geometry(size, centre)
 
 
@@ -112,6 +121,18 @@ def _bounds(catalogue: Table, centre: tuple[float, float]) -> Any:
         position = np.array(grid.pixel_coordinates(ra[rows], dec[rows]))
         extremes += [np.fmin.reduce(position, axis=1), np.fmax.reduce(position, axis=1)]
     return np.nan_to_num([np.fmin.reduce(extremes), np.fmax.reduce(extremes)]).T
+
+
+def _covered(catalogue: Table, centre: tuple[float, float], size: tuple[float, float]) -> float:
+    """The share of a field in which there are galaxies. It is 1 if they are too few to tell."""
+    ra, dec = (np.asarray(catalogue[name])[:: len(catalogue) // 200_000 + 1] for name in ("ra", "dec"))
+    place = np.transpose(_degree_grid(centre).pixel_coordinates(ra, dec)) / size[::-1]
+    place = place[(np.abs(place) <= 0.5).all(axis=1)]
+    if len(place) < _FEWEST_TO_JUDGE:
+        return 1.0
+    cells = min(int(np.sqrt(len(place) / _GALAXIES_A_CELL)), _MOST_CELLS)
+    counts, _ = np.histogramdd(place, cells)  # over the box that just holds them
+    return float(np.prod(np.ptp(place, axis=0)) * np.mean(counts > 0))
 
 
 def _middle(catalogue: Table) -> tuple[float, float]:
