@@ -201,8 +201,10 @@ def _whole_rows(rows: str, separator: str, width: int) -> str:
     """The text below a header, without its comments. A label such as #12 is quoted, so that its row stays."""
     *above, last = (split(line, separator) for line in rows[-100_000:].split("\n")[-100:])
     ends = [cells[-1] for cells in above[1:] if len(cells) == width]
-    if any(last) and last[0][:1] != "#" and (len(last) < width or lost_its_end(last[-1], ends)):
-        raise InputError(CUT_SHORT)
+    if any(last) and last[0][:1] != "#":  # programs end their last row with a newline
+        is_shorter = len(last[-1]) < min(map(len, ends), default=0)
+        if len(last) < width or is_shorter or lost_its_end(last[-1], ends):
+            raise InputError(f"{CUT_SHORT}; if it is whole, end it with a newline")
     if "#" in rows:
         plain = re.findall(r"^[^#\n].*", rows[:100_000], re.MULTILINE)[:SEARCHED_LINES]
         labelled = not plain or not all(is_number(split(line, separator)[0]) for line in plain)
