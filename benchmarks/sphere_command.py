@@ -52,6 +52,7 @@ if __name__ == "__main__":
             if not path.name.startswith("catalogue"):
                 enlarge(path, int(sys.argv[1]))
         config = Path(folder, "planck_boss_maps_mock.toml")
+        config.write_text(re.sub(r"(?m)^nside = .*", "", config.read_text()))  # that of the mock's objects
         if "all" in sys.argv:
             text = config.read_text().replace("ell_edges", "# ell_edges")
             config.write_text(re.sub("beam_fwhm_arcmin = .*", "beam_fwhm_arcmin = 0", text))

@@ -1,11 +1,13 @@
 """Catalogues as their authors save them, through the one reader."""
 
 import gzip
+import tomllib
 
 import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.table import Table
+from fitting import ROOT
 from numpy.testing import assert_allclose
 
 from faintline import InputError
@@ -154,3 +156,11 @@ def test_two_catalogues_in_one_file_and_none_named_in_text(folder):
     np.savetxt("bare.txt", np.transpose([Z, RA, DEC, Z > 1]))
     objects = read_objects("bare.txt", columns={"ra": 2, "dec": 3, "redshift": 1}, rows={"4": 1})
     assert_allclose([objects.dec, objects.redshift], [DEC[Z > 1], Z[Z > 1]])
+
+
+def test_the_manuals_keys(folder):
+    page = (ROOT / "docs" / "catalogues.md").read_text(encoding="utf-8")
+    keys = tomllib.loads(page.split("```toml\n")[1].split("```")[0])["mask"]
+    saved({"RA": RA, "DEC": DEC, "z_spec": Z, "lp_mass_med": LOG_M, "flag": [0, 1] * 30}, keys["catalogue"])
+    kept = {name: column[::2] for name, column in CLEAN.items()}
+    assert np.array_equal(masks(keys["catalogue"], folder, **keys), masks(saved(kept), folder))

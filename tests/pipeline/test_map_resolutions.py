@@ -75,8 +75,9 @@ def test_objects_are_counted_finely_and_shared_ones_add_no_noise(measure, sky):
     catalogue = {"file": "g.fits", "completeness": "all.fits"}
     own, cross, _ = measure(catalogues={"a": catalogue, "b": catalogue}).reshape(3, 2)
     # A lattice has none of the shot noise that is subtracted, nor the window that is divided out.
-    shot, window = 4 * np.pi * np.mean(points**2) / points.size, healpix.pixel_window(FINE, 31)[[14, 26]]
-    assert_allclose(own * window**2 + shot, 1e-4 * sky[1], rtol=0.01)
+    shot = 4 * np.pi * np.mean(points**2) / points.size
+    window = np.mean(healpix.pixel_window(FINE, 31)[8:].reshape(2, 12) ** 2, axis=1)
+    assert_allclose(own * window + shot, 1e-4 * sky[1], rtol=2e-3)  # transforms without iterations
     assert_allclose(cross, own, rtol=1e-6)
 
 

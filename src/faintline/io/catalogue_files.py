@@ -215,6 +215,8 @@ def _whole_rows(rows: str, separator: str, width: int) -> str:
             return line[0].strip().replace(cells[0], f'"{cells[0]}"', 1) if labelled and is_row else ""
 
         rows = re.sub(r"^ *#.*", kept, rows, flags=re.MULTILINE)
+    if separator * (width - 1) + "\n" in rows:  # a spreadsheet's empty rows
+        rows = re.sub(rf"^{re.escape(separator)}+$", "", rows, flags=re.MULTILINE)
     if not rows or rows.isspace():
         raise InputError("the catalogue has no rows")
     return rows

@@ -182,7 +182,7 @@ class Catalogue:
             slips[blank] = [not _BLANK.fullmatch(cells[row]) for row in np.flatnonzero(blank)]
             if slips.any():
                 self.refuse(slips, "redshift", f"is wrong: {why_not_a_number(cells[slips.argmax()])}")
-        lacking = blank | (z <= 0) | np.isin(z.astype(np.float32), np.float32(_FAILED_REDSHIFTS))
+        lacking = blank | (z <= 0) | np.isin(z.astype(np.float32), np.array(_FAILED_REDSHIFTS, np.float32))
         # COSMOS's code for X-ray sources is a possible redshift, but then others would lie near it.
         coded = z.astype(np.float32) == np.float32(9.99)
         return lacking | coded if 2 * coded.sum() > np.sum((z > 9.5) & (z < 10.5)) else lacking

@@ -79,7 +79,8 @@ def _as_table(catalogue: Catalogue, required: Sequence[str]) -> Table:
     ours = {key: name for name in KNOWN if (key := catalogue.key(name)) is not None}
     table, reserved = Table(meta=dict(catalogue.source.meta)), {folded(name) for name in KNOWN}
     for key, heading in catalogue.source.headings.items():
-        if name := ours.get(key):
+        if key in ours:
+            name = ours[key]
             column = Column(catalogue.checked(name), unit=COLUMN_UNITS.get(name) or None, copy=False)
         else:
             column, name = _own_column(catalogue, key), heading or "column"

@@ -241,7 +241,7 @@ def check_sizes(first: Pixels, second: Pixels, first_name: str, second_name: str
         raise InputError(f"{first_name} has nside {one}, but {second_name} has nside {other}")
 
 
-def _weighted(values: Pixels, mask: Array) -> Array:
+def _weighted(values: Pixels, mask: Pixels) -> Array:
     check_sizes(values, mask, "the map", "its mask")
     weighted = np.zeros(mask.size)
     np.copyto(weighted, values, where=mask > 0)

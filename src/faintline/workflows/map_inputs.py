@@ -99,7 +99,7 @@ def read_inputs(config: MapConfig, folder: Path, report: Report) -> Inputs:
 
 def _check_unmasked(values: Pixels, mask: Array, section: MapSection) -> None:
     """Refuse a map whose unmasked pixels hold a code for no data, which would count as sky."""
-    kept = values[healpix.resized(mask > 0, healpix.nside_of(values))]
+    kept = values[healpix.resized((mask > 0).astype(np.float32), healpix.nside_of(values)) > 0]
     if (lowest := kept.min()) == kept.max():
         raise InputError("the map is constant where it is not masked")
     if section.blank is not None:
