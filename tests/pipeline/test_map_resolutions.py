@@ -100,6 +100,16 @@ def test_spectra_with_noise_or_dust_are_fitted_only_if_listed(measure, sky):
     assert Path("chains/m/m_fit.toml").exists()
 
 
+def test_a_beams_keys_hold_in_the_resolved_config(measure, sky, command):
+    write("map.fits", sky[0], "Jy/sr")
+    Path("beam.txt").write_text("0 1 0.01\n100 1 0.01\n")
+    beam = {"file": "beam.txt", "columns": {"ell": 1, "beam": 2}}
+    found = measure(maps={"a": {"file": "map.fits", "nu_GHz": 545, "beam": beam}})
+    assert command("measure", "chains/m/resolved.toml", "-o", "again", "--no-plots")[0] == 0
+    assert_allclose([found, read_sacc("again/all_spectra.fits").value], [measure(maps={"a": BAND})] * 2)
+    assert not list(Path("again").glob("*_fit.toml"))
+
+
 def test_a_header_is_not_overruled_and_only_needed_cards_count(tmp_path):
     write(path := tmp_path / "map.fits", np.arange(48.0), "MJy/sr")
     for keys in ({"frame": "galactic"}, {"ordering": "nested"}):

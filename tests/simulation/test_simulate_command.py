@@ -159,7 +159,7 @@ def test_a_catalogue_that_misses_or_half_fills_the_field_is_named(command):
     status, _, message = command("simulate", write(field + "centre_deg = [150, 2]"))
     assert status == 2
     assert "no galaxy of own.fits lies in the field" in message
-    assert "covers 50% of the field" in command("simulate", write(field))[2]
+    assert "covers at most 50% of the field" in command("simulate", write(field))[2]
     assert len(load_sky(write(field + "partly_empty = true")).catalogue) == 2000
 
 

@@ -2,9 +2,6 @@
 
 import re
 import warnings
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,15 +10,12 @@ from faintline.core.arrays import Array, Flags, Indices
 from faintline.core.catalogues import COLUMN_UNITS, FLAG_COLUMNS
 from faintline.core.cosmology import Z_MAX
 from faintline.core.errors import InputError, suggest
-from faintline.core.files import FilePath
-from faintline.io.catalogue_files import POSITIONS, Source, open_source
+from faintline.io.catalogue_files import POSITIONS, Source
 from faintline.io.catalogue_units import in_usual_unit, refuse_other_angles
 from faintline.io.cells import has_decimal_commas, to_numbers, why_not_a_number
-from faintline.io.selection import WHOLE, Condition, Selection
+from faintline.io.selection import WHOLE, Selection
 from faintline.io.table_headers import folded, name_and_unit
-from faintline.io.tables import refuse_unknown_columns
 
-FORMAT_VERSION = 1
 KNOWN = (*COLUMN_UNITS, *FLAG_COLUMNS)
 UNUSED = "none"
 """In `columns`, this says that the file's column of one of our names is not that."""
@@ -41,29 +35,6 @@ _BLANK = re.compile(r"-*|\.+|[+-]?(nan|inf)|#?n/?a|null|none", re.IGNORECASE)
 _LIKE_A_REDSHIFT = re.compile(r"(.*_)?(z_?(spec|phot|best|pdf|vi|pipe|cmb|obs)|(spec|photo?)_?z|redshift).*")
 _BRIGHTEST_MAGNITUDE = 12
 _FAILED_REDSHIFTS = (99.0, 99.9, 99.99, 999.0, 9999.0)
-
-
-@contextmanager
-def open_catalogue(
-    path: FilePath,
-    known: Collection[str] = KNOWN,
-    *,
-    columns: Mapping[str, str | int] | None = None,
-    units: Mapping[str, str] | None = None,
-    rows: Mapping[str, Condition] | None = None,
-    hdu: int | str | None = None,
-) -> Iterator["Catalogue"]:
-    """A file's catalogue. The keys are those of `Selection`, and `columns` may give any `known` name."""
-    refuse_unknown_columns(Selection(columns or {}), known)
-    ours = {folded(name): name for name in known}
-    chosen = {ours[folded(name)]: column for name, column in (columns or {}).items()}
-    selection = Selection(chosen, units or {}, rows or {})
-    with open_source(Path(path), selection, hdu) as source:
-        if str(source.meta.get("FLFORMAT", 1)) not in map(str, range(1, FORMAT_VERSION + 1)):
-            raise InputError(
-                f"the catalogue has format {source.meta['FLFORMAT']}; upgrade faintline to read it"
-            )
-        yield Catalogue(source, selection)
 
 
 class Catalogue:

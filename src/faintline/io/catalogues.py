@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +15,38 @@ from astropy.table import Column, MaskedColumn, Table
 from faintline.core.catalogues import COLUMN_UNITS
 from faintline.core.errors import InputError
 from faintline.core.files import FilePath, replacing
-from faintline.io.catalogue_files import source_of
-from faintline.io.catalogue_reader import FORMAT_VERSION, KNOWN, Catalogue, open_catalogue
+from faintline.io.catalogue_files import open_source, source_of
+from faintline.io.catalogue_reader import KNOWN, Catalogue
 from faintline.io.cells import to_numbers
+from faintline.io.selection import Condition, Selection
 from faintline.io.table_headers import folded, name_and_unit
+from faintline.io.tables import refuse_unknown_columns
 
+FORMAT_VERSION = 1
 REQUIRED = ("redshift", "ra", "dec", "Mstar")
+
+
+@contextmanager
+def open_catalogue(
+    path: FilePath,
+    known: Collection[str] = KNOWN,
+    *,
+    columns: Mapping[str, str | int] | None = None,
+    units: Mapping[str, str] | None = None,
+    rows: Mapping[str, Condition] | None = None,
+    hdu: int | str | None = None,
+) -> Iterator[Catalogue]:
+    """A file's catalogue. The keys are those of `Selection`, and `columns` may give any `known` name."""
+    refuse_unknown_columns(Selection(columns or {}), known)
+    ours = {folded(name): name for name in known}
+    chosen = {ours[folded(name)]: column for name, column in (columns or {}).items()}
+    selection = Selection(chosen, units or {}, rows or {})
+    with open_source(Path(path), selection, hdu) as source:
+        if str(source.meta.get("FLFORMAT", 1)) not in map(str, range(1, FORMAT_VERSION + 1)):
+            raise InputError(
+                f"the catalogue has format {source.meta['FLFORMAT']}; upgrade faintline to read it"
+            )
+        yield Catalogue(source, selection)
 
 
 def read_catalogue(
@@ -52,7 +80,7 @@ def write_catalogue(path: FilePath, catalogue: Table) -> None:
     meta = _header_of(catalogue.meta) | {"FLFORMAT": FORMAT_VERSION}
     marked = Table(catalogue, names=list(map(_ascii, catalogue.colnames)), meta=meta, copy=False)
     for name in marked.colnames:
-        if marked[name].dtype.kind in "UO":
+        if isinstance(marked[name], np.ndarray) and marked[name].dtype.kind in "UO":
             marked[name] = np.char.encode(np.array(list(map(str, marked[name]))), "ascii", "backslashreplace")
     with replacing(Path(path)) as stream:
         marked.write(stream, format="fits")
@@ -83,7 +111,11 @@ def _as_table(catalogue: Catalogue, required: Sequence[str]) -> Table:
             name = ours[key]
             column = Column(catalogue.checked(name), unit=COLUMN_UNITS.get(name) or None, copy=False)
         else:
-            column, name = _own_column(catalogue, key), heading or "column"
+            try:
+                column, name = _own_column(catalogue, key), heading or "column"
+            except InputError as error:
+                warnings.warn(f"the column '{heading}' is left out: {error}", stacklevel=2)
+                continue
             # A column that `columns` has set aside must not pass for ours later.
             while name_and_unit(name)[0] in reserved or name in table.columns:
                 name = f"file_{name}"

@@ -1,6 +1,7 @@
 """The tables of a user's FITS file, of which only the cards and columns that are used need be sound."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +23,12 @@ class FitsTable:
 
     @property
     def names(self) -> list[str]:
-        return [str(self.cards.get(f"TTYPE{n + 1}", "")) for n in range(self.cards.get("TFIELDS", 0))]
+        """A column whose name cannot be read has an empty one, and is known by its number."""
+        names = [""] * self.cards["TFIELDS"]
+        for place in range(len(names)):
+            with suppress(InputError):
+                names[place] = str(self.cards.get(f"TTYPE{place + 1}", ""))
+        return names
 
     def unit(self, place: int) -> str:
         return str(self.cards.get(f"TUNIT{place + 1}", ""))
@@ -50,15 +56,18 @@ def fits_tables(hdus: fits.HDUList, wanted: int | str | None) -> list[FitsTable]
     for hdu in tried:
         if isinstance(hdu, fits.BinTableHDU | fits.TableHDU) and hdu.header.get("TFIELDS"):
             tables.append(FitsTable(hdu, Cards(hdu.header, hdus[0].header)))
-            _drop_malformed_cards(hdu.header)
+            _make_readable(hdu.header)
     return tables
 
 
-def _drop_malformed_cards(header: fits.Header) -> None:
-    """astropy parses every column's cards to read any one. `Cards` still refuses those that are used."""
+def _make_readable(header: fits.Header) -> None:
+    """To read any column, astropy needs sound cards and a distinct name for each. `Cards` has the file's."""
     for index, card in reversed(list(enumerate(header.cards))):
-        if _OF_A_COLUMN.fullmatch(card.keyword):
+        if card.keyword.startswith("TTYPE"):
+            del header[index]
+        elif _OF_A_COLUMN.fullmatch(card.keyword):
             try:
                 card.value  # noqa: B018 (it parses the card)
             except fits.VerifyError:
                 del header[index]
+    header.extend((f"TTYPE{number}", f"c{number}") for number in range(1, header["TFIELDS"] + 1))

@@ -11,8 +11,8 @@ from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.core.files import FilePath
 from faintline.core.objects import Objects
-from faintline.io.catalogue_reader import UNUSED, Catalogue, open_catalogue
-from faintline.io.catalogues import write_catalogue
+from faintline.io.catalogue_reader import UNUSED, Catalogue
+from faintline.io.catalogues import open_catalogue, write_catalogue
 
 Weights = Sequence[str | Sequence[str]]
 

@@ -48,7 +48,7 @@ def read_map(
         if str(header.get("FLFORMAT", 1)) not in map(str, range(1, FORMAT_VERSION + 1)):
             raise InputError(f"the map has format {header['FLFORMAT']}; upgrade faintline to read it")
         nested = _is_nested(ordering, header)
-        indexed = str(header.get("INDXSCHM")).upper() == "EXPLICIT" or names[0].upper() == "PIXEL"
+        indexed = names[0].upper() == "PIXEL" or _stated(header, "INDXSCHM", needed=False) == "EXPLICIT"
         wanted = [column] if isinstance(column, int | str) else column
         first, *others = (indexed + _find_column(names[indexed:], each) for each in wanted)
         values = _numbers(table, first, blank)
@@ -57,7 +57,7 @@ def read_map(
         if indexed:
             values = _filled_in(np.ravel(table.column(0)), values, header.get("NSIDE"))
         healpix.check_nside(nside := healpix.nside_of(values))
-        if _stated(header, "NSIDE", str(nside)) not in ("", str(nside), f"{nside}.0"):
+        if _stated(header, "NSIDE", needed=False) not in ("", str(nside), f"{nside}.0"):
             raise InputError(f"the header says NSIDE = {header['NSIDE']}, but the data have nside {nside}")
         return SkyMap(
             healpix.to_ring(values) if nested else values,
@@ -94,7 +94,7 @@ def _find_column(names: Sequence[str], wanted: int | str) -> int:
 def _is_nested(given: str | None, header: Cards) -> bool:
     if given and given.strip().upper() not in _ORDERINGS:
         raise InputError(f'the ordering \'{given}\' is unknown; set ordering = "ring" or "nested"')
-    stated, word = _stated(header, "ORDERING", given), (given or "").strip().upper()
+    stated, word = _stated(header, "ORDERING", needed=not given), (given or "").strip().upper()
     if stated == "NUNIQ":
         raise InputError("this is a multi-order map; save it at one nside")
     if stated in _ORDERINGS and word and _ORDERINGS[word] != _ORDERINGS[stated]:
@@ -106,7 +106,7 @@ def _is_nested(given: str | None, header: Cards) -> bool:
 
 
 def _frame(given: Frame | None, header: Cards) -> Frame | None:
-    word = _stated(header, "COORDSYS", given)
+    word = _stated(header, "COORDSYS", needed=not given)
     stated = next((frame for pattern, frame in _FRAMES.items() if re.fullmatch(pattern, word)), None)
     if given and stated and given != stated:
         note = " (the letter E means ecliptic; equatorial is C)" if word == "E" else ""
@@ -118,14 +118,14 @@ def _frame(given: Frame | None, header: Cards) -> Frame | None:
     return given or stated
 
 
-def _stated(header: Cards, key: str, given: str | None) -> str:
-    """A card's word. One that cannot be read says nothing, so what the user has `given` stands."""
+def _stated(header: Cards, key: str, *, needed: bool) -> str:
+    """A card's word. One that cannot be read says nothing, which is an error only if it is `needed`."""
     try:
         return str(header.get(key, "")).strip().upper()
     except InputError:
-        if given:
-            return ""
-        raise
+        if needed:
+            raise
+        return ""
 
 
 def _numbers(table: FitsTable, place: int, blank: float | None) -> Pixels:

@@ -16,8 +16,8 @@ from faintline.core.arrays import Array, Flags
 from faintline.core.catalogues import INTERLOPERS_GHZ, MassLimits
 from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError, suggest
-from faintline.io.catalogue_reader import UNUSED, Catalogue, open_catalogue
-from faintline.io.catalogues import REQUIRED
+from faintline.io.catalogue_reader import UNUSED, Catalogue
+from faintline.io.catalogues import REQUIRED, open_catalogue
 from faintline.workflows.catalogue_config import CatalogueKeys
 from faintline.workflows.config import Numbers, Section
 

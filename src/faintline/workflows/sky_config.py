@@ -101,8 +101,8 @@ class FieldSection(CatalogueKeys):
         size = size or holding
         if not self.partly_empty and (covered := _covered(catalogue, centre, size)) < _LEAST_COVERED:
             raise InputError(
-                f"the catalogue covers {covered:.0%} of the field, which would lower mean intensities and "
-                "powers; choose a part that it fills with field.centre_deg and size_deg, "
+                f"the catalogue covers at most {covered:.0%} of the field, which would lower mean "
+                "intensities and powers; choose a part that it fills with field.centre_deg and size_deg, "
                 "or set field.partly_empty = true"
             )
         return instrument.geometry(size, centre)
