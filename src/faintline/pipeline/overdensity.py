@@ -15,14 +15,16 @@ from faintline.core.objects import Objects
 
 MIN_COMPLETENESS = 0.5
 _CELL_NSIDE = 64
+_CHEAP_NSIDE = 512
 _MARGIN_DEG = 3.0
+_PLACES_NSIDE = 2**20  # 0.2 arcsec
 _NZ_BINS = 48
 _SURELY_FILLED = 30  # objects expected in a cell
 
 
 @dataclass(frozen=True, eq=False)
 class Footprint:
-    """A survey's completeness as it was given, as the mean over the maps' pixels, and as a tapered mask."""
+    """A survey's completeness as it was given, as the mean over pixels, and as a tapered mask."""
 
     given: SkyMap
     completeness: Pixels
@@ -56,13 +58,26 @@ class Footprint:
 
 @dataclass(frozen=True, eq=False)
 class Overdensity:
-    """`shot_noise` is its level in the masked map's spectrum. `nz` is redshifts, and the density at each."""
+    """`shot_noise` is its level in the masked map's spectrum. `nz` is redshifts, and the density at each.
+
+    `places` numbers each object's position, and `shares` is what it adds to the masked map's mean.
+    """
 
     values: Pixels
     shot_noise: float
     objects: int
     mean_weight: float
     nz: tuple[Array, Array] | None
+    places: Indices
+    shares: Array
+
+    def shared_noise(self, other: Self) -> float:
+        """The shot noise that objects in both catalogues add to the masked maps' cross-spectrum."""
+        (own, first), (others, second) = (np.unique(each.places, return_index=True) for each in (self, other))
+        if own.size < 0.99 * self.objects or others.size < 0.99 * other.objects:
+            return 0.0  # positions that are rounded, or pixels' centres, do not tell objects apart
+        _, i, j = np.intersect1d(own, others, assume_unique=True, return_indices=True)
+        return 4 * np.pi * float(self.shares[first[i]] @ other.shares[second[j]])
 
 
 def overdensity(objects: Objects, footprint: Footprint) -> Overdensity:
@@ -82,12 +97,23 @@ def overdensity(objects: Objects, footprint: Footprint) -> Overdensity:
     weighted = shares * mask[pixels]
     nz = None if objects.redshift is None else _histogram(objects.redshift[kept], weighted)
     shot_noise = 4 * np.pi * float(weighted @ weighted) / mask.size**2
-    return Overdensity(values, shot_noise, pixels.size, float(weight.mean()), nz)
+    places = healpix.pixels_at(_PLACES_NSIDE, vectors[:, kept], nested=True)
+    return Overdensity(
+        values, shot_noise, pixels.size, float(weight.mean()), nz, places, weighted / mask.size
+    )
 
 
-def surroundings(footprints: Sequence[Footprint]) -> Array:
+def counting_nside(nside: int, ell: int) -> int:
+    """Pixels of `nside` or finer in which objects can be counted without aliasing their power up to `ell`.
+
+    A spectrum that falls as 1 / ell is 12% high at ell = 2 nside, 1% at nside, and 0.1% at half of that.
+    """
+    enough = 1 << (ell - 1).bit_length()
+    return min(max(nside, enough, min(2 * enough, _CHEAP_NSIDE)), healpix.MAX_NSIDE)
+
+
+def surroundings(footprints: Sequence[Footprint], nside: int) -> Array:
     """Weights of 1 over the footprints and their small holes, falling to 0 within 3 degrees of them."""
-    nside = healpix.nside_of(footprints[0].mask)
     cells = sum(healpix.resized(each.mask.astype(np.float32), min(nside, _CELL_NSIDE)) for each in footprints)
     outside = healpix.resized(np.equal(cells, 0).astype(np.float32), nside)
     return 1 - apodise(outside, _MARGIN_DEG)
@@ -116,6 +142,6 @@ def _histogram(redshift: Array, weight: Array) -> tuple[Array, Array]:
     """The density at the middle of equal bins, continued to both ends."""
     low, high = redshift.min(), max(redshift.max(), redshift.min() + 1e-3)
     if low < 0:
-        raise InputError(f"a redshift is negative, {low:g}; set z_range to leave such objects out")
+        raise InputError(f"a redshift is negative, {low:g}; leave such objects out")
     density, edges = np.histogram(redshift, _NZ_BINS, (low, high), weights=weight, density=True)
     return np.r_[low, (edges[1:] + edges[:-1]) / 2, high], np.pad(density, 1, mode="edge")
