@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from faintline.core.arrays import Array, Indices
 from faintline.core.cubes import Geometry
+from faintline.core.memory import require_memory
 from faintline.simulation.dust import Dust
-from faintline.simulation.memory import require_memory
 from faintline.simulation.work import ordered_map, row_chunks
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError
-from faintline.core.memory import require_memory as require_memory
+from faintline.core.memory import require_memory
 from faintline.core.units import C_KM_S
 from faintline.simulation.lightcone import SEGMENT_MPC, segment_box
 from faintline.simulation.model import SkyModel

@@ -13,12 +13,12 @@ from faintline.core.arrays import Array, Flags, Indices
 from faintline.core.catalogues import CI_COLUMNS_GHZ, CII_COLUMNS_GHZ, CO_COLUMNS_GHZ, INTERLOPERS_GHZ
 from faintline.core.cubes import Cube, Geometry
 from faintline.core.errors import InputError, suggest
+from faintline.core.memory import require_memory
 from faintline.core.progress import Report, silent
 from faintline.core.units import C_KM_S
 from faintline.simulation.beam import smooth
 from faintline.simulation.catalogue import PROPERTIES, draw_catalogue
 from faintline.simulation.continuum import ContinuumBasis, continuum_basis, continuum_flux
-from faintline.simulation.memory import require_memory
 from faintline.simulation.model import SkyModel
 from faintline.simulation.work import Seed, ordered_map, row_chunks, stream
 

@@ -29,6 +29,7 @@ from faintline.workflows.calibration_results import (
     write_results,
 )
 from faintline.workflows.config import read_config
+from faintline.workflows.paths import inputs_of
 from faintline.workflows.saved_fields import FIELDS, MANIFEST, fields_folder, is_successor, stage_successor
 
 FORMAT = 1
@@ -64,7 +65,7 @@ def calibrate(
     unrecorded = ("fields", "validation", "max_memory_GB")
     settings = {key: option for key, option in options_of(config).items() if key not in unrecorded}
 
-    with writing(folder, [path], force=force) as output:
+    with writing(folder, inputs_of(config, path), force=force) as output:
         earlier = _earlier_summary(folder)
         is_a_calibration = (folder / FIELDS / MANIFEST).exists() and (not earlier or "n_fields" in earlier)
         output.claim(results, renewed=is_a_calibration)

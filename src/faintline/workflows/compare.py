@@ -26,6 +26,7 @@ from faintline.io.stored import read_json
 from faintline.workflows.config import read_config
 from faintline.workflows.fit_config import FitConfig
 from faintline.workflows.output import output_folder
+from faintline.workflows.paths import inputs_of
 from faintline.workflows.run import reseeded, run_built
 from faintline.workflows.stored_run import CHECKPOINT_FILE, load_run
 from faintline.workflows.variants import VariantsConfig, read_variants
@@ -111,8 +112,8 @@ def _run_variants(
     report: Report,
 ) -> dict[str, Result]:
     results: dict[str, Result] = {}
-    base = path.parent / read_config(path, VariantsConfig).base
-    inputs = [base, *(file for config in configs.values() for file in config.files(path.parent))]
+    every = (read_config(path, VariantsConfig), *configs.values())
+    inputs = [file for config in every for file in inputs_of(config, path)]
     for name, analysis in analyses.items():
         report(f"Sampling {name}", len(results) / len(analyses))
         afresh = force and not _is_current(folder / name, analysis)

@@ -13,6 +13,7 @@ from faintline.io.row_cuts import Cuts
 from faintline.io.sacc_files import is_sacc
 from faintline.theory import Sky
 from faintline.workflows.config import Interval, text_or
+from faintline.workflows.paths import File
 from faintline.workflows.table_config import TableKeys
 
 _Data = TypeVar("_Data", bound=Measurement)
@@ -36,8 +37,8 @@ class DataSection(TableKeys):
     """The keys that every likelihood has."""
 
     kind: str
-    data: str
-    covariance: str | None = None
+    data: File
+    covariance: File | None = None
     n_simulations: int | None = None
     synthetic: bool = False
 

@@ -21,7 +21,7 @@ def truth_note(truth: Mapping[str, float], seed: int | None) -> str:
     return f"Truth: {values}. " + ("No noise." if seed is None else f"Seed {seed}.")
 
 
-def point_at(sections: Mapping[str, Any], drawn: Mapping[str, Measurement], target: Path) -> list[Path]:
+def point_at(sections: Mapping[str, Any], drawn: Mapping[str, Measurement], target: Path) -> list[str]:
     """Make the likelihoods' tables name the drawn data, beside the config `target`. Returns their files."""
     files = []
     for name, data in drawn.items():
@@ -31,7 +31,7 @@ def point_at(sections: Mapping[str, Any], drawn: Mapping[str, Measurement], targ
         section |= {"data": file.name, "synthetic": True}
         if not isinstance(data, Bandpowers) and data.covariance.ndim == 2:
             section["covariance"] = covariance_path(file).name
-        files += [file, covariance_path(file)]
+        files += [file.name, covariance_path(file).name]
     return files
 
 

@@ -27,6 +27,7 @@ from faintline.theory import (
     Template,
 )
 from faintline.workflows.config import CosmologySection, Interval, Section, Setting, text_or
+from faintline.workflows.paths import file_or, is_file
 from faintline.workflows.table_config import TableKeys
 
 
@@ -43,19 +44,17 @@ class PressureSection(Section):
     log10_M_min: float = Pressure.log10_M_min
 
 
-def names_a_file(value: Any) -> bool:
-    """Whether the value of a key such as `bandpass` or `data` is a path."""
-    return isinstance(value, str) and value.lower() != "planck" and not value.startswith(datasets.PREFIX)
-
-
 class TopHatSection(Section):
     width_GHz: float
+
+
+Bandpass = Annotated[Any, text_or(TopHatSection), file_or("planck")]
 
 
 class IntensitySection(TableKeys):
     kind: Literal["intensity"]
     nu_GHz: float | None = None
-    bandpass: Annotated[Any, text_or(TopHatSection)] = None
+    bandpass: Bandpass = None
     calibration: Setting = 1.0
 
     def build(self, folder: Path, tracer: Tracer | None = None) -> Intensity:
@@ -64,7 +63,7 @@ class IntensitySection(TableKeys):
         return Intensity(self._band(folder, nu_GHz, tracer), self.calibration)
 
     def _band(self, folder: Path, nu_GHz: float, tracer: Tracer | None) -> Band:
-        if not names_a_file(self.bandpass):
+        if not is_file(self.bandpass):
             self.refuse_table_keys("bandpass")
         if self.bandpass is None:
             if tracer and tracer.nu_GHz and not tracer.curve and abs(nu_GHz / tracer.nu_GHz - 1) > 0.1:
@@ -142,7 +141,7 @@ class OccupationSection(Section):
 class GalaxiesSection(TableKeys):
     kind: Literal["galaxies"]
     nz: Annotated[
-        Any, text_or(Annotated[GaussianForm | TopHatForm | SmailForm, Field(discriminator="form")])
+        Any, text_or(Annotated[GaussianForm | TopHatForm | SmailForm, Field(discriminator="form")]), file_or()
     ] = None
     bias: Setting | None = None
     bias_slope: Setting = 0.0

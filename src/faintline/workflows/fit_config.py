@@ -1,6 +1,6 @@
 """The config of a fit: a sky, `[likelihoods.*]`, `[parameters]` and `[sampler]`."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,9 +18,8 @@ from faintline.likelihoods import (
 )
 from faintline.theory import EmissionLine, Sky
 from faintline.workflows.config import Section, number_or, read_config
-from faintline.workflows.field_config import SkyConfig, names_a_file
+from faintline.workflows.field_config import SkyConfig
 from faintline.workflows.likelihood_config import BandpowersSection, LikelihoodSection
-from faintline.workflows.output import relocate
 
 
 class PriorSection(Section):
@@ -85,25 +84,6 @@ class FitConfig(SkyConfig):
                 parameters[name] = setting.build() if isinstance(setting, PriorSection) else setting
         with located("sampler"):
             return sky, likelihoods, parameters, SamplerSettings(**self.sampler.model_dump())
-
-    def files(self, folder: Path) -> list[Path]:
-        """The files that the config names."""
-        return [folder / section[key] for section, key in _path_keys(self.model_dump(exclude_none=True))]
-
-    def relocated(self, old_folder: Path, new_folder: Path) -> dict[str, Any]:
-        """The config as a plain table, with defaults filled in and paths that hold from `new_folder`."""
-        table = self.model_dump(exclude_none=True)
-        for section, key in _path_keys(table):
-            section[key] = relocate(section[key], old_folder, new_folder)
-        return table
-
-
-def _path_keys(table: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
-    """Where a config names files."""
-    for section in (*table["fields"].values(), *table["likelihoods"].values()):
-        for key in ("bandpass", "nz", "data", "covariance", "prior"):
-            if names_a_file(section.get(key)):
-                yield section, key
 
 
 def load(

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from itertools import combinations, combinations_with_replacement, product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -16,7 +16,6 @@ from faintline.core.bands import Band
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.healpix import Frame, SkyMap
 from faintline.core.objects import Objects
-from faintline.io import datasets
 from faintline.io.beams import read_beam
 from faintline.io.objects import read_objects
 from faintline.io.sky_maps import read_map
@@ -24,14 +23,16 @@ from faintline.pipeline.overdensity import MIN_COMPLETENESS
 from faintline.spectra.sphere import Pair
 from faintline.workflows.catalogue_config import CatalogueKeys
 from faintline.workflows.config import Interval, Section, text_or
-from faintline.workflows.field_config import IntensitySection, TopHatSection
+from faintline.workflows.field_config import Bandpass, IntensitySection
 from faintline.workflows.fit_config import FitConfig
 from faintline.workflows.likelihood_config import LikelihoodSection
+from faintline.workflows.paths import File, file_or, relocated
 from faintline.workflows.table_config import TableKeys
 
 Degrees = Annotated[float, Field(ge=0, le=MAX_APODISATION_DEG)]
 Arcmin = Annotated[float, Field(ge=0, le=1800)]
 Several = Annotated[list[str], Field(min_length=1)]
+BAND_KEYS = ("nu_GHz", "bandpass", *TableKeys.model_fields)
 MEASURED = "cross"
 """The name of the measured bandpowers' likelihood."""
 
@@ -39,7 +40,7 @@ MEASURED = "cross"
 class FileSection(Section):
     """A HEALPix file, and what its header lacks."""
 
-    file: str
+    file: File
     column: int | str = 0
     hdu: int | str | None = None
     ordering: str | None = None
@@ -59,25 +60,27 @@ class MaskSection(FileSection):
 
 
 class BeamSection(TableKeys):
-    file: str
+    file: File
 
 
-class MapSection(FileSection):
+class MapSection(FileSection, TableKeys):
+    """Its `columns`, `units` and `rows` are those of its bandpass's table."""
+
     kind: Literal["intensity", "template", "compton_y", "cmb_lensing"] = "intensity"
     nu_GHz: float | None = None
-    bandpass: Annotated[Any, text_or(TopHatSection)] = None
+    bandpass: Bandpass = None
     unit: str | None = None
     reference: str | None = None
     scale: float | None = None
     beam_fwhm_arcmin: Arcmin | None = None
-    beam: Annotated[Any, text_or(BeamSection)] = None
+    beam: Annotated[Any, text_or(BeamSection), file_or()] = None
     pixel_window: bool = True
     weighted: bool | None = None
     apodise_deg: Degrees = 0.0
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        owners = {"intensity": ("nu_GHz", "bandpass", "unit"), "template": ("reference", "scale")}
+        owners = {"intensity": (*BAND_KEYS, "unit"), "template": ("reference", "scale")}
         for kind, keys in owners.items():
             for key in (key for key in keys if self.kind != kind and getattr(self, key) is not None):
                 raise InputError(f'{key} belongs to kind = "{kind}", and this map\'s is "{self.kind}"')
@@ -92,7 +95,7 @@ class MapSection(FileSection):
     def band(self, folder: Path) -> Band | None:
         if self.kind != "intensity":
             return None
-        keys = self.model_dump(include={"kind", "nu_GHz", "bandpass"}, exclude_none=True)
+        keys = self.model_dump(include={"kind", *BAND_KEYS}, exclude_none=True)
         return IntensitySection.model_validate(keys).build(folder).band
 
     def beam_transfer(self, folder: Path, ell_max: int) -> Array:
@@ -107,8 +110,8 @@ class MapSection(FileSection):
 
 
 class CatalogueSection(CatalogueKeys):
-    file: str | Several
-    completeness: Annotated[Any, text_or(FileSection)]
+    file: File | Annotated[list[File], Field(min_length=1)]
+    completeness: Annotated[Any, text_or(FileSection), file_or()]
     weights: list[str | Several] | None = None
     redshift: str | None = None
     z_range: Interval | None = None
@@ -150,7 +153,7 @@ class SpectraSection(Section):
     nside: int | None = None
     pairs: Several | None = None
     near_tracers: bool = True
-    simulations: Annotated[int, Field(ge=1, le=100_000)] | str | None = None
+    simulations: Annotated[int, Field(ge=1, le=100_000)] | File | None = None
 
 
 class CleanedSection(Section):
@@ -170,7 +173,7 @@ class FitTables(FitConfig):
         return self
 
     def fit_tables(self, old_folder: Path, new_folder: Path) -> dict[str, Any]:
-        table = self.relocated(old_folder, new_folder)
+        table = relocated(self, old_folder, new_folder)
         return {key: table[key] for key in FitConfig.model_fields if key in table}
 
 
@@ -238,16 +241,3 @@ def check_names(
             raise InputError(f"cleaned.{name}: there is no map '{used}'; {suggest(used, maps)}")
         if each.target in each.remove or not catalogues:
             raise InputError(f"cleaned.{name}: it needs maps other than its target, and a catalogue to cross")
-
-
-def map_paths(table: dict[str, Any]) -> Iterator[tuple[Any, Any]]:
-    """Each table or list of a plain `MapConfig` that names a map, catalogue or curve, with its key."""
-    for section in (*table["maps"].values(), *table["masks"], *table["catalogues"].values()):
-        for key in ("file", "beam", "bandpass", "completeness"):
-            match section.get(key):
-                case {"file": _} as inner:
-                    yield inner, "file"
-                case list() as names:
-                    yield from ((names, place) for place in range(len(names)))
-                case str() as name if name.lower() != "planck" and not name.startswith(datasets.PREFIX):
-                    yield section, key

@@ -11,11 +11,11 @@ from faintline.core import healpix
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located
 from faintline.core.healpix import Frame, Pixels, SkyMap
+from faintline.core.memory import require_memory
 from faintline.core.progress import Report
 from faintline.core.tracers import Tracer
 from faintline.io.map_units import intensity_unit, is_pure_number
 from faintline.pipeline.overdensity import Footprint, Overdensity, counting_nside, overdensity
-from faintline.simulation.memory import require_memory
 from faintline.spectra.sphere_bins import MultipoleBins
 from faintline.spectra.sphere_maps import unweighted
 from faintline.workflows.map_config import CatalogueSection, MapConfig, MapSection, MaskSection

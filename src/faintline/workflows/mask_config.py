@@ -20,6 +20,7 @@ from faintline.io.catalogue_reader import UNUSED, Catalogue
 from faintline.io.catalogues import REQUIRED, open_catalogue
 from faintline.workflows.catalogue_config import CatalogueKeys
 from faintline.workflows.config import Numbers, Section
+from faintline.workflows.paths import File
 
 Mask = Callable[[int], Flags]
 _LINES_GHZ = {column[1:]: rest for column, rest in INTERLOPERS_GHZ.items()}
@@ -40,7 +41,7 @@ class MassLimitsSection(Section):
 class MaskSection(CatalogueKeys):
     """The `[mask]` table. `redshift_error` is sigma_z / (1 + z), or the name of a column of sigma_z."""
 
-    catalogue: str
+    catalogue: File
     radius_sigma: Annotated[float, Field(gt=0, le=100)] = 3.0
     mass_limits: Literal["COSMOS", "none"] | MassLimitsSection = "COSMOS"
     lines: Annotated[list[str], Field(min_length=1)] | None = None

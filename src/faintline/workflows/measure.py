@@ -42,9 +42,9 @@ def figure_names(plots: bool) -> list[str]:
     return [f"{figure}.{kind}" for figure in ("spectra", "maps") for kind in ("png", "pdf") if plots]
 
 
-def earlier_figures(folder: Path) -> list[Path]:
+def earlier_figures(folder: Path) -> list[str]:
     """Those of the measurement that is being replaced, which must not outlive it."""
     with suppress(InputError):  # there is none, or its summary is damaged
         listed = read_json(folder / SUMMARY, FORMAT_VERSION).get("files", ())
-        return [folder / name for name in figure_names(True) if name in listed]
+        return [name for name in figure_names(True) if name in listed]
     return []

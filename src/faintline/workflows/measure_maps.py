@@ -13,8 +13,8 @@ from faintline.cleaning.combinations import clean_spectra, rows_of
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located
 from faintline.core.measurements import Bandpowers
+from faintline.core.output import writing
 from faintline.core.progress import Report
-from faintline.core.staging import staged
 from faintline.core.tracers import Tracer
 from faintline.core.units import SKY_DEG2
 from faintline.io.sacc import read_sacc, write_sacc
@@ -30,7 +30,7 @@ from faintline.pipeline.sky_spectra import (
 )
 from faintline.spectra import Master
 from faintline.workflows.config import read_config
-from faintline.workflows.map_config import MapConfig, map_paths
+from faintline.workflows.map_config import MapConfig
 from faintline.workflows.map_fit import can_be_fitted, fit_config, warn_of_a_poor_fit
 from faintline.workflows.map_inputs import Inputs, read_inputs
 from faintline.workflows.measure import (
@@ -43,7 +43,7 @@ from faintline.workflows.measure import (
     earlier_figures,
     figure_names,
 )
-from faintline.workflows.output import exclusive, protect, relocate
+from faintline.workflows.paths import inputs_of, relocated
 
 ALL_SPECTRA = "all_spectra.fits"
 
@@ -54,13 +54,11 @@ def measure_maps(
     config = read_config(path, MapConfig)
     config = config if seed is None else config.model_copy(update={"seed": seed})
     fit = f"{path.stem}_fit.toml" if can_be_fitted(config) else None
-    names = [BANDPOWERS, ALL_SPECTRA, TABLE, *[fit] * bool(fit), RESOLVED, SUMMARY, *figure_names(plots)]
-    table = config.model_dump(exclude_none=True)
+    names = [BANDPOWERS, ALL_SPECTRA, TABLE, *([fit] if fit else []), RESOLVED, SUMMARY, *figure_names(plots)]
     simulated = _simulated_files(config, path.parent)
-    sources = [path, *simulated, *config.files(path.parent)]
-    sources += [path.parent / section[key] for section, key in map_paths(table)]
-    protect([folder / name for name in names if name], sources, force=force)
-    with exclusive(folder), staged(folder, SUMMARY, earlier_figures(folder)) as stage:
+    with writing(folder, [*inputs_of(config, path), *simulated], force=force) as output:
+        output.claim([*names, *earlier_figures(folder)])
+        stage = output.stage
         with located(path):
             inputs = read_inputs(config, path.parent, report)
             estimator, spectra, factors = _measure(config, inputs, simulated, report)
@@ -217,7 +215,7 @@ def _write_table(
 
 def _resolved(config: MapConfig, estimator: Master, source: Path, folder: Path) -> dict[str, Any]:
     """The config with every default filled in, and with paths that hold from the output folder."""
-    table, bins = config.relocated(source, folder), estimator.bins
+    table, bins = relocated(config, source, folder), estimator.bins
     table["spectra"] |= {
         "ell_edges": bins.ell_edges.tolist(),
         "ell_max": bins.ell_max,
@@ -225,7 +223,4 @@ def _resolved(config: MapConfig, estimator: Master, source: Path, folder: Path) 
     }
     if can_be_fitted(config):  # otherwise listing them could pass for the user's wish to fit them
         table["spectra"]["pairs"] = [" x ".join(pair) for pair in config.pairs()]
-    patterns = [(table["spectra"], "simulations")] * isinstance(config.spectra.simulations, str)
-    for section, key in (*map_paths(table), *patterns):
-        section[key] = relocate(section[key], source, folder)
     return table

@@ -8,16 +8,17 @@ import numpy as np
 
 from faintline.core.errors import located
 from faintline.core.healpix import SkyMap
-from faintline.core.staging import staged
+from faintline.core.output import writing
 from faintline.io.objects import write_objects
 from faintline.io.sky_maps import write_map
 from faintline.io.stored import write_toml
 from faintline.simulation.work import stream
 from faintline.workflows.config import read_config
 from faintline.workflows.drawn import point_at, truth_note, whole_truth, write_drawn
-from faintline.workflows.map_config import MEASURED
+from faintline.workflows.map_config import BAND_KEYS, MEASURED
 from faintline.workflows.mock_maps_config import MockMapsConfig
-from faintline.workflows.output import exclusive, protect
+from faintline.workflows.paths import inputs_of
+from faintline.workflows.table_config import TableKeys
 
 GALACTIC_APODISATION_DEG, APODISATION_DEG = 2.0, 0.5  # those of Switzer et al. 2019
 
@@ -45,9 +46,10 @@ def mock_maps(
     truth = whole_truth(analysis, truth)
     note, files = truth_note(truth, seed), point_at(table["likelihoods"], others, target)
     for section in (*table["maps"].values(), *table["catalogues"].values(), *table["masks"]):
-        files += [folder / section[key] for key in ("file", "completeness") if key in section]
-    with exclusive(folder), staged(folder, target.name) as stage:
-        protect([target, *files], [path, *config.files(path.parent)], force=force)
+        files += [section[key] for key in ("file", "completeness") if key in section]
+    with writing(folder, inputs_of(config, path), force=force, last=target.name) as output:
+        output.claim([target.name, *files])
+        stage = output.stage
         survey, (maps, catalogues) = sphere.survey, sphere.draw(seed)
         for name, values in maps.items():
             unit = config.mock.maps[name].unit
@@ -74,9 +76,10 @@ def _measuring_config(config: MockMapsConfig, source: Path, folder: Path) -> dic
             reference = config.fields[field["reference"]].build(source)
             maps[name]["scale"] = reference.band.unit_in_jy_sr(each.unit)  # type: ignore[union-attr]
         else:
-            maps[name] |= {key: field.pop(key) for key in ("nu_GHz", "bandpass") if key in field}
+            maps[name] |= {key: field.pop(key) for key in BAND_KEYS if key in field}
     for name in config.mock.catalogues:
-        del fit["fields"][name]["nz"]
+        for key in ("nz", *TableKeys.model_fields):
+            fit["fields"][name].pop(key, None)
         files = {"file": f"catalogue_{name}.fits", "completeness": f"completeness_{name}.fits"}
         # Objects fall evenly within the mock's pixels, so finer ones would find their clustering smoothed.
         catalogues[name] = files | {"apodise_deg": APODISATION_DEG, "nside": config.mock.nside}

@@ -27,6 +27,11 @@ def file_or(*words: str) -> AfterValidator:
 File = Annotated[str, file_or()]
 
 
+def is_file(value: Any) -> bool:
+    """Whether a key's value names a file."""
+    return isinstance(value, _Path)
+
+
 def inputs_of(config: BaseModel, path: Path) -> list[Path]:
     """The config that was read from `path`, and every file that it names."""
     found = [path]
@@ -51,4 +56,4 @@ def _with_paths(value: Any, change: Callable[[str], Any]) -> Any:
         return {key: _with_paths(entry, change) for key, entry in value.items()}
     if isinstance(value, list):
         return [_with_paths(entry, change) for entry in value]
-    return change(value) if isinstance(value, _Path) else value
+    return change(value) if is_file(value) else value

@@ -16,6 +16,7 @@ from faintline.io.stored import read_json, write_toml
 from faintline.workflows.config import read_config
 from faintline.workflows.fit_config import FitConfig
 from faintline.workflows.output import figure_files, has_figures
+from faintline.workflows.paths import inputs_of, relocated
 from faintline.workflows.stored_run import CHECKPOINT_FILE, CONFIG_FILE
 
 
@@ -55,12 +56,10 @@ def run_built(
 ) -> Result:
     """Bring the run in `folder` to its end. `analysis` is that of `config`, whose paths start at `path`."""
     checkpoint, settings = folder / CHECKPOINT_FILE, analysis.sampler
-    with writing(folder, [path, *inputs, *config.files(path.parent)], force=force) as output:
+    with writing(folder, [*inputs, *inputs_of(config, path)], force=force) as output:
         earlier = _earlier_summary(folder)
         written = [*RESULT_FILES, *([] if _is_runs_own(config, path, folder) else [CONFIG_FILE])]
-        figures = [
-            p.name for p in figure_files(folder, [*earlier.get("likelihoods", ()), *analysis.likelihoods])
-        ]
+        figures = figure_files(folder, [*earlier.get("likelihoods", ()), *analysis.likelihoods])
         is_a_run = checkpoint.exists() and (not earlier or "run_id" in earlier)
         output.check([*written, *figures, CHECKPOINT_FILE], renewed=is_a_run)
         output.claim(foreign_chains(folder))
@@ -75,7 +74,7 @@ def run_built(
             output.claim([*written, *(figures if is_new else ())], renewed=True)
             result.write(output.stage)
             if CONFIG_FILE in written:
-                _write_config(config.relocated(path.parent, folder), analysis, output.stage)
+                _write_config(relocated(config, path.parent, folder), analysis, output.stage)
         if working != checkpoint:
             output.claim([CHECKPOINT_FILE, working.name], renewed=True)
             result.checkpoint.write(output.stage / CHECKPOINT_FILE)

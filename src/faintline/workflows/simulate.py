@@ -12,16 +12,17 @@ from pydantic import Field
 
 from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError, located
+from faintline.core.memory import require_memory
+from faintline.core.output import writing
 from faintline.core.progress import Report, silent
-from faintline.core.staging import staged
 from faintline.io.catalogues import read_catalogue, write_catalogue
-from faintline.io.datasets import PREFIX
 from faintline.io.stored import write_json, write_toml
 from faintline.simulation import MockSky, SkyModel, complete_catalogue, draw_catalogue
-from faintline.simulation.memory import refuse_large_field, require_memory
+from faintline.simulation.memory import refuse_large_field
 from faintline.simulation.sky import parts_of
 from faintline.workflows.config import CosmologySection, Section, read_config
-from faintline.workflows.output import exclusive, output_folder, protect, relocate
+from faintline.workflows.output import output_folder
+from faintline.workflows.paths import inputs_of, relocated
 from faintline.workflows.separation import AnalysisSection, analyse
 from faintline.workflows.sky_config import FieldSection, InstrumentSection, SkySection
 from faintline.workflows.sky_results import FIGURE, SPECTRA, summarise, write_maps
@@ -88,28 +89,41 @@ def simulate(
     names = [SUMMARY, RESOLVED, SPECTRA, *[CATALOGUE] * config.output.catalogue, *cubes]
     names += [f"{FIGURE}.{kind}" for kind in ("png", "pdf") if plots]
     names += config.analysis.files(plots=plots) if config.analysis else []
-    files = [folder / name for name in names]
-    inputs = [path, *([path.parent / config.field.catalogue] if config.field.catalogue else [])]
-    protect(files, inputs, force=force)
-    with located(path):
-        geometry, model, table = _plan(config, path.parent, threads)
-    with exclusive(folder), staged(folder, SUMMARY) as stage, located(path):
-        protect(files, inputs, force=force)  # another run may have ended here in the meantime
-        _require_disk(folder, 4.0 * len(cubes) * np.prod(geometry.cube_shape, dtype=float))
-        sky = _draw(config, geometry, model, table, threads, report)
-        channels = config.output.channels(geometry)
-        write_maps(stage, sky, cubes, channels[0], plots, report)
-        if config.output.catalogue:
-            report("Writing the catalogue", None)
-            write_catalogue(stage / CATALOGUE, sky.catalogue)
-        summary = summarise(sky, channels) | {"files": names}
-        if config.analysis:
-            summary["analysis"] = analyse(config.analysis, sky, channels, stage, plots=plots, report=report)
-        write_toml(stage / RESOLVED, _resolved(config, path.parent, folder), _NOTE)
-        write_json(stage / SUMMARY, summary)
+    with writing(folder, inputs_of(config, path), force=force) as out:
+        out.claim(names)
+        with located(path):
+            geometry, model, table = _plan(config, path.parent, threads)
+            summary = _simulate(config, geometry, model, table, cubes, out.stage, plots, threads, report)
+        summary |= {"files": names}
+        write_toml(out.stage / RESOLVED, relocated(config, path.parent, folder), _NOTE)
+        write_json(out.stage / SUMMARY, summary)
     optional = ["cube_*.fits", CATALOGUE, f"{FIGURE}.p[dn][fg]", *AnalysisSection().files(plots=True)]
     if stale := sorted({file.name for pattern in optional for file in folder.glob(pattern)} - set(names)):
         warnings.warn(f"in {folder}, but not from this run: {', '.join(stale)}", stacklevel=2)
+    return summary
+
+
+def _simulate(
+    config: SimulateConfig,
+    geometry: Geometry,
+    model: SkyModel,
+    table: Any,
+    cubes: dict[str, str],
+    stage: Path,
+    plots: bool,
+    threads: int | None,
+    report: Report,
+) -> dict[str, Any]:
+    _require_disk(stage, 4.0 * len(cubes) * np.prod(geometry.cube_shape, dtype=float))
+    sky = _draw(config, geometry, model, table, threads, report)
+    channels = config.output.channels(geometry)
+    write_maps(stage, sky, cubes, channels[0], plots, report)
+    if config.output.catalogue:
+        report("Writing the catalogue", None)
+        write_catalogue(stage / CATALOGUE, sky.catalogue)
+    summary = summarise(sky, channels)
+    if config.analysis:
+        summary["analysis"] = analyse(config.analysis, sky, channels, stage, plots=plots, report=report)
     return summary
 
 
@@ -128,9 +142,7 @@ def _cube_name(component: str) -> str:
 
 def _require_disk(folder: Path, size: float) -> None:
     if size > (free := shutil.disk_usage(folder).free):
-        raise InputError(
-            f"{folder}: the cubes need {size / 1e9:.3g} GB, but {free / 1e9:.3g} GB of disk are free"
-        )
+        raise InputError(f"the cubes need {size / 1e9:.3g} GB, but {free / 1e9:.3g} GB of disk are free")
 
 
 def _plan(config: SimulateConfig, folder: Path, threads: int | None) -> tuple[Geometry, SkyModel, Any]:
@@ -184,18 +196,3 @@ def _draw(
             f"its first is at {table['ra'][0]:g}, {table['dec'][0]:g}"
         )
     return sky
-
-
-def _resolved(config: SimulateConfig, source: Path, folder: Path) -> dict[str, Any]:
-    """The config with every default filled in, and with paths that hold from the output folder."""
-    table = config.model_dump(exclude_none=True)
-    dust, lensing = table["sky"]["dust"], table["sky"]["lensing"]
-    paths = (
-        (table["field"], "catalogue"),
-        (lensing, "table"),
-        *((dust, key) for key in dust if "templates" in key),
-    )
-    for keys, key in paths:
-        if key in keys and not keys[key].startswith(PREFIX):
-            keys[key] = relocate(keys[key], source, folder)
-    return table

@@ -32,6 +32,7 @@ from faintline.simulation.sky import check_noise
 from faintline.simulation.work import row_chunks
 from faintline.workflows.catalogue_config import CatalogueKeys
 from faintline.workflows.config import Interval, Section
+from faintline.workflows.paths import File
 
 CONCERTO_SIDE_DEG = 1.4
 _LEAST_COVERED = 0.95
@@ -77,7 +78,7 @@ class FieldSection(CatalogueKeys):
 
     size_deg: Annotated[list[_Side], Field(min_length=2, max_length=2), _listed(2)] | None = None
     centre_deg: Interval | None = None
-    catalogue: str | None = None
+    catalogue: File | None = None
     partly_empty: bool | None = None
 
     @model_validator(mode="after")
@@ -156,7 +157,7 @@ def _section(record: Any, **extra: Any) -> Any:
     spelled: dict[Any, Any] = {
         tuple[float, ...]: Annotated[list[float], Field(min_length=1)],
         tuple[float, float]: Interval,
-        DustTemplates | None: str | None,
+        DustTemplates | None: File | None,
     }
     keys: dict[str, Any] = {
         key.name: (
@@ -176,7 +177,7 @@ _Relations: Any = create_model(
     clustering=_section(Clustering),
     masses=_section(StellarMasses),
     star_formation=_section(StarFormation),
-    lensing=_section(Lensing, table=(str | None, None)),
+    lensing=_section(Lensing, table=(File | None, None)),
     dust=_section(Dust),
     co=_section(CO),
     ci=_section(CI),

@@ -18,6 +18,7 @@ from faintline.io.chain_reader import read_chain
 from faintline.io.stored import read_json
 from faintline.workflows.config import read_config
 from faintline.workflows.fit_config import FitConfig
+from faintline.workflows.paths import inputs_of
 
 CHECKPOINT_FILE, CONFIG_FILE = "checkpoint.npz", "resolved.toml"
 # No release reads these differently, so a change in them is an edit of the run's config or data.
@@ -45,7 +46,10 @@ def load_run(folder: FilePath) -> Result | OutdatedResult:
     try:
         analysis = config.build(folder / CONFIG_FILE)
     except InputError as error:
-        if not (_earlier_release(folder) and all(path.exists() for path in config.files(folder))):
+        if not (
+            _earlier_release(folder)
+            and all(path.exists() for path in inputs_of(config, folder / CONFIG_FILE))
+        ):
             raise
         return _outdated(folder, str(error))
     if not (changes := stored.changes(analysis, analysis.sampler)):

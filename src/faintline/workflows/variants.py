@@ -10,6 +10,7 @@ from faintline.core.errors import InputError, located, suggest
 from faintline.io.stored import read_toml
 from faintline.workflows.config import Section, read_config, validated
 from faintline.workflows.fit_config import FitConfig
+from faintline.workflows.paths import File, relocated
 from faintline.workflows.table_config import TableKeys
 
 # A prior, a bandpass or an n(z) has several forms, so the keys of two would not mix.
@@ -17,7 +18,7 @@ _REPLACED_WHOLE = r"parameters\.[^.]+|fields\..+\.(bandpass|nz)"
 
 
 class VariantsConfig(Section):
-    base: str
+    base: File
     variants: dict[str, dict[str, Any]]
 
 
@@ -35,7 +36,7 @@ def read_variants(path: Path) -> dict[str, FitConfig]:
     config = read_config(path, VariantsConfig)
     source = path.parent / config.base
     with located(f"{path}: base"):
-        base = read_config(source, FitConfig).relocated(source.parent, path.parent)
+        base = relocated(read_config(source, FitConfig), source.parent, path.parent)
     tables: dict[str, dict[str, Any]] = {}
     configs = {}
     for name, variant in config.variants.items():
