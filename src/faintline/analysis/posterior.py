@@ -20,6 +20,7 @@ from faintline.inference.priors import JointPrior, Prior
 from faintline.inference.settings import SamplerSettings
 from faintline.likelihoods.base import Likelihood
 from faintline.likelihoods.masked_model import MaskedModel
+from faintline.likelihoods.repeats import refuse_repeats
 from faintline.theory.means import LineIntensities
 from faintline.theory.resolution import (
     TOLERANCE,
@@ -114,6 +115,7 @@ class Analysis:
                     )
                 predictor = likelihood.predictor(emission, space, tolerance)
                 self._terms.append(_Term(name, likelihood, predictor, likelihood.conversion(sky)[:, None]))
+        refuse_repeats(sky, self.likelihoods)
         # Points are taken so many at a time that the work stays in the processor's cache.
         self._batch = 256 if sum(len(term.conversion) for term in self._terms) < 500 else 64
         intensities = LineIntensities(emission)
@@ -135,7 +137,7 @@ class Analysis:
                     raise InputError(f"{function.place}: it reads {name}, but the model has no such line")
             function.check(self._arguments(function, probes))
         self._refuse_idle_parameters(probes[1:8:2])
-        self.warnings = emission.caveats
+        self.warnings = list(dict.fromkeys(emission.caveats))
         for message in self.warnings:
             warnings.warn(message, ModelWarning, stacklevel=2)
 

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Flags
 from faintline.core.errors import InputError
-from faintline.core.lines import CO_10_GHZ, LINES_GHZ
+from faintline.core.lines import CO_GHZ, LINES_GHZ
 
 # The rest frequency of the line in each flux column.
-CO_COLUMNS_GHZ = {f"ICO{j}{j - 1}": j * CO_10_GHZ for j in range(1, 9)}
+CO_COLUMNS_GHZ = {f"ICO{j}{j - 1}": nu for j, nu in enumerate(CO_GHZ[:8], start=1)}
 CI_COLUMNS_GHZ = {"ICI10": LINES_GHZ["CI10"], "ICI21": LINES_GHZ["CI21"]}
 CII_COLUMNS_GHZ = {"ICII_de_Looze": LINES_GHZ["CII"], "ICII_Lagache": LINES_GHZ["CII"]}
 INTERLOPERS_GHZ = CO_COLUMNS_GHZ | CI_COLUMNS_GHZ

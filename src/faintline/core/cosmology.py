@@ -24,10 +24,14 @@ Z_LAST_SCATTERING = 1100.0
 
 _Arrays: TypeAlias = dict[str, Array]
 
-_CACHE_FORMAT = 2
-_CMB_ELL_MAX, _OPTICAL_DEPTH = 5000, 0.056
+_CACHE_FORMAT = 3
+_CMB_ELL_MAX, _CMB_ELL_MARGIN, _OPTICAL_DEPTH = 8000, 2000, 0.056  # lensing draws on higher multipoles
+_CMB_TAIL_SLOPE = -3.9  # CAMB's, from ell = 8000 to 11,000
 _LN_A_BACKGROUND = np.linspace(0, np.log1p(Z_MAX), 256)
 _LN_A_POWER = np.linspace(0, np.log1p(Z_MAX), 32)
+# CAMB's halofit drops to the linear spectrum at once, near z = 8.5. A spline would ring about that step.
+_HALOFIT_STEPS = 8
+_LN_A_HALOFIT = np.linspace(0, np.log1p(Z_MAX), _HALOFIT_STEPS * (_LN_A_POWER.size - 1) + 1)
 _LN_K = np.linspace(np.log(1e-4), np.log(K_MAX), 726)
 _ACCEPTED = {
     "h": (0.3, 1.2),
@@ -105,9 +109,11 @@ class Cosmology:
         return -_tables(self).ln_linear.ev(_ln_a(z), np.log(0.05), dx=1) / 2
 
     def cmb_power(self, ell: ArrayLike) -> Array:
-        """The lensed CMB's temperature spectrum in K^2 sr. It is zero past ell = 5000."""
+        """The lensed CMB's temperature spectrum in K^2 sr. Past ell = 8000 it is a power law."""
         spectrum = _cached("cmb", self, _run_camb_for_cmb)["temperature"]
-        return np.interp(np.asarray(ell, dtype=float), np.arange(spectrum.size), spectrum, right=0)
+        ell = np.asarray(ell, dtype=float)
+        tail = np.maximum(ell / _CMB_ELL_MAX, 1) ** _CMB_TAIL_SLOPE
+        return np.interp(ell, np.arange(spectrum.size), spectrum) * tail
 
 
 def _ln_a(z: ArrayLike) -> Array:
@@ -142,7 +148,9 @@ class _Tables:
 
     @cached_property
     def ln_chosen(self) -> RectBivariateSpline:
-        return RectBivariateSpline(_LN_A_POWER, _LN_K, np.log(self._arrays["chosen"]))
+        if "halofit" not in self._arrays:
+            return self.ln_linear
+        return RectBivariateSpline(_LN_A_HALOFIT, _LN_K, np.log(self._arrays["halofit"]), kx=1)
 
 
 @lru_cache(maxsize=8)
@@ -193,7 +201,9 @@ def camb_settings(cosmology: Cosmology, **more: Any) -> Any:
 def _run_camb_for_cmb(cosmology: Cosmology) -> _Arrays:
     import camb
 
-    settings = camb_settings(cosmology, tau=_OPTICAL_DEPTH, lmax=_CMB_ELL_MAX, lens_potential_accuracy=0)
+    # Past ell = 3000 the spectrum is mostly lensing, by non-linear structure.
+    highest = _CMB_ELL_MAX + _CMB_ELL_MARGIN
+    settings = camb_settings(cosmology, tau=_OPTICAL_DEPTH, lmax=highest, lens_potential_accuracy=8)
     spectra = camb.get_results(settings).get_total_cls(_CMB_ELL_MAX, CMB_unit="K", raw_cl=True)
     return {"temperature": spectra[:, 0]}
 
@@ -202,7 +212,7 @@ def _run_camb(cosmology: Cosmology) -> _Arrays:
     import camb
 
     halofit = cosmology.power == "halofit"
-    z_power, z_background = np.expm1(_LN_A_POWER), np.expm1(_LN_A_BACKGROUND)
+    z_power, z_background = np.expm1(_LN_A_HALOFIT if halofit else _LN_A_POWER), np.expm1(_LN_A_BACKGROUND)
     settings = camb_settings(cosmology, WantCls=False)
     settings.set_matter_power(redshifts=z_power[::-1], kmax=K_MAX, nonlinear=halofit, silent=True)
     results = camb.get_results(settings)
@@ -211,10 +221,12 @@ def _run_camb(cosmology: Cosmology) -> _Arrays:
         table = results.get_matter_power_interpolator(nonlinear, hubble_units=False, k_hunit=False)
         return table.P(z_power, np.exp(_LN_K))
 
-    return {
+    arrays = {
         "distance": results.comoving_radial_distance(z_background),
         "last_scattering": np.array(results.comoving_radial_distance(Z_LAST_SCATTERING)),
         "hubble": results.hubble_parameter(z_background),
         "linear": spectrum(False),
-        "chosen": spectrum(halofit),
     }
+    if halofit:
+        arrays |= {"linear": arrays["linear"][::_HALOFIT_STEPS], "halofit": spectrum(True)}
+    return arrays

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import combinations_with_replacement, pairwise
 from typing import Any, Literal
 
@@ -22,10 +22,9 @@ from faintline.forecast.fisher import Fisher
 from faintline.forecast.instruments import Depth, DustForeground, band_of
 from faintline.inference.priors import Prior
 from faintline.likelihoods import BandpowerLikelihood, Likelihood
-from faintline.likelihoods.channels import ChannelLikelihood
 from faintline.theory import Galaxies, Intensity, Sky, Template
-from faintline.theory.beyond_limber import ShellSpectra
 from faintline.theory.limber import AngularSpectra
+from faintline.theory.line_of_sight import LineOfSight
 from faintline.theory.resolution import ParameterSpace, resolve
 from faintline.theory.sky import Emission
 
@@ -43,6 +42,7 @@ class Survey:
 
     `spectra` chooses what is fitted: maps with galaxies, also galaxies with each other, the maps alone,
     or all. Noise, beams, the CMB and the `foregrounds` are known, so that they enter only the covariance.
+    Limber's approximation is corrected unless `limber`, with distortions unless `rsd` is false.
     """
 
     sky: Sky
@@ -53,7 +53,7 @@ class Survey:
     foregrounds: Mapping[str, DustForeground] = field(default_factory=dict)
     cmb: bool = True
     limber: bool = False
-    rsd: bool = False
+    rsd: bool | None = None
 
     def __post_init__(self) -> None:
         edges = np.asarray(self.ell_edges)
@@ -61,8 +61,7 @@ class Survey:
             raise InputError(f"ell_edges must be two or more rising multipoles, from 2 to {MAX_MULTIPOLE:,}")
         if self.spectra not in _GALAXIES_IN_PAIR:
             raise InputError(f"unknown spectra '{self.spectra}'; {suggest(self.spectra, _GALAXIES_IN_PAIR)}")
-        if self.rsd and self.limber:
-            raise InputError("rsd needs limber = false, since the Limber approximation has no distortions")
+        LineOfSight(self.limber, self.rsd)
         if len(self.depths) > MAX_FIELDS:
             raise InputError(f"there are {len(self.depths):,} fields, and the limit is {MAX_FIELDS}")
         if not ((self._areas > 0) & (self._areas <= 41253)).all():
@@ -126,7 +125,7 @@ class Survey:
         data = Bandpowers(
             field1=first, field2=second, windows=windows, value=ones, covariance=ones, synthetic=True
         )
-        own = BandpowerLikelihood(data) if self.limber else ChannelLikelihood(data, rsd=self.rsd)
+        own = BandpowerLikelihood(data, rsd=self.rsd, limber=self.limber)
         return Analysis(self.sky, {NAME: own, **(likelihoods or {})}, parameters)
 
     def likelihood(self, blank: Analysis, values: Mapping[str, float]) -> Likelihood[Any]:
@@ -171,12 +170,10 @@ class Survey:
         """Every pair is integrated on one grid, since errors that differed would pass for structure."""
         pairs = self._modelled([0, 1, 2])
         fields, windows = self._rows(pairs)
-        emission, names = (
-            Emission(self.sky, [name for name, value in values.items() if value]),
-            fields.T.tolist(),
-        )
-        limber = partial(AngularSpectra, emission, names, windows, {}, np.ones(len(names)))
-        spectra = limber() if self.limber else ShellSpectra(limber, emission, names, windows, rsd=self.rsd)
+        emission = Emission(self.sky, [name for name, value in values.items() if value])
+        limber = AngularSpectra(emission, fields.T.tolist(), windows, {}, np.ones(fields.shape[1]))
+        sight = LineOfSight(self.limber, self.rsd)
+        spectra = limber if self.limber else sight.corrected(limber, emission, fields.T, windows)
         space = ParameterSpace({name: np.array([float(value)]) for name, value in values.items()}, {}, {})
         model = resolve(spectra, space, verify=False)({}).reshape(-1, len(pairs))
         power = np.zeros((len(model), len(self.depths), len(self.depths)))

@@ -2,9 +2,9 @@
 
 from faintline.core.measurements import Bandpowers, MeanLevels, StarFormation, Tomography, Windows
 from faintline.likelihoods.base import Likelihood
-from faintline.likelihoods.channels import ChannelLikelihood
 from faintline.likelihoods.kinds import (
     BandpowerLikelihood,
+    ChannelLikelihood,
     MeanIntensityLikelihood,
     StarFormationLikelihood,
     TomographyLikelihood,

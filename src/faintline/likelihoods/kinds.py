@@ -11,7 +11,9 @@ from faintline.core.measurements import Bandpowers, FieldMeasurement, MeanLevels
 from faintline.likelihoods.base import HaloModelLikelihood, Layout
 from faintline.theory.fields import Intensity, Template
 from faintline.theory.limber import AngularSpectra
+from faintline.theory.line_of_sight import LineOfSight
 from faintline.theory.means import LuminosityDensity, RedshiftIntegrals
+from faintline.theory.resolution import ParameterSpace, Predictor, resolve
 from faintline.theory.sky import Emission, Sky, unit_of
 from faintline.theory.terms import Setting, names_in
 
@@ -36,14 +38,22 @@ def _unit_label(sky: Sky, data: FieldMeasurement, names: Sequence[str]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
-    """Angular spectra. `shot_noise` gives pairs of fields a constant, in the data's unit."""
+    """Angular spectra. `shot_noise` gives pairs of fields a constant, in the data's unit.
+
+    Limber's approximation is corrected if it fails for these data, with distortions in redshift space.
+    `limber` can insist on it or on the correction, and `rsd = False` leaves the distortions out.
+    """
 
     shot_noise: Mapping[tuple[str, str], Setting] = field(default_factory=dict)
+    rsd: bool | None = None
+    # Checkpoints do not record it. They notice another choice by the likelihoods that it gives.
+    limber: bool | None = field(default=None, kw_only=True, compare=False)
 
     kind = "bandpowers"
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        LineOfSight(self.limber, self.rsd)
         measured = {" x ".join(sorted(pair)) for pair in self.data.row_fields.tolist()}
         named = [" x ".join(sorted(pair)) for pair in self.shot_noise]
         for pair in named:
@@ -60,6 +70,10 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
         return AngularSpectra(
             emission, self.data.row_fields.tolist(), self.data.windows, self.shot_noise, unit
         )
+
+    def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> Predictor:
+        sight = LineOfSight(self.limber, self.rsd)
+        return resolve(sight.spectra(self.observable(emission), emission, self.data, space), space, tolerance)
 
     def conversion(self, sky: Sky) -> Array:
         return 1 / _unit_sizes(sky, self.data)
@@ -78,6 +92,9 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
         return Layout(panels, self.data.ell, r"$\ell$", labels, y_factor=y_factor)
 
 
+ChannelLikelihood = BandpowerLikelihood  # narrow channels need no class of their own
+
+
 @dataclass(frozen=True, eq=False)
 class TomographyLikelihood(HaloModelLikelihood[Tomography]):
     """Bias times dI/dz, averaged uniformly in redshift over each bin."""
@@ -85,8 +102,8 @@ class TomographyLikelihood(HaloModelLikelihood[Tomography]):
     kind = "tomography"
 
     def observable(self, emission: Emission) -> RedshiftIntegrals:
-        data = self.data
-        return RedshiftIntegrals(emission, data.field.tolist(), data.z_min, data.z_max, biased=True)
+        bins = np.column_stack([self.data.z_min, self.data.z_max])
+        return RedshiftIntegrals(emission, self.data.field.tolist(), bins, biased=True)
 
     def conversion(self, sky: Sky) -> Array:
         return 1 / (_unit_sizes(sky, self.data) * (self.data.z_max - self.data.z_min))
@@ -103,13 +120,12 @@ class TomographyLikelihood(HaloModelLikelihood[Tomography]):
 
 @dataclass(frozen=True, eq=False)
 class MeanIntensityLikelihood(HaloModelLikelihood[MeanLevels]):
-    """The integral of dI/dz over the sky's `z_range`."""
+    """The integral of dI/dz over all the redshifts that the model holds."""
 
     kind = "mean_intensity"
 
     def observable(self, emission: Emission) -> RedshiftIntegrals:
-        z_min, z_max = np.outer(emission.sky.z_limits, np.ones(self.data.value.size))
-        return RedshiftIntegrals(emission, self.data.field.tolist(), z_min, z_max, biased=False)
+        return RedshiftIntegrals(emission, self.data.field.tolist(), biased=False)
 
     def conversion(self, sky: Sky) -> Array:
         return 1 / _unit_sizes(sky, self.data)

@@ -15,6 +15,7 @@ from faintline.likelihoods.sed import columns_by_group, maps_and_slices, plain_l
 from faintline.likelihoods.whitening import whitened
 from faintline.theory import templates
 from faintline.theory.fields import Template
+from faintline.theory.line_of_sight import LineOfSight
 from faintline.theory.resolution import ParameterSpace, Predictor
 from faintline.theory.sky import Emission, Sky
 from faintline.theory.terms import Setting, names_in, value_of
@@ -30,6 +31,9 @@ class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
     (1 + z)^`evolution`. In each galaxy field or redshift bin the continuum is a free sum of `modes` of a
     greybody, and with `per_multipole` it is so in each band of multipoles. Those amplitudes have flat
     priors and are marginalised exactly; the model holds their best fit.
+
+    `limber` and `rsd` are those of `BandpowerLikelihood`. The distortions of thin shells need the lines'
+    bias apart from their intensity. It is `line_bias`, or else that of the halo model's galaxies.
     """
 
     lines: Mapping[str, Setting | Mapping[str, Setting]] = field(default_factory=dict)
@@ -38,7 +42,10 @@ class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
     modes: Sequence[str] = MODES[:2]
     evolution: float = 0.0
     per_multipole: bool = False
-    limber: bool = True
+    limber: bool | None = None
+    # Checkpoints do not record it. They notice another choice by the likelihoods that it gives.
+    rsd: bool | None = field(default=None, compare=False)
+    line_bias: Setting | None = None
 
     kind = "linear"
 
@@ -49,7 +56,11 @@ class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
         if not self.lines:
             raise InputError('lines: name one or more, as in { CII = "S_CII" }')
         by_tracer = any(isinstance(amplitude, Mapping) for amplitude in self.lines.values())
-        if isinstance(self.data, Tomography) and (by_tracer or self.per_multipole or not self.limber):
+        if isinstance(self.line_bias, float | int) and not self.line_bias > 0:
+            raise InputError(f"line_bias must be positive, not {self.line_bias:g}")
+        LineOfSight(self.limber, self.rsd)
+        is_angular = by_tracer or self.per_multipole or self.limber is False or self.rsd
+        if isinstance(self.data, Tomography) and is_angular:
             raise InputError("tomography has no multipoles and no galaxy fields; give a line one amplitude")
 
     @property
@@ -59,7 +70,7 @@ class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
 
     def named_parameters(self) -> tuple[str, ...]:
         groups = (entry.values() if isinstance(entry, Mapping) else [entry] for entry in self.lines.values())
-        return names_in(*(setting for group in groups for setting in group))
+        return names_in(*(setting for group in groups for setting in group), self.line_bias or 0.0)
 
     def conversion(self, sky: Sky) -> Array:
         return plain_likelihood(self.data).conversion(sky)
@@ -68,7 +79,7 @@ class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
         return plain_likelihood(self.data).layout(sky)
 
     def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> "LinearModel":
-        sky, data = emission.sky, self.data
+        sky, data, sight = emission.sky, self.data, LineOfSight(self.limber, self.rsd)
         maps, slices = maps_and_slices(sky, data)
         for name in np.unique(maps).tolist():
             entry = sky[name]
@@ -79,16 +90,16 @@ class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
         shapes = []
         for mode in self.modes:
             emitting = templates.continuum(sky, partial(band_mode, T_d=self.T_d, beta=self.beta, mode=mode))
-            shapes.append(templates.template(emitting, emission, data, space)(start)[:, 0])
+            shapes.append(templates.template(emitting, emission, data, space, sight)(start)[:, 0])
         labels = [slices, data.ell] if self.per_multipole and isinstance(data, Bandpowers) else [slices]
         groups = np.unique(np.transpose(labels), axis=0, return_inverse=True)[1]
         modes, fit = _span(columns_by_group(shapes, groups), data.cholesky, self.conversion(sky))
         lines = []
         for name, amplitude in self.lines.items():
             with located("lines"):
-                emitting = templates.line(sky, name, self.evolution)
+                emitting = templates.line(sky, name, self.evolution, self.line_bias)
             with located(f"lines.{name}"):
-                shape = templates.template(emitting, emission, data, space, limber=self.limber)
+                shape = templates.template(emitting, emission, data, space, sight)
                 shares = _shares(amplitude, slices)
                 for setting, rows in shares:
                     seen = shape(start)[:, 0] * rows

@@ -1,41 +1,56 @@
 """Cross-powers as free amplitudes of each map at each galaxy field's redshifts: SED(nu, z) with no model."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
 from faintline.core.arrays import Array, Flags, Indices, Names
-from faintline.core.errors import InputError
+from faintline.core.errors import InputError, ModelWarning
 from faintline.core.measurements import Bandpowers, Tomography
 from faintline.core.quadrature import gauss_legendre
 from faintline.likelihoods.kinds import BandpowerLikelihood, TomographyLikelihood
 from faintline.likelihoods.whitening import whitened
 from faintline.theory import templates
 from faintline.theory.fields import Galaxies, Intensity, Template
+from faintline.theory.line_of_sight import LineOfSight
 from faintline.theory.resolution import ParameterSpace
 from faintline.theory.sky import Emission, Sky
 
 _MAX_DESIGN = 50_000_000
 
 
-def reconstruct_sed(sky: Sky, data: Bandpowers, values: Mapping[str, float] | None = None) -> Tomography:
+def reconstruct_sed(
+    sky: Sky,
+    data: Bandpowers,
+    values: Mapping[str, float] | None = None,
+    *,
+    lines: Sequence[str] = ("CII",),
+    limber: bool | None = None,
+    rsd: bool | None = None,
+) -> Tomography:
     """b dI/dz in Jy/sr for each map at each galaxy field's redshifts, with no model of its spectrum.
 
     Each is the amplitude of one cross-power, fitted jointly through the covariance. `values` gives the
     parameters that the fields name, such as biases. A bin has the mean and the width of its n(z).
+    Emission is smooth in redshift, but for `lines`. `limber` and `rsd` are those of `BandpowerLikelihood`.
     """
-    data, values = cross_powers(sky, data), values or {}
+    data, values, sight = cross_powers(sky, data), values or {}, LineOfSight(limber, rsd)
     for name, place in sky.named_parameters().items():
         if name not in values:
             raise InputError(f"{place}: there is no value for '{name}'")
     maps, slices = maps_and_slices(sky, data)
-    space = ParameterSpace({name: np.array([float(x)]) for name, x in values.items()}, {}, {})
+    defaults = {name: entry.default for name, entry in sky.parameters.items() if entry.default is not None}
+    space = ParameterSpace({name: np.array([float(x)]) for name, x in {**defaults, **values}.items()}, {}, {})
+    emission, conversion = Emission(sky, ()), plain_likelihood(data).conversion(sky)
+
+    def rows_of(emitting: templates.Emitting, sight: LineOfSight | None = sight) -> Array:
+        return templates.template(emitting, emission, data, space, sight)({})[:, 0] * conversion
+
     flat = templates.continuum(sky, lambda band, z: np.ones(z.size))
-    shape = templates.template(flat, Emission(sky, ()), data, space)({})[:, 0] * plain_likelihood(
-        data
-    ).conversion(sky)
+    shape = rows_of(flat)
     # A Milky Way template has no amplitude of its own, and only takes foregrounds out of the rest.
     real = np.array([isinstance(sky[name], Intensity) for name in maps.tolist()])
     _, first, group = np.unique(
@@ -44,10 +59,23 @@ def reconstruct_sed(sky: Sky, data: Bandpowers, values: Mapping[str, float] | No
     design = np.zeros((shape.size, first.size))
     design[real] = columns_by_group([shape[real]], group)
     order = np.argsort(first)
-    rows = np.flatnonzero(real)[first[order]]
-    basis, triangle = np.linalg.qr(whitened(data.cholesky, design[:, order]))
-    root = solve_triangular(triangle, np.eye(len(triangle)))
+    rows, design = np.flatnonzero(real)[first[order]], design[:, order]
     z_min, z_max = np.transpose([_bin_of(sky, name) for name in slices[rows].tolist()])
+    # A line in a narrow channel correlates less with its own slice than Limber has it, and more with others.
+    unit_level, is_taken = rows_of(flat, None)[rows], np.zeros(rows.size, dtype=bool)
+    for name in lines:
+        line = _in_wide_bands(templates.line(sky, name, 0.0))
+        exact, approximate = rows_of(line), rows_of(line, None)
+        levels = approximate[rows] / unit_level  # the line's own b dI/dz in each bin
+        for own in (np.flatnonzero(maps[rows] == each) for each in np.unique(maps[rows])):
+            contrast = _contrast(levels[own], (z_min + z_max)[own] / 2)
+            if contrast.any() and not is_taken[home := own[contrast.argmax()]]:
+                is_taken[home] = True
+                design[:, own] += np.outer((exact - approximate) * (maps == maps[rows[home]]), contrast)
+    for caveat in dict.fromkeys(emission.caveats):
+        warnings.warn(caveat, ModelWarning, stacklevel=2)
+    basis, triangle = np.linalg.qr(whitened(data.cholesky, design))
+    root = solve_triangular(triangle, np.eye(len(triangle)))
     return Tomography(
         field=maps[rows],
         z_min=z_min,
@@ -56,6 +84,28 @@ def reconstruct_sed(sky: Sky, data: Bandpowers, values: Mapping[str, float] | No
         covariance=root @ root.T,
         synthetic=data.synthetic,
     )
+
+
+def _in_wide_bands(line: templates.Emitting) -> templates.Emitting:
+    """The line, in those maps whose bands have a width to hold it."""
+    return lambda entry: (
+        line(entry) if isinstance(entry, Intensity) and entry.band.frequencies is not None else []
+    )
+
+
+def _contrast(levels: Array, z: Array) -> Array:
+    """The weights on one map's bins that give a line's amplitude, from its `levels` in them.
+
+    It is the excess of the bin that holds most of the line over the nearest that holds next to none.
+    If there is no such bin, all the emission is taken to be the line's.
+    """
+    weights, home = np.zeros(levels.size), levels.argmax()
+    if not levels[home] > 0:
+        return weights
+    weights[home] = 1
+    if (clear := np.flatnonzero(levels < 0.1 * levels[home])).size:
+        weights[clear[np.abs(z[clear] - z[home]).argmin()]] = -1
+    return weights / (weights @ levels)
 
 
 def has_cross_powers(sky: Sky, data: Bandpowers) -> bool:

@@ -1,31 +1,34 @@
-"""Limber's spectra, plus what they miss between shells: lines in narrow channels, and galaxies in slices.
+"""What Limber's approximation misses of the two-halo term, and the distortions of redshift space.
 
-The correction is to the two-halo term. It takes each source's amplitude at its mean redshift, which is exact
-for a thin shell; for a thick one the correction itself is small.
+A source that is not deep is one shell, with its amplitude at its mean redshift. That is exact for a thin one,
+and for a thick one the correction itself is small. A deep source is a sum of layers.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from faintline.core.arrays import Array, Indices, Values
-from faintline.core.cosmology import Z_MAX
+from faintline.core.arrays import Array, Indices, Names, Values
 from faintline.core.measurements import Windows
 from faintline.core.quadrature import lagrange_basis
 from faintline.theory.emitters import Source
-from faintline.theory.fields import Galaxies
+from faintline.theory.fields import CMBLensing
 from faintline.theory.grids import Grids, Kernel
 from faintline.theory.halo_integrals import HaloMean
-from faintline.theory.limber import AngularSpectra, component_name
-from faintline.theory.shells import MAX_DEPTH, UNCORRELATED_MPC, Place, Shells, neighbourhoods, place_of
+from faintline.theory.layers import Shell, shells_of
+from faintline.theory.lensing import deflection_factor
+from faintline.theory.limber import component_name
+from faintline.theory.shells import UNCORRELATED_MPC, Place, Shells, neighbourhoods
 from faintline.theory.sky import Emission
 from faintline.theory.terms import Evaluator, Factor, TermTable
 
-_LN_ELL_STEP = 0.04  # a cubic follows the baryon wiggles at this spacing
+LN_ELL_STEP = 0.04  # a cubic follows the baryon wiggles at this spacing
+_FINEST_DEPTH = 0.002  # that needs resolving beside a deep source
 
 
 @dataclass(frozen=True)
@@ -50,143 +53,170 @@ class _Weight:
         return evaluate
 
 
-class ShellSpectra:
-    """The rows of `limber()`, corrected. `rsd` adds linear distortions in redshift space."""
+class ShellCorrection:
+    """Terms to add to some `rows` of Limber's spectra. `pairs` and `windows` are those of all the rows.
+
+    They are for lines and galaxies, with their linear distortions if `rsd`. With `smooth` they are for the
+    continuum, hot gas and lensing too.
+    """
 
     def __init__(
         self,
-        limber: Callable[[], AngularSpectra],
         emission: Emission,
-        pairs: Sequence[Sequence[str]],
+        pairs: Names,
         windows: Windows,
+        rows: Indices,
         *,
         rsd: bool,
+        smooth: bool,
+        ln_ell_step: float = LN_ELL_STEP,
     ) -> None:
-        known = len(emission.caveats)
-        self._limber, self._emission, self._rsd = limber(), emission, rsd
-        if emission.caveats[known:] and windows.centres.min() < 3 / MAX_DEPTH:
-            emission.caveats[known:] = [
-                f"the continuum and very broad tracers keep the Limber approximation, which fails below "
-                f"ell = {3 / MAX_DEPTH:.0f}"
-            ]
-        else:
-            del emission.caveats[known:]
-        self._sources: list[Source] = []
-        self._kernels: list[Kernel] = []
-        self._places: list[Place] = []
-        self._rows, self._first, self._second = self._pair_up(pairs)
-        self._weights = self._corrections(windows)
+        self._emission, self._rsd, self._smooth = emission, rsd, smooth
+        self._shells: list[Shell] = []
+        self._sources: list[tuple[Source, int]] = []  # each in one of the shells, which many can share
+        self._rows, self._first, self._second = self._pair_up(pairs[rows])
+        if not self._rows.size:
+            return
+        windows = windows[rows]
+        lenses = [name for name, entry in emission.sky.fields.items() if isinstance(entry, CMBLensing)]
+        ell, basis = _multipole_nodes(windows, ln_ell_step)
+        if (count := np.isin(pairs[rows], lenses).sum(axis=1)).any():
+            basis = csr_array(basis.multiply(deflection_factor(ell) ** count[:, None]))
+        self._weights = self._corrections(ell, basis)
         # A halo's profile is taken at the middle of each window.
-        steps, self._centre_of_row = np.unique(
-            np.rint(np.log(windows.centres + 0.5) / 0.01), return_inverse=True
-        )
-        self._centres = np.exp(0.01 * steps)
-        kinds = {(source.component, source.emits): source for source in self._sources}
-        kind = np.array([list(kinds).index((s.component, s.emits)) for s in self._sources], dtype=np.intp)
+        steps, centre_of_row = np.unique(np.rint(np.log(windows.centres + 0.5) / 0.01), return_inverse=True)
+        self._centres, self._centre_of_term = np.exp(0.01 * steps), centre_of_row[self._rows]
+        self._rows = rows[self._rows]
+        kinds = {(source.component, source.emits): source for source, _ in self._sources}
+        kind = np.array([list(kinds).index((s.component, s.emits)) for s, _ in self._sources], dtype=np.intp)
         self._components = [
             (component_name(a, b), np.flatnonzero((kind[self._first] == i) & (kind[self._second] == j)))
             for (i, a), (j, b) in product(enumerate(kinds.values()), repeat=2)
         ]
 
-    @property
-    def size(self) -> int:
-        return self._limber.size
-
-    def draft(self) -> AngularSpectra:
-        """Limber's part, which decides the grids."""
-        return self._limber.draft()
+    def __bool__(self) -> bool:
+        return bool(self._rows.size)
 
     def add_terms(self, table: TermTable) -> None:
-        self._limber.add_terms(table)
-        if not self._rows.size:
-            return
-        slots = np.array(
-            [list(self._slots(table, *shell)) for shell in zip(self._sources, self._places, strict=True)]
-        )
-        gains = np.array([source.gain for source in self._sources])
+        slots = np.zeros((len(self._sources), 1 + self._rsd, self._centres.size), dtype=np.intp)
+        for index in np.union1d(self._first, self._second):
+            source, shell = self._sources[index]
+            for part, found in enumerate(self._slots(table, source, self._shells[shell].place)):
+                slots[index, part] = found
+        gains = np.array([source.gain for source, _ in self._sources])
         for (name, terms), (i, j) in product(self._components, np.ndindex(self._weights.shape[:2])):
-            if terms.size:
-                rows, a, b = self._rows[terms], self._first[terms], self._second[terms]
-                weights, centre = self._weights[i, j, terms] * gains[a] * gains[b], self._centre_of_row[rows]
-                table.add(name, rows, weights, slots[a, i, centre], slots[b, j, centre])
+            if (terms := terms[self._weights[i, j, terms] != 0]).size:
+                a, b, centre = self._first[terms], self._second[terms], self._centre_of_term[terms]
+                weights = self._weights[i, j, terms] * gains[a] * gains[b]
+                table.add(name, self._rows[terms], weights, slots[a, i, centre], slots[b, j, centre])
 
     def _slots(self, table: TermTable, source: Source, place: Place) -> Iterator[Indices]:
-        """What multiplies the density, and then its distortion, which has no bias, at each window."""
+        """What multiplies the density, and then any distortion, which has no bias, at each window."""
         cosmology = self._emission.sky.cosmology
         k = self._centres / cosmology.comoving_distance(place.z)
-        for biased in (True, False)[: 1 + self._rsd]:
-            haloes = HaloMean(cosmology, source.profile, biased) if source.profile else None
-            if haloes or biased:
-                yield table.slots(_Weight(source.amplitude, haloes), k, place.z, *source.channel)
-            else:
-                yield np.zeros(k.size, dtype=np.intp)
+        for amplitude, biased in ((source.amplitude, True), (source.unbiased if self._rsd else None, False)):
+            if amplitude is not None:
+                haloes = HaloMean(cosmology, source.profile, biased) if source.profile else None
+                yield table.slots(_Weight(amplitude, haloes), k, place.z, *source.channel)
 
-    def _pair_up(self, pairs: Sequence[Sequence[str]]) -> tuple[Indices, Indices, Indices]:
-        """Each term's row and two shells. As for Limber, `z_range` limits the spectra that have no tracer."""
-        sky = self._emission.sky
-        numbers: dict[tuple[Source, float, float], int | None] = {}
+    def _pair_up(self, pairs: Names) -> tuple[Indices, Indices, Indices]:
+        """Each term's row and two sources, for those that are near enough to correlate."""
+        emission = self._emission
 
-        def shells_of(name: str, z_min: float, z_max: float) -> list[int]:
-            found = []
-            for source in self._emission.sources(name):
-                knots = np.unique(source.kernel.knots.clip(z_min, z_max))
-                if (key := (source, knots[0], knots[-1])) not in numbers:
-                    kernel = Kernel(source.kernel.function, knots)
-                    place = place_of(sky.cosmology, kernel)
-                    numbers[key] = len(self._places) if place else None
-                    if place:
-                        self._sources.append(source)
-                        self._kernels.append(kernel)
-                        self._places.append(place)
-                found.append(numbers[key])
-            return [number for number in found if number is not None]
+        @cache
+        def shells(kernel: Kernel, z_min: float, z_max: float) -> range:
+            first = len(self._shells)
+            self._shells += shells_of(emission.sky.cosmology, kernel, z_min, z_max)
+            return range(first, len(self._shells))
 
-        names, fields = np.unique(np.array(pairs), return_inverse=True)
-        is_tracer = np.array([isinstance(sky[name], Galaxies) for name in names.tolist()])
-        uses, use = np.unique(2 * fields + is_tracer[fields].any(axis=1, keepdims=True), return_inverse=True)
-        lists = [shells_of(str(names[i // 2]), *((0.0, Z_MAX) if i % 2 else sky.z_limits)) for i in uses]
-        most = max(map(len, lists))
-        padded = np.array([shells + [-1] * (most - len(shells)) for shells in lists], dtype=np.intp)
-        rows, first, second = np.broadcast_arrays(
-            np.arange(len(use))[:, None, None], padded[use[:, 0], :, None], padded[use[:, 1], None, :]
-        )
-        # The padding takes the last place, which is near nothing.
-        near, far = np.exp([*((place.near, place.far) for place in self._places), (np.inf, -np.inf)]).T
-        close = np.maximum(near[first] - far[second], near[second] - far[first]) < UNCORRELATED_MPC
-        return rows[close], first[close], second[close]
+        @cache
+        def numbers(source: Source, z_min: float, z_max: float) -> range:
+            first, knots = len(self._sources), source.kernel.knots
+            found = shells(source.kernel, max(z_min, knots[0]), min(z_max, knots[-1]))
+            self._sources += [(source, shell) for shell in found]
+            return range(first, len(self._sources))
 
-    def _corrections(self, windows: Windows) -> Array:
+        def sources(name: str) -> list[Source]:
+            return [source for source in emission.sources(name) if self._smooth or source.unbiased]
+
+        @cache
+        def extents(name: str, other: str) -> tuple[Indices, Array, Array]:
+            """A field's sources, and the distances between which each can correlate with another."""
+            found = [n for s in sources(name) for n in numbers(s, *emission.z_limits(s, name, other))]
+            own = [self._shells[self._sources[number][1]] for number in found]
+            near, far = (
+                np.exp([shell.place.near for shell in own]),
+                np.exp([shell.place.far for shell in own]),
+            )
+            # At low multipoles the faint correlations between many layers add up.
+            reach = np.array([np.inf if s.is_layer and self._smooth else UNCORRELATED_MPC / 2 for s in own])
+            return np.array(found, dtype=np.intp), near - reach, far + reach
+
+        # A field's limits depend only on the kind of the other, so one field stands for each kind.
+        kinds = {type(entry): name for name, entry in emission.sky.fields.items()}
+        rows_of: dict[tuple[str, str], list[int]] = {}
+        for row, (first, second) in enumerate(pairs.tolist()):
+            rows_of.setdefault((first, second), []).append(row)
+        terms = [np.empty((3, 0), dtype=np.intp)]
+        for (first, second), rows in rows_of.items():
+            if sources(first) and sources(second):
+                a, near_a, far_a = extents(first, kinds[type(emission.sky[second])])
+                b, near_b, far_b = extents(second, kinds[type(emission.sky[first])])
+                i, j = np.nonzero((near_a[:, None] < far_b) & (near_b < far_a[:, None]))
+                terms.append(
+                    np.array([np.repeat(rows, i.size), np.tile(a[i], len(rows)), np.tile(b[j], len(rows))])
+                )
+        rows_of_terms, firsts, seconds = np.hstack(terms)
+        return rows_of_terms, firsts, seconds
+
+    def _corrections(self, ell: Array, basis: csr_array) -> Array:
         """Each term's weight, shaped (density or distortion, the same, term)."""
         parts = 1 + self._rsd
         weights = np.zeros((parts, parts, self._rows.size))
-        ell, basis = _multipole_nodes(windows)
-        needed = np.union1d(self._first, self._second)
-        for group in neighbourhoods([self._places[index] for index in needed]):
-            members = needed[group]
-            position = np.full(len(self._places), -1)
+        shell = np.array([shell for _, shell in self._sources])
+        first, second = shell[self._first], shell[self._second]
+        for terms, members, places in self._groups(first, second):
+            position = np.full(len(self._shells), -1)
             position[members] = np.arange(members.size)
-            terms = np.flatnonzero(position[self._first] >= 0)
             shares = csc_array(basis[self._rows[terms]])
-            kernels, places = [self._kernels[i] for i in members], [self._places[i] for i in members]
+            kernels = [self._shells[index].kernel for index in members]
             matter = Shells(self._emission.sky.cosmology, kernels, places, ell)
             for node, (exact, limber) in enumerate(matter.spectra(rsd=self._rsd)):
                 blocks = exact.reshape(parts, members.size, parts, members.size).swapaxes(1, 2)
                 blocks[0, 0] -= limber
                 entries = slice(*shares.indptr[node : node + 2])
                 some = terms[shares.indices[entries]]
-                a, b = position[self._first[some]], position[self._second[some]]
+                a, b = position[first[some]], position[second[some]]
                 weights[:, :, some] += shares.data[entries] * blocks[:, :, a, b]
+        is_distorted = np.array([source.unbiased is not None for source, _ in self._sources])
+        weights[1:] *= is_distorted[self._first]
+        weights[:, 1:] *= is_distorted[self._second]
         return weights
 
+    def _groups(self, first: Indices, second: Indices) -> Iterator[tuple[Indices, Indices, list[Place]]]:
+        """The terms that are worked out together, their shells, and the places that set their resolution."""
+        is_layer = np.array([shell.is_layer for shell in self._shells])
+        is_deep = is_layer[first] | is_layer[second]
+        needed = np.union1d(first[~is_deep], second[~is_deep])
+        for group in neighbourhoods([self._shells[index].place for index in needed]):
+            members = needed[group]
+            terms = np.flatnonzero(~is_deep & np.isin(first, members))
+            yield terms, members, [self._shells[index].place for index in members]
+        if is_deep.any():
+            members = np.union1d(first[is_deep], second[is_deep])
+            places = [self._shells[index].place for index in members]
+            coarse = [replace(place, depth=max(place.depth, _FINEST_DEPTH)) for place in places]
+            yield np.flatnonzero(is_deep), members, coarse
 
-def _multipole_nodes(windows: Windows) -> tuple[Array, csr_array]:
+
+def _multipole_nodes(windows: Windows, step: float) -> tuple[Array, csr_array]:
     """Some multipoles, and the (row, multipole) weights that stand in for the windows."""
     used = np.unique(windows.weights.indices[windows.weights.data != 0])
     ell, weights = windows.ell[used], windows.weights[:, used]
-    below, share = np.divmod(np.log(ell + 0.5) / _LN_ELL_STEP, 1)
+    below, share = np.divmod(np.log(ell + 0.5) / step, 1)
     stencil = np.arange(-1.0, 3)
     steps, column = np.unique(below[:, None] + stencil, return_inverse=True)
     if ell.size <= steps.size:
         return ell, weights
     cubic = csr_array((lagrange_basis(stencil, share).T.ravel(), column.ravel(), 4 * np.arange(ell.size + 1)))
-    return math.e ** (_LN_ELL_STEP * steps) - 0.5, weights @ cubic
+    return math.e ** (step * steps) - 0.5, weights @ cubic

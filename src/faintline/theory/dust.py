@@ -100,7 +100,8 @@ class _OwnSpectrum:
         return self.sed(self.values, rest, self.z[rows]) * np.ones_like(rest)
 
     def infrared(self, order: int) -> Array:
-        ln_nu, weights = gauss_legendre(np.log(np.geomspace(*INFRARED_GHZ, order)), 4)
+        # A table's corners and spikes converge slowly, so the panels multiply faster than the order.
+        ln_nu, weights = gauss_legendre(np.log(np.geomspace(*INFRARED_GHZ, order**2 // 4)), 4)
         return np.einsum("i,i...", weights * np.exp(ln_nu), self(np.exp(ln_nu)[:, None, None]))
 
 

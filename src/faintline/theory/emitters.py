@@ -21,7 +21,8 @@ from faintline.theory.terms import Evaluator, Factor, Linear
 class Source:
     """One share of a field X: dX/dz = gain x kernel(z) x amplitude(z, channel) x the profile's halo mean.
 
-    A linear tracer of the density has no profile, and its amplitude is its bias.
+    A linear tracer of the density has no profile, and its amplitude is its bias. A source that is placed
+    by its redshift has distortions, and `unbiased` is its amplitude without any bias. The rest are smooth.
     """
 
     component: str
@@ -31,6 +32,7 @@ class Source:
     channel: tuple[int, ...] = ()
     gain: float = 1.0
     emits: bool = True
+    unbiased: Factor | None = None
 
 
 class Emitter(Protocol):
@@ -163,6 +165,7 @@ class Line:
                 self.amplitude,
                 self.profile,
                 gain=ratio / (4 * np.pi),
+                unbiased=self.amplitude,
             )
             for nu, ratio, knots in transitions_in(band, self.name, self.transitions)
         ]

@@ -1,7 +1,6 @@
 """Angular power spectra in the Limber approximation, with k = (ell + 1/2) / distance, through windows."""
 
 import copy
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from faintline.core.measurements import Windows
 from faintline.core.quadrature import chebyshev_nodes, lagrange_basis
 from faintline.core.units import C_KM_S
 from faintline.theory.emitters import Source
-from faintline.theory.fields import CMBLensing, Galaxies, Intensity, Template
+from faintline.theory.fields import CMBLensing, Galaxies, Template
 from faintline.theory.grids import Grids, Kernel, Overlap, overlap
 from faintline.theory.halo_integrals import AtMultipoles, HaloMean, OneHalo
 from faintline.theory.lensing import Matter, deflection_factor, early_power
@@ -90,12 +89,10 @@ class AngularSpectra:
         self._rows: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for row, pair in enumerate(pairs):
             self._rows[tuple(sorted(map(str, pair)))].append(row)
-        self._shells: dict[tuple[Kernel, Kernel, float], _Shell | None] = {}
+        self._shells: dict[tuple[Kernel, Kernel, float, float], _Shell | None] = {}
         self._rules: dict[tuple[_Shell, float], tuple[Array, Array, Array]] = {}
         self._parts = {pair: self._overlapping_sources(*pair) for pair in self._rows}
         self._first_distance, self._power = self._tabulate_power()
-        if caveat := self._thin_shells(windows.centres):
-            emission.caveats.append(caveat)
 
     @property
     def size(self) -> int:
@@ -147,6 +144,11 @@ class AngularSpectra:
             if pair in self._shot_noise:
                 level = table.slots(Linear(self._shot_noise[pair]), 0.0)
                 table.add("shot noise", rows, self._flat_response[rows], level)
+        self.add_scales(table)
+
+    def add_scales(self, table: TermTable) -> None:
+        """The calibrations, and a template's share."""
+        for pair, rows in self._rows.items():
             table.scale(rows, *self._scales(*pair))
 
     def _z_nodes(self, shell: _Shell, grids: Grids) -> tuple[Array, Array, Array]:
@@ -174,36 +176,18 @@ class AngularSpectra:
         return scales
 
     def _overlapping_sources(self, first: str, second: str) -> list[tuple[Source, Source, _Shell]]:
-        sky = self._emission.sky
-        has_tracer = any(isinstance(sky[name], Galaxies) for name in (first, second))
-        limits_itself = has_tracer or self._is_lensing_alone(first, second)
-        z_min, z_max = (0.0, Z_MAX) if limits_itself else sky.z_limits
-        if not limits_itself and sky.z_range is None:
-            self._refuse_to_drop_a_line(first, second)
-        parts = []
-        for a, b in product(self._emission.sources(first), self._emission.sources(second)):
-            if (key := (a.kernel, b.kernel, z_max)) not in self._shells:
-                self._shells[key] = self._shell(overlap(key[:2], max(z_min, _Z_NEAREST), z_max, angular=True))
+        emission, parts = self._emission, []
+        limited = [
+            [(source, *emission.z_limits(source, first, second)) for source in emission.sources(name)]
+            for name in (first, second)
+        ]
+        for (a, low_a, high_a), (b, low_b, high_b) in product(*limited):
+            key = (a.kernel, b.kernel, max(low_a, low_b, _Z_NEAREST), min(high_a, high_b))
+            if key not in self._shells:
+                self._shells[key] = self._shell(overlap(key[:2], *key[2:], angular=True))
             if shell := self._shells[key]:
                 parts.append((a, b, shell))
         return parts
-
-    def _refuse_to_drop_a_line(self, *names: str) -> None:
-        """A channel that is tuned to a line beyond the default `z_range` must not lose it silently."""
-        sky = self._emission.sky
-        for name, line in product(names, self._emission.lines):
-            entry = sky[name]
-            if (
-                isinstance(entry, Intensity)
-                and entry.band.frequencies is not None
-                and len(line.transitions) == 1
-            ):
-                z = line.transitions[0][0] / entry.band.nu_GHz - 1
-                if np.ptp(entry.band.frequencies) < 0.1 * entry.band.nu_GHz and sky.z_limits[1] < z < Z_MAX:
-                    raise InputError(
-                        f"field '{name}' sees {line.name} at z = {z:.2f}, beyond the default model.z_range, "
-                        f"{list(sky.z_limits)}; set model.z_range to say whether it is included"
-                    )
 
     def _shell(self, common: Overlap | None) -> _Shell | None:
         if common is None:
@@ -227,33 +211,6 @@ class AngularSpectra:
         power = np.zeros((used[-1] - used[0] + 1, self._ln_ell.size))
         power[used - used[0]] = self._cosmology.matter_power(np.exp(self._ln_ell) / distance, z)
         return int(used[0]), power
-
-    def _thin_shells(self, centres: Array) -> str | None:
-        """A warning, if due: Limber's error grows as (transverse scale / depth of the thicker shell)^2."""
-
-        @cache
-        def place(kernel: Kernel) -> tuple[float, float]:
-            if (whole := overlap([kernel], 0.0, Z_MAX)) is None:
-                return math.inf, math.inf
-            distance, share = (
-                self._cosmology.comoving_distance(whole.z),
-                abs(whole.weight) / abs(whole.weight).sum(),
-            )
-            mean = float(share @ distance)
-            return mean, math.sqrt(share @ (distance - mean) ** 2)
-
-        for pair, rows in self._rows.items():
-            ell = centres[rows].min()
-            for a, b in product(*map(self._emission.sources, pair)):
-                (here, depth_a), (there, depth_b) = place(a.kernel), place(b.kernel)
-                depth, transverse = max(depth_a, depth_b), here / (ell + 0.5)
-                if depth < 3 * transverse and abs(here - there) < 3 * (depth + transverse):
-                    return (
-                        f"{pair[0]} x {pair[1]}: at ell = {ell:g} the Limber approximation fails for "
-                        f"{component_name(a, b)}, whose shells are {depth:.3g} Mpc deep (rms); "
-                        f"it holds above ell = {3 * here / depth:.0f}. Set limber = false to do without it"
-                    )
-        return None
 
 
 def _profiles(a: Source, b: Source) -> tuple[Profile, ...]:

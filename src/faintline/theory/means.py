@@ -19,14 +19,17 @@ from faintline.theory.terms import TermTable
 
 
 class RedshiftIntegrals:
-    """The integral of dX/dz over each row's redshifts, for its field X, weighted by bias if `biased`."""
+    """The integral of dX/dz for each row's field X, weighted by bias if `biased`.
+
+    It is over the row's bin, if there are `bins` shaped (row, 2), or else over all that the model holds.
+    """
 
     def __init__(
-        self, emission: Emission, fields: Sequence[str], z_min: Array, z_max: Array, *, biased: bool
+        self, emission: Emission, fields: Sequence[str], bins: Array | None = None, *, biased: bool
     ) -> None:
         sky = emission.sky
-        if z_max.max() > Z_MAX:
-            raise InputError(f"the model reaches z = {Z_MAX:g}, not {z_max.max():g}")
+        if bins is not None and bins.max() > Z_MAX:
+            raise InputError(f"the model reaches z = {Z_MAX:g}, not {bins.max():g}")
         for name in fields:
             if not isinstance(sky[name], Intensity | ComptonY):
                 raise InputError(f"field '{name}' has no mean level; use an intensity or compton_y field")
@@ -36,8 +39,9 @@ class RedshiftIntegrals:
         shared = cache(overlap)
         self._parts = [
             (row, source, common)
-            for row, (name, low, high) in enumerate(zip(fields, z_min, z_max, strict=True))
+            for row, name in enumerate(fields)
             for source in emission.sources(name)
+            for low, high in [emission.z_limits(source, name) if bins is None else bins[row]]
             if (common := shared((source.kernel,), low, high))
         ]
 

@@ -43,13 +43,13 @@ class Place:
 
 
 def place_of(cosmology: Cosmology, kernel: Kernel) -> Place | None:
-    """None for a kernel that vanishes, or is too deep to be a shell."""
+    """None for a kernel that vanishes."""
     if (whole := overlap([kernel], Z_NEAREST, Z_MAX)) is None:
         return None
     u, share = np.log(cosmology.comoving_distance(whole.z)), abs(whole.weight) / abs(whole.weight).sum()
     depth = math.sqrt(share @ (u - share @ u) ** 2)
     ends = np.log(cosmology.comoving_distance(np.clip(kernel.knots[[0, -1]], Z_NEAREST, Z_MAX)))
-    return Place(float(share @ whole.z), depth, *ends) if depth < MAX_DEPTH else None
+    return Place(float(share @ whole.z), depth, *ends)
 
 
 def neighbourhoods(places: Sequence[Place]) -> list[list[int]]:
@@ -180,7 +180,7 @@ def shell_spectra(
         raise InputError(f"bias must be one number, or one for each of the {len(shells)} shells")
     kernels, places = [Kernel(shell, shell.z) for shell in shells], []
     for index, kernel in enumerate(kernels):
-        if (place := place_of(cosmology, kernel)) is None:
+        if (place := place_of(cosmology, kernel)) is None or place.depth >= MAX_DEPTH:
             raise InputError(f"shell {index} is too deep: its rms must be under {MAX_DEPTH} of its distance")
         places.append(place)
     result = np.zeros((multipoles.size, len(shells), len(shells)))

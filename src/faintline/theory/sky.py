@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 from faintline.core.cosmology import Z_MAX, Cosmology
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.functions import UserFunction
-from faintline.core.lines import CO_10_GHZ, CO_LADDER, LINES_GHZ
+from faintline.core.lines import CO_GHZ, CO_LADDER, LINES_GHZ
 from faintline.core.units import JY_MPC2_GHZ_IN_L_SUN
 from faintline.theory.dust import DustModel
 from faintline.theory.emitters import (
+    ContinuumAmplitude,
     Dust,
     Emitter,
     HotGas,
@@ -52,7 +53,8 @@ class EmissionLine:
 class Sky:
     """Named fields, and the settings of the model behind them.
 
-    `z_range` limits the integrals that no tracer or redshift bin limits; by default it is 0.05 to 6.
+    `z_range` limits the integrals that no tracer or redshift bin limits. Without it the dust's
+    continuum runs from 0.05 to 6, and nothing else is cut.
     Line intensities are reported at `z_pivot`. `lines` adds rest frequencies, in GHz, or whole lines, by
     name. `co_ladder` is L_J / L_1 from J = 1 upward.
 
@@ -80,6 +82,8 @@ class Sky:
             raise InputError(
                 "co_ladder is L_J / L_1 from J = 1 upward, so it starts with 1 and is not negative"
             )
+        if len(self.co_ladder) > len(CO_GHZ):
+            raise InputError(f"co_ladder can reach J = {len(CO_GHZ)}, not {len(self.co_ladder)}")
         for name, nu in self._own_frequencies.items():
             if not re.fullmatch("[A-Za-z0-9]+", name) or name == "CO" or not nu > 0:
                 raise InputError(
@@ -128,9 +132,7 @@ class Sky:
     def transitions(self) -> dict[str, tuple[tuple[float, float], ...]]:
         """Each line's rest frequencies in GHz, with their luminosities over the first one's."""
         single = {name: ((nu, 1.0),) for name, nu in {**LINES_GHZ, **self._own_frequencies}.items()}
-        return single | {
-            "CO": tuple((j * CO_10_GHZ, ratio) for j, ratio in enumerate(self.co_ladder, start=1))
-        }
+        return single | {"CO": tuple(zip(CO_GHZ, self.co_ladder, strict=False))}
 
     @cached_property
     def parameters(self) -> dict[str, ModelParameter]:
@@ -202,6 +204,14 @@ class Emission:
                 self._sources[name] = self._find_sources(name, entry)
         return self._sources[name]
 
+    def z_limits(self, source: Source, *names: str) -> tuple[float, float]:
+        """The redshifts at which a source counts, in the mean of one field or the spectrum of two."""
+        entries = [self.sky[name] for name in names]
+        has_tracer = any(isinstance(entry, Galaxies) for entry in entries)
+        is_lensing_alone = all(isinstance(entry, CMBLensing) for entry in entries)
+        is_limited = self.sky.z_range is not None or isinstance(source.amplitude, ContinuumAmplitude)
+        return self.sky.z_limits if is_limited and not (has_tracer or is_lensing_alone) else (0.0, Z_MAX)
+
     def _find_sources(self, name: str, entry: Field) -> list[Source]:
         cosmology = self.sky.cosmology
         match entry:
@@ -220,7 +230,9 @@ class Emission:
                     if entry.hod
                     else Linear(entry.bias or 0.0, entry.bias_slope)
                 )
-                return [Source("galaxies", Kernel(entry.nz, entry.nz.z), amplitude, entry.hod, emits=False)]
+                kernel = Kernel(entry.nz, entry.nz.z)
+                unbiased = amplitude if entry.hod else Linear(1.0)
+                return [Source("galaxies", kernel, amplitude, entry.hod, emits=False, unbiased=unbiased)]
             case CMBLensing():
                 matter = Matter(cosmology.matter_density)
                 return [Source("lensing", convergence_kernel(cosmology), Linear(1.0), matter, emits=False)]

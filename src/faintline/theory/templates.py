@@ -8,17 +8,19 @@ import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.bands import Band
-from faintline.core.cosmology import Z_MAX
+from faintline.core.cosmology import Z_MAX, Cosmology
 from faintline.core.errors import InputError, suggest
 from faintline.core.measurements import Bandpowers, Tomography
-from faintline.theory.beyond_limber import ShellSpectra
 from faintline.theory.emitters import Source, transitions_in
 from faintline.theory.fields import Intensity, Template
 from faintline.theory.grids import Grids, Kernel, overlap
+from faintline.theory.halo_integrals import HaloMean
 from faintline.theory.limber import AngularSpectra
-from faintline.theory.resolution import Observable, ParameterSpace, Predictor, build
+from faintline.theory.line_of_sight import LineOfSight
+from faintline.theory.profiles import GalaxyProfile
+from faintline.theory.resolution import ParameterSpace, Predictor, build
 from faintline.theory.sky import Emission, Sky
-from faintline.theory.terms import Evaluator, Linear, TermTable
+from faintline.theory.terms import Evaluator, Linear, Setting, TermTable, names_in, value_of
 
 _EVERYWHERE = Kernel(np.ones_like, np.array([0.0, Z_MAX]))
 # Templates are smooth and fixed, and can pass through zero, where no relative tolerance could be met.
@@ -41,6 +43,27 @@ class _Reading:
         return lambda values: reading
 
 
+@dataclass(frozen=True)
+class _OverBias:
+    """One over a line's `bias`, or without one over that of the halo model's galaxies. The coordinate is z."""
+
+    cosmology: Cosmology
+    bias: Setting | None
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return GalaxyProfile().parameters if self.bias is None else names_in(self.bias)
+
+    def on(self, nodes: Array, grids: Grids) -> Evaluator:
+        if (bias := self.bias) is not None:
+            return lambda values: 1 / value_of(bias, values)[None]
+        light, biased_light = (
+            HaloMean(self.cosmology, GalaxyProfile(), biased).on(np.hstack([nodes, 0 * nodes]), grids)
+            for biased in (False, True)
+        )
+        return lambda values: light(values) / biased_light(values)
+
+
 def continuum(sky: Sky, spectrum: Callable[[Band, Array], Array]) -> Emitting:
     """b dI/dz = `spectrum(band, z)`, which a Milky Way template holds as its reference does."""
 
@@ -52,8 +75,11 @@ def continuum(sky: Sky, spectrum: Callable[[Band, Array], Array]) -> Emitting:
     return sources
 
 
-def line(sky: Sky, name: str, evolution: float) -> Emitting:
-    """A line, or a ladder's first rung, with bI = ((1 + z) / (1 + z_pivot))^`evolution` Jy/sr."""
+def line(sky: Sky, name: str, evolution: float, bias: Setting | None = None) -> Emitting:
+    """A line, or a ladder's first rung, with bI = ((1 + z) / (1 + z_pivot))^`evolution` Jy/sr.
+
+    Its distortions follow I alone, so they need its `bias`.
+    """
     if name not in sky.transitions:
         raise InputError(f"unknown line '{name}'; {suggest(name, sky.transitions)}")
     transitions = sky.transitions[name]
@@ -71,6 +97,7 @@ def line(sky: Sky, name: str, evolution: float) -> Emitting:
                 Linear(1.0),
                 None,
                 gain=ratio * transitions[0][0],
+                unbiased=_OverBias(sky.cosmology, bias),
             )
             for nu, ratio, knots in transitions_in(entry.band, name, transitions)
         ]
@@ -83,19 +110,17 @@ def template(
     emission: Emission,
     data: Bandpowers | Tomography,
     space: ParameterSpace,
-    *,
-    limber: bool = True,
+    sight: LineOfSight | None,
 ) -> Predictor:
-    """The rows of `data` in Jy/sr, if the maps held only this. Tomography is integrated over each bin."""
+    """The rows of `data` in Jy/sr, if the maps held only this. Tomography is integrated over each bin.
+
+    Without `sight`, spectra are Limber's, whether or not that holds.
+    """
     given = _GivenEmission(emission, emitting)
     if isinstance(data, Tomography):
         return build(_Integrals(given, data), space, **_GRIDS)
-    pairs = data.row_fields.tolist()
-    spectra = partial(AngularSpectra, given, pairs, data.windows, {}, np.ones(len(pairs)))
-    observable: Observable = (
-        spectra() if limber else ShellSpectra(spectra, given, pairs, data.windows, rsd=False)
-    )
-    return build(observable, space, **_GRIDS)
+    limber = AngularSpectra(given, data.row_fields.tolist(), data.windows, {}, np.ones(data.value.size))
+    return build(sight.spectra(limber, given, data, space) if sight else limber, space, **_GRIDS)
 
 
 class _GivenEmission(Emission):

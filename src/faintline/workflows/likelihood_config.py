@@ -11,7 +11,6 @@ from faintline.io import measurements, sacc
 from faintline.io.priors import read_prior
 from faintline.likelihoods import (
     BandpowerLikelihood,
-    ChannelLikelihood,
     Likelihood,
     MaskedLineLikelihood,
     MeanIntensityLikelihood,
@@ -28,27 +27,27 @@ from faintline.workflows.linear_config import LinearSection
 class BandpowersSection(BandpowerDataSection):
     kind: Literal["bandpowers"]
     shot_noise: dict[str, Setting] = {}
-    limber: bool = True
-    rsd: bool = False
+    limber: bool | None = None
+    rsd: bool | None = None
     linear: LinearSection | None = None
 
     def likelihood(self, data: Bandpowers, sky: Sky) -> Likelihood[Any]:
         data = cut(self._of_sky(data, sky), self.ell_range)
-        if self.rsd and self.limber:
-            raise InputError("rsd needs limber = false, since the Limber approximation has no distortions")
+        # Beside limber = true, rsd = false says nothing, and checkpoints do not record it.
+        rsd = None if self.limber and not self.rsd else self.rsd
         if self.linear:
-            if self.rsd or self.shot_noise:
-                raise InputError("the linear model has no rsd and no shot_noise")
-            return self.linear.build(cross_powers(sky, data), self.n_simulations, limber=self.limber)
+            if self.shot_noise:
+                raise InputError("the linear model has no shot_noise")
+            return self.linear.build(cross_powers(sky, data), self.n_simulations, limber=self.limber, rsd=rsd)
         shot_noise = {}
         for pair, level in self.shot_noise.items():
             first, *rest = (name.strip() for name in pair.split(" x "))
             if len(rest) != 1:
                 raise InputError(f'shot_noise: write a pair of fields as "a x b", not "{pair}"')
             shot_noise[first, rest[0]] = level
-        if not self.limber:
-            return ChannelLikelihood(data, shot_noise, self.rsd, n_simulations=self.n_simulations)
-        return BandpowerLikelihood(data, shot_noise, n_simulations=self.n_simulations)
+        return BandpowerLikelihood(
+            data, shot_noise, rsd, limber=self.limber, n_simulations=self.n_simulations
+        )
 
 
 class TomographySection(FieldDataSection):

@@ -16,8 +16,10 @@ class LinearSection(Section):
     modes: list[str] = list(LinearLikelihood.modes)
     evolution: float = LinearLikelihood.evolution
     per_multipole: bool = False
+    line_bias: Setting | None = None
 
     def build(
-        self, data: Bandpowers | Tomography, n_simulations: int | None, *, limber: bool = True
+        self, data: Bandpowers | Tomography, n_simulations: int | None, **sight: bool | None
     ) -> LinearLikelihood:
-        return LinearLikelihood(data, **self.model_dump(), limber=limber, n_simulations=n_simulations)
+        """`sight` holds any `limber` and `rsd`."""
+        return LinearLikelihood(data, **self.model_dump() | sight, n_simulations=n_simulations)

@@ -43,7 +43,7 @@ def mock(
             plan = config.plan(path.parent)
             analysis, drawn = _survey_mock(plan, truth, rng)
         table = plan.config.relocated(path.parent, folder)
-        own = {"kind": "bandpowers", "limber": plan.survey.limber, "rsd": plan.survey.rsd}
+        own = {"kind": "bandpowers"} | config.survey.model_dump(include={"limber", "rsd"}, exclude_none=True)
         table["likelihoods"] = {NAME: own} | table["likelihoods"]
     else:
         analysis, table = config.build(path), config.relocated(path.parent, folder)

@@ -1,6 +1,5 @@
 """The config of a mock survey of the whole sky: the tables of a fit, and `[mock]`."""
 
-import warnings
 from collections.abc import Mapping
 from itertools import combinations_with_replacement, product
 from pathlib import Path
@@ -13,7 +12,7 @@ from scipy.interpolate import CubicSpline
 from faintline.analysis import Analysis
 from faintline.core import healpix
 from faintline.core.arrays import Array
-from faintline.core.errors import InputError, ModelWarning, located
+from faintline.core.errors import InputError, located
 from faintline.core.measurements import Bandpowers, Windows
 from faintline.core.units import SKY_DEG2
 from faintline.likelihoods import BandpowerLikelihood
@@ -126,11 +125,10 @@ class MockMapsConfig(FitTables):
         ones = np.ones(first.size)
         windows = Windows.at(np.tile(ell, len(pairs)))
         blank = Bandpowers(field1=first, field2=second, windows=windows, value=ones, covariance=ones)
-        # Limber's spectra define the mock, even at the lowest multipoles.
-        with warnings.catch_warnings(action="ignore", category=ModelWarning):
-            analysis = Analysis(sky, {MEASURED: BandpowerLikelihood(blank), **likelihoods}, parameters)
-            with located("--at"):
-                model = analysis.predict(**values)[MEASURED].reshape(len(pairs), -1)
+        own = BandpowerLikelihood(blank, limber=False)
+        analysis = Analysis(sky, {MEASURED: own, **likelihoods}, parameters)
+        with located("--at"):
+            model = analysis.predict(**values)[MEASURED].reshape(len(pairs), -1)
         spectra = np.zeros((len(survey.names),) * 2 + (3 * survey.nside,))
         smooth = CubicSpline(np.log(ell), model, axis=1)(np.log(np.arange(2, 3 * survey.nside)))
         for pair, spectrum in zip(pairs, smooth, strict=True):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from faintline.core.errors import InputError, located
-from faintline.core.measurements import Bandpowers, Tomography
+from faintline.core.measurements import Tomography
 from faintline.core.staging import staged
 from faintline.inference.priors import JointPrior, Prior
 from faintline.io.measurements import covariance_path, write_measurement
@@ -11,6 +11,7 @@ from faintline.likelihoods.sed import has_cross_powers, reconstruct_sed
 from faintline.theory import Intensity, Sky
 from faintline.workflows.config import read_config
 from faintline.workflows.fit_config import FitConfig
+from faintline.workflows.likelihood_config import BandpowersSection
 from faintline.workflows.output import exclusive, protect
 
 
@@ -22,14 +23,23 @@ def sed(path: Path, folder: Path, *, plots: bool = True, force: bool = False) ->
         prior = JointPrior({name: entry for name, entry in parameters.items() if isinstance(entry, Prior)})
         values = {name: entry for name, entry in parameters.items() if not isinstance(entry, Prior)}
         values |= prior.start_values
+        # [CII] is the brightest, so it comes first where two lines share a bin.
+        lines = [name for name in sky.transitions if name == "CII" or f"r_{name}" in values]
         found = {}
         for name, likelihood in likelihoods.items():
-            data = likelihood.data
+            data, section = likelihood.data, config.likelihoods[name]
             with located(f"likelihoods.{name}"):
-                if isinstance(data, Bandpowers) and has_cross_powers(sky, data):
+                if isinstance(section, BandpowersSection) and has_cross_powers(sky, data):
                     if Path(name).name != name:
                         raise InputError("the name goes into file names, so it cannot hold a slash")
-                    found[folder / f"sed_{name}.csv"] = reconstruct_sed(sky, data, values)
+                    found[folder / f"sed_{name}.csv"] = reconstruct_sed(
+                        sky,
+                        data,
+                        values,
+                        lines=list(section.linear.lines) if section.linear else lines,
+                        limber=section.limber,
+                        rsd=section.rsd,
+                    )
         if not found:
             raise InputError("no likelihood holds cross-powers of intensity fields with galaxies")
     held = ", ".join(f"{name} = {values[name]:.6g}" for name in sky.named_parameters())

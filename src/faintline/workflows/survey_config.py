@@ -85,7 +85,7 @@ class SurveySection(Section):
     spectra: Spectra = "cross"
     cmb: bool = True
     limber: bool = False
-    rsd: bool = False
+    rsd: bool | None = None
     spectrometers: dict[str, SpectrometerSection] = {}
     fields: dict[str, DepthSection] = {}
     foregrounds: dict[str, ForegroundSection] = {}
