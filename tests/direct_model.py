@@ -29,7 +29,7 @@ LADDER = [1, 4.8125, 9.1125, 17.025, 25.40625, 19.0125, 13.125, 7.95]
 LINES = {
     "CII": [(1900.54, 1)],
     "NII205": [(1461.13, 1)],
-    "CO": [(115.271208 * j, x) for j, x in enumerate(LADDER, 1)],
+    "CO": [(115.271204 * j - 7.3402e-4 * j**3, x) for j, x in enumerate(LADDER, 1)],  # 2 B J - 4 D J^3
 }
 
 
@@ -72,7 +72,7 @@ class DirectModel:
             return self.p["A_CII"] / 2.5 * self.sed(1900.54, z) * 1900.54 / (1 + z)
         return self.p.get(f"r_{line}", 0) * self.infrared(z)
 
-    def kernels(self, name, z):
+    def kernels(self, name, z, cut_dust=False):
         """dX/dz for each weight on halo mass, per unit of its halo integral."""
         field, path = self.sky[name], C / self.cosmology.hubble(z) / (1 + z)
         if isinstance(field, Galaxies):
@@ -87,6 +87,8 @@ class DirectModel:
         in_band = np.trapezoid(tau * self.sed(nu * (1 + few), few), nu) / width
         galaxies = path * self.evolution(z) / (4 * np.pi)
         kernels = {"": galaxies * np.exp(CubicSpline(few[:, 0], np.log(in_band))(z))}
+        if cut_dust:
+            kernels[""] *= (z > self.sky.z_limits[0]) & (z < self.sky.z_limits[1])
         for line, rungs in LINES.items():
             seen = sum(
                 x * np.interp(f / (1 + z), band.frequencies, band.transmission, 0, 0) for f, x in rungs
@@ -146,7 +148,7 @@ class DirectModel:
 
     def spectrum(self, first, second, ell):
         tracers = [self.sky[name].nz.z for name in (first, second) if isinstance(self.sky[name], Galaxies)]
-        low, high = tracers[0][[0, -1]] if tracers else self.sky.z_limits
+        low, high = tracers[0][[0, -1]] if tracers else self.sky.z_range or (1e-3, 12)
         z, step = midpoints(low, high)
         few = np.geomspace(low, high, 70)[:, None]
         k = (ell + 0.5) / self.cosmology.comoving_distance(few)
@@ -156,8 +158,8 @@ class DirectModel:
 
         distance = self.cosmology.comoving_distance(z)
         power = self.cosmology.matter_power((ell + 0.5) / distance, z)
-        total, others = 0, self.kernels(second, z)
-        for a, kernel_a in self.kernels(first, z).items():
+        total, others = 0, self.kernels(second, z, not tracers)
+        for a, kernel_a in self.kernels(first, z, not tracers).items():
             for b, kernel_b in others.items():
                 haloes_3d = spread(self.halo_mean(a, k, few) * self.halo_mean(b, k, few)) * power
                 haloes_3d += 0 if tracers else spread(self.one_halo(a, b, k, few))
@@ -166,12 +168,12 @@ class DirectModel:
 
     def integral(self, name, low, high, biased):
         z, step = midpoints(low, high)
-        few = np.linspace(low, high, 40)
+        few = np.geomspace(1 + low, 1 + high, 40) - 1
         return sum(
             kernel
             * np.exp(CubicSpline(few, np.log(self.halo_mean(key, 0.0, few[:, None], biased)))(z))
             @ step
-            for key, kernel in self.kernels(name, z).items()
+            for key, kernel in self.kernels(name, z, not biased).items()
         )
 
     def luminosity_density(self, z):
@@ -181,6 +183,6 @@ class DirectModel:
         return jansky_mpc2 * infrared_hz * 1e-26 * 3.0856776e22**2 / 3.828e26
 
 
-def midpoints(low, high, count=40_000):
+def midpoints(low, high, count=160_000):
     edges = np.geomspace(1 + low, 1 + high, count + 1) - 1
     return (edges[1:] + edges[:-1]) / 2, np.diff(edges)

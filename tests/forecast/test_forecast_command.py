@@ -176,7 +176,7 @@ def test_degenerate_parameters_are_named(command):
     Path("plan.toml").write_text(
         SURVEY.replace("mean = 2.0, sigma = 0.5", "min = 1, max = 3")
         .replace("+galaxies", "")
-        .replace("rsd = true", "")
+        .replace("rsd = true", "rsd = false")
     )
     status, printed, _ = command("forecast", "plan.toml", "--no-plots")
     assert (status, "Degenerate: b, log10_L0." in printed) == (0, True)

@@ -12,7 +12,7 @@ from fitting import COSMOLOGY, edited_config, spectra, tomography
 from faintline import Analysis, InputError, Uniform
 from faintline.analysis.comparison import same_data
 from faintline.forecast import analysis_fisher, even_channels
-from faintline.likelihoods import ChannelLikelihood, LinearLikelihood, reconstruct_sed
+from faintline.likelihoods import BandpowerLikelihood, LinearLikelihood, reconstruct_sed
 from faintline.theory import Galaxies, Intensity, RedshiftDistribution, Sky
 
 MAPS = {f"c{i}": Intensity(band) for i, band in enumerate(even_channels(543, 633, 9))}
@@ -46,14 +46,15 @@ def fitted(data, lines, names, sky=SKY, **options):
     return analysis, analysis_fisher(analysis, fit=True)
 
 
-@pytest.mark.parametrize("form", ["bandpowers", "by multipole", "beyond Limber", "tomography"])
+@pytest.mark.parametrize("form", ["bandpowers", "by multipole", "Limber", "no distortions", "tomography"])
 def test_recovers_the_halo_models_line(form, cross):
     data, truth = cross
     if form == "tomography":
         data, truth = noiseless(tomography(list(MAPS), np.array([2.15, 2.25, 2.35])))
-    if form == "beyond Limber":
-        data, truth = noiseless(ChannelLikelihood(data))
-    options = {"per_multipole": form == "by multipole", "limber": form != "beyond Limber"}
+    options = {"per_multipole": form == "by multipole"}
+    if choice := {"Limber": {"limber": True}, "no distortions": {"rsd": False}}.get(form):
+        data, truth = noiseless(BandpowerLikelihood(data, **choice))
+        options |= choice
     analysis, fisher = fitted(data, {"CII": "S"}, ["S"], **options)
     # Neither the dust's temperature nor its slope is the modes', and the line evolves across the slices.
     assert fisher.fiducial["S"] == pytest.approx(truth, rel=0.02)

@@ -88,11 +88,11 @@ def test_limber_warns_for_thin_shells_and_is_recovered_for_thick_ones():
     sky = Sky(
         TRACERS | {"thin": Galaxies(TopHat(2.4, 2.41), 2), "p545": Intensity(Band.planck(545))}, COSMOLOGY
     )
-    with pytest.warns(ModelWarning, match="limber = false"):
-        limber = model(sky, spectra([("thin", "thin")], [100]))
+    with pytest.warns(ModelWarning, match="thin x thin at ell = 100: the Limber approximation is off"):
+        limber = model(sky, spectra([("thin", "thin")], [100], limber=True))
     assert limber / channel_model(sky, [("thin", "thin")], [100]) > 4
     pairs, ell = [("qso", "qso"), ("lrg", "lrg"), ("qso", "p545"), ("p545", "p545")], [300, 1000]
-    expected = model(sky, spectra(pairs, ell), r_CII=0.01)
+    expected = model(sky, spectra(pairs, ell, limber=True), r_CII=0.01)
     assert channel_model(sky, pairs, ell, rsd=True, r_CII=0.01).ravel() == pytest.approx(expected, rel=5e-3)
 
 
@@ -104,7 +104,7 @@ def test_windows_and_z_range_apply_to_the_correction():
         field1=["g"], field2=["g"], windows=Windows.top_hats([40], [900]), value=[1], covariance=[1]
     )
     expected = shell_spectra(COSMOLOGY, [fields["g"].nz], np.arange(40, 901), 2).mean()
-    assert model(sky, ChannelLikelihood(data)) == pytest.approx(expected, rel=1e-3)
+    assert model(sky, ChannelLikelihood(data, rsd=False)) == pytest.approx(expected, rel=1e-3)
     near = Sky(fields, COSMOLOGY, z_range=(0.1, 2.0))
     with_line, without = (channel_model(near, [("a", "b"), ("a", "g")], [100], r_CII=r) for r in (0.01, 0))
     assert with_line[0] == pytest.approx(without[0], rel=1e-3)

@@ -98,10 +98,10 @@ def test_predict_takes_fixed_parameters_and_values_outside_the_prior():
 
 
 def test_a_band_is_the_plain_mean_of_its_multipoles_and_a_window_is_not_renormalised():
-    ell = np.arange(20.0, 61)
+    ell = np.arange(120.0, 161)
     each = model(SKY, banded(Windows.at(ell)))
-    assert model(SKY, banded(Windows.top_hats([20], [60]))) == pytest.approx(each.mean(), rel=1e-3)
-    weights = np.sinc((ell - 40) / 8)
+    assert model(SKY, banded(Windows.top_hats([120], [160]))) == pytest.approx(each.mean(), rel=1e-3)
+    weights = np.sinc((ell - 140) / 8)
     weights *= 0.9 / weights.sum()
     assert model(SKY, banded(Windows(ell, csr_array(weights[None])))) == pytest.approx(
         weights @ each, rel=1e-3

@@ -10,7 +10,7 @@ from fitting import CONFIGS, COSMOLOGY, TRACERS, model, sky_of, spectra, tomogra
 from numpy.testing import assert_allclose
 
 import faintline
-from faintline import Analysis, InputError, ModelWarning, Uniform
+from faintline import Analysis, InputError, Uniform
 from faintline.likelihoods import MeanIntensityLikelihood, MeanLevels, StarFormation, StarFormationLikelihood
 from faintline.theory import Band, Galaxies, Intensity, Pressure, RedshiftDistribution, Template
 
@@ -58,7 +58,7 @@ def test_tomography_mean_levels_and_star_formation():
     ]
     assert_allclose(model(SKY, tomography(["p217", "p545"], edges), **BRIGHT), expected, rtol=PROMISED)
     levels = MeanIntensityLikelihood(MeanLevels(field=["p353", "y"], value=[1, 1], covariance=[1, 1]))
-    expected = [direct.integral(name, 0.05, 6, biased=False) for name in ("p353", "y")]
+    expected = [direct.integral(name, 0, 12, biased=False) for name in ("p353", "y")]
     assert_allclose(model(SKY, levels, **BRIGHT), expected, rtol=PROMISED)
     history = StarFormation(z=[0.0, 1.0, 4.0], value=[-1, -1, -1], covariance=[1, 1, 1])
     density = np.array([direct.luminosity_density(z) for z in history.z])
@@ -73,7 +73,7 @@ def test_narrow_channels_and_sharp_redshift_distributions():
     steps = Galaxies(RedshiftDistribution.histogram([2.0, 2.795], [2.795, 3.0], [1, 30]), 2.0)
     sky = sky_of(narrow=Intensity(Band.top_hat(500.5, 1.0)), slab=slab, steps=steps)
     pairs = [("narrow", "slab"), ("narrow", "steps"), ("narrow", "qso"), ("p545", "slab"), ("slab", "slab")]
-    ours = model(sky, spectra(pairs, [300]), r_CII=0.01)
+    ours = model(sky, spectra(pairs, [300], limber=True), r_CII=0.01)
     assert_allclose(ours, direct_spectra(sky, pairs, [300], r_CII=0.01), rtol=PROMISED)
 
 
@@ -81,7 +81,7 @@ def test_narrow_channels_and_sharp_redshift_distributions():
 def test_many_channels_share_their_halo_integrals():
     channels = {f"c{nu}": Intensity(Band.top_hat(nu, 2.0)) for nu in range(300, 900, 20)}
     sky, pairs = sky_of(**channels), [(name, name) for name in channels]
-    ours = model(sky, spectra(pairs, [3000]), **BRIGHT)
+    ours = model(sky, spectra(pairs, [3000], limber=True), **BRIGHT)
     assert_allclose(ours[4::12], direct_spectra(sky, pairs[4::12], [3000], **BRIGHT), rtol=PROMISED)
 
 
@@ -165,19 +165,24 @@ def test_a_band_with_no_width_cannot_hold_a_line():
         model(sky_of(Band), spectra([("p545", "qso")], [300]), r_CII=0.01)
 
 
-def test_thin_shells_at_low_multipole_warn_that_limber_fails():
-    channels = {f"c{nu}": Intensity(Band.top_hat(nu, 1.0)) for nu in (500, 501)}
-    with pytest.warns(ModelWarning, match="c500 x c501.*Limber"):
-        model(sky_of(**channels), spectra([("c500", "c501")], [100]), r_CII=0.01)
+@pytest.mark.parametrize(("nu", "line"), [(237, "CII"), (15, "CO"), (1860, "CII")])
+def test_the_dusts_redshift_range_does_not_cut_a_line(nu, line):
+    sky, values = sky_of(c=Intensity(Band.top_hat(nu, 0.5))), {f"r_{line}": 1e-3}
+    levels = MeanIntensityLikelihood(MeanLevels(field=["c"], value=[1], covariance=[1]))
+    likelihoods = {"power": spectra([("c", "c")], [3000]), "mean": levels}
+    usual, whole = (
+        Analysis(replace(sky, z_range=z_range), likelihoods, values).components()
+        for z_range in (None, (0, 20))
+    )
+    for name in likelihoods:
+        assert usual[name][line] > 0
+        assert_allclose(usual[name][line], whole[name][line], rtol=PROMISED)
 
 
 @pytest.mark.filterwarnings("ignore::faintline.ModelWarning")
-def test_a_line_beyond_the_default_redshift_range_is_not_silently_lost():
-    sky, likelihood = sky_of(c237=Intensity(Band.top_hat(237, 1.0))), spectra([("c237", "c237")], [3000])
-    with pytest.raises(InputError, match=r"CII at z = 7\.02"):
-        model(sky, likelihood, r_CII=0.01)
-    deep = Analysis(replace(sky, z_range=(0.05, 8.0)), {"data": likelihood}, {"r_CII": 0.01})
-    assert deep.components()["data"]["CII"][0] > 0
+def test_nearby_clusters_count_in_the_sz_power():
+    ours = model(SKY, spectra([("y", "y")], [10], limber=True))
+    assert_allclose(ours, direct_spectra(SKY, [("y", "y")], [10]), rtol=PROMISED)
 
 
 def test_tracers_that_do_not_overlap_have_no_cross_power():

@@ -1,5 +1,7 @@
 """The default model against pyccl's tables. 0.5% is their 0.12% and our 0.3%, rounded up."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from fitting import COSMOLOGY, TRACERS, model, reference, sky_of, spectra, tomography
@@ -137,7 +139,7 @@ def test_halo_occupations_and_lensing():
     fields = {name: Galaxies(nz, hod=hod) for name, hod in samples.items()}
     sky = sky_of(Band, kappa=CMBLensing(), unbiased=Galaxies(nz, 1.0), **fields)
     table = reference("cl_haloes_lensing")
-    likelihood = likelihood_of(table, table["field1"], table["field2"])
+    likelihood = replace(likelihood_of(table, table["field1"], table["field2"]), limber=True)
     parts = Analysis(sky, {"data": likelihood}, {}).components()["data"]
     assert_allclose(sum(parts.values()), table["one_halo"] + table["two_halo"], rtol=TOLERANCE)
     has_dust = table["field1"] == "p545"

@@ -101,6 +101,7 @@ class Analysis:
             fixed={name: np.array([value]) for name, value in self.fixed.items()},
             probes=self._values(probes),
             ranges={name: (prior.min, prior.max) for name, prior in self.priors.items()},
+            functions=tuple(sky.functions),
         )
         self._fixed_values = space.fixed
         for function in sky.functions.values():

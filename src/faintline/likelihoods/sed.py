@@ -12,6 +12,7 @@ from faintline.core.errors import InputError, ModelWarning
 from faintline.core.measurements import Bandpowers, Tomography
 from faintline.core.quadrature import gauss_legendre
 from faintline.likelihoods.kinds import BandpowerLikelihood, TomographyLikelihood
+from faintline.likelihoods.sed_bins import SedBins
 from faintline.likelihoods.whitening import whitened
 from faintline.theory import templates
 from faintline.theory.fields import Galaxies, Intensity, Template
@@ -61,21 +62,24 @@ def reconstruct_sed(
     order = np.argsort(first)
     rows, design = np.flatnonzero(real)[first[order]], design[:, order]
     z_min, z_max = np.transpose([_bin_of(sky, name) for name in slices[rows].tolist()])
-    # A line in a narrow channel correlates less with its own slice than Limber has it, and more with others.
-    unit_level, is_taken = rows_of(flat, None)[rows], np.zeros(rows.size, dtype=bool)
+    bins = SedBins(maps[rows], (z_min + z_max) / 2, rows_of(flat, None)[rows])
+    free_lines = []
     for name in lines:
         line = _in_wide_bands(templates.line(sky, name, 0.0))
-        exact, approximate = rows_of(line), rows_of(line, None)
-        levels = approximate[rows] / unit_level  # the line's own b dI/dz in each bin
-        for own in (np.flatnonzero(maps[rows] == each) for each in np.unique(maps[rows])):
-            contrast = _contrast(levels[own], (z_min + z_max)[own] / 2)
-            if contrast.any() and not is_taken[home := own[contrast.argmax()]]:
-                is_taken[home] = True
-                design[:, own] += np.outer((exact - approximate) * (maps == maps[rows[home]]), contrast)
+        approximate = rows_of(line, None)
+        free_lines += bins.add_line(design, approximate[rows], rows_of(line) - approximate, maps)
     for caveat in dict.fromkeys(emission.caveats):
         warnings.warn(caveat, ModelWarning, stacklevel=2)
-    basis, triangle = np.linalg.qr(whitened(data.cholesky, design))
-    root = solve_triangular(triangle, np.eye(len(triangle)))
+    white = whitened(data.cholesky, np.column_stack([design, *free_lines]))
+    basis, triangle = np.linalg.qr(white)
+    if free_lines and (
+        len(white) < white.shape[1] or (abs(np.diag(triangle)) < 1e-8 * np.linalg.norm(white, axis=0)).any()
+    ):
+        raise InputError(
+            "a narrow channel's line cannot be told from its continuum, and they correlate differently with "
+            "a thin slice; give two or more bands of multipoles, or a slice beside the line"
+        )
+    root = solve_triangular(triangle, np.eye(len(triangle)))[: rows.size]
     return Tomography(
         field=maps[rows],
         z_min=z_min,
@@ -91,21 +95,6 @@ def _in_wide_bands(line: templates.Emitting) -> templates.Emitting:
     return lambda entry: (
         line(entry) if isinstance(entry, Intensity) and entry.band.frequencies is not None else []
     )
-
-
-def _contrast(levels: Array, z: Array) -> Array:
-    """The weights on one map's bins that give a line's amplitude, from its `levels` in them.
-
-    It is the excess of the bin that holds most of the line over the nearest that holds next to none.
-    If there is no such bin, all the emission is taken to be the line's.
-    """
-    weights, home = np.zeros(levels.size), levels.argmax()
-    if not levels[home] > 0:
-        return weights
-    weights[home] = 1
-    if (clear := np.flatnonzero(levels < 0.1 * levels[home])).size:
-        weights[clear[np.abs(z[clear] - z[home]).argmin()]] = -1
-    return weights / (weights @ levels)
 
 
 def has_cross_powers(sky: Sky, data: Bandpowers) -> bool:

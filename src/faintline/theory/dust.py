@@ -101,7 +101,8 @@ class _OwnSpectrum:
 
     def infrared(self, order: int) -> Array:
         # A table's corners and spikes converge slowly, so the panels multiply faster than the order.
-        ln_nu, weights = gauss_legendre(np.log(np.geomspace(*INFRARED_GHZ, order**2 // 4)), 4)
+        edges = np.geomspace(*INFRARED_GHZ, order * min(order, 24) // 4)
+        ln_nu, weights = gauss_legendre(np.log(edges), 4)
         return np.einsum("i,i...", weights * np.exp(ln_nu), self(np.exp(ln_nu)[:, None, None]))
 
 

@@ -17,7 +17,7 @@ from faintline.theory.terms import TermTable
 _LADDERS = {
     "redshift": (4, 6, 8, 12, 16, 24, 32, 48, 64),
     "mass": (4, 6, 8, 12, 16, 24, 32, 48, 64, 96),
-    "frequency": (2, 3, 4, 6, 8, 12, 16, 24, 32, 48),
+    "frequency": (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96),
     "multipole": (3, 4, 6, 8, 12, 16, 24, 32, 48),
 }
 TOLERANCE = 3e-3
@@ -43,11 +43,15 @@ class Predictor(Protocol):
 
 @dataclass(frozen=True)
 class ParameterSpace:
-    """What a model must serve: fixed values, and free parameters with their `ranges` and trial `probes`."""
+    """What a model must serve: fixed values, and free parameters with their `ranges` and trial `probes`.
+
+    `functions` names the user's own, which may not be smooth.
+    """
 
     fixed: Values
     probes: Values
     ranges: Mapping[str, tuple[float, float]]
+    functions: tuple[str, ...] = ()
 
 
 def build(observable: Observable, space: ParameterSpace, **levels: float) -> TermSum:
@@ -107,10 +111,22 @@ def _refine(
         if not (refinable := [axis for axis in coarse if steps[axis] + 3 < len(_LADDERS[axis])]):
             raise InputError(
                 f"the {worst} integral cannot reach {tolerance:.2%} at "
-                f"{describe_point(space.probes, int(total.argmax()))}; "
-                "narrow the priors that reach such extremes"
+                f"{describe_point(space.probes, int(total.argmax()))}; {_remedy(worst, space)}"
             )
         steps = {axis: step + (axis in refinable) for axis, step in steps.items()}
+
+
+def _remedy(axis: str, space: ParameterSpace) -> str:
+    """What to do about a grid that does not converge."""
+    if axis == "frequency" and "sed" in space.functions:
+        return (
+            "the sed has a jump or a spike. A table must fall smoothly at its ends, or span the bands and "
+            "8 to 1000 micron; interpolate its logarithm, and give emission lines as `lines`"
+        )
+    priors = "narrow the priors that reach such extremes" if space.probes else "check the fixed values"
+    if space.functions:
+        return f"if {' or '.join(space.functions)} has a jump or a spike, smooth it; otherwise {priors}"
+    return priors
 
 
 def checked_components(predictor: Predictor, free: Values) -> Mapping[str, Array]:

@@ -45,7 +45,7 @@ class _Reading:
 
 @dataclass(frozen=True)
 class _OverBias:
-    """One over a line's `bias`, or without one over that of the halo model's galaxies. The coordinate is z."""
+    """One over a line's `bias`, by default that of the halo model's galaxies. The coordinate is z."""
 
     cosmology: Cosmology
     bias: Setting | None
