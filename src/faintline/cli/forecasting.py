@@ -106,6 +106,8 @@ def _show(summary: Mapping[str, Any], folder: Path) -> None:
         screen.print(f"The priors' bounds narrow {', '.join(bounded)}.")
     if summary["truth"]:
         screen.print(f"The wrong model adds {summary['misfit']:.3g} to the best chi-squared.")
+    for message in summary["warnings"]:
+        screen.print(f"Warning: {message}", style="bold yellow")
     screen.print(f"The forecast is in {folder / 'forecast.json'}")
 
 

@@ -28,7 +28,8 @@ from faintline.theory.sky import Emission
 from faintline.theory.terms import Evaluator, Factor, TermTable
 
 LN_ELL_STEP = 0.04  # a cubic follows the baryon wiggles at this spacing
-_FINEST_DEPTH = 0.002  # that needs resolving beside a deep source
+_UNRESOLVED = 0.003  # rms in ln(distance)
+_BATCH = 256
 
 
 @dataclass(frozen=True)
@@ -166,8 +167,12 @@ class ShellCorrection:
                 terms.append(
                     np.array([np.repeat(rows, i.size), np.tile(a[i], len(rows)), np.tile(b[j], len(rows))])
                 )
-        rows_of_terms, firsts, seconds = np.hstack(terms)
-        return rows_of_terms, firsts, seconds
+        rows_of_terms, a, b = np.hstack(terms)
+        # A line that a broad band sees from nearby is as smooth as the continuum, except to a thin shell.
+        is_smooth = np.array([s.emits and self._shells[i].is_layer for s, i in self._sources], dtype=bool)
+        is_thick = np.array([self._shells[i].is_thick for _, i in self._sources], dtype=bool)
+        kept = self._smooth | ~((is_smooth[a] & is_thick[b]) | (is_thick[a] & is_smooth[b]))
+        return rows_of_terms[kept], a[kept], b[kept]
 
     def _corrections(self, ell: Array, basis: csr_array) -> Array:
         """Each term's weight, shaped (density or distortion, the same, term)."""
@@ -195,18 +200,23 @@ class ShellCorrection:
 
     def _groups(self, first: Indices, second: Indices) -> Iterator[tuple[Indices, Indices, list[Place]]]:
         """The terms that are worked out together, their shells, and the places that set their resolution."""
-        is_layer = np.array([shell.is_layer for shell in self._shells])
-        is_deep = is_layer[first] | is_layer[second]
-        needed = np.union1d(first[~is_deep], second[~is_deep])
-        for group in neighbourhoods([self._shells[index].place for index in needed]):
+        places = [shell.place for shell in self._shells]
+        is_thick = np.array([shell.is_thick for shell in self._shells])
+        are_thin = ~(is_thick[first] | is_thick[second])
+        needed = np.union1d(first[are_thin], second[are_thin])
+        for group in neighbourhoods([places[index] for index in needed]):
             members = needed[group]
-            terms = np.flatnonzero(~is_deep & np.isin(first, members))
-            yield terms, members, [self._shells[index].place for index in members]
-        if is_deep.any():
-            members = np.union1d(first[is_deep], second[is_deep])
-            places = [self._shells[index].place for index in members]
-            coarse = [replace(place, depth=max(place.depth, _FINEST_DEPTH)) for place in places]
-            yield np.flatnonzero(is_deep), members, coarse
+            yield np.flatnonzero(are_thin & np.isin(first, members)), members, [places[i] for i in members]
+        # Beside a thick shell a thin one is not resolved, and needs no other thin one. So they go in batches.
+        batch = np.where(is_thick[first], second, first) // _BATCH
+        for number in np.unique(batch[~are_thin]):
+            terms = np.flatnonzero(~are_thin & (batch == number))
+            members = np.union1d(first[terms], second[terms])
+            yield (
+                terms,
+                members,
+                [replace(places[i], depth=max(places[i].depth, _UNRESOLVED)) for i in members],
+            )
 
 
 def _multipole_nodes(windows: Windows, step: float) -> tuple[Array, csr_array]:

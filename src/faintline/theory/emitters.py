@@ -47,6 +47,12 @@ def path_length(cosmology: Cosmology) -> Kernel:
     return Kernel(lambda z: C_KM_S / cosmology.hubble(z) / (1 + z), np.array([0.0, Z_MAX]))
 
 
+def _band_rule(band: Band, count: int) -> tuple[Array, Array]:
+    """A narrow band needs few nodes, and the weights of many would underflow."""
+    span = 0.0 if band.frequencies is None else np.ptp(band.frequencies) / band.nu_GHz
+    return band.quadrature(min(count, 8 + int(400 * span)))
+
+
 @dataclass(frozen=True)
 class ContinuumAmplitude:
     """Evolution times the SED as a band reads it. The coordinates are z and the band's index."""
@@ -60,7 +66,7 @@ class ContinuumAmplitude:
 
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
         used, band = np.unique(nodes[:, 1].astype(int), return_inverse=True)
-        rules = [self.bands[index].quadrature(round(grids.frequency)) for index in used]
+        rules = [_band_rule(self.bands[index], round(grids.frequency)) for index in used]
         order = max(len(nu) for nu, _ in rules)
         nu = np.array([np.resize(nu, order) for nu, _ in rules])[band].T[..., None]
         weights = np.array([np.pad(weight, (0, order - len(weight))) for _, weight in rules])[band]

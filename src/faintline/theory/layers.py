@@ -11,7 +11,8 @@ from faintline.core.cosmology import Cosmology
 from faintline.theory.grids import Kernel
 from faintline.theory.shells import MAX_DEPTH, Z_NEAREST, Place, place_of
 
-_LAYER_STEP, _LAYER_OFFSET = 0.12, 0.02  # layers are evenly spaced in ln(z + offset)
+_THICK = 0.02  # rms in ln(distance)
+_LAYER_STEP, _LAYER_OFFSET = 0.2, 0.05  # layers are evenly spaced in ln(z + offset)
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class Shell:
     kernel: Kernel
     place: Place
     is_layer: bool = False
+
+    @property
+    def is_thick(self) -> bool:
+        return self.is_layer or self.place.depth > _THICK
 
 
 def shells_of(cosmology: Cosmology, whole: Kernel, z_min: float, z_max: float) -> list[Shell]:

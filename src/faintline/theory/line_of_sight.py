@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faintline.core.arrays import Array, Names
+from faintline.core.arrays import Array, Flags, Names
 from faintline.core.errors import InputError
 from faintline.core.measurements import Bandpowers, Windows
 from faintline.theory.beyond_limber import LN_ELL_STEP, ShellCorrection
@@ -17,6 +17,7 @@ from faintline.theory.terms import TermTable
 SMOOTH_HOLDS_ABOVE = 40  # the multipole above which the continuum, hot gas and lensing need no correction
 _LARGEST_ERROR = 0.01  # of a row, however noisy the data
 _LARGEST_SHIFT = 0.2  # in errors of the data, over all rows together
+_NUMERICAL_ERROR = TOLERANCE / 3  # below which a row is left as it is
 # A rough model is enough to size a correction.
 _ROUGH_GRIDS = {"redshift": 4, "mass": 4, "frequency": 2, "multipole": 4}
 _ROUGH_LN_ELL_STEP = 0.4
@@ -62,53 +63,60 @@ class LineOfSight:
         self, limber: AngularSpectra, emission: Emission, data: Bandpowers, space: ParameterSpace
     ) -> Observable:
         """The model of `data`, from Limber's. If that is demanded and fails, `emission` gets a caveat."""
-        if self.limber is not False and not self.rsd:
-            failure = self._failure(limber, emission, data, space)
-            if failure and self.limber:
-                emission.caveats.append(f"{failure}; remove `limber` and `rsd` to have it corrected")
-            if self.limber or not failure:
-                return limber
-        return self.corrected(limber, emission, data.row_fields, data.windows)
+        pairs, windows = data.row_fields, data.windows
+        if self.limber is False or self.rsd:
+            return self.corrected(limber, emission, pairs, windows)
+        try:
+            rough = self._corrections(emission, pairs, windows, True, _ROUGH_LN_ELL_STEP)
+        except InputError as error:
+            if not self.limber:
+                raise
+            emission.caveats.append(f"the Limber approximation fails: {error}")
+            return limber
+        errors = _relative_errors(limber, rough, space) if rough else np.zeros(len(pairs))
+        if not _are_too_large(errors, data):
+            return limber
+        if not self.limber:
+            return self.corrected(limber, emission, pairs, windows, errors > _NUMERICAL_ERROR)
+        emission.caveats.append(
+            f"{data.labels[errors.argmax()]}: the Limber approximation is off by up to {errors.max():.1%}; "
+            "remove `limber = true` and any `rsd = false` to have it corrected"
+        )
+        return limber
 
     def corrected(
-        self, limber: AngularSpectra, emission: Emission, pairs: Names, windows: Windows
+        self,
+        limber: AngularSpectra,
+        emission: Emission,
+        pairs: Names,
+        windows: Windows,
+        rows: Flags | bool = True,
     ) -> Observable:
-        """The spectra beyond Limber's approximation, needed or not."""
-        corrections = self._corrections(emission, pairs, windows, LN_ELL_STEP)
+        """The spectra with these `rows` beyond Limber's approximation, needed or not."""
+        corrections = self._corrections(emission, pairs, windows, rows, LN_ELL_STEP)
         return _Corrected(limber, corrections) if corrections else limber
 
     def _corrections(
-        self, emission: Emission, pairs: Names, windows: Windows, step: float
+        self, emission: Emission, pairs: Names, windows: Windows, rows: Flags | bool, step: float
     ) -> list[ShellCorrection]:
         # The error for a smooth source falls as 1 / ell^2, so the low end of a window counts most.
         size = abs(windows.weights)
         is_low = size @ (SMOOTH_HOLDS_ABOVE / windows.ell.clip(2)) ** 2 > size.sum(axis=1)
         rsd = bool(self.limber) or self.rsd is not False  # Limber's is judged against the real sky
         corrections = (
-            ShellCorrection(
-                emission, pairs, windows, np.flatnonzero(is_low == low), rsd=rsd, smooth=low, ln_ell_step=step
-            )
+            ShellCorrection(emission, pairs, windows, chosen, rsd=rsd, smooth=low, ln_ell_step=step)
             for low in (False, True)
+            if (chosen := np.flatnonzero(rows & (is_low == low))).size
         )
         return [correction for correction in corrections if correction]
 
-    def _failure(
-        self, limber: AngularSpectra, emission: Emission, data: Bandpowers, space: ParameterSpace
-    ) -> str | None:
-        """Where Limber's approximation fails for these data, in words, if it does anywhere in the prior."""
-        try:
-            corrections = self._corrections(emission, data.row_fields, data.windows, _ROUGH_LN_ELL_STEP)
-        except InputError:
-            return "the Limber approximation fails for shells as thin as these"
-        if not corrections:
-            return None
-        errors = _relative_errors(limber, corrections, space)
-        factor = data.cholesky
-        # The factor's diagonal is each row's error once those before it are known.
-        shifts = errors * data.value / (factor if factor.ndim == 1 else np.diag(factor))
-        if errors.max() < _LARGEST_ERROR and np.linalg.norm(shifts[errors > TOLERANCE]) < _LARGEST_SHIFT:
-            return None
-        return f"{data.labels[errors.argmax()]}: the Limber approximation is off by up to {errors.max():.1%}"
+
+def _are_too_large(errors: Array, data: Bandpowers) -> bool:
+    """Whether the rows' relative `errors` are too large to leave."""
+    factor = data.cholesky
+    # The factor's diagonal is each row's error once those before it are known.
+    shifts = errors * data.value / (factor if factor.ndim == 1 else np.diag(factor))
+    return bool(errors.max() > _LARGEST_ERROR or np.linalg.norm(shifts[errors > TOLERANCE]) > _LARGEST_SHIFT)
 
 
 def _relative_errors(

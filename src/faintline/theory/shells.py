@@ -94,10 +94,13 @@ class Shells:
         self._overlaps = (weights.multiply(1 / du) @ weights.T).toarray()
 
         self._q = 2 * np.pi / (cells * cell) * np.arange(cells * _MODES_IN_SHELL // _CELLS_IN_SHELL)
-        in_cell = csr_array((np.ones(u.size), (np.arange(u.size), ((u - near) / cell).astype(int))))
-        transforms = rfft((weights @ in_cell).toarray(), cells)[:, : self._q.size]
+        # Each point is shared between two edges, so that a shell thinner than a cell keeps its place.
+        below, share = np.divmod((u - near) / cell, 1)
+        columns, shares = np.column_stack([below, below + 1]).astype(int), np.column_stack([1 - share, share])
+        on_edges = csr_array((shares.ravel(), columns.ravel(), 2 * np.arange(u.size + 1)))
+        transforms = rfft((weights @ on_edges).toarray(), cells)[:, : self._q.size]
         measure = np.where(self._q > 0, 2, 1) / (cells * cell)
-        self._transforms = transforms * (np.sqrt(measure) / np.sinc(self._q * cell / (2 * np.pi)))
+        self._transforms = transforms * (np.sqrt(measure) / np.sinc(self._q * cell / (2 * np.pi)) ** 2)
         # Sharp edges have some power at every wavenumber. What is past the last is added as one.
         self._beyond = self._overlaps - self._transforms.view(float) @ self._transforms.view(float).T
 
