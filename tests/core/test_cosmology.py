@@ -96,3 +96,20 @@ def test_tables_are_cached_and_a_damaged_or_unwritable_cache_is_harmless(tmp_pat
     monkeypatch.setenv("FAINTLINE_CACHE", str(stored / "below-a-file"))
     assert load(COSMOLOGY).distance(1.0) == COSMOLOGY.comoving_distance(np.e - 1)
     assert len(runs) == 3
+
+
+@pytest.mark.slow
+def test_halofit_holds_up_to_the_redshift_where_camb_drops_it():
+    import camb
+
+    ours, z, k = Cosmology(power="halofit"), np.array([6, 6.5, 7, 7.5, 8, 9, 10]), [1.0, 10, 50]
+    settings = module.camb_settings(ours, WantCls=False)
+    settings.set_matter_power(redshifts=z[::-1], kmax=module.K_MAX, nonlinear=True, silent=True)
+    table = camb.get_results(settings).get_matter_power_interpolator(True, hubble_units=False, k_hunit=False)
+    assert_allclose(ours.matter_power(k, z[:, None]), table.P(z, k), rtol=TOLERANCE)
+
+
+def test_the_cmbs_lensed_tail():
+    # In uK^2, from CAMB 2.0.5 with lmax = 14,000. Past 8000 ours is a power law, good to 1%.
+    ell, expected = np.array([3000, 4000, 6000, 10_000]), [28.226, 3.925, 0.576, 0.2026]
+    assert_allclose(ell * (ell + 1) / (2 * np.pi) * Cosmology().cmb_power(ell) * 1e12, expected, rtol=0.015)

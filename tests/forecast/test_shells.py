@@ -54,7 +54,7 @@ def test_sharp_channels_against_spherical_bessel_functions():
         bessel = spherical_jn(ell, k[:, None] * COSMOLOGY.comoving_distance(z))
         transfers.append(bessel @ dz / (high - low) * COSMOLOGY.matter_power(k, z.mean()) ** 0.5)
     exact = 2 / np.pi * (transfers * k**2 * dk) @ np.transpose(transfers)
-    ours = shell_spectra(COSMOLOGY, list(map(TopHat, edges, edges[1:])), [ell])
+    ours = shell_spectra(COSMOLOGY, list(map(TopHat, edges, edges[1:])), [ell], rsd=False)
     assert over_auto_power(ours, exact[None]) < 0.005  # the flat sky, and the truncated sum over k
 
 
@@ -104,7 +104,7 @@ def test_windows_and_z_range_apply_to_the_correction():
         field1=["g"], field2=["g"], windows=Windows.top_hats([40], [900]), value=[1], covariance=[1]
     )
     expected = shell_spectra(COSMOLOGY, [fields["g"].nz], np.arange(40, 901), 2).mean()
-    assert model(sky, ChannelLikelihood(data, rsd=False)) == pytest.approx(expected, rel=1e-3)
+    assert model(sky, ChannelLikelihood(data)) == pytest.approx(expected, rel=1e-3)
     near = Sky(fields, COSMOLOGY, z_range=(0.1, 2.0))
     with_line, without = (channel_model(near, [("a", "b"), ("a", "g")], [100], r_CII=r) for r in (0.01, 0))
     assert with_line[0] == pytest.approx(without[0], rel=1e-3)

@@ -208,3 +208,12 @@ def test_a_series_in_one_halo_parameter_equals_the_integral_inside_and_outside_i
     direct = analysis.with_parameters(**{second: Uniform(value - 1e-7, value + 1e-7)})
     expected = direct.models(np.column_stack([points, np.full(50, value)]))["data"]
     assert_allclose(analysis.models(points)["data"], expected, rtol=2e-5)  # twice the series' own bound
+
+
+def test_co_lines_follow_the_molecules_constants():
+    j = np.arange(1, 31)
+    rungs = [nu for nu, _ in replace(SKY, co_ladder=(1.0,) * 30).transitions["CO"]]
+    # 2 B J - 4 D J^3, in GHz. The next term is 25 MHz at J = 30.
+    assert_allclose(rungs, 2 * 57.635968 * j - 4 * 1.83505e-4 * j**3, rtol=1e-5)
+    with pytest.raises(InputError, match="J = 30"):
+        replace(SKY, co_ladder=(1.0,) * 31)

@@ -151,3 +151,20 @@ def test_a_faulty_function_is_named(sed, message):
 def test_a_likelihood_cannot_read_a_line_that_is_off():
     with pytest.raises(InputError, match=r"likelihoods\.level: it reads I_CO"):
         Analysis(SKY, {"level": lambda I_CO: -I_CO}, {"r_CII": Uniform(0, 1)})
+
+
+def test_a_tabulated_sed_is_taken_and_a_jump_in_it_is_named():
+    table = np.geomspace(30, 1e5, 30)
+    sed, likelihoods = (
+        greybody(table, 30, 1.8),
+        {"data": tomography(["p217", "p545"], np.linspace(0.1, 3, 8))},
+    )
+
+    def predict(function):
+        return Analysis(replace(sky_of(), sed=function), likelihoods, {"r_CII": 0.01}).predict()["data"]
+
+    smooth = predict(lambda nu, z: greybody(nu, 30, 1.8))
+    # Chords between points 32% apart in frequency lie above a steep curve.
+    assert_allclose(predict(lambda nu, z: np.interp(nu, table, sed)), smooth, rtol=0.12)
+    with pytest.raises(InputError, match="sed has a jump"):
+        predict(lambda nu, z: np.interp(nu, table[10:], sed[10:], left=0))

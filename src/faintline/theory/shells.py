@@ -170,7 +170,7 @@ def shell_spectra(
     ell: ArrayLike,
     bias: ArrayLike = 1.0,
     *,
-    rsd: bool = False,
+    rsd: bool = True,
 ) -> Array:
     """C_ell between tracers with these redshift distributions, shaped (ell, shell, shell).
 

@@ -22,4 +22,5 @@ class LinearSection(Section):
         self, data: Bandpowers | Tomography, n_simulations: int | None, **sight: bool | None
     ) -> LinearLikelihood:
         """`sight` holds any `limber` and `rsd`."""
-        return LinearLikelihood(data, **self.model_dump() | sight, n_simulations=n_simulations)
+        options: dict[str, Any] = self.model_dump() | sight
+        return LinearLikelihood(data, **options, n_simulations=n_simulations)
