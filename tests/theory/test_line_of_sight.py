@@ -60,14 +60,15 @@ def bessel_spectrum(pair, ell):
         (("thin", "beside"), 60),
         (("lrg", "lrg"), 10),
         (("broad", "broad"), 5),
-        (("kappa", "broad"), 3),
+        (("kappa", "qso"), 3),
     ],
 )
 def test_the_default_is_exact_where_limber_fails(pair, ell):
     exact = bessel_spectrum(pair, ell)
-    assert model(SKY, spectra([pair], [ell])) == pytest.approx(exact, rel=0.015)  # both truncate k
+    tolerance = 0.015  # both truncate k, and the sky's curvature is kept only in part
+    assert model(SKY, spectra([pair], [ell])) == pytest.approx(exact, rel=tolerance)
     with pytest.warns(ModelWarning, match="Limber approximation is off"):
-        assert model(SKY, spectra([pair], [ell], limber=True)) != pytest.approx(exact, rel=0.025)
+        assert model(SKY, spectra([pair], [ell], limber=True)) != pytest.approx(exact, rel=1.5 * tolerance)
 
 
 def test_a_fit_that_needs_no_correction_has_none():

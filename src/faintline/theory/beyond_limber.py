@@ -72,7 +72,7 @@ class ShellCorrection:
         smooth: bool,
         ln_ell_step: float = LN_ELL_STEP,
     ) -> None:
-        self._emission, self._rsd, self._smooth = emission, rsd, smooth
+        self._emission, self._rsd, self.smooth = emission, rsd, smooth
         self._shells: list[Shell] = []
         self._sources: list[tuple[Source, int]] = []  # each in one of the shells, which many can share
         self._rows, self._first, self._second = self._pair_up(pairs[rows])
@@ -138,7 +138,7 @@ class ShellCorrection:
             return range(first, len(self._sources))
 
         def sources(name: str) -> list[Source]:
-            return [source for source in emission.sources(name) if self._smooth or source.unbiased]
+            return [source for source in emission.sources(name) if self.smooth or source.unbiased]
 
         @cache
         def extents(name: str, other: str) -> tuple[Indices, Array, Array]:
@@ -150,7 +150,7 @@ class ShellCorrection:
                 np.exp([shell.place.far for shell in own]),
             )
             # At low multipoles the faint correlations between many layers add up.
-            reach = np.array([np.inf if s.is_layer and self._smooth else UNCORRELATED_MPC / 2 for s in own])
+            reach = np.array([np.inf if s.is_layer and self.smooth else UNCORRELATED_MPC / 2 for s in own])
             return np.array(found, dtype=np.intp), near - reach, far + reach
 
         # A field's limits depend only on the kind of the other, so one field stands for each kind.
@@ -171,7 +171,7 @@ class ShellCorrection:
         # A line that a broad band sees from nearby is as smooth as the continuum, except to a thin shell.
         is_smooth = np.array([s.emits and self._shells[i].is_layer for s, i in self._sources], dtype=bool)
         is_thick = np.array([self._shells[i].is_thick for _, i in self._sources], dtype=bool)
-        kept = self._smooth | ~((is_smooth[a] & is_thick[b]) | (is_thick[a] & is_smooth[b]))
+        kept = self.smooth | ~((is_smooth[a] & is_thick[b]) | (is_thick[a] & is_smooth[b]))
         return rows_of_terms[kept], a[kept], b[kept]
 
     def _corrections(self, ell: Array, basis: csr_array) -> Array:

@@ -39,6 +39,11 @@ class _Corrected:
         """Limber's part, which decides the grids."""
         return self.limber.draft()
 
+    def judged(self) -> "_Corrected":
+        """Without the corrections at low multipoles, whose own error no finer grid would lessen."""
+        sharp = [correction for correction in self.corrections if not correction.smooth]
+        return self if len(sharp) == len(self.corrections) else _Corrected(self.limber, sharp)
+
     def add_terms(self, table: TermTable) -> None:
         if self.alone:
             self.limber.add_scales(table)

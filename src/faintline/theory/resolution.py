@@ -76,9 +76,18 @@ def resolve(
     if hasattr(observable, "draft") and (draft := observable.draft()) is not observable:
         _, steps = _refine(draft, space, tolerance, steps)
         if not verify:
-            return build(observable, space, **{axis: _LADDERS[axis][step] for axis, step in steps.items()})
+            return build(observable, space, **_levels(steps))
+    # It can also hold terms that are rougher than any grid, and those are not judged.
+    judged = observable.judged() if hasattr(observable, "judged") else observable
     with np.errstate(all="ignore"):
-        return _refine(observable, space, tolerance, steps)[0].tabulated(space.ranges)
+        predictor, steps = _refine(judged, space, tolerance, steps)
+        if judged is not observable:
+            predictor = build(observable, space, **_levels(steps))
+        return predictor.tabulated(space.ranges)
+
+
+def _levels(steps: Mapping[str, int]) -> dict[str, float]:
+    return {axis: _LADDERS[axis][step] for axis, step in steps.items()}
 
 
 def _refine(
@@ -86,7 +95,7 @@ def _refine(
 ) -> tuple[TermSum, dict[str, int]]:
     @lru_cache(maxsize=8)
     def trial(**steps: int) -> tuple[TermSum, Array, Array]:
-        predictor = build(observable, space, **{axis: _LADDERS[axis][step] for axis, step in steps.items()})
+        predictor = build(observable, space, **_levels(steps))
         parts = checked_components(predictor, space.probes)
         zero = np.zeros((observable.size, 1))
         return predictor, sum(parts.values(), zero), sum(map(np.abs, parts.values()), zero)
