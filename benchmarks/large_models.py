@@ -1,12 +1,11 @@
 """CPU time to build, and for each point of, models of 200 narrow channels. The data are blank."""
 
 import time
-import warnings
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from faintline import Analysis, Gaussian, ModelWarning, Uniform
+from faintline import Analysis, Gaussian, Uniform
 from faintline.likelihoods import BandpowerLikelihood, Bandpowers, Tomography, TomographyLikelihood, Windows
 from faintline.theory import Band, Galaxies, Intensity, RedshiftDistribution, Sky
 
@@ -39,7 +38,6 @@ cases = {
         [(a, b) for i, a in enumerate(names) for b in names[i : i + 3]], np.geomspace(2000, 30_000, 8)
     ),
 }
-warnings.simplefilter("ignore", ModelWarning)
 sky = Sky(CHANNELS | TRACERS)
 sky.cosmology.hubble(0)  # CAMB is not what is timed
 with threadpool_limits(1):
