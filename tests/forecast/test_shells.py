@@ -54,7 +54,7 @@ def test_sharp_channels_against_spherical_bessel_functions():
         bessel = spherical_jn(ell, k[:, None] * COSMOLOGY.comoving_distance(z))
         transfers.append(bessel @ dz / (high - low) * COSMOLOGY.matter_power(k, z.mean()) ** 0.5)
     exact = 2 / np.pi * (transfers * k**2 * dk) @ np.transpose(transfers)
-    ours = shell_spectra(COSMOLOGY, list(map(TopHat, edges, edges[1:])), [ell])
+    ours = shell_spectra(COSMOLOGY, list(map(TopHat, edges, edges[1:])), [ell], rsd=False)
     assert over_auto_power(ours, exact[None]) < 0.005  # the flat sky, and the truncated sum over k
 
 
@@ -88,11 +88,11 @@ def test_limber_warns_for_thin_shells_and_is_recovered_for_thick_ones():
     sky = Sky(
         TRACERS | {"thin": Galaxies(TopHat(2.4, 2.41), 2), "p545": Intensity(Band.planck(545))}, COSMOLOGY
     )
-    with pytest.warns(ModelWarning, match="limber = false"):
-        limber = model(sky, spectra([("thin", "thin")], [100]))
+    with pytest.warns(ModelWarning, match="thin x thin at ell = 100: the Limber approximation is off"):
+        limber = model(sky, spectra([("thin", "thin")], [100], limber=True))
     assert limber / channel_model(sky, [("thin", "thin")], [100]) > 4
     pairs, ell = [("qso", "qso"), ("lrg", "lrg"), ("qso", "p545"), ("p545", "p545")], [300, 1000]
-    expected = model(sky, spectra(pairs, ell), r_CII=0.01)
+    expected = model(sky, spectra(pairs, ell, limber=True), r_CII=0.01)
     assert channel_model(sky, pairs, ell, rsd=True, r_CII=0.01).ravel() == pytest.approx(expected, rel=5e-3)
 
 

@@ -21,7 +21,8 @@ from faintline.theory.terms import Evaluator, Factor, Linear
 class Source:
     """One share of a field X: dX/dz = gain x kernel(z) x amplitude(z, channel) x the profile's halo mean.
 
-    A linear tracer of the density has no profile, and its amplitude is its bias.
+    A linear tracer of the density has no profile, and its amplitude is its bias. A source that is placed
+    by its redshift has distortions, and `unbiased` is its amplitude without any bias. The rest are smooth.
     """
 
     component: str
@@ -31,6 +32,7 @@ class Source:
     channel: tuple[int, ...] = ()
     gain: float = 1.0
     emits: bool = True
+    unbiased: Factor | None = None
 
 
 class Emitter(Protocol):
@@ -43,6 +45,12 @@ class Emitter(Protocol):
 def path_length(cosmology: Cosmology) -> Kernel:
     """Physical length per unit redshift, a c / H, in Mpc."""
     return Kernel(lambda z: C_KM_S / cosmology.hubble(z) / (1 + z), np.array([0.0, Z_MAX]))
+
+
+def _band_rule(band: Band, count: int) -> tuple[Array, Array]:
+    """A narrow band needs few nodes, and the weights of many would underflow."""
+    span = 0.0 if band.frequencies is None else np.ptp(band.frequencies) / band.nu_GHz
+    return band.quadrature(min(count, 8 + int(400 * span)))
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,7 @@ class ContinuumAmplitude:
 
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
         used, band = np.unique(nodes[:, 1].astype(int), return_inverse=True)
-        rules = [self.bands[index].quadrature(round(grids.frequency)) for index in used]
+        rules = [_band_rule(self.bands[index], round(grids.frequency)) for index in used]
         order = max(len(nu) for nu, _ in rules)
         nu = np.array([np.resize(nu, order) for nu, _ in rules])[band].T[..., None]
         weights = np.array([np.pad(weight, (0, order - len(weight))) for _, weight in rules])[band]
@@ -163,6 +171,7 @@ class Line:
                 self.amplitude,
                 self.profile,
                 gain=ratio / (4 * np.pi),
+                unbiased=self.amplitude,
             )
             for nu, ratio, knots in transitions_in(band, self.name, self.transitions)
         ]

@@ -43,13 +43,13 @@ class Place:
 
 
 def place_of(cosmology: Cosmology, kernel: Kernel) -> Place | None:
-    """None for a kernel that vanishes, or is too deep to be a shell."""
+    """None for a kernel that vanishes."""
     if (whole := overlap([kernel], Z_NEAREST, Z_MAX)) is None:
         return None
     u, share = np.log(cosmology.comoving_distance(whole.z)), abs(whole.weight) / abs(whole.weight).sum()
     depth = math.sqrt(share @ (u - share @ u) ** 2)
     ends = np.log(cosmology.comoving_distance(np.clip(kernel.knots[[0, -1]], Z_NEAREST, Z_MAX)))
-    return Place(float(share @ whole.z), depth, *ends) if depth < MAX_DEPTH else None
+    return Place(float(share @ whole.z), depth, *ends)
 
 
 def neighbourhoods(places: Sequence[Place]) -> list[list[int]]:
@@ -94,10 +94,13 @@ class Shells:
         self._overlaps = (weights.multiply(1 / du) @ weights.T).toarray()
 
         self._q = 2 * np.pi / (cells * cell) * np.arange(cells * _MODES_IN_SHELL // _CELLS_IN_SHELL)
-        in_cell = csr_array((np.ones(u.size), (np.arange(u.size), ((u - near) / cell).astype(int))))
-        transforms = rfft((weights @ in_cell).toarray(), cells)[:, : self._q.size]
+        # Each point is shared between two edges, so that a shell thinner than a cell keeps its place.
+        below, share = np.divmod((u - near) / cell, 1)
+        columns, shares = np.column_stack([below, below + 1]).astype(int), np.column_stack([1 - share, share])
+        on_edges = csr_array((shares.ravel(), columns.ravel(), 2 * np.arange(u.size + 1)))
+        transforms = rfft((weights @ on_edges).toarray(), cells)[:, : self._q.size]
         measure = np.where(self._q > 0, 2, 1) / (cells * cell)
-        self._transforms = transforms * (np.sqrt(measure) / np.sinc(self._q * cell / (2 * np.pi)))
+        self._transforms = transforms * (np.sqrt(measure) / np.sinc(self._q * cell / (2 * np.pi)) ** 2)
         # Sharp edges have some power at every wavenumber. What is past the last is added as one.
         self._beyond = self._overlaps - self._transforms.view(float) @ self._transforms.view(float).T
 
@@ -167,7 +170,7 @@ def shell_spectra(
     ell: ArrayLike,
     bias: ArrayLike = 1.0,
     *,
-    rsd: bool = False,
+    rsd: bool = True,
 ) -> Array:
     """C_ell between tracers with these redshift distributions, shaped (ell, shell, shell).
 
@@ -180,7 +183,7 @@ def shell_spectra(
         raise InputError(f"bias must be one number, or one for each of the {len(shells)} shells")
     kernels, places = [Kernel(shell, shell.z) for shell in shells], []
     for index, kernel in enumerate(kernels):
-        if (place := place_of(cosmology, kernel)) is None:
+        if (place := place_of(cosmology, kernel)) is None or place.depth >= MAX_DEPTH:
             raise InputError(f"shell {index} is too deep: its rms must be under {MAX_DEPTH} of its distance")
         places.append(place)
     result = np.zeros((multipoles.size, len(shells), len(shells)))
