@@ -128,14 +128,14 @@ def test_lines_without_scatter_follow_the_published_formulae():
         "issb": True,
     }
     (galaxy,) = complete_catalogue(Table([given]), SkyModel().changed(dict.fromkeys(scatters, 0.0)), 1)
-    co10 = 3 * 10 ** (0.54 - 0.46) * 1e12**0.81 * 115.271208**2 * 3 / (3.25e7 * 1.6e4**2)
+    co10 = 3 * 10 ** (0.54 - 0.46) * 1e12**0.81 * 115.2712018**2 * 3 / (3.25e7 * 1.6e4**2)
     per_GHz = 1.04e-3 * 1.6e4**2 / 3
-    ci10 = 1e12 * 10**0.14 * (5.12 * co10 * per_GHz * 4 * 115.271208 / 1e12) ** 1.07
+    ci10 = 1e12 * 10**0.14 * (5.12 * co10 * per_GHz * 461.0407682 / 1e12) ** 1.07
     expected = {
         "ICO10": co10,
         "ICO65": 10.8 * co10,
         "ICI10": ci10 / (per_GHz * 492.16),
-        "ICI21": ci10 * 10**0.17 * (7 / 4 * 10.78 / 5.12) ** 0.63 / (per_GHz * 809.34),
+        "ICI21": ci10 * 10**0.17 * (806.651806 / 461.0407682 * 10.78 / 5.12) ** 0.63 / (per_GHz * 809.34),
         "ICII_de_Looze": 3 * 10**9.06 / (per_GHz * 1900.54),
         "LCII_Lagache": 10 ** (1.26 * 2 + 6.96),
     }
@@ -165,7 +165,8 @@ def test_line_redshifts_are_table_2_of_van_cuyck_2023():
     }
     for column, nu in enumerate((305, 253, 237)):
         assert line_redshifts(nu) == pytest.approx(
-            {line: z[column] for line, z in published.items()}, abs=0.005
+            {line: z[column] for line, z in published.items()},
+            abs=0.008,  # the paper rounds, and puts CO at J x 115.27 GHz
         )
 
 

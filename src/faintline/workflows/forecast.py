@@ -12,14 +12,14 @@ from faintline._version import __version__
 from faintline.analysis import Analysis
 from faintline.analysis.result import CHAIN_ROOT, SUMMARY_FILE
 from faintline.core.errors import InputError, ModelWarning, located
+from faintline.core.output import writing
 from faintline.core.progress import Report, silent
-from faintline.core.staging import staged
 from faintline.forecast.analyses import analysis_fisher
 from faintline.forecast.fisher import DegeneracyError, Fisher
 from faintline.forecast.stored import FILE, write_fisher
 from faintline.io import chains
 from faintline.workflows.fit_config import FitConfig
-from faintline.workflows.output import exclusive, protect
+from faintline.workflows.paths import inputs_of
 from faintline.workflows.survey_config import SurveyConfig, read_fit_or_survey
 
 DRAWS = "forecast"  # the folder of the draws and the figure, and the root of their chain
@@ -38,11 +38,29 @@ def forecast(
     report: Report = silent,
 ) -> dict[str, Any]:
     """Forecast, and return the summary. A run that `folder` holds is drawn beneath the forecast."""
-    config, root = read_fit_or_survey(path), folder / DRAWS / DRAWS
-    outputs = [folder / FILE, *(root.with_name(DRAWS + suffix) for suffix in chains.SUFFIXES)]
-    outputs += [root.with_name(f"triangle.{extension}") for extension in ("pdf", "png")]
-    inputs = [path, *config.files(path.parent)]
-    protect(outputs, inputs, force=force)
+    config = read_fit_or_survey(path)
+    names = [*(DRAWS + suffix for suffix in chains.SUFFIXES), "triangle.pdf", "triangle.png"]
+    with writing(folder, inputs_of(config, path), force=force, last=FILE) as output:
+        output.claim([FILE, *(Path(DRAWS, name) for name in names)])
+        fisher, draws, summary = _forecast(config, path, at, truth, fit, seed, report)
+        write_fisher(fisher, output.stage / FILE, summary)
+        if draws:
+            draws.write(output.stage / DRAWS / DRAWS)
+        if plots and draws:
+            report("Drawing", None)
+            _draw(folder, output.stage / DRAWS / DRAWS)
+    return summary
+
+
+def _forecast(
+    config: FitConfig,
+    path: Path,
+    at: Mapping[str, float] | None,
+    truth: Mapping[str, float] | None,
+    fit: bool,
+    seed: int | None,
+    report: Report,
+) -> tuple[Fisher, chains.WeightedChain | None, dict[str, Any]]:
     report("Building the model", None)
     with located(path), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ModelWarning)
@@ -77,16 +95,7 @@ def forecast(
         "warnings": list(messages),
         "versions": {"faintline": __version__},
     }
-    with exclusive(folder):
-        protect(outputs, inputs, force=force)
-        with staged(folder, FILE, outputs) as stage:
-            write_fisher(fisher, stage / FILE, summary)
-            if draws:
-                draws.write(stage / DRAWS / DRAWS)
-            if plots and draws:
-                report("Drawing", None)
-                _draw(folder, stage / DRAWS / DRAWS)
-    return summary
+    return fisher, draws, summary
 
 
 def _fisher(
@@ -103,10 +112,10 @@ def _fisher(
 
 
 def _draw(folder: Path, root: Path) -> None:
-    from faintline.workflows.plot import plot
+    from faintline.workflows.plot import prepare
 
     if (folder / SUMMARY_FILE).is_file():
         with suppress(InputError):  # the run can be one of another model
-            plot([folder / CHAIN_ROOT, root], root.parent, force=True)
+            prepare([folder / CHAIN_ROOT, root]).draw(root.parent)
             return
-    plot([root], root.parent, force=True)
+    prepare([root]).draw(root.parent)

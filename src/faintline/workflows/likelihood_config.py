@@ -22,6 +22,7 @@ from faintline.theory import Sky
 from faintline.workflows.config import Interval, Setting
 from faintline.workflows.data_config import BandpowerDataSection, DataSection, FieldDataSection, cut, selected
 from faintline.workflows.linear_config import LinearSection
+from faintline.workflows.paths import File
 
 
 class BandpowersSection(BandpowerDataSection):
@@ -71,7 +72,7 @@ class MeanIntensitySection(FieldDataSection):
 
 class MaskedLineSection(DataSection):
     kind: Literal["masked_cii"]
-    prior: str
+    prior: File
     fields: list[str] | None = None
     ell_range: Interval | None = None
     residuals: bool = True
@@ -90,7 +91,7 @@ class StarFormationSection(DataSection):
     imf: str = StarFormationLikelihood.imf
 
     def build(self, folder: Path, sky: Sky) -> StarFormationLikelihood:
-        data = self._read(folder, measurements.read_star_formation)
+        data = self._read(folder, measurements.read_star_formation, imf=self.imf)
         return StarFormationLikelihood(data, self.imf.lower(), n_simulations=self.n_simulations)
 
 

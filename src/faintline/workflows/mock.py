@@ -9,14 +9,14 @@ import numpy as np
 
 from faintline.analysis import Analysis
 from faintline.core.errors import located
-from faintline.core.staging import staged
+from faintline.core.output import writing
 from faintline.core.tracers import Tracer
 from faintline.forecast.survey import NAME
 from faintline.io.stored import write_toml
 from faintline.likelihoods import Likelihood
 from faintline.theory import Galaxies, Intensity
 from faintline.workflows.drawn import point_at, truth_note, whole_truth, write_drawn
-from faintline.workflows.output import exclusive, protect
+from faintline.workflows.paths import inputs_of, relocated
 from faintline.workflows.survey_config import Plan, SurveyConfig, read_fit_or_survey
 
 
@@ -35,28 +35,26 @@ def mock(
     For a survey, they are those that it would have if the sky were `truth`.
     """
     config = read_fit_or_survey(path)
-    inputs = [path, *config.files(path.parent)]
     seed = config.sampler.seed if seed is None else seed
     rng = np.random.default_rng(seed) if noise else None
     if isinstance(config, SurveyConfig):
         with located(path):
             plan = config.plan(path.parent)
             analysis, drawn = _survey_mock(plan, truth, rng)
-        table = plan.config.relocated(path.parent, folder)
+        table = relocated(plan.config, path.parent, folder)
         own = {"kind": "bandpowers"} | config.survey.model_dump(include={"limber", "rsd"}, exclude_none=True)
         table["likelihoods"] = {NAME: own} | table["likelihoods"]
     else:
-        analysis, table = config.build(path), config.relocated(path.parent, folder)
+        analysis, table = config.build(path), relocated(config, path.parent, folder)
         with located("--at"):
             drawn = analysis.mock(rng, **truth)
     truth, target = whole_truth(analysis, truth), folder / f"{path.stem}_mock.toml"
     note, data = truth_note(truth, seed if noise else None), {name: each.data for name, each in drawn.items()}
     files = point_at(table["likelihoods"], data, target)
-    with exclusive(folder):
-        protect([target, *files], inputs, force=force)
-        with staged(folder, target.name, files) as stage:
-            write_drawn(data, stage / target.name, note)
-            write_toml(stage / target.name, table, f"A fit to SYNTHETIC DATA. {note}")
+    with writing(folder, inputs_of(config, path), force=force, last=target.name) as output:
+        output.claim([target.name, *files])
+        write_drawn(data, output.stage / target.name, note)
+        write_toml(output.stage / target.name, table, f"A fit to SYNTHETIC DATA. {note}")
     return target, truth
 
 

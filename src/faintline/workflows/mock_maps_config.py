@@ -14,9 +14,9 @@ from faintline.core import healpix
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located
 from faintline.core.measurements import Bandpowers, Windows
+from faintline.core.memory import require_memory
 from faintline.core.units import SKY_DEG2
 from faintline.likelihoods import BandpowerLikelihood
-from faintline.simulation.memory import require_memory
 from faintline.simulation.sphere_sky import MockSphere
 from faintline.simulation.sphere_survey import MilkyWay, MockMap, MockTracer, Survey
 from faintline.spectra.sphere_bins import MultipoleBins

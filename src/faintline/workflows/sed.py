@@ -4,7 +4,7 @@ from pathlib import Path
 
 from faintline.core.errors import InputError, located
 from faintline.core.measurements import Tomography
-from faintline.core.staging import staged
+from faintline.core.output import writing
 from faintline.inference.priors import JointPrior, Prior
 from faintline.io.measurements import covariance_path, write_measurement
 from faintline.likelihoods.sed import has_cross_powers, reconstruct_sed
@@ -12,7 +12,7 @@ from faintline.theory import Intensity, Sky
 from faintline.workflows.config import read_config
 from faintline.workflows.fit_config import FitConfig
 from faintline.workflows.likelihood_config import BandpowersSection
-from faintline.workflows.output import exclusive, protect
+from faintline.workflows.paths import inputs_of
 
 
 def sed(path: Path, folder: Path, *, plots: bool = True, force: bool = False) -> list[Path]:
@@ -32,7 +32,7 @@ def sed(path: Path, folder: Path, *, plots: bool = True, force: bool = False) ->
                 if isinstance(section, BandpowersSection) and has_cross_powers(sky, data):
                     if Path(name).name != name:
                         raise InputError("the name goes into file names, so it cannot hold a slash")
-                    found[folder / f"sed_{name}.csv"] = reconstruct_sed(
+                    found[Path(f"sed_{name}.csv")] = reconstruct_sed(
                         sky,
                         data,
                         values,
@@ -46,14 +46,13 @@ def sed(path: Path, folder: Path, *, plots: bool = True, force: bool = False) ->
     notes = ["b dI/dz in Jy/sr, from cross-powers with galaxies." + (f" It assumes {held}." if held else "")]
     written = [file for table in found for file in (table, covariance_path(table))]
     figures = [table.with_suffix(suffix) for table in found for suffix in (".pdf", ".png")]
-    with exclusive(folder):
-        protect(written + figures, [path, *config.files(path.parent)], force=force)
-        with staged(folder, written[0].name, figures) as stage:
-            for table, spectra in found.items():
-                write_measurement(spectra, stage / table.name, notes)
-                if plots:
-                    _draw(spectra, sky, stage / table.stem)
-    return written + figures * plots
+    with writing(folder, inputs_of(config, path), force=force, last=written[0].name) as output:
+        output.claim(written + figures)
+        for table, spectra in found.items():
+            write_measurement(spectra, output.stage / table, notes)
+            if plots:
+                _draw(spectra, sky, output.stage / table.stem)
+    return [folder / name for name in (written + figures if plots else written)]
 
 
 def _draw(spectra: Tomography, sky: Sky, stem: Path) -> None:

@@ -2,11 +2,14 @@
 
 import re
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from faintline._version import __version__
+from faintline.analysis import Analysis
 from faintline.analysis.outdated import OutdatedResult
 from faintline.analysis.result import CHAIN_ROOT, FORMAT, SUMMARY_FILE, Result
 from faintline.analysis.run import Checkpoint
@@ -18,9 +21,11 @@ from faintline.io.chain_reader import read_chain
 from faintline.io.stored import read_json
 from faintline.workflows.config import read_config
 from faintline.workflows.fit_config import FitConfig
+from faintline.workflows.likelihood_config import BandpowersSection
 from faintline.workflows.paths import inputs_of
 
 CHECKPOINT_FILE, CONFIG_FILE = "checkpoint.npz", "resolved.toml"
+_BEFORE_0_3 = ("0.1.0", "0.2.0")
 # No release reads these differently, so a change in them is an edit of the run's config or data.
 _USERS_OWN = re.compile(r"sampler|parameters|cosmology|the order|likelihoods\..*\.data\.(value|covariance)$")
 
@@ -52,7 +57,12 @@ def load_run(folder: FilePath) -> Result | OutdatedResult:
         ):
             raise
         return _outdated(folder, str(error))
-    if not (changes := stored.changes(analysis, analysis.sampler)):
+    changes = stored.changes(analysis, analysis.sampler)
+    if _earlier_release(folder) in _BEFORE_0_3 and (
+        released := _as_released(config, analysis, stored, changes)
+    ):
+        return Result(released, stored, analysis.sampler)
+    if not changes:
         return Result(analysis, stored, analysis.sampler)
     if _earlier_release(folder) and not any(map(_USERS_OWN.match, changes)):
         return _outdated(folder, in_words(changes))
@@ -69,6 +79,29 @@ def known_faults(folder: Path) -> list[str]:
             result = load_run(folder)
             return result.analysis.warnings if isinstance(result, Result) else result.summary["warnings"]
     return []
+
+
+def _as_released(
+    config: FitConfig, analysis: Analysis, stored: Checkpoint, changes: Mapping[str, str]
+) -> Analysis | None:
+    """The analysis under the defaults before 0.3, with their faults as warnings, if it gives the chain."""
+    faults = []
+    if changes and analysis.sky.z_range is None:
+        sky = replace(analysis.sky, z_range=analysis.sky.z_limits)
+        analysis = Analysis(sky, analysis.likelihoods, analysis.parameters, analysis.sampler)
+        changes = stored.changes(analysis, analysis.sampler)
+        faults.append("it leaves out lines and hot gas beyond z = 0.05 to 6")
+    for name, section in config.likelihoods.items():
+        is_real_space = isinstance(section, BandpowersSection) and (section.limber, section.rsd) == (
+            False,
+            False,
+        )
+        if is_real_space and not analysis.likelihoods[name].data.synthetic:
+            faults.append(f"likelihoods.{name} has no redshift-space distortions, which real data do")
+    analysis.warnings += [
+        f"this run has an old default that is now known to be wrong: {each}" for each in faults
+    ]
+    return None if changes else analysis
 
 
 def _earlier_release(folder: Path) -> str | None:
