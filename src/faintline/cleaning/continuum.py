@@ -12,6 +12,7 @@ from faintline.cleaning._spectra import Floats
 from faintline.cleaning.baselines import arpls, check_lam, choose_lam
 from faintline.cleaning.components import principal_spectra, project
 from faintline.cleaning.offsets import noise_pattern
+from faintline.core.arrays import Array
 from faintline.core.errors import InputError, suggest
 from faintline.core.progress import Report, silent
 
@@ -19,6 +20,8 @@ METHODS = ("arpls", "pca", "none")
 SLAB_VOXELS = 8_000_000
 # A softer arPLS follows the noise less closely beside a gap, which prints the gaps on the nearby channels.
 _BRIDGING_LAM = 1e3
+# Pixels with less than this share of the typical weight are a noisy edge, which has no say in lam.
+_EDGE_WEIGHT = 0.25
 
 
 class Sliceable(Protocol):
@@ -50,11 +53,18 @@ class Cleaning:
             raise InputError(f"lam belongs to arPLS, but the method is '{self.method}'")
 
     @classmethod
-    def chosen_for(cls, cube: Sliceable, nu_GHz: ArrayLike) -> Self:
-        """arPLS, with the lam that `choose_lam` finds from the brightest spectra and a sample of all."""
+    def chosen_for(cls, cube: Sliceable, nu_GHz: ArrayLike, weights: Array | None = None) -> Self:
+        """arPLS, with the lam that `choose_lam` finds from the brightest spectra and a sample of all.
+
+        With the (y, x) `weights` of the pixels, only the deep part of the map is sampled.
+        """
+        deep = None
+        if weights is not None:
+            deep = weights >= _EDGE_WEIGHT * np.average(weights, weights=weights / weights.max())
         sample = []
         for rows in _ranges(cube):
-            spectra = cube[:, rows].reshape(cube.shape[0], -1)
+            slab = cube[:, rows] if deep is None else np.where(deep[rows], cube[:, rows], np.nan)
+            spectra = slab.reshape(cube.shape[0], -1)
             level = np.nansum(spectra, axis=0)
             live = np.flatnonzero(level)
             step = 1 + live.size * cube.shape[1] // (2000 * (rows.stop - rows.start))
@@ -71,29 +81,41 @@ class Cleaning:
             return f"arPLS, lam = {self.lam:g}"
         return f"PCA, {self.components} components" if self.method == "pca" else "no cleaning"
 
-    def slabs(self, cube: Sliceable) -> Iterator[tuple[slice, Floats, Floats]]:
-        """Yield a range of y, the data there, and their continuum."""
+    def slabs(self, cube: Sliceable, weights: Array | None = None) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Yield a range of y, the data there, and their continuum.
+
+        Each pixel counts towards PCA's components by its share of the (y, x) `weights`.
+        """
         ranges = _ranges(cube)
         continuum: Callable[[Floats], Floats] = partial(np.zeros_like, dtype=float)
         if self.lam is not None:
             continuum = partial(arpls, lam=self.lam, threads=self.threads)
         elif self.method == "pca":
-            basis = principal_spectra(lambda: (cube[:, rows] for rows in ranges), self.components)
+            basis = principal_spectra(partial(_weighted_slabs, cube, weights), self.components)
             continuum = partial(project, basis=basis)
         for rows in ranges:
             data = cube[:, rows]
             yield rows, data, continuum(data)
 
-    def lines(self, cube: Sliceable, channels: ArrayLike, report: Report = silent) -> tuple[Floats, Floats]:
+    def lines(
+        self, cube: Sliceable, channels: ArrayLike, report: Report = silent, weights: Array | None = None
+    ) -> tuple[Floats, Floats]:
         """The maps of some channels less their continuum, and the map of `noise_pattern`."""
         kept = np.asarray(channels)
         maps = np.empty((kept.size, *cube.shape[1:]), np.float32)
         pattern = np.empty(cube.shape[1:])
-        for rows, data, continuum in self.slabs(cube):
+        for rows, data, continuum in self.slabs(cube, weights):
             lines = np.subtract(data, continuum, out=continuum)
             maps[:, rows], pattern[rows] = lines[kept], noise_pattern(lines)
             report(f"Cleaning ({self})", rows.stop / cube.shape[1])
         return maps, pattern
+
+
+def _weighted_slabs(cube: Sliceable, weights: Array | None) -> Iterator[Floats]:
+    """Slabs whose second moments are the weighted ones, with NaN in pixels of no weight."""
+    scale = None if weights is None else np.sqrt(np.where(weights > 0, weights / weights.max(), np.nan))
+    for rows in _ranges(cube):
+        yield cube[:, rows] if scale is None else cube[:, rows] * scale[rows]
 
 
 def _ranges(cube: Sliceable) -> list[slice]:

@@ -9,6 +9,7 @@ from rich import box
 from rich.table import Table
 
 from faintline.cli.terminal import Config, Force, NoPlots, Output, Seed, console, progress, wide_console
+from faintline.core.errors import InputError
 
 commands = typer.Typer()
 
@@ -42,8 +43,17 @@ def clean(
     spectral_unit: Annotated[
         str | None, typer.Option(help="The spectral axis's unit, in place of CUNIT.")
     ] = None,
+    rest_frequency: Annotated[
+        float | None, typer.Option(help="A velocity axis's rest frequency in GHz, in place of RESTFRQ.")
+    ] = None,
     beam: Annotated[float | None, typer.Option(help="The beam's FWHM in arcsec, for Jy/beam.")] = None,
     dish: Annotated[float | None, typer.Option(help="Or the dish's diameter in m.")] = None,
+    card: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=VALUE", help="A header card to supply or replace; KEY= removes it. Repeatable."
+        ),
+    ] = None,
     force: Force = False,
 ) -> None:
     """Remove the continuum from a FITS cube, keeping its header, layout and unit."""
@@ -64,6 +74,8 @@ def clean(
             spectral_unit=spectral_unit,
             beam_fwhm_arcsec=beam,
             dish_m=dish,
+            rest_frequency_GHz=rest_frequency,
+            cards=dict(map(_parse_card, card or ())),
         )
     screen, (depth, height, width), (low, high) = console(), done["shape"], done["band_GHz"]
     screen.print(
@@ -76,6 +88,16 @@ def clean(
         "It takes some line power with it, which `faintline measure` corrects for."
     )
     screen.print(f"Wrote {', '.join(map(str, done['files']))}")
+
+
+def _parse_card(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise InputError(f"--card takes KEY=VALUE, such as CDELT3=1e9, not '{text}'")
+    try:
+        return key, int(value) if value.lstrip("+-").isdecimal() else float(value)
+    except ValueError:
+        return key, {"T": True, "F": False, "TRUE": True, "FALSE": False}.get(value.upper(), value.strip("'"))
 
 
 @commands.command()
@@ -125,7 +147,7 @@ def _describe_cube(summary: dict[str, Any]) -> None:
     )
     _list_corrections(summary)
     table = Table(box=box.SIMPLE_HEAD, caption=f"Means over k = {low:.3g} to {high:.3g}/arcmin")
-    for title in ("GHz", f"z of {summary['line']}", "Masked", "Transfer", "Power [Jy^2/sr]"):
+    for title in ("GHz", f"z if {summary['line']}", "Masked", "Transfer", "Total power [Jy^2/sr]"):
         table.add_column(title, justify="right")
     for row in summary["channels"]:
         table.add_row(
@@ -136,6 +158,8 @@ def _describe_cube(summary: dict[str, Any]) -> None:
             f"{row['power_Jy2_sr']:.3g} +- {row['sigma_Jy2_sr']:.2g}",
         )
     screen.print(table)
+    screen.print(f"This is the power of {summary['power_of']}. Interlopers can be nearly all of it.")
     screen.print(
-        "The errors are Gaussian. Rare bright sources vary more; `faintline calibrate` measures that."
+        "The errors are Gaussian, and rare bright sources vary more. For the power of [CII] itself, "
+        "with full errors, fit these spectra with a prior from `faintline calibrate`."
     )

@@ -19,6 +19,11 @@ COSMOS_DEG = (150.119, 2.206)
 MAX_CHANNELS = 100_000
 
 
+def check_channel_count(count: float) -> None:
+    if count > MAX_CHANNELS:
+        raise InputError(f"the band has {count:.6g} channels; the limit is {MAX_CHANNELS}")
+
+
 def diffraction_fwhm(nu_GHz: ArrayLike, dish_m: float) -> Array:
     """The beam width 1.22 c / (nu D) of a dish, in arcsec."""
     return 1.22 * C_KM_S * 1e-6 / np.multiply(nu_GHz, dish_m) / ARCSEC
@@ -92,9 +97,8 @@ class Geometry:
             raise InputError(f"{low:g} to {high:g} GHz in channels of {channel_GHz:g} GHz is not a band")
         if dish_m is not None and not dish_m > 0:
             raise InputError(f"the dish's diameter must be positive, not {dish_m:g}")
-        if (steps := (high - low) / channel_GHz + 1e-6) >= MAX_CHANNELS:
-            raise InputError(f"the band has {steps + 1:.3g} channels; the limit is {MAX_CHANNELS}")
-        nu = low + channel_GHz * np.arange(int(steps) + 1.0)
+        check_channel_count(count := np.floor((high - low) / channel_GHz + 1e-6) + 1)
+        nu = low + channel_GHz * np.arange(count)
         beam = np.zeros(1) if dish_m is None else diffraction_fwhm(nu, dish_m)
         wcs = tangent_wcs(centre_deg, shape, pixel_arcsec)
         return cls(nu, np.array(channel_GHz), beam, shape, pixel_arcsec, wcs)
@@ -102,6 +106,10 @@ class Geometry:
     @property
     def cube_shape(self) -> tuple[int, int, int]:
         return (self.frequencies.size, *self.shape)
+
+    @property
+    def has_beam(self) -> bool:
+        return bool(self.beam_fwhm_arcsec.any())
 
     @property
     def beam_sigma_arcsec(self) -> Array:
@@ -158,6 +166,12 @@ class Geometry:
         world = self.wcs.deepcopy().wcs_pix2world(x, y, 0)
         return world[self.wcs.wcs.lng], world[self.wcs.wcs.lat]
 
+    def has_pixels_of(self, other: "Geometry") -> bool:
+        """Whether two grids of one shape lie on the same sky, to a tenth of a pixel."""
+        corners = np.array([[0, 0, self.shape[0] - 1], [0, self.shape[1] - 1, 0]])
+        placed = self.pixel_coordinates(*other.sky_coordinates(*corners))
+        return self.wcs.wcs.lngtyp == other.wcs.wcs.lngtyp and np.allclose(placed, corners, rtol=0, atol=0.1)
+
     def pixel_of(self, ra: ArrayLike, dec: ArrayLike) -> Indices:
         """The index in a flattened map of the pixel that holds each position, or -1."""
         y, x = (np.floor(coordinate + 0.5) for coordinate in self.pixel_coordinates(ra, dec))
@@ -165,13 +179,36 @@ class Geometry:
         return np.where(inside, y * self.shape[1] + x, -1).astype(np.intp)
 
 
+@dataclass(frozen=True)
+class Facts:
+    """What a cube may state of itself. An observed one seldom can, and nothing unstated is assumed."""
+
+    periodic: bool = False
+    """The beam wraps round the maps' edges, so masks must too."""
+    no_beam: bool = False
+    """The maps are not smoothed, as opposed to having a beam that is unknown."""
+    white_noise: bool = False
+    """Any noise is independent from pixel to pixel."""
+    zeros_are_data: bool = False
+    """A channel or a spectrum of zeros is dark sky, not a flag."""
+
+    @classmethod
+    def of_mock_sky(cls, has_beam: bool) -> "Facts":
+        """Those of the cubes that `MockSky` makes."""
+        return cls(periodic=True, no_beam=not has_beam, white_noise=True, zeros_are_data=True)
+
+
 @dataclass(frozen=True, eq=False)
 class Cube:
-    """Intensities in Jy/sr on a geometry. NaN marks a flagged voxel."""
+    """Intensities in Jy/sr on a geometry. NaN marks a flagged voxel.
+
+    `synthetic` labels the results. A synthetic cube that is given no `facts` is written as a `MockSky`'s.
+    """
 
     data: NDArray[np.floating[Any]]
     geometry: Geometry
     synthetic: bool = False
+    facts: Facts | None = None
 
     def __post_init__(self) -> None:
         if self.data.shape != self.geometry.cube_shape:

@@ -1,7 +1,6 @@
 """FITS cubes as observatories write them, read a slab at a time as (frequency, y, x) in Jy/sr."""
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,29 +10,28 @@ import numpy as np
 from astropy.io import fits
 from numpy.typing import ArrayLike
 
-from faintline.core.cubes import ARCSEC, Cube, Geometry, diffraction_fwhm
-from faintline.core.errors import InputError, located
+from faintline.core.arrays import Array, Flags
+from faintline.core.cubes import ARCSEC, Cube, Geometry, check_channel_count, diffraction_fwhm
+from faintline.core.errors import InputError
 from faintline.core.files import replacing
-from faintline.io import cube_headers
-from faintline.io.cube_writer import FITS_BLOCK, FORMAT_VERSION
-from faintline.io.fits_files import Cards, open_fits, read_pixels
+from faintline.io import cube_axes, cube_headers
+from faintline.io.cube_copies import copy_with_room
+from faintline.io.fits_files import Cards, find_image, open_fits, read_pixels, reading
 
 MAX_ELONGATION = 1.2
-_CHUNK = 2**24  # bytes
-_STALE_CARDS = ("BSCALE", "BZERO", "BLANK", "DATAMIN", "DATAMAX", "CHECKSUM", "DATASUM")
 
 
 def read_cube(path: Path | str, **overrides: Any) -> Cube:
     """A whole cube. `overrides` are those of `CubeFile`."""
-    with open_cube(path, **overrides) as source, located(path):
-        return Cube(source[:, :], source.geometry, source.synthetic)
+    with open_cube(path, **overrides) as source, reading(Path(path)):
+        return Cube(source[:, :], source.geometry, source.synthetic, source.facts)
 
 
 @contextmanager
 def open_cube(path: Path | str, **overrides: Any) -> Iterator["CubeFile"]:
     """A cube that stays on disk. `overrides` are those of `CubeFile`."""
     with open_fits(Path(path)) as hdus:
-        with located(path):
+        with reading(Path(path)):
             source = CubeFile(hdus, **overrides)
         yield source
 
@@ -42,7 +40,9 @@ class CubeFile:
     """`source[:, first:last]` reads a range of y, with frequency ascending and NaN where flagged.
 
     `hdu` picks the extension, by default the first cube. The other arguments take the place of what the
-    header says. In a measured cube, a channel or a spectrum of nothing but zeros counts as flagged.
+    header says; `cards` does so for any card that is read, and "" removes one. The sky's and the beam's
+    cards are read only when needed. A channel or a spectrum of nothing but zeros counts as flagged, unless
+    the cube states that its zeros are data.
     """
 
     def __init__(
@@ -52,59 +52,70 @@ class CubeFile:
         hdu: int | str | None = None,
         unit: str | None = None,
         spectral_unit: str | None = None,
+        rest_frequency_GHz: float | None = None,
         beam_fwhm_arcsec: ArrayLike | None = None,
         dish_m: float | None = None,
+        cards: Mapping[str, Any] | None = None,
     ) -> None:
-        self._hdus, self._hdu = hdus, _find_cube(hdus, hdu)
-        self._header = self._hdu.header.copy()  # before astropy drops the scaling cards
-        header = self._header.copy()
-        if self._hdu is not hdus[0]:
-            shared = ("BUNIT", "BMAJ", "BMIN", "RESTFRQ", "RESTFREQ", "SYNTHET")
-            header.update(
-                {key: hdus[0].header[key] for key in shared if key in hdus[0].header and key not in header}
-            )
-        if str(header.get("FLFORMAT", 1)) not in map(str, range(1, FORMAT_VERSION + 1)):
-            raise InputError(f"the cube has format {header['FLFORMAT']}; upgrade faintline to read it")
-        self.synthetic = header.get("SYNTHET") is True
-        self._wcs = cube_headers.read_wcs(header, hdus, spectral_unit)
-        self._axes = _cube_axes(self._wcs, self._hdu.shape)
+        self._hdus, self._hdu = hdus, find_image(hdus, hdu, axes=3)
+        stated = dict(cards or {})
+        if rest_frequency_GHz is not None:
+            if not 0 < rest_frequency_GHz < np.inf:
+                raise InputError(f"the rest frequency must be positive, not {rest_frequency_GHz:g} GHz")
+            stated |= {"RESTFRQ": 1e9 * rest_frequency_GHz, "RESTFREQ": "", "RESTWAV": ""}
+        self._header = cube_headers.amended_header(hdus, self._hdu, stated)
+        self.cards = Cards(self._header)
+        self.facts = cube_headers.read_facts(self.cards)
+        self.synthetic = self.cards.get("SYNTHET") is True
+        numbers = cube_axes.find_axes(self.cards)
+        self._axes = tuple(len(self._hdu.shape) - number for number in numbers)
         self.shape = tuple(self._hdu.shape[axis] for axis in self._axes)
-        nu, widths = cube_headers.read_channels(self._wcs, self.shape[0])
+        check_channel_count(self.shape[0])
+        nu, widths = cube_axes.read_channels(self.cards, hdus, numbers[0], spectral_unit)
         self._ascending = slice(None, None, 1 if nu[0] <= nu[-1] else -1)
         self.frequencies, self._widths = nu[self._ascending], widths[self._ascending]
-        self._beams = self._choose_beams(header, beam_fwhm_arcsec, dish_m)
-        self.unit = str(unit or header.get("BUNIT") or "")
-        fwhm = None if self._beams is None else np.sqrt(self._beams.prod(axis=0))
+        self._stated_beam = _stated_beam(self.frequencies, beam_fwhm_arcsec, dish_m)
+        self.unit = unit or cube_headers.read_unit(self.cards, self._header)
         self._scale = cube_headers.to_jy_per_sr(
-            self.unit, self.frequencies, fwhm, lambda: self._pixel_sides[:2].prod() * ARCSEC**2
+            self.unit, self.frequencies, lambda: np.sqrt(self._beams.prod(axis=0)), self._pixel_sr
         )
-        self._dtype = np.dtype(">f8" if header["BITPIX"] in (-64, 32, 64) else ">f4")
+        # One voxel shows the precision, and any fault in the cards that scale the data.
+        first = read_pixels(self._hdu, self.cards, (slice(1),) * len(self._hdu.shape))
+        self._dtype = first.dtype.newbyteorder(">")
+        self._observed: Flags | None = None
 
     @cached_property
     def geometry(self) -> Geometry:
         """Where the voxels lie. Its beam is zero if none is known."""
-        across, down, rising, falling = self._pixel_sides
-        if max(abs(across / down - 1), abs(rising / falling - 1)) > 0.01:
-            raise InputError(
-                f"the pixels are not square ({across:.4g} x {down:.4g} arcsec, or skewed); regrid the cube"
-            )
-        major, minor = np.zeros((2, 1)) if self._beams is None else np.sort(self._beams, axis=0)[::-1]
+        wcs, shape = cube_axes.read_sky(self.cards), (self.shape[1], self.shape[2])
+        pixel = cube_headers.square_pixel_arcsec(wcs, shape)
+        minor, major = np.sort(self._beams, axis=0)
         if (major > MAX_ELONGATION * minor).any():
             raise InputError(
                 f"the beam must be round, but its axes differ by a factor of {(major / minor).max():.2f}; "
                 "smooth the cube to a round beam, or state an effective beam_fwhm_arcsec"
             )
-        pixel = float(f"{np.sqrt(across * down):.7g}")
-        shape = (self.shape[1], self.shape[2])
-        return Geometry(
-            self.frequencies, self._widths, np.sqrt(major * minor), shape, pixel, self._wcs.celestial
-        )
+        if self._stated_beam is None and minor.min() > max(3600, pixel * max(shape)):
+            raise InputError(
+                f"the header's beam of {minor.min() / 3600:.3g} degrees is wider than the map; "
+                f"{cube_headers.STATE_THE_BEAM}"
+            )
+        return Geometry(self.frequencies, self._widths, np.sqrt(major * minor), shape, pixel, wcs)
+
+    @property
+    def has_lost_beams(self) -> bool:
+        """Whether the file lacks a table of beams that it announces, and no beam was stated."""
+        return self._stated_beam is None and cube_headers.has_lost_beams(self.cards, self._hdus)
+
+    def keep_only(self, observed: Flags) -> None:
+        """From now on, read NaN outside these (y, x) pixels, whatever the file holds there."""
+        self._observed = None if observed.all() else observed
+        vars(self).pop("_zero_channels", None)
 
     def __getitem__(self, index: tuple[slice, slice]) -> Any:
         channels, rows = index
         data = self._read(rows)
-        data[~np.isfinite(data)] = np.nan
-        if not self.synthetic:
+        if not self.facts.zeros_are_data:
             data[self._zero_channels] = np.nan
             data[:, ~(np.abs(data) > 0).any(axis=0)] = np.nan
         data *= self._scale[:, None, None]
@@ -113,28 +124,8 @@ class CubeFile:
     @contextmanager
     def writer(self, path: Path, history: Sequence[str]) -> Iterator[Callable[[slice, Any], None]]:
         """Yield `write(rows, slab in Jy/sr)` for a copy of the file with new data, in its own unit."""
-        header = self._header.copy()
-        for card in _STALE_CARDS:
-            header.remove(card, ignore_missing=True, remove_all=True)
-        header["BITPIX"] = -8 * self._dtype.itemsize
-        for line in history:
-            header.add_history(line.encode("ascii", "backslashreplace").decode())
-        size, start = int(np.prod(self.shape)) * self._dtype.itemsize, 0
         with replacing(path) as stream:
-            for hdu in self._hdus:
-                if hdu is self._hdu:
-                    with warnings.catch_warnings(
-                        action="ignore"
-                    ):  # of cards that were irregular as they came
-                        stream.write(header.tostring().encode("ascii"))
-                    start = stream.tell()
-                    # Zeros claim the space now: on a full disk, writing to a mapped hole kills the process.
-                    for done in range(0, size, _CHUNK):
-                        stream.write(bytes(min(_CHUNK, size - done)))
-                    stream.write(bytes(-size % FITS_BLOCK))
-                else:
-                    _copy(hdu, stream)
-            stream.flush()
+            start = copy_with_room(self._hdus, self._hdu, self._header, history, self._dtype, stream)
 
             def write(rows: slice, slab: Any) -> None:
                 # A fresh map for each slab keeps the file out of this process's memory.
@@ -154,8 +145,11 @@ class CubeFile:
         return moved[(self._ascending, ..., *[0] * (moved.ndim - 3))]
 
     def _read(self, rows: slice) -> Any:
-        stored = read_pixels(self._hdu, Cards(self._header), self._index(rows))
-        return np.array(self._arranged(stored), self._dtype.newbyteorder("="), order="C")
+        data = np.ascontiguousarray(self._arranged(read_pixels(self._hdu, self.cards, self._index(rows))))
+        data[np.isinf(data)] = np.nan
+        if self._observed is not None:
+            data[:, ~self._observed[rows]] = np.nan
+        return data
 
     @cached_property
     def _zero_channels(self) -> Any:
@@ -167,63 +161,28 @@ class CubeFile:
                 zero &= ~(np.abs(self._read(rows)) > 0).any(axis=(1, 2))
         return zero
 
+    def _pixel_sr(self) -> float:
+        middle = (self.shape[1] - 1) / 2, (self.shape[2] - 1) / 2
+        return cube_headers.pixel_sides(cube_axes.read_sky(self.cards), *middle)[:2].prod() * ARCSEC**2
+
     @cached_property
-    def _pixel_sides(self) -> Any:
-        return cube_headers.pixel_sides(self._wcs.celestial, (self.shape[1], self.shape[2]))
-
-    def _choose_beams(self, header: fits.Header, fwhm: ArrayLike | None, dish_m: float | None) -> Any:
-        count = self.shape[0]
-        if dish_m is not None:
-            if fwhm is not None or not 0 < dish_m < np.inf:
-                raise InputError(
-                    "give either the beam's width or the dish's diameter, which must be positive"
-                )
-            fwhm = diffraction_fwhm(self.frequencies, dish_m)
-        if fwhm is None:
-            beams = cube_headers.read_beams(header, self._hdus, count)
-            return None if beams is None else beams[:, self._ascending]
-        if np.size(fwhm) not in (1, count) or not np.all(np.isfinite(fwhm) & np.greater_equal(fwhm, 0)):
-            raise InputError(
-                f"the beam's width is one number, or one for each of the {count} channels, in arcsec"
-            )
-        return np.broadcast_to(np.asarray(fwhm, dtype=float), (2, count))
+    def _beams(self) -> Array:
+        """The two axes of each channel's beam in arcsec, which are zero if it is unknown."""
+        if self._stated_beam is not None:
+            return np.broadcast_to(self._stated_beam, (2, self.shape[0]))
+        beams = cube_headers.read_beams(self.cards, self._header, self._hdus, self.shape[0])
+        return np.zeros((2, self.shape[0])) if beams is None else beams[:, self._ascending]
 
 
-def _find_cube(hdus: fits.HDUList, wanted: int | str | None) -> Any:
-    try:
-        candidates = list(hdus) if wanted is None else [hdus[wanted]]
-    except (KeyError, IndexError):
-        raise InputError(f"there is no extension {wanted!r} among {[hdu.name for hdu in hdus]}") from None
-    for hdu in candidates:
-        if hdu.is_image and len(hdu.shape) >= 3 and min(hdu.shape) > 0:
-            return hdu
-    held = ", ".join(f"{hdu.name} {hdu.shape[::-1] if hdu.is_image else '(table)'}" for hdu in candidates)
-    raise InputError(f"there is no image of three or more axes, only {held}")
-
-
-def _cube_axes(wcs: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Which of the stored array's axes are frequency, y and x. Any others must have length one."""
-    last = len(shape) - 1
-    spectral = last - wcs.wcs.spec
-    sky = (
-        (wcs.wcs.lng, wcs.wcs.lat)
-        if wcs.has_celestial
-        else [i for i in range(last + 1) if i != wcs.wcs.spec][:2]
-    )
-    axes = (spectral, *sorted(last - axis for axis in sky))
-    if min(axes) < 0 or wcs.wcs.spec < 0:
-        raise InputError("the header describes axes that the data do not have")
-    for axis, length in enumerate(shape):
-        if axis not in axes and length > 1:
-            kind = wcs.wcs.ctype[last - axis] or "unnamed"
-            raise InputError(f"axis {last - axis + 1} ({kind}) has {length} planes; save the intensity alone")
-    return axes
-
-
-def _copy(hdu: Any, stream: Any) -> None:
-    """Another extension, byte for byte."""
-    place = hdu.fileinfo()
-    end = place["datLoc"] + place["datSpan"]
-    for start in range(place["hdrLoc"], end, _CHUNK):
-        place["file"].seek(start)
-        stream.write(place["file"].read(min(_CHUNK, end - start)))
+def _stated_beam(nu_GHz: Array, fwhm: ArrayLike | None, dish_m: float | None) -> Array | None:
+    if dish_m is not None:
+        if fwhm is not None or not 0 < dish_m < np.inf:
+            raise InputError("give either the beam's width or the dish's diameter, which must be positive")
+        return diffraction_fwhm(nu_GHz, dish_m)
+    if fwhm is None:
+        return None
+    if np.size(fwhm) not in (1, nu_GHz.size) or not np.all(np.isfinite(fwhm) & np.greater_equal(fwhm, 0)):
+        raise InputError(
+            f"the beam's width is one number, or one for each of the {nu_GHz.size} channels, in arcsec"
+        )
+    return np.asarray(fwhm, dtype=float)

@@ -11,27 +11,44 @@ from astropy.io import fits
 from numpy.typing import NDArray
 
 from faintline._version import __version__
-from faintline.core.cubes import Cube, Geometry
+from faintline.core.cubes import Cube, Facts, Geometry
 from faintline.core.errors import InputError
 from faintline.core.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FITS_BLOCK = 2880  # bytes
+FACT_CARDS = {
+    "periodic": ("FLPERIOD", "the beam wraps round the edges of the maps"),
+    "no_beam": ("FLNOBEAM", "the maps are not smoothed by any beam"),
+    "white_noise": ("FLWHITE", "noise, if any, is independent between pixels"),
+    "zeros_are_data": ("FLZEROS", "zeros are data, not flags"),
+}
 
 
 def write_cube(path: Path | str, cube: Cube) -> None:
     """Write a cube in single precision, all or nothing."""
-    with cube_writer(Path(path), cube.geometry, synthetic=cube.synthetic) as write:
+    facts = cube.facts
+    if facts is None and cube.synthetic:
+        facts = Facts.of_mock_sky(cube.geometry.has_beam)
+    with cube_writer(Path(path), cube.geometry, synthetic=cube.synthetic, facts=facts) as write:
         for image in cube.data:
             write(image)
 
 
 @contextmanager
 def cube_writer(
-    path: Path, geometry: Geometry, *, synthetic: bool, cards: Mapping[str, Any] | None = None
+    path: Path,
+    geometry: Geometry,
+    *,
+    synthetic: bool,
+    facts: Facts | None = None,
+    cards: Mapping[str, Any] | None = None,
 ) -> Iterator[Callable[[NDArray[Any]], None]]:
     """Yield a function that takes each channel's map in turn. The file appears once it has them all."""
     header = _header(geometry, synthetic)
+    for name, (key, meaning) in FACT_CARDS.items():
+        if facts and getattr(facts, name):
+            header[key] = (True, meaning)
     header.update(cards or {})
     with replacing(path) as stream:
         start = stream.write(header.tostring().encode("ascii"))
@@ -43,7 +60,7 @@ def cube_writer(
         if (size := stream.tell() - start) != 4 * np.prod(geometry.cube_shape):
             raise ValueError(f"{path}: the maps do not make up a cube of shape {geometry.cube_shape}")
         stream.write(bytes(-size % FITS_BLOCK))
-        if geometry.beam_fwhm_arcsec.any():
+        if geometry.has_beam:
             stream.write(_beam_extension(geometry))
 
 
@@ -56,10 +73,11 @@ def _header(geometry: Geometry, synthetic: bool) -> fits.Header:
         header[f"NAXIS{axis}"] = length
     header["EXTEND"] = True
     header["BUNIT"] = "Jy/sr"
+    header["WCSAXES"] = 3  # the standard wants it before the axes' cards
     header.update(geometry.wcs.to_header())
     header.update(WCSAXES=3, CTYPE3="FREQ", CUNIT3="Hz", CRPIX3=1.0, CRVAL3=1e9 * nu[0], CDELT3=1e9 * step)
     header["SPECSYS"] = "BARYCENT"
-    if geometry.beam_fwhm_arcsec.any():
+    if geometry.has_beam:
         header["CASAMBM"] = (True, "each channel's beam is in the BEAMS extension")
     header["ORIGIN"] = f"faintline {__version__}"
     header["FLFORMAT"] = (FORMAT_VERSION, "version of faintline's cube format")

@@ -36,8 +36,9 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
     with ExitStack() as stack:
         stream = stack.enter_context(path.open("rb"))
         with reading(path):
-            # `_check_whole` and `read_pixels` act on these two.
-            warnings.filterwarnings("ignore", "File may have been truncated|Invalid 'BLANK' keyword")
+            # `_check_whole` and `read_pixels` act on these.
+            warnings.filterwarnings("ignore", "File may have been truncated|Invalid .*'BLANK' keyword")
+            warnings.filterwarnings("ignore", "(?s)Error validating header.*not multiple of 2880")
             try:
                 # A slab lies in pieces all through the file, and a compressed stream cannot seek.
                 hdus = fits.open(
@@ -56,15 +57,18 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Name `path` in any `InputError` or warning from inside, and refuse a card that astropy trips on."""
-    with located(path), warnings.catch_warnings(record=True, action="always") as caught:
-        try:
+    caught: list[warnings.WarningMessage] = []
+    try:
+        with located(path), warnings.catch_warnings(record=True, action="always") as caught:
             yield
-        except fits.VerifyError as error:
-            raise InputError(f"the header is malformed: {str(error).split(', fix it')[0].strip()}") from None
-    for text, category in dict.fromkeys((str(each.message), each.category) for each in caught):
-        # astropy's logger would take over a warning of astropy's own classes.
-        shown = UserWarning if category.__module__.startswith("astropy") else category
-        warnings.warn(f"{path}: {' '.join(text.split())}", shown, stacklevel=3)
+    except fits.VerifyError as error:
+        cause = str(error).split(", fix it")[0].strip()
+        raise InputError(f"{path}: the header is malformed: {cause}") from None
+    finally:
+        for text, category in dict.fromkeys((str(each.message), each.category) for each in caught):
+            # astropy's logger would take over a warning of astropy's own classes.
+            shown = UserWarning if category.__module__.startswith("astropy") else category
+            warnings.warn(f"{path}: {' '.join(text.split())}", shown, stacklevel=3)
 
 
 class Cards(Mapping[str, Any]):
@@ -113,6 +117,19 @@ class Cards(Mapping[str, Any]):
         return value
 
 
+def find_image(hdus: fits.HDUList, wanted: int | str | None, axes: int) -> Any:
+    """The extension `wanted`, or else the first, that is an image of `axes` axes or more."""
+    try:
+        candidates = list(hdus) if wanted is None else [hdus[wanted]]
+    except (KeyError, IndexError):
+        raise InputError(f"there is no extension {wanted!r} among {[hdu.name for hdu in hdus]}") from None
+    for hdu in candidates:
+        if _image_shape(hdu) and len(hdu.shape) >= axes and min(hdu.shape) > 0:
+            return hdu
+    held = ", ".join(f"{hdu.name} {_image_shape(hdu)[::-1] or '(no image)'}" for hdu in candidates)
+    raise InputError(f"there is no image of {('one', 'two', 'three')[axes - 1]} or more axes, only {held}")
+
+
 def read_pixels(hdu: Any, cards: Cards, index: Any = ...) -> Any:
     """Part of an image, scaled, with NaN for BLANK. It is in single precision where that loses nothing.
 
@@ -126,8 +143,8 @@ def read_pixels(hdu: Any, cards: Cards, index: Any = ...) -> Any:
         raise InputError(f"the image's data are damaged: {error}") from None
     values = np.asarray(stored, np.float64 if cards["BITPIX"] in (-64, 32, 64) else np.float32)
     values = np.require(values, requirements="W")
-    if (blank := cards.number("BLANK")) is not None:
-        values[stored == blank] = np.nan
+    if str(cards.get("BLANK", "NaN")).lower() != "nan":
+        values[stored == cards.number("BLANK")] = np.nan
     scale, zero = cards.number("BSCALE", 1), cards.number("BZERO", 0)
     if scale == 0:
         raise InputError("BSCALE is 0, which would make every pixel the same")
@@ -135,6 +152,11 @@ def read_pixels(hdu: Any, cards: Cards, index: Any = ...) -> Any:
         values *= scale
         values += zero
     return values
+
+
+def _image_shape(hdu: Any) -> tuple[int, ...]:
+    is_image = isinstance(hdu, fits.PrimaryHDU | fits.ImageHDU) and not isinstance(hdu, fits.GroupsHDU)
+    return hdu.shape if is_image else ()
 
 
 def _check_whole(hdus: fits.HDUList) -> None:
@@ -147,6 +169,8 @@ def _check_whole(hdus: fits.HDUList) -> None:
     stream.seek(end)
     if (rest := stream.read(8)) and b"XTENSION".startswith(rest):
         raise InputError(f"this cannot be read as FITS: {CUT_SHORT}, or its last header is damaged")
+    if rest.strip(b"\0"):
+        warnings.warn("the bytes after the last extension are not FITS, and are not read", stacklevel=2)
 
 
 def _ends_early(path: Path, error: Exception) -> bool:

@@ -20,7 +20,7 @@ from faintline.pipeline.injection import Injection, Sum
 from faintline.pipeline.results import ChannelResult, CubeSpectra, joined, sample_modes, stacked, transfer_of
 from faintline.spectra import FlatGrid, Poker
 from faintline.spectra.flat import check_beam
-from faintline.spectra.flat_weights import Weights
+from faintline.spectra.flat_weights import Weights, as_weights
 
 MAX_ROWS = 8000
 MIN_AREA = 0.01
@@ -38,6 +38,7 @@ def measure_cube(
     grid: FlatGrid,
     cleaning: Cleaning,
     *,
+    weights: ArrayLike | None = None,
     mask: Callable[[int], ArrayLike] = lambda _: 1.0,
     cores: Callable[[int], Flags] | None = None,
     fit_noise: bool = False,
@@ -46,8 +47,10 @@ def measure_cube(
     synthetic: bool = False,
     report: Report = silent,
 ) -> CubeSpectra:
-    """The line power in some channels of a cube in Jy/sr, with `mask(channel)` as the pixels' weights.
+    """The power left in some channels of a cube in Jy/sr by the cleaning and `mask(channel)`.
 
+    `weights` are the (y, x) pixels' depths, such as inverse variances. They multiply every mask and weigh
+    the pixels in the cleaning, so that what lies in a pixel of no weight changes nothing.
     Several `splits` of one sky are cleaned apart and crossed, which leaves no noise bias. A single cube has
     its white noise taken out if `fit_noise`. Without `injection` there is no correction for the cleaning.
     `crosses` are pairs of channels whose cross-spectra are wanted too; they cannot be corrected.
@@ -63,7 +66,8 @@ def measure_cube(
     if injection:
         injection.check(geometry.frequencies[list(channels)])
     used = list(dict.fromkeys([*channels, *(channel for pair in crosses for channel in pair)]))
-    steps = Steps(geometry, used, grid, cleaning, mask, cores)
+    depth = None if weights is None else as_weights(weights, geometry.shape)
+    steps = Steps(geometry, used, grid, cleaning, mask, cores, depth)
     maps = steps.clean(splits, report)
     measured, skipped = steps.measure(maps[: len(channels)], fit_noise, report)
     trials = []
@@ -129,7 +133,8 @@ class Steps:
     """What the data, and the data with mock signal, both go through. `place` counts along `channels`.
 
     In noise, a bright line lifts the continuum in the channels beside it, where no mask hides it. So a
-    cleaning that bridges gaps is not shown the voxels where `cores(channel)` is False.
+    cleaning that bridges gaps is not shown the voxels where `cores(channel)` is False. `depth` holds the
+    weights that the pixels have in every channel.
     """
 
     geometry: Geometry
@@ -138,6 +143,7 @@ class Steps:
     cleaning: Cleaning
     mask: Callable[[int], ArrayLike]
     cores: Callable[[int], Flags] | None = None
+    depth: Array | None = None
 
     @cached_property
     def _shown(self) -> Flags | None:
@@ -146,7 +152,8 @@ class Steps:
         return np.array([self.cores(channel) for channel in range(self.geometry.frequencies.size)])
 
     def weights(self, place: int, maps: Any) -> Array:
-        return np.isfinite(maps).all(axis=0) * np.asarray(self.mask(self.channels[place]), dtype=float)
+        kept = np.isfinite(maps).all(axis=0) * np.asarray(self.mask(self.channels[place]), dtype=float)
+        return kept if self.depth is None else kept * self.depth
 
     def clean(self, splits: Sequence[Sliceable], report: Report) -> Any:
         """Maps shaped (channel, split, y, x)."""
@@ -154,7 +161,7 @@ class Steps:
         sigma_pixels = 60 / (np.pi * self.grid.centres[self.grid.reported][-1] * self.grid.pixel_arcsec)
         for number, split in enumerate(splits):
             shown = split if self._shown is None else _Flagged(split, self._shown)
-            maps[:, number], pattern = self.cleaning.lines(shown, self.channels, report)
+            maps[:, number], pattern = self.cleaning.lines(shown, self.channels, report, self.depth)
             for place, image in enumerate(maps[:, number] if self.cleaning.method == "arpls" else ()):
                 image[...] = without_pattern(image, pattern, self.weights(place, image[None]), sigma_pixels)
         return maps

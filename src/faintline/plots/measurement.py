@@ -1,5 +1,6 @@
 """Figures of a measured cube: its spectra, and the maps that they came from."""
 
+import textwrap
 from pathlib import Path
 
 import matplotlib
@@ -15,8 +16,8 @@ K_LABEL = r"$k$ [arcmin$^{-1}$]"
 POWER_LABEL = r"$P(k)$ [Jy$^2$/sr]"
 
 
-def plot_spectra(stem: Path, spectra: CubeSpectra, geometry: Geometry) -> list[Path]:
-    """The power and the transfer in up to four channels across the band."""
+def plot_spectra(stem: Path, spectra: CubeSpectra, geometry: Geometry, power_of: str) -> list[Path]:
+    """The power and the transfer in up to four channels across the band, over a note of what it holds."""
     shown = _spread(spectra)
     with paper_style():
         figure = Figure((1 + 3 * len(shown), 4.6), layout="constrained")
@@ -33,7 +34,8 @@ def plot_spectra(stem: Path, spectra: CubeSpectra, geometry: Geometry) -> list[P
             bottom.plot(k, result.transfer, ".-")
             bottom.set(xlabel=K_LABEL, ylim=(0, max(1.15, 1.1 * result.transfer.max())))
             label_plainly(bottom.xaxis, k[0], k[-1])
-        axes[0, 0].set_ylabel(POWER_LABEL)
+        figure.supxlabel(textwrap.fill(f"The power of {power_of}.", 15 + 45 * len(shown)), fontsize="small")
+        axes[0, 0].set_ylabel(f"Total {POWER_LABEL}")
         axes[1, 0].set_ylabel("Transfer")
         figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper left", ncols=2)
         return save(figure, stem, synthetic=spectra.bandpowers.synthetic)

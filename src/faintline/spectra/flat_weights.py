@@ -22,15 +22,21 @@ def as_map(image: Any, shape: tuple[int, ...] | None = None) -> Any:
     return values
 
 
+def as_weights(mask: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """A (y, x) map of weights that leaves something to measure."""
+    image = as_map(mask, shape)
+    if not (np.isfinite(image) & (image >= 0)).all():
+        raise InputError("a mask's weights must be finite, and not negative")
+    if np.count_nonzero(image) < 2:
+        raise InputError("the mask leaves no pixels to measure; it is 1 where the map is kept")
+    return image
+
+
 class Weights:
     """A mask with the grid's taper (`image`), and its Fourier amplitudes (`amplitudes`)."""
 
     def __init__(self, grid: FlatGrid, mask: ArrayLike) -> None:
-        image = as_map(mask, grid.shape)
-        if not (np.isfinite(image) & (image >= 0)).all():
-            raise InputError("a mask's weights must be finite, and not negative")
-        if np.count_nonzero(image) < 2:
-            raise InputError("the mask leaves no pixels to measure; it is 1 where the map is kept")
+        image = as_weights(mask, grid.shape)
         self.grid = grid
         self.image = image / image.max() * grid.taper
         self.amplitudes = grid.transform(self.image)

@@ -1,5 +1,6 @@
 """`faintline clean`: a FITS cube less its continuum, with the header and layout that it came in."""
 
+import warnings
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +11,7 @@ from faintline._version import __version__
 from faintline.cleaning import Cleaning
 from faintline.core.errors import InputError, located
 from faintline.core.progress import Report, silent
+from faintline.io.cube_headers import LOST_BEAMS, describe_unit
 from faintline.io.cube_reader import open_cube
 from faintline.workflows.output import output_folder, protect
 
@@ -38,6 +40,8 @@ def clean(
     with open_cube(path, **overrides) as source, located(path), ExitStack() as stack:
         if method != "pca" and components != Cleaning.components:
             raise InputError("components belongs to PCA; add --method pca")
+        if source.has_lost_beams:
+            warnings.warn(f"{path}: {LOST_BEAMS}; the output has no beam either", stacklevel=2)
         if chosen := method == "arpls" and lam is None:
             report("Choosing lam", None)
             cleaning = Cleaning.chosen_for(source, source.frequencies)
@@ -63,7 +67,7 @@ def clean(
             "lam_was_chosen": chosen,
             "shape": source.shape,
             "band_GHz": source.frequencies[[0, -1]].tolist(),
-            "unit": source.unit,
+            "unit": describe_unit(source.unit),
             "flagged_fraction": flagged / np.prod(source.shape),
             "synthetic": source.synthetic,
         }

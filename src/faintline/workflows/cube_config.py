@@ -1,6 +1,5 @@
 """The config that measures a spectral cube, and the objects that its tables describe."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -11,7 +10,6 @@ from faintline.cleaning.continuum import Sliceable
 from faintline.core.arrays import Array
 from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError, located
-from faintline.io.fits_files import Cards, open_fits, read_pixels
 from faintline.pipeline import Injection
 from faintline.pipeline.injection import SIGNALS_GHZ, Z_TRUSTED
 from faintline.spectra import FlatGrid, beam_limit, poker_edges
@@ -25,13 +23,16 @@ class CubeSection(Section):
     data: str | Annotated[list[str], Field(min_length=1)]
     noise: str | None = None
     weights: str | None = None
+    weights_hdu: int | str | None = None
     channels_GHz: Numbers | None = None
     band_GHz: Interval | None = None
     hdu: int | str | None = None
     unit: str | None = None
     spectral_unit: str | None = None
+    rest_frequency_GHz: float | None = None
     beam_fwhm_arcsec: float | Numbers | None = None
     dish_m: float | None = None
+    cards: dict[str, bool | int | float | str] | None = None
 
     @property
     def splits(self) -> list[str]:
@@ -47,7 +48,17 @@ class CubeSection(Section):
 
     @property
     def overrides(self) -> dict[str, Any]:
-        return self.model_dump(include={"hdu", "unit", "spectral_unit", "beam_fwhm_arcsec", "dish_m"})
+        return self.model_dump(
+            include={
+                "hdu",
+                "unit",
+                "spectral_unit",
+                "rest_frequency_GHz",
+                "beam_fwhm_arcsec",
+                "dish_m",
+                "cards",
+            }
+        )
 
     def channels(self, geometry: Geometry, line: str) -> list[int]:
         """By default, those in which `line` lies at a redshift that the sky model covers."""
@@ -64,20 +75,6 @@ class CubeSection(Section):
             )
         return np.flatnonzero(inside).tolist()
 
-    def pixel_weights(self, folder: Path, geometry: Geometry) -> Array:
-        """The `weights` image, with NaN as zero, or else ones."""
-        if self.weights is None:
-            return np.ones(geometry.shape)
-        with open_fits(path := folder / self.weights) as hdus:
-            images = [
-                np.squeeze(read_pixels(hdu, Cards(hdu.header))) for hdu in hdus if hdu.is_image and hdu.shape
-            ]
-            if not images or images[0].shape != geometry.shape:
-                raise InputError(
-                    f"{path}: the weights must be one image of the maps' shape, {geometry.shape[::-1]}"
-                )
-            return np.nan_to_num(images[0].astype(float), posinf=0.0)
-
 
 class CleaningSection(Section):
     """The `[cleaning]` table."""
@@ -89,10 +86,10 @@ class CleaningSection(Section):
     def build(self) -> Cleaning:
         return Cleaning(self.method, self.lam, self.components)
 
-    def build_for(self, cube: Sliceable, geometry: Geometry) -> Cleaning:
+    def build_for(self, cube: Sliceable, geometry: Geometry, weights: Array | None = None) -> Cleaning:
         """Without `lam`, arPLS takes the one that suits the cube."""
         chosen = self.method == "arpls" and self.lam is None
-        return Cleaning.chosen_for(cube, geometry.frequencies) if chosen else self.build()
+        return Cleaning.chosen_for(cube, geometry.frequencies, weights) if chosen else self.build()
 
 
 class SpectraSection(Section):

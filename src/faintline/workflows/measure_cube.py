@@ -2,8 +2,6 @@
 
 import json
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,23 +9,23 @@ from typing import Any
 import numpy as np
 
 from faintline._version import __version__
-from faintline.cleaning.continuum import Cleaning, Sliceable
+from faintline.cleaning.continuum import Cleaning
 from faintline.core.cubes import Geometry
-from faintline.core.errors import InputError, located
+from faintline.core.errors import located
 from faintline.core.progress import Report
 from faintline.core.staging import staged
-from faintline.io.cube_reader import CubeFile, open_cube
 from faintline.io.sacc import write_sacc
 from faintline.io.stored import write_json, write_toml
 from faintline.io.tables import write_table
 from faintline.pipeline import CubeSpectra, measure_cube
 from faintline.pipeline.cubes import noise_level
-from faintline.pipeline.injection import SIGNALS_GHZ, Sum
+from faintline.pipeline.injection import SIGNALS_GHZ
 from faintline.pipeline.settings import mask_settings, measurement_settings
 from faintline.simulation.memory import require_memory
 from faintline.spectra import ELL_PER_K, FlatGrid
 from faintline.workflows.config import read_config
 from faintline.workflows.cube_config import CubeConfig, CubeSection
+from faintline.workflows.cube_inputs import open_inputs
 from faintline.workflows.measure import (
     BANDPOWERS,
     FORMAT_VERSION,
@@ -56,14 +54,15 @@ def measure_a_cube(
         with located(path):
             done = _measure_cube(config, path.parent, report)
         summary: dict[str, Any] = _summary(config, done) | {"files": names}
-        header = summary["corrections"] | {"settings": json.dumps(_settings(config, done))}
+        notes = {"power_of": summary["power_of"]} | summary["corrections"]
+        header = notes | {"settings": json.dumps(_settings(config, done))}
         write_sacc(stage / BANDPOWERS, done.spectra.bandpowers, header)
-        _write_table(stage / TABLE, done, summary["corrections"])
+        _write_table(stage / TABLE, done, notes)
         if plots:
             from faintline.plots.measurement import plot_maps, plot_spectra
 
             report("Plotting", None)
-            plot_spectra(stage / "spectra", done.spectra, done.geometry)
+            plot_spectra(stage / "spectra", done.spectra, done.geometry, summary["power_of"])
             plot_maps(stage / "maps", done.spectra, done.geometry)
         write_toml(stage / RESOLVED, _resolved(config, done, path.parent, folder), NOTE)
         write_json(stage / SUMMARY, summary)
@@ -77,92 +76,52 @@ class _Measured:
     spectra: CubeSpectra
     cleaning: Cleaning
     injections: int
+    unit: str
 
 
 def _measure_cube(config: CubeConfig, folder: Path, report: Report) -> _Measured:
     with located("transfer"):
         injection = config.transfer.build(config.seed)
-    with _open_splits(config.cube, folder) as (splits, geometry, synthetic):
+    with open_inputs(config.cube, folder, needs_position=config.mask is not None) as inputs:
+        splits, geometry = inputs.splits, inputs.geometry
         with located("cube"):
             channels = config.cube.channels(geometry, config.transfer.line)
-            weights = config.cube.pixel_weights(folder, geometry)
         with located("spectra"):
             crosses = config.spectra.crosses(geometry)
             grid = config.spectra.build(geometry.select(channels))
         planes = (
             2 * len(splits) * (len(channels) + 2 * len(crosses)) + bool(injection) * geometry.frequencies.size
         )
-        require_memory(4.0 * planes * weights.size, "this measurement", "use fewer channels or a smaller map")
+        size = 4.0 * planes * geometry.shape[0] * geometry.shape[1]
+        require_memory(size, "this measurement", "use fewer channels or a smaller map")
         with located("cleaning"):
-            cleaning = config.cleaning.build_for(splits[0], geometry)
+            cleaning = config.cleaning.build_for(splits[0], geometry, inputs.weights)
         discs = cores = None
         if config.mask:
             report("Reading the catalogue", None)
             with located("mask"):
-                # A mock's beam wraps round its edges.
-                discs, cores = config.mask.build(folder, geometry, config.transfer.line, periodic=synthetic)
+                discs, cores = config.mask.build(
+                    folder, geometry, config.transfer.line, periodic=inputs.periodic
+                )
         spectra = measure_cube(
             splits,
             geometry,
             channels,
             grid,
             cleaning,
-            mask=lambda channel: weights * discs(channel) if discs else weights,
+            weights=inputs.weights,
+            mask=discs or (lambda _: 1.0),
             cores=cores,
             fit_noise=config.cube.fit_noise,
             injection=injection,
             crosses=crosses,
-            synthetic=synthetic,
+            synthetic=inputs.synthetic,
             report=report,
         )
     for channel, reason in spectra.skipped.items():
         warnings.warn(f"{geometry.frequencies[channel]:g} GHz is left out: {reason}", stacklevel=3)
     injected = injection.skies(geometry) if injection and cleaning.method != "none" else 0
-    return _Measured(geometry, grid, spectra, cleaning, injected)
-
-
-@contextmanager
-def _open_splits(section: CubeSection, folder: Path) -> Iterator[tuple[Sequence[Sliceable], Geometry, bool]]:
-    """The cubes to cross, their geometry, and whether they are synthetic."""
-    if len(section.splits) > 1 and section.noise is not None:
-        raise InputError("cube.noise: the cross-spectra of splits have no noise bias, so leave this key out")
-    paths = [folder / name for name in (*section.splits, section.noise_cube) if name is not None]
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise InputError("cube: one file is named twice, but splits need independent noise")
-    with ExitStack() as stack:
-        sources = [stack.enter_context(open_cube(path, **section.overrides)) for path in paths]
-        for path, source in zip(paths, sources, strict=True):
-            with located(path):
-                _check_alike(source, sources[0], paths[0])
-        geometry, synthetic = sources[0].geometry, any(source.synthetic for source in sources)
-        if not (geometry.beam_fwhm_arcsec.all() or synthetic or section.beam_fwhm_arcsec is not None):
-            raise InputError(
-                f"{paths[0]} has no beam (BMAJ, or a BEAMS table); set cube.beam_fwhm_arcsec or cube.dish_m"
-            )
-        if len(sources) == 1 and section.noise is None and not synthetic:
-            raise InputError(
-                "cube: say how to remove the noise's power. Give splits as `data`, or set `noise` "
-                'to a jackknife cube, to "white" if pixels have independent noise, or to "none"'
-            )
-        # Data plus and minus an independent draw of their noise are two splits.
-        splits = [Sum(sources, [1, sign]) for sign in (1, -1)] if section.noise_cube else sources
-        yield splits, geometry, synthetic
-
-
-def _check_alike(source: CubeFile, first: CubeFile, name: Path) -> None:
-    one, other = source.geometry, first.geometry
-    if source.shape != first.shape:
-        raise InputError(f"its shape is {source.shape[::-1]}, but that of {name} is {first.shape[::-1]}")
-    corners = np.array([[0, 0, other.shape[0] - 1], [0, other.shape[1] - 1, 0]])
-    alike = {
-        "channels": np.allclose(
-            one.frequencies, other.frequencies, rtol=0, atol=0.1 * other.channel_widths.min()
-        ),
-        "pixels": np.allclose(one.pixel_coordinates(*other.sky_coordinates(*corners)), corners, atol=0.1),
-        "beams": np.allclose(one.beam_fwhm_arcsec, other.beam_fwhm_arcsec, rtol=0.01),
-    }
-    for what in (what for what, same in alike.items() if not same):
-        raise InputError(f"its {what} differ from those of {name}")
+    return _Measured(geometry, grid, spectra, cleaning, injected, inputs.unit)
 
 
 def _inputs(config: CubeConfig) -> list[str]:
@@ -179,6 +138,20 @@ def _noise_bias(cube: CubeSection) -> str:
     return "splits" if len(cube.splits) > 1 or cube.noise_cube else "white" if cube.fit_noise else "none"
 
 
+def _power_of(config: CubeConfig, done: _Measured) -> str:
+    """What the power is that of. It is never the line's alone, and can be nearly all interlopers."""
+    parts = [
+        "the interlopers that the mask misses" if config.mask else "all the interlopers",
+        "all the continuum" if done.cleaning.method == "none" else "residual continuum",
+    ]
+    if _noise_bias(config.cube) == "none":
+        parts.append("any noise")
+    line = config.transfer.line
+    return (
+        f"everything left in the map, not {line} alone: it includes {', '.join(parts[:-1])} and {parts[-1]}"
+    )
+
+
 def _corrections(config: CubeConfig, done: _Measured) -> dict[str, str]:
     """What was done to the spectra, in words."""
     cube, transfer, injections = config.cube, config.transfer, done.injections
@@ -189,6 +162,7 @@ def _corrections(config: CubeConfig, done: _Measured) -> dict[str, str]:
         "none": "left in",
     }[_noise_bias(cube)]
     return {
+        "unit": f"read as {done.unit}",
         "continuum": f"{done.cleaning}{flagged}",
         "interlopers": f"masked to {config.mask.radius_sigma:g} beam sigmas" if config.mask else "not masked",
         "noise_bias": noise,
@@ -238,6 +212,7 @@ def _summary(config: CubeConfig, done: _Measured) -> dict[str, Any]:
         "seed": config.seed,
         "versions": {"faintline": __version__, "numpy": np.__version__},
         "line": config.transfer.line,
+        "power_of": _power_of(config, done),
         "area_deg2": geometry.area_deg2,
         "corrections": _corrections(config, done),
         "k_edges": edges.tolist(),

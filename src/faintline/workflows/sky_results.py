@@ -9,6 +9,7 @@ import numpy as np
 
 from faintline._version import __version__
 from faintline.core.arrays import Array
+from faintline.core.cubes import Facts
 from faintline.core.progress import Report
 from faintline.io.cube_writer import cube_writer
 from faintline.io.tables import write_table
@@ -58,7 +59,11 @@ def _make_cubes(
         writers = {
             component: stack.enter_context(
                 cube_writer(
-                    path, sky.geometry, synthetic=True, cards={"OBJECT": path.stem[5:], "FLSEED": sky.seed}
+                    path,
+                    sky.geometry,
+                    synthetic=True,
+                    facts=Facts.of_mock_sky(sky.geometry.has_beam),
+                    cards={"OBJECT": path.stem[5:], "FLSEED": sky.seed},
                 )
             )
             for path, component in cubes.items()
