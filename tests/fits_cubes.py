@@ -87,6 +87,16 @@ LAYOUTS = {
     "Stokes third": lambda cube: [fits.PrimaryHDU(cube[:, None], _renumbered("124", CTYPE3="STOKES"))],
     "frequency first": lambda cube: [fits.PrimaryHDU(cube.transpose(1, 2, 0), _renumbered("231"))],
     "CD matrix": _plain(CDELT1=None, CDELT2=None, CDELT3=None, CD1_1=-5 / 3600, CD2_2=5 / 3600, CD3_3=1e9),
+    "CD for the sky alone": _plain(CDELT1=None, CDELT2=None, CD1_1=-5 / 3600, CD2_2=5 / 3600),
+    "CD for the channels alone": _plain(CDELT3=None, CD3_3=1e9),
+    "steps in PC": _plain(CDELT3=1.0, PC3_3=1e9, PC3_1=1e-17, PC1_3=1e-17),
+    "Herschel": _plain(CTYPE3="Frequency&", CUNIT3="GHz", CRVAL3=230.0, CDELT3=1.0, EQUINOX=2000.0),
+    "CASA": _plain(
+        lambda cube: cube[None],
+        **{"CTYPE4": "STOKES", "PC01_01": 1.0, "PC03_01": 0.0, "PC04_04": 1.0, "PV2_1": 0.0, "VELREF": 257}
+        | {"CTYPE1": "RA---SIN", "CTYPE2": "DEC--SIN", "DATE-OBS": "2020-01-01", "OBSGEO-X": 2.2e6},
+    ),
+    "MIRIAD": _plain(CTYPE3="FREQ-LSR", EPOCH=2000.0, RADECSYS="FK5", RESTFREQ=0.0),
     "mK": _plain(lambda cube: 1e3 * cube / JY_SR_PER_K, BUNIT="mK", BMAJ=None, BMIN=None),
     "MJy/sr": _plain(lambda cube: cube / 1e6, BUNIT="MJy sr-1"),
     "Jy/beam": _plain(lambda cube: cube * BEAM_SR, BUNIT="JY/BEAM"),

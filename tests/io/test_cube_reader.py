@@ -12,6 +12,7 @@ from faintline.io.cube_writer import write_cube
 SKY = intensities()
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_layout_is_the_same_cube(layout, tmp_path):
     fits.HDUList(LAYOUTS[layout](SKY)).writeto(tmp_path / "cube.fits")
@@ -94,6 +95,23 @@ def test_overrides_replace_the_header(tmp_path):
         (SKY, {"BMIN": 10 / 3600}, "factor of 2.50"),
         (SKY, {"CTYPE1": "X", "CTYPE2": "Y"}, "no sky coordinates"),
         (SKY, {"CRVAL1": "150.1"}, "CRVAL1 must be a number"),
+        (SKY, {"CDELT1": None}, "CDELT1 is missing"),
+        (SKY, {"CDELT3": None, "PC3_3": 1.0}, "CDELT3 is missing"),
+        (SKY, {"CD1_1": -5 / 3600}, "CD2_2 is missing"),
+        (SKY, {"CD3_3": 2e9}, "CD3_3 and CDELT3 give different steps"),
+        (SKY, {"PC3_1": 0.1}, "PC3_1 makes axis 3 change along axis 1"),
+        (SKY, {"CRPIX3": None}, "needs CRPIX3"),
+        (SKY, {"CTYPE3": "VRAD", "CUNIT3": None, "CRVAL3": 0, "CDELT3": 900, "RESTFRQ": 2e11}, "no CUNIT3"),
+        (SKY, {"CTYPE3": "WAVE", "CUNIT3": None, "CRVAL3": 1.2, "CDELT3": 0.01}, "no CUNIT3"),
+        (SKY, {"CTYPE3": "VRAD", "CUNIT3": "m/s", "RESTFRQ": 2e11, "RESTFREQ": 1e11}, "disagree"),
+        (
+            SKY,
+            {"CTYPE3": "VELO-LSR", "CUNIT3": "km/s", "CRVAL3": 9e3, "CDELT3": 50, "RESTFRQ": 2e11},
+            "radio",
+        ),
+        (SKY, {"BUNIT": "K", "TEMPSCAL": "TA*"}, r"'K \(Ta\*\)' is not one"),
+        (SKY, {"BMAJ": 25.0, "BMIN": 25.0}, "25 degrees is wider than the map"),
+        (SKY, {"CDELT1": -8.0, "CDELT2": 8.0, "CRPIX1": 4.0, "CRPIX2": 3.5}, "no flat sky"),
         (SKY, {"FLFORMAT": 99}, "upgrade"),
         (np.array([SKY] * 4), {"CTYPE4": "STOKES"}, r"axis 4 \(STOKES\) has 4 planes"),
         (SKY[0], {}, "no image of three or more axes"),

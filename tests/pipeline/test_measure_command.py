@@ -7,8 +7,9 @@ import tomli_w
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
 
-from faintline.core.cubes import Cube
+from faintline.core.cubes import Cube, Facts
 from faintline.io.catalogues import write_catalogue
+from faintline.io.cube_reader import read_cube
 from faintline.io.cube_writer import write_cube
 from faintline.io.sacc import read_sacc
 from faintline.io.tables import read_table
@@ -197,3 +198,44 @@ def test_a_real_cube_must_say_what_its_noise_and_beam_are(measure, sky):
     fits.writeto("bare.fits", *fits.getdata("real.fits", header=True))
     assert "has no beam" in measure(cube={"data": "bare.fits", "noise": "none"})[2]
     assert measure(cube={"data": "bare.fits", "noise": "none", "dish_m": 12})[0] == 0
+
+
+@pytest.mark.parametrize("cleaning", [{"lam": None}, {"lam": None, "method": "pca"}])
+def test_pixels_of_no_weight_change_nothing(cleaning, measure, files):
+    cube, results = read_cube(files / "a.fits"), []
+    fits.writeto("hits.fits", np.ones((96, 96)) * (np.arange(96) >= 10))
+    for filling in (np.nan, np.random.default_rng(1).normal(0, 1e9, (24, 96, 10))):
+        cube.data[:, :, :10] = filling
+        write_cube("edged.fits", cube)
+        table = {"data": "edged.fits", "weights": "hits.fits"}
+        assert measure(cube=table, cleaning=cleaning, transfer={"injections": 2})[0] == 0
+        results.append((summary()["corrections"], summary()["channels"]))
+    assert results[0] == results[1]
+
+
+def test_weights_must_be_possible_and_on_the_cubes_pixels(measure, sky):
+    header, ones = sky.geometry.wcs.to_header(), np.ones((96, 96))
+    fits.writeto("hits.fits", ones, header)
+    assert measure(cube={"weights": "hits.fits"})[0] == 0
+    header["CRPIX1"] += 1
+    for message, arguments in {
+        "other pixels": (ones, header),
+        "-1 at x = 1": (ones - 2 * np.eye(96),),
+        "inf at x = 1": (np.where(np.eye(96), np.inf, 1),),
+        "every weight is zero": (0 * ones,),
+    }.items():
+        fits.writeto("hits.fits", *arguments, overwrite=True)
+        status, _, error = measure(cube={"weights": "hits.fits"})
+        assert status == 2 and "hits.fits" in error and message in error
+
+
+def test_the_power_is_not_passed_off_as_the_lines(measure):
+    out = " ".join(measure()[1].split())
+    for text in (out, summary()["power_of"], Path("chains/m/spectra.csv").read_text()):
+        assert "not CII alone" in text
+
+
+def test_the_synthetic_mark_waives_no_check(measure, sky):
+    write_cube("marked.fits", Cube(sky.cube("sky").data, sky.geometry, synthetic=True, facts=Facts()))
+    assert "say how to remove the noise" in measure(cube={"data": "marked.fits"})[2]
+    assert measure(cube={"data": "marked.fits", "cards": {"FLWHITE": True}})[0] == 0 and result().synthetic

@@ -204,7 +204,7 @@ def _check_si_is_meant(cards: Cards, axis: int, world: Any) -> None:
     """The standard's default unit is SI, but km/s, mm and 1/cm are often meant. Refuse if they could be."""
     kind, largest = str(cards[f"CTYPE{axis}"]).upper(), np.abs(world.value).max()
     if world.unit == units.m / units.s:
-        by_convention = _AIPS_VELOCITY.fullmatch(kind) or "VELREF" in cards
+        by_convention = _AIPS_VELOCITY.fullmatch(kind) or kind == "VELOCITY" or "VELREF" in cards
         certain = bool(by_convention) or largest > 3e5
     else:
         certain = world.unit == units.Hz or (world.unit == units.m and largest < 0.03)

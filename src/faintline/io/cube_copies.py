@@ -37,6 +37,9 @@ def _image_header(header: fits.Header, history: Sequence[str], dtype: Any, is_pr
     for key in _STALE_CARDS:
         header.remove(key, ignore_missing=True, remove_all=True)
     header["BITPIX"] = -8 * dtype.itemsize
+    for axis in range(1, header["NAXIS"] + 1):
+        if header.get(f"CDELT{axis}") == 0 and header[f"NAXIS{axis}"] == 1:
+            header[f"CDELT{axis}"] = 1.0  # the standard forbids 0, even where there is no second plane
     if not is_primary:
         # fpack moves a primary image to an extension, and its header comes back as it was.
         for key in ("SIMPLE", "EXTEND", "BLOCKED"):
@@ -58,7 +61,7 @@ def _valid(header: fits.Header) -> fits.Header:
             card.verify("silentfix+exception")
             valid.append(fits.Card.fromstring(card.image), useblanks=False, end=True)
         except (fits.VerifyError, ValueError):
-            card.verify("ignore")  # so that its image is left as it came
+            card.verify("silentfix+ignore")  # which quotes the value; the warning below reports it
             broken.append(card)
     for card in broken:
         valid.add_comment("Malformed: " + " ".join(ascii(card.image)[1:-1].split()))

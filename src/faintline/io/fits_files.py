@@ -141,7 +141,7 @@ def read_pixels(hdu: Any, cards: Cards, index: Any = ...) -> Any:
         if isinstance(error, MemoryError | OSError):
             raise
         raise InputError(f"the image's data are damaged: {error}") from None
-    values = np.asarray(stored, np.float64 if cards["BITPIX"] in (-64, 32, 64) else np.float32)
+    values: Any = np.asarray(stored, np.float64 if cards["BITPIX"] in (-64, 32, 64) else np.float32)
     values = np.require(values, requirements="W")
     if str(cards.get("BLANK", "NaN")).lower() != "nan":
         values[stored == cards.number("BLANK")] = np.nan
