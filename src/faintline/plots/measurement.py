@@ -33,6 +33,7 @@ def plot_spectra(stem: Path, spectra: CubeSpectra, geometry: Geometry, power_of:
             bottom.fill_between(k, result.transfer - spread, result.transfer + spread, alpha=0.3, lw=0)
             bottom.plot(k, result.transfer, ".-")
             bottom.set(xlabel=K_LABEL, ylim=(0, max(1.15, 1.1 * result.transfer.max())))
+            bottom.set_xlim(k[0] / 1.2, k[-1] * 1.2)  # a single bin has no range to scale to
             label_plainly(bottom.xaxis, k[0], k[-1])
         figure.supxlabel(textwrap.fill(f"The power of {power_of}.", 15 + 45 * len(shown)), fontsize="small")
         axes[0, 0].set_ylabel(f"Total {POWER_LABEL}")
