@@ -14,7 +14,7 @@ import pytest
 from fitting import ROOT
 
 from faintline.cli import main
-from faintline.core.output import settle
+from faintline.core.output import writing
 from faintline.io.sacc import read_sacc
 
 pytestmark = pytest.mark.slow
@@ -146,7 +146,9 @@ def test_random_kills_lose_nothing(job, command, record_property):
             when = {"step": rng.integers(1, steps + 1)} if aimed else {"seconds": rng.uniform(0, seconds)}
             if attempt(line := prepare(force), stop=stop, **when)[0] != status:
                 break
-        settle(out)
+        # The next command to write there finishes a move that was cut short, as those that read do.
+        with writing(out, force=False, share="cube_lines" if job == "clean" else ""):
+            pass
         if force:
             found = results(out, ("checkpoint.new", "fields.new"))
             outcome = {True: "new", False: "old"}[found == new]

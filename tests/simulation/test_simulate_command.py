@@ -8,13 +8,13 @@ import pytest
 from astropy.io import fits
 from astropy.table import Table
 
+from faintline.core.output import writing
 from faintline.io.catalogues import read_catalogue
 from faintline.io.cube_reader import read_cube
 from faintline.io.tables import read_table
 from faintline.simulation import SIDES_COSMOLOGY, MockSky
 from faintline.workflows import simulate
 from faintline.workflows.config import read_config
-from faintline.workflows.output import exclusive
 from faintline.workflows.simulate import SimulateConfig, load_sky
 
 ROOT = Path(__file__).parents[2]
@@ -113,12 +113,12 @@ def test_a_full_disk_leaves_the_earlier_field_whole(command, monkeypatch):
 
 
 def test_a_field_that_another_run_finishes_first_is_kept(command, monkeypatch):
-    def overtaken(folder):
-        monkeypatch.setattr(simulate, "exclusive", exclusive)
+    def overtaken(*arguments, **options):
+        monkeypatch.setattr(simulate, "writing", writing)
         simulate.simulate(Path("mock.toml"), seed=2, plots=False)
-        return exclusive(folder)
+        return writing(*arguments, **options)
 
-    monkeypatch.setattr(simulate, "exclusive", overtaken)
+    monkeypatch.setattr(simulate, "writing", overtaken)
     assert (command("simulate", write(TINY), "--no-plots")[0], summary()["seed"]) == (2, 2)
 
 

@@ -136,7 +136,8 @@ def _describe_maps(summary: dict[str, Any]) -> None:
     screen.print(table)
     for name, terms in summary["cleaned"].items():
         screen.print(f"{name} = " + " ".join(f"{weight:+.4g} {field}" for field, weight in terms.items()))
-    screen.print(f"To be fitted: {', '.join(summary['pairs'])}")
+    label = "To be fitted" if summary["fit"] else "In bandpowers.fits"
+    screen.print(f"{label}: {', '.join(summary['pairs'])}")
 
 
 def _describe_cube(summary: dict[str, Any]) -> None:

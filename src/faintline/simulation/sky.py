@@ -1,7 +1,7 @@
 """A catalogue seen by an instrument. Maps are made when they are asked for, a channel at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from faintline.core.arrays import Array, Flags, Indices
 from faintline.core.catalogues import CI_COLUMNS_GHZ, CII_COLUMNS_GHZ, CO_COLUMNS_GHZ, INTERLOPERS_GHZ
-from faintline.core.cubes import Cube, Geometry
+from faintline.core.cubes import Cube, Facts, Geometry
 from faintline.core.errors import InputError, suggest
 from faintline.core.memory import require_memory
 from faintline.core.progress import Report, silent
@@ -176,7 +176,8 @@ class MockSky:
         data = np.empty(self.geometry.cube_shape, np.float32)
         for plane, maps in zip(data, self.maps([component], beam=beam), strict=True):
             plane[...] = maps[component]
-        return Cube(data, self.geometry, synthetic=True)
+        geometry = self.geometry if beam else replace(self.geometry, beam_fwhm_arcsec=np.zeros(1))
+        return Cube(data, geometry, synthetic=True, facts=Facts.of_mock_sky(geometry.has_beam))
 
     def sources(self, channel: int, component: str) -> tuple[Indices, Array]:
         """The rows of the galaxies that shine in a channel, and their flux densities there in Jy."""

@@ -10,10 +10,11 @@ import numpy as np
 from faintline._version import __version__
 from faintline.cleaning import Cleaning
 from faintline.core.errors import InputError, located
+from faintline.core.output import writing
 from faintline.core.progress import Report, silent
 from faintline.io.cube_headers import LOST_BEAMS, describe_unit
 from faintline.io.cube_reader import open_cube
-from faintline.workflows.output import output_folder, protect
+from faintline.workflows.output import output_folder
 
 _SUFFIXES = (".fits", ".fit", ".fts")
 
@@ -36,8 +37,15 @@ def clean(
     `overrides` replace what the header says, as in `CubeFile`.
     """
     files = _files(path, output)[: 1 + save_continuum]
-    protect(files, [path], force=force)
-    with open_cube(path, **overrides) as source, located(path), ExitStack() as stack:
+    names = [file.name for file in files]
+    with ExitStack() as stack:
+        # Many cubes can be cleaned into one folder at once.
+        out = stack.enter_context(
+            writing(files[0].parent, [path], force=force, last=names[0], share=files[0].stem)
+        )
+        out.claim(names)
+        source = stack.enter_context(open_cube(path, **overrides))
+        stack.enter_context(located(path))
         if method != "pca" and components != Cleaning.components:
             raise InputError("components belongs to PCA; add --method pca")
         if source.has_lost_beams:
@@ -48,8 +56,10 @@ def clean(
         else:
             cleaning = Cleaning(method, lam, components)
         writers = [
-            stack.enter_context(source.writer(file, [f"faintline {__version__}: {what} ({cleaning})"]))
-            for file, what in zip(files, ("continuum subtracted", "continuum alone"), strict=False)
+            stack.enter_context(
+                source.writer(out.stage / name, [f"faintline {__version__}: {what} ({cleaning})"])
+            )
+            for name, what in zip(names, ("continuum subtracted", "continuum alone"), strict=False)
         ]
         flagged = 0
         for rows, data, continuum in cleaning.slabs(source):
@@ -60,7 +70,6 @@ def clean(
             report(f"Cleaning ({cleaning})", rows.stop / source.shape[1])
         if flagged == np.prod(source.shape):
             raise InputError("every spectrum is blank: NaN, zero, or with too few channels to fit")
-        protect(files, [path], force=force)  # another command may have written them in the meantime
         return {
             "files": files,
             "cleaning": cleaning,

@@ -15,14 +15,15 @@ from faintline.pipeline.injection import SIGNALS_GHZ, Z_TRUSTED
 from faintline.spectra import FlatGrid, beam_limit, poker_edges
 from faintline.workflows.config import Interval, Numbers, Section
 from faintline.workflows.mask_config import MaskSection
+from faintline.workflows.paths import File, file_or
 
 
 class CubeSection(Section):
     """The `[cube]` table: the files, the channels to measure, and what their headers lack."""
 
-    data: str | Annotated[list[str], Field(min_length=1)]
-    noise: str | None = None
-    weights: str | None = None
+    data: File | Annotated[list[File], Field(min_length=1)]
+    noise: Annotated[str | None, file_or("white", "none")] = None
+    weights: File | None = None
     weights_hdu: int | str | None = None
     channels_GHz: Numbers | None = None
     band_GHz: Interval | None = None

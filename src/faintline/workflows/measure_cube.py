@@ -12,8 +12,9 @@ from faintline._version import __version__
 from faintline.cleaning.continuum import Cleaning
 from faintline.core.cubes import Geometry
 from faintline.core.errors import located
+from faintline.core.memory import require_memory
+from faintline.core.output import writing
 from faintline.core.progress import Report
-from faintline.core.staging import staged
 from faintline.io.sacc import write_sacc
 from faintline.io.stored import write_json, write_toml
 from faintline.io.tables import write_table
@@ -21,7 +22,6 @@ from faintline.pipeline import CubeSpectra, measure_cube
 from faintline.pipeline.cubes import noise_level
 from faintline.pipeline.injection import SIGNALS_GHZ
 from faintline.pipeline.settings import mask_settings, measurement_settings
-from faintline.simulation.memory import require_memory
 from faintline.spectra import ELL_PER_K, FlatGrid
 from faintline.workflows.config import read_config
 from faintline.workflows.cube_config import CubeConfig, CubeSection
@@ -36,7 +36,7 @@ from faintline.workflows.measure import (
     earlier_figures,
     figure_names,
 )
-from faintline.workflows.output import exclusive, protect, relocate
+from faintline.workflows.paths import inputs_of, relocated
 
 
 def measure_a_cube(
@@ -45,12 +45,9 @@ def measure_a_cube(
     config = read_config(path, CubeConfig)
     config = config if seed is None else config.model_copy(update={"seed": seed})
     names = [BANDPOWERS, TABLE, RESOLVED, SUMMARY, *figure_names(plots)]
-    protect(
-        [folder / name for name in names],
-        [path, *(path.parent / name for name in _inputs(config))],
-        force=force,
-    )
-    with exclusive(folder), staged(folder, SUMMARY, earlier_figures(folder)) as stage:
+    with writing(folder, inputs_of(config, path), force=force) as output:
+        output.claim([*names, *earlier_figures(folder)])
+        stage = output.stage
         with located(path):
             done = _measure_cube(config, path.parent, report)
         summary: dict[str, Any] = _summary(config, done) | {"files": names}
@@ -122,15 +119,6 @@ def _measure_cube(config: CubeConfig, folder: Path, report: Report) -> _Measured
         warnings.warn(f"{geometry.frequencies[channel]:g} GHz is left out: {reason}", stacklevel=3)
     injected = injection.skies(geometry) if injection and cleaning.method != "none" else 0
     return _Measured(geometry, grid, spectra, cleaning, injected, inputs.unit)
-
-
-def _inputs(config: CubeConfig) -> list[str]:
-    cube = config.cube
-    return [
-        name
-        for name in (*cube.splits, cube.noise_cube, cube.weights, config.mask and config.mask.catalogue)
-        if name
-    ]
 
 
 def _noise_bias(cube: CubeSection) -> str:
@@ -245,13 +233,8 @@ def _write_table(path: Path, done: _Measured, corrections: dict[str, str]) -> No
 
 def _resolved(config: CubeConfig, done: _Measured, source: Path, folder: Path) -> dict[str, Any]:
     """The config with every default filled in, and with paths that hold from the output folder."""
-    table = config.model_dump(exclude_none=True)
+    table = relocated(config, source, folder)
     table["spectra"]["k_edges"] = done.grid.k_edges.tolist()
     table["cleaning"] |= {"lam": done.cleaning.lam} if done.cleaning.lam else {}
     table["transfer"]["injections"] = done.injections
-    moved = {name: relocate(name, source, folder) for name in _inputs(config)}
-    table["cube"]["data"] = [moved[name] for name in config.cube.splits]
-    for section, key in (("cube", "noise"), ("cube", "weights"), ("mask", "catalogue")):
-        if table.get(section, {}).get(key) in moved:
-            table[section][key] = moved[table[section][key]]
     return table
