@@ -178,6 +178,6 @@ def test_windows_take_a_dense_matrix_and_refuse_what_cannot_fit(monkeypatch):
     assert Windows([10, 20, 40], np.array([[1, 1, 0], [0, 0, 2]])).centres.tolist() == [15, 40]
     with pytest.raises(InputError, match=r"shaped \(row, multipole\)"):
         Windows([10, 20, 40], np.ones((3, 2)))
-    monkeypatch.setattr(memory, "available_memory", lambda: 3e9)
+    monkeypatch.setattr(memory, "_physical_memory", lambda: 3e9)
     with pytest.raises(InputError, match=r"90,000,000 weights .* memory"):
         Windows.top_hats(np.arange(100), np.arange(100) + 899_999)

@@ -2,13 +2,13 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.cleaning import _lanes
 from faintline.cleaning._spectra import Floats, as_spectra, runs
 from faintline.core.arrays import Array
+from faintline.core.cores import default_threads
 from faintline.core.errors import InputError
 
 # Beyond this, the weights are lost in the rounding of the penalty.
@@ -40,7 +40,7 @@ def arpls(
         _lanes.fit(rows, penalty, int(max_solves), float(tolerance))
         continuum[:, pixels] = rows.T
 
-    pool = ThreadPoolExecutor(threads or numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    pool = ThreadPoolExecutor(threads or default_threads())
     with pool:
         list(pool.map(fit, runs(spectra)))
     return continuum.reshape(np.shape(cube))

@@ -23,7 +23,7 @@ class Output:
 
     def __init__(self, folder: Path, stage: Path, inputs: Iterable[Path], force: bool) -> None:
         self.folder, self.stage = folder, stage
-        self.claimed: set[Path] = set()
+        self.claimed: dict[Path, bool] = {}  # whether each is renewed
         self._inputs = [path for path in inputs if path.exists()]
         self._force = force
 
@@ -43,7 +43,7 @@ class Output:
     def claim(self, names: Collection[str | Path], *, renewed: bool = False) -> None:
         """`check` these files, and have them go at the end, even if nothing takes their place."""
         self.check(names, renewed=renewed)
-        self.claimed.update(map(Path, names))
+        self.claimed |= dict.fromkeys(map(Path, names), renewed)
 
 
 @contextmanager
@@ -105,8 +105,9 @@ def _files(root: Path) -> list[Path]:
 
 def _record_changes(output: Output, partial: Path, last: str) -> None:
     new = set(_files(output.stage))
-    output.claim(new - output.claimed)
-    for name in (output.claimed - new) | (new & {Path(last)}):
+    for name in new | output.claimed.keys():  # again, since a user may have put one there in the meantime
+        output.check([name], renewed=output.claimed.get(name, False))
+    for name in (output.claimed.keys() - new) | (new & {Path(last)}):
         (partial / _GONE / name).parent.mkdir(parents=True, exist_ok=True)
         (partial / _GONE / name).touch()
     if Path(last) in new:
