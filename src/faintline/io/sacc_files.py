@@ -38,7 +38,7 @@ def load_sacc(path: Path) -> Any:
         except (Warning, EOFError, zlib.error) as error:
             raise InputError(f"{_CUT_SHORT} ({' '.join(str(error).split())})") from None
         except Exception as error:  # sacc passes on whatever a damaged file provokes
-            raise InputError(f"this cannot be read as a SACC file ({error})") from None
+            raise InputError(f"this cannot be read as a SACC file, in FITS or HDF5 form ({error})") from None
     for category, message in dict.fromkeys((each.category, str(each.message)) for each in caught):
         kind = category if category is ResourceWarning or category is DeprecationWarning else UserWarning
         warnings.warn(f"{path}: {message}", kind, stacklevel=3)
