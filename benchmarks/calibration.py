@@ -8,8 +8,8 @@ from pathlib import Path
 
 from faintline.calibration.fields import Variant, run_field
 from faintline.calibration.runner import run_missing
-from faintline.workflows.calibration_config import CalibrationConfig
-from faintline.workflows.config import read_config
+from faintline.config.calibration import CalibrationConfig
+from faintline.config.schema import read_config
 
 CONFIG, FIELDS = Path(__file__).parents[1] / "configs" / "concerto_validation.toml", 20
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from faintline.core.catalogues import INTERLOPERS_GHZ
 from faintline.plots.style import COLOURS, paper_style, save
+from faintline.records.catalogues import INTERLOPERS_GHZ
 from faintline.simulation import SIDES_COSMOLOGY, Geometry, MockSky, SkyModel
 from faintline.simulation.statistics import luminosity_function
 

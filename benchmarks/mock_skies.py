@@ -15,13 +15,13 @@ import numpy as np
 
 from faintline import Analysis
 from faintline.cleaning import apodise, clean_spectra
+from faintline.config.mock_maps import MockMapsConfig
+from faintline.config.schema import read_config
 from faintline.likelihoods import BandpowerLikelihood
 from faintline.pipeline.overdensity import Footprint, overdensity
 from faintline.pipeline.sky_spectra import estimator_for, measure_sky
 from faintline.theory import RedshiftDistribution
-from faintline.workflows.config import read_config
 from faintline.workflows.mock_maps import APODISATION_DEG, GALACTIC_APODISATION_DEG
-from faintline.workflows.mock_maps_config import MockMapsConfig
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 NSIDE, EDGES = 256, np.arange(100, 501, 50)

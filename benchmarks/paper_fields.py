@@ -19,8 +19,8 @@ import numpy as np
 
 from faintline.core.files import write_text
 from faintline.pipeline import Separation
-from faintline.pipeline.tables import PAPER_GHZ, tables
 from faintline.simulation import SIDES_COSMOLOGY, Clustering, Geometry, MockSky, SkyModel
+from faintline.van_cuyck.tables import PAPER_GHZ, tables
 
 PEERS_S = 3.5 * 3600
 

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from faintline.cleaning import apodise
-from faintline.core import healpix
+from faintline.records import healpix
 from faintline.spectra import Master
 
 EDGES = np.arange(100, 1001, 100)

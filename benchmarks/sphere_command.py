@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 from astropy.io import fits
 
-from faintline.core import healpix
 from faintline.io.sky_maps import read_map
+from faintline.records import healpix
 
 COLUMNS = {"map_p353": 10, "map_p545": 3, "map_p857": 3}
 

@@ -4,7 +4,7 @@ import camb
 import numpy as np
 from camb.sources import GaussianSourceWindow
 
-from faintline.core.cosmology import camb_settings
+from faintline.physics.cosmology import camb_settings
 
 
 def camb_spectra(cosmology, centres, sigma, ell, bias, *, rsd, boost=1):

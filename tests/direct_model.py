@@ -12,7 +12,7 @@ from scipy.integrate import quad, simpson
 from scipy.interpolate import CubicSpline
 from scipy.optimize import brentq
 
-from faintline.core import haloes
+from faintline.physics import haloes
 from faintline.theory import ComptonY, Galaxies, Pressure
 
 C, H_OVER_K = 299792.458, 0.04799243

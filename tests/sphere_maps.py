@@ -3,8 +3,8 @@
 import numpy as np
 
 from faintline.cleaning import apodise
-from faintline.core import healpix
 from faintline.io.sky_maps import read_map
+from faintline.records import healpix
 from faintline.spectra import Master
 
 WMAP = "healpix_wmap7_nside32/wmap_{}_r9_7yr{}_v4_udgraded32.fits"

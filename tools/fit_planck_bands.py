@@ -1,10 +1,10 @@
-"""Fit the built-in Planck HFI bands to the measured curves, and print the table in core/bands.py."""
+"""Fit the built-in Planck HFI bands to the measured curves, and print the table in physics/bands.py."""
 
 import numpy as np
 from scipy.optimize import least_squares
 
-from faintline.core.bands import smooth_transmission
 from faintline.io.datasets import planck_bandpass
+from faintline.physics.bands import smooth_transmission
 
 X = np.linspace(0.6, 1.5, 1801)
 

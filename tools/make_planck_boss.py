@@ -12,7 +12,8 @@ import camb
 import numpy as np
 
 from faintline import Analysis
-from faintline.core.units import H_OVER_K
+from faintline.config.fit import FitConfig
+from faintline.config.schema import read_config
 from faintline.forecast import gaussian_covariance, mode_count
 from faintline.io.measurements import write_measurement
 from faintline.io.tables import write_matrix, write_table
@@ -25,8 +26,7 @@ from faintline.likelihoods import (
     StarFormationLikelihood,
     Windows,
 )
-from faintline.workflows.config import read_config
-from faintline.workflows.fit_config import FitConfig
+from faintline.physics.units import H_OVER_K
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 BANDS, TRACERS = ["p353", "p545", "p857"], ["qso", "lrg"]

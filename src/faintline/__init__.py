@@ -13,10 +13,10 @@ from faintline.core.errors import InputError, ModelWarning
 if TYPE_CHECKING:
     from faintline.analysis import Analysis
     from faintline.analysis.comparison import compare
+    from faintline.config.fit import load
+    from faintline.config.survey import load_survey
     from faintline.inference import Gaussian, SamplerSettings, Uniform
-    from faintline.workflows.fit_config import load
     from faintline.workflows.stored_run import load_run
-    from faintline.workflows.survey_config import load_survey
 
 __all__ = [
     "Analysis",
@@ -38,9 +38,9 @@ _HOMES = {
     "SamplerSettings": "inference",
     "Uniform": "inference",
     "compare": "analysis.comparison",
-    "load": "workflows.fit_config",
+    "load": "config.fit",
     "load_run": "workflows.stored_run",
-    "load_survey": "workflows.survey_config",
+    "load_survey": "config.survey",
 }
 
 

@@ -9,11 +9,11 @@ from cobaya.likelihood import Likelihood
 from cobaya.log import LoggedError
 
 from faintline.analysis import Analysis
+from faintline.config.fit import load
 from faintline.core.errors import InputError
 from faintline.inference.optimise import find_modes
 from faintline.inference.priors import Prior, Uniform
 from faintline.inference.target import Target
-from faintline.workflows.fit_config import load
 
 __all__ = ["Faintline", "likelihood_of"]
 

@@ -13,14 +13,14 @@ from numpy.testing import assert_allclose
 import faintline
 from faintline.calibration.fitting import Ensemble
 from faintline.calibration.runner import affordable_workers, read_field
+from faintline.config.calibration import CalibrationConfig
+from faintline.config.schema import read_config
 from faintline.io.catalogues import write_catalogue
 from faintline.io.cube_writer import write_cube
 from faintline.io.priors import read_prior
 from faintline.io.sacc import read_sacc
 from faintline.simulation import MockSky
 from faintline.workflows.calibrate import calibrate
-from faintline.workflows.calibration_config import CalibrationConfig
-from faintline.workflows.config import read_config
 
 SPECTRA = "k_edges = [0.25, 0.5, 0.8, 1.1]\ncross_GHz = [[300, 257]]"
 TINY = f"""fields = 21

@@ -13,10 +13,10 @@ import faintline
 from faintline import Analysis, InputError
 from faintline.calibration.fitting import fit_skewed
 from faintline.calibration.validation import weighted_posterior
-from faintline.core.residuals import Skewed
 from faintline.io.priors import read_prior, write_prior
 from faintline.io.sacc import read_sacc
 from faintline.likelihoods import MaskedLineLikelihood
+from faintline.records.residuals import Skewed
 from faintline.theory import Sky
 
 PRIOR_FILE, MOCK_FILE = CONFIGS / "data/concerto_prior.toml", CONFIGS / "data/concerto_mock.fits"

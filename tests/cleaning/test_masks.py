@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from faintline.cleaning import Interlopers, scatter_redshifts
-from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError
+from faintline.records.cubes import Geometry
 
 FIELD = Geometry.regular((60, 80))
 TOP = FIELD.channel(305)

@@ -10,8 +10,8 @@ from scipy.spatial import KDTree
 
 from faintline.cleaning import apodise
 from faintline.cleaning.sky_masks import mask_at, regrid
-from faintline.core import healpix
-from faintline.core.healpix import SkyMap
+from faintline.records import healpix
+from faintline.records.healpix import SkyMap
 
 
 @given(st.sampled_from([1, 4, 16, 32]), st.floats(0.5, 30), st.integers(0, 1000))

@@ -9,8 +9,8 @@ import pytest
 from fitting import CONFIGS, ROOT
 
 import faintline
+from faintline.config.variants import read_variants
 from faintline.core.output import writing
-from faintline.workflows.variants import read_variants
 
 VARIANTS = """
 base = "old/tiny_mock.toml"

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from faintline import InputError
-from faintline.core.bands import Band
 from faintline.core.quadrature import product_rule
 from faintline.io.datasets import planck_bandpass
+from faintline.physics.bands import Band
 
 # MJy/sr per K_CMB (Planck 2013 IX), MJy/sr per unit y, and the effective width in GHz.
 PLANCK = {

@@ -4,9 +4,9 @@ from fitting import COSMOLOGY, reference
 from numpy.testing import assert_allclose
 
 from faintline import InputError
-from faintline.core import cosmology as module
-from faintline.core import haloes
-from faintline.core.cosmology import Cosmology
+from faintline.physics import cosmology as module
+from faintline.physics import haloes
+from faintline.physics.cosmology import Cosmology
 
 # The reference tables are good to 0.12%, which leaves room for our own 0.3%.
 TOLERANCE = 5e-3

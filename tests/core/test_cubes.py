@@ -4,9 +4,9 @@ from astropy.coordinates import angular_separation
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faintline.core.catalogues import MassLimits
-from faintline.core.cubes import Cube, Geometry
 from faintline.core.errors import InputError
+from faintline.records.catalogues import MassLimits
+from faintline.records.cubes import Cube, Geometry
 
 
 def test_the_default_geometry_is_concerto_s():

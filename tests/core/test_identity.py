@@ -2,8 +2,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from faintline.config.schema import Section
 from faintline.core.identity import Identity, in_words
-from faintline.workflows.config import Section
 
 
 @dataclass

@@ -8,7 +8,7 @@ from faintline import InputError
 from faintline.core import cgroups
 from faintline.core.cores import usable_cores
 from faintline.core.memory import available_memory, require_memory, shared_memory
-from faintline.simulation.work import thread_count
+from faintline.core.work import thread_count
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ from astropy.wcs import WCS
 from fits_cubes import FWHM, JY_SR_PER_K, NU, C, header, intensities, save
 
 from faintline.cleaning import Cleaning
-from faintline.core.cubes import Cube, Facts, Geometry
 from faintline.core.errors import InputError
 from faintline.io.cube_reader import open_cube, read_cube
 from faintline.io.cube_writer import write_cube
+from faintline.records.cubes import Cube, Facts, Geometry
 
 SKY = intensities()
 STORED = Path(__file__).parents[1] / "stored"

@@ -4,10 +4,10 @@ from astropy import units
 from astropy.io import fits
 from fits_cubes import BEAM_SR, FWHM, LAYOUTS, NU, header, intensities, save
 
-from faintline.core.cubes import Cube, Geometry
 from faintline.core.errors import InputError
 from faintline.io.cube_reader import open_cube, read_cube
 from faintline.io.cube_writer import write_cube
+from faintline.records.cubes import Cube, Geometry
 
 SKY = intensities()
 

@@ -4,9 +4,9 @@ import pytest
 from astropy.io import fits
 from astropy.wcs import WCS
 
-from faintline.core.cubes import Cube, Geometry
 from faintline.core.errors import InputError
 from faintline.io.cube_writer import cube_writer, write_cube
+from faintline.records.cubes import Cube, Geometry
 
 GEOMETRY = Geometry.regular((5, 7), band_GHz=(200, 201), channel_GHz=0.25, centre_deg=(0, -30))
 

@@ -5,13 +5,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from faintline import InputError
+from faintline.config.fields import GalaxiesSection, IntensitySection
+from faintline.config.schema import validated
+from faintline.config.variants import read_variants
 from faintline.io.curves import read_bandpass, read_nz
 from faintline.io.selection import Selection
 from faintline.io.stored import read_toml, write_toml
 from faintline.theory import Band, Galaxies, Intensity, RedshiftDistribution
-from faintline.workflows.config import validated
-from faintline.workflows.field_config import GalaxiesSection, IntensitySection
-from faintline.workflows.variants import read_variants
 
 MICRONS, RESPONSE = np.array([620.0, 590, 500, 410, 380]), [0.0, 0.8, 1.0, 0.7, 0.0]
 GHZ = 299792.458 / MICRONS

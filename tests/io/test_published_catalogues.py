@@ -11,11 +11,11 @@ from fitting import ROOT
 from numpy.testing import assert_allclose
 
 from faintline import InputError
-from faintline.core.cubes import Geometry
+from faintline.config.mask import MaskSection
+from faintline.config.schema import validated
 from faintline.io.catalogues import read_catalogue, write_catalogue
 from faintline.io.objects import read_objects
-from faintline.workflows.config import validated
-from faintline.workflows.mask_config import MaskSection
+from faintline.records.cubes import Geometry
 
 RNG = np.random.default_rng(1)
 RA, DEC = 150.1 + RNG.uniform(-0.03, 0.03, 60), 2.2 + RNG.uniform(-0.03, 0.03, 60)

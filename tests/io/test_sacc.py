@@ -7,8 +7,8 @@ import sacc
 from numpy.testing import assert_allclose, assert_array_equal
 
 from faintline import InputError
+from faintline.config.data import BandpowerDataSection
 from faintline.io.sacc import read_sacc, write_sacc
-from faintline.workflows.data_config import BandpowerDataSection
 
 ELL = np.arange(2, 60)
 WEIGHTS = 0.01 * np.exp(-(((ELL[:, None] - np.array([15, 40])) / 10) ** 2))

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 
 import faintline
 from faintline import InputError
-from faintline.core.tracers import Tracer
 from faintline.io.sacc import read_sacc, write_sacc
+from faintline.records.tracers import Tracer
 from faintline.theory import Band, CMBLensing, ComptonY, Intensity, Sky
 
 ELL, ALL_ELL = [200.0, 600.0], np.arange(1000)

@@ -10,10 +10,10 @@ from astropy.table import Table
 from numpy.testing import assert_allclose, assert_array_equal
 
 from faintline import InputError
-from faintline.core.healpix import SkyMap
 from faintline.io.map_units import usual_spelling
 from faintline.io.objects import read_objects
 from faintline.io.sky_maps import read_map, write_map
+from faintline.records.healpix import SkyMap
 
 SKY = np.random.default_rng(1).standard_normal(12 * 16**2).astype(np.float32)
 

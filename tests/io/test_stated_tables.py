@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 
 from faintline import InputError
 from faintline.core import memory
-from faintline.core.measurements import Windows
 from faintline.io.matrices import read_matrix
 from faintline.io.measurements import (
     read_bandpowers,
@@ -18,6 +17,7 @@ from faintline.io.measurements import (
 from faintline.io.row_cuts import Cuts
 from faintline.io.selection import Selection
 from faintline.io.tables import read_table
+from faintline.records.measurements import Windows
 
 MEANS = "field,value,sigma\np545,30,4\np857,50,5\n"
 SPECTRA = "field1,field2,ell,value,sigma\np545,g,100,3,1\np545,g,200,2,1\np857,g,100,5,1\np857,g,200,4,1\n"

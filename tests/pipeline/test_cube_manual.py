@@ -11,7 +11,7 @@ import pytest
 
 from faintline.io.tables import read_table
 from faintline.pipeline import Separation
-from faintline.workflows.separation import AnalysisSection
+from faintline.van_cuyck.files import AnalysisSection
 
 DOCS = Path(__file__).parents[2] / "docs"
 

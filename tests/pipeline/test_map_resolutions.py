@@ -11,12 +11,12 @@ from astropy.table import Table
 from numpy.testing import assert_allclose
 
 from faintline import InputError
-from faintline.core import healpix
 from faintline.io.beams import read_beam
 from faintline.io.map_units import intensity_unit
 from faintline.io.sacc import read_sacc
 from faintline.io.selection import Selection
 from faintline.io.sky_maps import read_map, write_map
+from faintline.records import healpix
 
 FINE, COARSE, EDGES = 64, 16, [8, 20, 32]
 BAND = {"file": "map.fits", "nu_GHz": 545, "beam_fwhm_arcmin": 0}

@@ -7,13 +7,13 @@ import tomli_w
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
 
-from faintline.core.cubes import Cube, Facts
 from faintline.io.catalogues import write_catalogue
 from faintline.io.cube_reader import read_cube
 from faintline.io.cube_writer import write_cube
 from faintline.io.sacc import read_sacc
 from faintline.io.tables import read_table
 from faintline.pipeline import Separation
+from faintline.records.cubes import Cube, Facts
 from faintline.spectra import poker
 
 EDGES = [0.3, 0.8, 1.4]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from faintline.cleaning import Cleaning
-from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError
 from faintline.pipeline import Injection, Separation, measure_cube
+from faintline.records.cubes import Geometry
 from faintline.spectra import FlatGrid, Poker
 
 GRID = FlatGrid((96, 96), 5.0, [0.3, 0.8, 1.4])

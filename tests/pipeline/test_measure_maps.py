@@ -18,9 +18,9 @@ from numpy.testing import assert_allclose
 from sphere_maps import WMAP, caps, gaussian_maps
 
 import faintline
-from faintline.core import healpix
 from faintline.io.sacc import read_sacc, write_sacc
 from faintline.io.tables import read_table
+from faintline.records import healpix
 from faintline.spectra import master
 
 NSIDE, EDGES = 16, [6, 14, 22, 32]

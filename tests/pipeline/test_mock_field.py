@@ -7,9 +7,9 @@ import pytest
 from faintline.io.catalogues import read_catalogue
 from faintline.io.tables import read_table
 from faintline.pipeline import Separation
-from faintline.pipeline.tables import tables
 from faintline.simulation import SIDES_COSMOLOGY, Clustering, Geometry, MockSky, SkyModel
 from faintline.spectra import poker
+from faintline.van_cuyck.tables import tables
 
 TINY = """
 [field]

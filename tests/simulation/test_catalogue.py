@@ -120,6 +120,6 @@ def test_parameters_that_overflow_are_refused(sky):
 
 
 def test_a_field_that_cannot_fit_is_refused_before_camb_runs(monkeypatch):
-    monkeypatch.setattr("faintline.core.cosmology._tables", None)
+    monkeypatch.setattr("faintline.physics.cosmology._tables", None)
     with pytest.raises(InputError, match=r"needs about [\d,.]+ GB of memory"):
         draw_catalogue(Geometry.regular((500_000, 500_000)), SkyModel(), 1)

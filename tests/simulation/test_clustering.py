@@ -3,8 +3,8 @@ import pytest
 from scipy import fft
 from scipy.spatial import KDTree
 
-from faintline.core import haloes
-from faintline.core.cosmology import Cosmology
+from faintline.physics import haloes
+from faintline.physics.cosmology import Cosmology
 from faintline.simulation import StellarMasses
 from faintline.simulation.density import Box, lognormal_fields
 from faintline.simulation.occupation import draw_occupants, nfw_offsets, shell_haloes

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from faintline.core import haloes
-from faintline.core.catalogues import CO_COLUMNS_GHZ
 from faintline.io import sides
+from faintline.physics import haloes
+from faintline.records.catalogues import CO_COLUMNS_GHZ
 from faintline.simulation import (
     SIDES_COSMOLOGY,
     DustTemplates,

@@ -12,12 +12,12 @@ import pytest
 from fitting import ROOT, edited_config
 from sphere_maps import caps
 
-from faintline.core import healpix
-from faintline.core.bands import Band
 from faintline.io.objects import read_objects
 from faintline.io.sky_maps import read_map
+from faintline.physics.bands import Band
 from faintline.pipeline.overdensity import Footprint, overdensity
 from faintline.pipeline.sky_spectra import estimator_for, measure_sky
+from faintline.records import healpix
 from faintline.simulation.sphere_sky import MockSphere
 from faintline.simulation.sphere_survey import MilkyWay, MockMap, MockTracer, Survey
 

@@ -8,13 +8,13 @@ import pytest
 from astropy.io import fits
 from astropy.table import Table
 
+from faintline.config.schema import read_config
 from faintline.core.output import writing
 from faintline.io.catalogues import read_catalogue
 from faintline.io.cube_reader import read_cube
 from faintline.io.tables import read_table
 from faintline.simulation import SIDES_COSMOLOGY, MockSky
 from faintline.workflows import simulate
-from faintline.workflows.config import read_config
 from faintline.workflows.simulate import SimulateConfig, load_sky
 
 ROOT = Path(__file__).parents[2]

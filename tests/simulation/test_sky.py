@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import gaussian_filter
 
-from faintline.core.catalogues import INTERLOPERS_GHZ
 from faintline.core.errors import InputError
 from faintline.io import sides
+from faintline.records.catalogues import INTERLOPERS_GHZ
 from faintline.simulation import COMPONENTS, DustTemplates, Geometry, MockSky, SkyModel, complete_catalogue
 from faintline.simulation.beam import smooth
 from faintline.simulation.continuum import continuum_flux

@@ -14,8 +14,8 @@ from numpy.testing import assert_allclose
 from sphere_maps import CASES, WMAP, caps, gaussian_maps, public_case
 
 from faintline import InputError
-from faintline.core import healpix
 from faintline.io.sky_maps import read_map
+from faintline.records import healpix
 from faintline.spectra import Master, master
 from faintline.spectra.sphere_bins import MultipoleBins
 

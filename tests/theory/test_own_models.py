@@ -11,9 +11,9 @@ from scipy.integrate import quad
 
 import faintline
 from faintline import Analysis, InputError, Uniform
-from faintline.core import haloes
-from faintline.core.units import C_KM_S
 from faintline.likelihoods import StarFormation, StarFormationLikelihood
+from faintline.physics import haloes
+from faintline.physics.units import C_KM_S
 from faintline.theory import Band, EmissionLine, Intensity, Sky, greybody
 
 SKY = sky_of()

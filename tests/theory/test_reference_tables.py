@@ -8,10 +8,10 @@ from fitting import COSMOLOGY, TRACERS, model, reference, sky_of, spectra, tomog
 from numpy.testing import assert_allclose
 
 from faintline import Analysis
-from faintline.core.units import THOMSON_OVER_REST_ENERGY
 from faintline.likelihoods import MeanIntensityLikelihood, MeanLevels
+from faintline.physics.units import THOMSON_OVER_REST_ENERGY
 from faintline.theory import Band, CMBLensing, Galaxies, Occupation, Pressure, RedshiftDistribution, dust
-from faintline.theory.grids import Grids
+from faintline.theory.engine.grids import Grids
 from faintline.theory.halo_integrals import HaloMean
 from faintline.theory.profiles import GalaxyProfile
 

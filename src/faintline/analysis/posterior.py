@@ -21,8 +21,7 @@ from faintline.inference.settings import SamplerSettings
 from faintline.likelihoods.base import Likelihood
 from faintline.likelihoods.masked_model import MaskedModel
 from faintline.likelihoods.repeats import refuse_repeats
-from faintline.theory.means import LineIntensities
-from faintline.theory.resolution import (
+from faintline.theory.engine.resolution import (
     TOLERANCE,
     ParameterSpace,
     Predictor,
@@ -30,6 +29,7 @@ from faintline.theory.resolution import (
     describe_point,
     resolve,
 )
+from faintline.theory.observables.means import LineIntensities
 from faintline.theory.sky import Emission, Sky
 
 if TYPE_CHECKING:

@@ -10,14 +10,14 @@ from threadpoolctl import threadpool_limits
 
 from faintline.cleaning import Cleaning
 from faintline.core.arrays import Array
-from faintline.core.cubes import Geometry
 from faintline.core.progress import silent
+from faintline.core.work import stream
 from faintline.inference.priors import JointPrior, Prior
 from faintline.pipeline import Separation
 from faintline.pipeline.cubes import Steps, noise_level
+from faintline.records.cubes import Geometry
 from faintline.simulation import MockSky, SkyModel
 from faintline.simulation.sky import white_noise
-from faintline.simulation.work import stream
 from faintline.spectra import FlatGrid, Poker
 
 RANGE_GHZ = 5.0  # the width over which Van Cuyck et al. give the scatter between fields

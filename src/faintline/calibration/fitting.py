@@ -18,8 +18,8 @@ from faintline._version import __version__
 from faintline.calibration.fields import Plan
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
-from faintline.core.residuals import QUANTITIES, ResidualPrior, Skewed, SpectrumPrior, correlation_class
 from faintline.pipeline.cubes import field_name
+from faintline.records.residuals import QUANTITIES, ResidualPrior, Skewed, SpectrumPrior, correlation_class
 
 Record = Mapping[str, Any]
 _MIN_TRANSFER = 0.01

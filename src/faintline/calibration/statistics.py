@@ -7,7 +7,7 @@ import numpy as np
 from faintline.calibration.fields import RANGE_PARTS
 from faintline.calibration.fitting import Ensemble
 from faintline.core.arrays import Array
-from faintline.core.lines import LINES_GHZ
+from faintline.physics.lines import LINES_GHZ
 
 PAPER_K = 0.18  # 1/arcmin: the middle of the range over which the paper quotes powers
 

@@ -11,11 +11,11 @@ from scipy.sparse import csr_array
 
 from faintline.calibration.fitting import Ensemble, Record
 from faintline.core.arrays import Array
-from faintline.core.cosmology import Cosmology
-from faintline.core.measurements import Bandpowers, Windows
-from faintline.core.residuals import ResidualPrior
 from faintline.likelihoods.masked import MaskedLineLikelihood
+from faintline.physics.cosmology import Cosmology
 from faintline.pipeline.cubes import field_name
+from faintline.records.measurements import Bandpowers, Windows
+from faintline.records.residuals import ResidualPrior
 from faintline.spectra import ELL_PER_K
 
 LEVELS = (0.68, 0.95)

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError
-from faintline.core.healpix import bad_pixels
-from faintline.core.measurements import Bandpowers
+from faintline.records.healpix import bad_pixels
+from faintline.records.measurements import Bandpowers
 
 
 def clean_map(target: ArrayLike, others: ArrayLike, weights: ArrayLike | None = None) -> tuple[Array, Array]:

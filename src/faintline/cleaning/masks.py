@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import minimum_filter
 
 from faintline.core.arrays import Array, Flags
-from faintline.core.catalogues import INTERLOPERS_GHZ, MassLimits
-from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError
 from faintline.core.jit import compiled
+from faintline.records.catalogues import INTERLOPERS_GHZ, MassLimits
+from faintline.records.cubes import Geometry
 
 MAX_RADIUS_SIGMA = 100.0
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from faintline.core import healpix
 from faintline.core.arrays import Array, Flags, Indices
 from faintline.core.errors import InputError
-from faintline.core.healpix import Frame, Pixels, SkyMap
 from faintline.core.jit import compiled
+from faintline.records import healpix
+from faintline.records.healpix import Frame, Pixels, SkyMap
 
 MAX_APODISATION_DEG = 30.0
 _CELL_NSIDE = 16

@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-from faintline.cli import paper_tables
 from faintline.cli.terminal import Config, Force, NoPlots, Output, Seed, console, progress, wide_console
 from faintline.plots.tables import by_frequency
+from faintline.van_cuyck import printing as paper_tables
 
 commands = typer.Typer()
 

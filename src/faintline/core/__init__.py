@@ -1,1 +1,1 @@
-"""Records, units and the physics that every other part shares."""
+"""Plumbing: errors, files, threads, memory and numerical tools. It knows no physics."""

@@ -9,13 +9,13 @@ from faintline.forecast.many_bands import Foreground, ManyBands
 from faintline.forecast.multitracer import multitracer_fisher
 
 if TYPE_CHECKING:
-    from faintline.core.sed_modes import dust_modes
     from faintline.forecast.analyses import analysis_fisher
     from faintline.forecast.instruments import Depth, DustForeground, redshift_slices
     from faintline.forecast.stored import read_fisher, write_fisher
     from faintline.forecast.survey import Survey
     from faintline.forecast.tomographic import TomographicBox
-    from faintline.theory.shells import channel_shells, even_channels, shell_spectra
+    from faintline.physics.sed_modes import dust_modes
+    from faintline.theory.observables.shells import channel_shells, even_channels, shell_spectra
 
 __all__ = [
     "DegeneracyError",
@@ -45,8 +45,8 @@ _HOMES = {
     "forecast.stored": ("read_fisher", "write_fisher"),
     "forecast.survey": ("Survey",),
     "forecast.tomographic": ("TomographicBox",),
-    "core.sed_modes": ("dust_modes",),
-    "theory.shells": ("channel_shells", "even_channels", "shell_spectra"),
+    "physics.sed_modes": ("dust_modes",),
+    "theory.observables.shells": ("channel_shells", "even_channels", "shell_spectra"),
 }
 
 

@@ -6,7 +6,7 @@ from scipy.linalg import solve_triangular
 
 from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError
-from faintline.core.units import SKY_DEG2
+from faintline.physics.units import SKY_DEG2
 
 MAX_DENSE_PAIRS = 10_000
 

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
-from faintline.core.bands import Band
-from faintline.core.beams import ln_beam
 from faintline.core.errors import InputError, suggest
-from faintline.core.sed_modes import band_mode, greybody_mode
+from faintline.physics.bands import Band
+from faintline.physics.beams import ln_beam
+from faintline.physics.sed_modes import band_mode, greybody_mode
 from faintline.theory import Intensity, RedshiftDistribution, Sky, Template
 
 _MAX_LN_BEAM = 60  # past this, the noise with the beam taken out overflows a covariance

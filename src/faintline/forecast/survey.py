@@ -14,7 +14,6 @@ from scipy.sparse import csr_array
 from faintline.analysis import Analysis
 from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError, located, suggest
-from faintline.core.measurements import MAX_MULTIPOLE, MAX_ROWS, Bandpowers, Windows
 from faintline.core.quadrature import gauss_legendre
 from faintline.forecast.analyses import analysis_fisher, fiducial_point
 from faintline.forecast.covariance import gaussian_covariance, mode_count, whiten
@@ -22,10 +21,11 @@ from faintline.forecast.fisher import Fisher
 from faintline.forecast.instruments import Depth, DustForeground, band_of
 from faintline.inference.priors import Prior
 from faintline.likelihoods import BandpowerLikelihood, Likelihood
+from faintline.records.measurements import MAX_MULTIPOLE, MAX_ROWS, Bandpowers, Windows
 from faintline.theory import Galaxies, Intensity, Sky, Template
-from faintline.theory.limber import AngularSpectra
-from faintline.theory.line_of_sight import LineOfSight
-from faintline.theory.resolution import ParameterSpace, resolve
+from faintline.theory.engine.resolution import ParameterSpace, resolve
+from faintline.theory.observables.limber import AngularSpectra
+from faintline.theory.observables.line_of_sight import LineOfSight
 from faintline.theory.sky import Emission
 
 NAME = "survey"  # of its likelihood

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from scipy import fft
 
 from faintline.core.arrays import Array
-from faintline.core.cosmology import Cosmology
 from faintline.core.errors import InputError
-from faintline.core.lines import LINES_GHZ
-from faintline.core.sed_modes import greybody_mode
+from faintline.physics.cosmology import Cosmology
+from faintline.physics.lines import LINES_GHZ
+from faintline.physics.sed_modes import greybody_mode
 
 MAX_VOXELS, MAX_CHANNELS = 2**27, 4096
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from faintline.core.arrays import Array, Flags, Indices
-from faintline.core.catalogues import COLUMN_UNITS, FLAG_COLUMNS
-from faintline.core.cosmology import Z_MAX
 from faintline.core.errors import InputError, suggest
 from faintline.io.catalogue_files import POSITIONS, Source
 from faintline.io.catalogue_units import in_usual_unit, refuse_other_angles
 from faintline.io.cells import has_decimal_commas, to_numbers, why_not_a_number
 from faintline.io.selection import WHOLE, Selection
 from faintline.io.table_headers import folded, name_and_unit
+from faintline.physics.cosmology import Z_MAX
+from faintline.records.catalogues import COLUMN_UNITS, FLAG_COLUMNS
 
 KNOWN = (*COLUMN_UNITS, *FLAG_COLUMNS)
 UNUSED = "none"

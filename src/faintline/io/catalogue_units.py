@@ -7,8 +7,8 @@ import numpy as np
 from astropy import units
 
 from faintline.core.arrays import Array
-from faintline.core.catalogues import COLUMN_UNITS
 from faintline.core.errors import InputError
+from faintline.records.catalogues import COLUMN_UNITS
 
 _SPELLINGS = {
     r"(decimal )?deg(ree)?s?( \(?(J2000|ICRS)\)?)?": "deg",

@@ -12,7 +12,6 @@ import numpy as np
 from astropy import units
 from astropy.table import Column, MaskedColumn, Table
 
-from faintline.core.catalogues import COLUMN_UNITS
 from faintline.core.errors import InputError
 from faintline.core.files import FilePath, replacing
 from faintline.io.catalogue_files import open_source, source_of
@@ -21,6 +20,7 @@ from faintline.io.cells import to_numbers
 from faintline.io.selection import Condition, Selection
 from faintline.io.table_headers import folded, name_and_unit
 from faintline.io.tables import refuse_unknown_columns
+from faintline.records.catalogues import COLUMN_UNITS
 
 FORMAT_VERSION = 1
 REQUIRED = ("redshift", "ra", "dec", "Mstar")

@@ -11,11 +11,11 @@ from astropy.io import fits
 from astropy.wcs import WCS
 
 from faintline.core.arrays import Array
-from faintline.core.cubes import ARCSEC, Facts
 from faintline.core.errors import InputError
-from faintline.core.units import cmb_derivative
 from faintline.io.cube_writer import FACT_CARDS, FORMAT_VERSION
 from faintline.io.fits_files import CUT_SHORT, Cards
+from faintline.physics.units import cmb_derivative
+from faintline.records.cubes import ARCSEC, Facts
 
 STATE_THE_BEAM = "state it (beam_fwhm_arcsec or dish_m; --beam or --dish)"
 LOST_BEAMS = f"the header promises a BEAMS table (CASAMBM), but {CUT_SHORT}, or was saved without it"

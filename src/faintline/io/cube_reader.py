@@ -11,12 +11,12 @@ from astropy.io import fits
 from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array, Flags
-from faintline.core.cubes import ARCSEC, Cube, Geometry, check_channel_count, diffraction_fwhm
 from faintline.core.errors import InputError
 from faintline.core.files import replacing
 from faintline.io import cube_axes, cube_headers
 from faintline.io.cube_copies import copy_with_room
 from faintline.io.fits_files import Cards, find_image, open_fits, read_pixels, reading
+from faintline.records.cubes import ARCSEC, Cube, Geometry, check_channel_count, diffraction_fwhm
 
 MAX_ELONGATION = 1.2
 

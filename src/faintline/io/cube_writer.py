@@ -11,9 +11,9 @@ from astropy.io import fits
 from numpy.typing import NDArray
 
 from faintline._version import __version__
-from faintline.core.cubes import Cube, Facts, Geometry
 from faintline.core.errors import InputError
 from faintline.core.files import replacing
+from faintline.records.cubes import Cube, Facts, Geometry
 
 FORMAT_VERSION = 2
 FITS_BLOCK = 2880  # bytes

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from faintline.core.arrays import Array
-from faintline.core.bands import Band
 from faintline.core.errors import InputError, located
 from faintline.core.files import FilePath
-from faintline.core.units import C_KM_S
 from faintline.io.selection import WHOLE, Selection
 from faintline.io.stated_units import in_ghz, is_wavelength, spectral_unit
 from faintline.io.table_headers import name_and_unit
 from faintline.io.tables import Table, read_table_as, refuse_unknown_columns
+from faintline.physics.bands import Band
+from faintline.physics.units import C_KM_S
 
 _FREQUENCY, _WAVELENGTH = r"(nu|f|freq\w*|ν)(_.*)?", r"(wave|wl|wavelength|wavelen|lam|lambda|λ)(_.*)?"  # noqa: RUF001
 _BANDPASS = {

@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from faintline.core.bands import Band
 from faintline.core.errors import InputError, suggest
 from faintline.core.files import cache_folder
-from faintline.core.measurements import Bandpowers, Windows
-from faintline.core.tracers import Tracer
+from faintline.physics.bands import Band
+from faintline.records.measurements import Bandpowers, Windows
+from faintline.records.tracers import Tracer
 
 PREFIX = "dataset:"
 _T = TypeVar("_T")

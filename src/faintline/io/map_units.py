@@ -6,7 +6,7 @@ from typing import Any
 from astropy import units
 
 from faintline.core.errors import InputError
-from faintline.core.units import CMB_TEMPERATURE_UNITS, INTENSITY_UNITS
+from faintline.physics.units import CMB_TEMPERATURE_UNITS, INTENSITY_UNITS
 
 _UNITS = [*CMB_TEMPERATURE_UNITS, *INTENSITY_UNITS]
 _KELVIN = re.compile(r"([mu]?)K[\s_,(-]*(CMB|thermo\w*)\)?", re.IGNORECASE)

@@ -8,11 +8,11 @@ from numpy.lib import format as npy
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
-from faintline.core.measurements import MAX_ROWS
 from faintline.core.memory import require_memory
 from faintline.io import cells
 from faintline.io.table_headers import SEARCHED_LINES
 from faintline.io.tables import missing_file, read_text
+from faintline.records.measurements import MAX_ROWS
 
 
 def read_matrix(path: Path, *, square: bool = True) -> Array:

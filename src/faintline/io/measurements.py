@@ -10,7 +10,13 @@ import numpy as np
 from faintline.core.arrays import Array, Names
 from faintline.core.errors import InputError, located
 from faintline.core.files import FilePath
-from faintline.core.measurements import (
+from faintline.io.matrices import read_matrix_and_notes
+from faintline.io.measurement_units import Unit, check_covariance_unit, field_units
+from faintline.io.row_cuts import NO_CUTS, Cuts
+from faintline.io.selection import WHOLE, Selection
+from faintline.io.stated_units import DEFAULT_UNIT, quantities_in, reconciled_quantity, unit_for
+from faintline.io.tables import Table, read_table_as, refuse_unknown_columns, write_matrix, write_table
+from faintline.records.measurements import (
     MAX_MULTIPOLE,
     MAX_ROWS,
     Bandpowers,
@@ -22,12 +28,6 @@ from faintline.core.measurements import (
     Tomography,
     Windows,
 )
-from faintline.io.matrices import read_matrix_and_notes
-from faintline.io.measurement_units import Unit, check_covariance_unit, field_units
-from faintline.io.row_cuts import NO_CUTS, Cuts
-from faintline.io.selection import WHOLE, Selection
-from faintline.io.stated_units import DEFAULT_UNIT, quantities_in, reconciled_quantity, unit_for
-from faintline.io.tables import Table, read_table_as, refuse_unknown_columns, write_matrix, write_table
 
 _Record = TypeVar("_Record", bound=Measurement)
 _MULTIPOLES = ("ell", "ell_min", "ell_max")

@@ -10,9 +10,9 @@ from astropy.table import Table
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.core.files import FilePath
-from faintline.core.objects import Objects
 from faintline.io.catalogue_reader import UNUSED, Catalogue
 from faintline.io.catalogues import open_catalogue, write_catalogue
+from faintline.records.objects import Objects
 
 Weights = Sequence[str | Sequence[str]]
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from faintline.core.errors import InputError, ModelWarning, located
 from faintline.core.files import FilePath
-from faintline.core.residuals import QUANTITIES, ResidualPrior, Skewed, SpectrumPrior
 from faintline.io.stored import read_toml, write_toml
+from faintline.records.residuals import QUANTITIES, ResidualPrior, Skewed, SpectrumPrior
 
 FORMAT = 1
 _SHAPES = [entry.name for entry in fields(SpectrumPrior)[3:]]

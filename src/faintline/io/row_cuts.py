@@ -10,7 +10,7 @@ import numpy as np
 
 from faintline.core.arrays import Array, Flags, Names
 from faintline.core.errors import InputError, suggest
-from faintline.core.measurements import in_ell_range
+from faintline.records.measurements import in_ell_range
 
 
 @dataclass(frozen=True)

@@ -13,15 +13,15 @@ from scipy.sparse import csr_array, vstack
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located
 from faintline.core.files import FilePath, replacing
-from faintline.core.measurements import MAX_ROWS, Bandpowers, Windows
 from faintline.core.memory import require_memory
-from faintline.core.windows import require_window_memory
 from faintline.io.measurements import read_covariance
 from faintline.io.row_cuts import NO_CUTS, Cuts
 from faintline.io.sacc_files import load_sacc
 from faintline.io.sacc_tracers import add_tracer, describe, is_modelled, units_of
 from faintline.io.stated_units import quantities_in, reconciled_quantity
 from faintline.io.tables import missing_file
+from faintline.records.measurements import MAX_ROWS, Bandpowers, Windows
+from faintline.records.windows import require_window_memory
 
 FORMAT_VERSION = 1
 

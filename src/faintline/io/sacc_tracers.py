@@ -8,8 +8,8 @@ import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.errors import located
-from faintline.core.tracers import Tracer
 from faintline.io.stated_units import DEFAULT_UNIT, KNOWN_UNITS, in_ghz, map_units, reconciled, unit_for
+from faintline.records.tracers import Tracer
 
 _KINDS: Mapping[str, Literal["compton_y", "cmb_lensing"]] = {
     "cmb_tSZ": "compton_y",

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
-from faintline.core import healpix
 from faintline.core.errors import InputError, suggest
 from faintline.core.files import FilePath, replacing
-from faintline.core.healpix import Frame, Pixels, SkyMap
 from faintline.io.fits_files import Cards, open_fits, reading
 from faintline.io.fits_tables import FitsTable, fits_tables
 from faintline.io.map_units import usual_spelling
+from faintline.records import healpix
+from faintline.records.healpix import Frame, Pixels, SkyMap
 
 FORMAT_VERSION = 1
 

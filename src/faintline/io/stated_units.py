@@ -7,8 +7,8 @@ import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
-from faintline.core.measurements import spelling
-from faintline.core.units import C_KM_S, CMB_TEMPERATURE_UNITS, INTENSITY_UNITS
+from faintline.physics.units import C_KM_S, CMB_TEMPERATURE_UNITS, INTENSITY_UNITS
+from faintline.records.measurements import spelling
 
 DEFAULT_UNIT = "Jy/sr"
 KNOWN_UNITS = (*INTENSITY_UNITS, *CMB_TEMPERATURE_UNITS)

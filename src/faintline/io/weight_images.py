@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from faintline.core.arrays import Array
-from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError
 from faintline.io.cube_axes import has_position, read_sky
 from faintline.io.fits_files import Cards, find_image, open_fits, read_pixels, reading
+from faintline.records.cubes import Geometry
 
 
 def read_weights(path: Path, geometry: Geometry, hdu: int | str | None = None) -> Array:

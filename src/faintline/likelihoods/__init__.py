@@ -1,6 +1,5 @@
 """Data plus theory, to a log likelihood. Nothing here knows of samplers."""
 
-from faintline.core.measurements import Bandpowers, MeanLevels, StarFormation, Tomography, Windows
 from faintline.likelihoods.base import Likelihood
 from faintline.likelihoods.kinds import (
     BandpowerLikelihood,
@@ -12,6 +11,7 @@ from faintline.likelihoods.kinds import (
 from faintline.likelihoods.linear import LinearLikelihood
 from faintline.likelihoods.masked import MaskedLineLikelihood
 from faintline.likelihoods.sed import reconstruct_sed
+from faintline.records.measurements import Bandpowers, MeanLevels, StarFormation, Tomography, Windows
 
 __all__ = [
     "BandpowerLikelihood",

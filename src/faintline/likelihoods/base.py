@@ -12,10 +12,10 @@ from scipy import special
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
-from faintline.core.measurements import Measurement
 from faintline.inference.priors import Prior
 from faintline.likelihoods.whitening import whitener
-from faintline.theory.resolution import Observable, ParameterSpace, Predictor, resolve
+from faintline.records.measurements import Measurement
+from faintline.theory.engine.resolution import Observable, ParameterSpace, Predictor, resolve
 from faintline.theory.sky import Emission, Sky
 
 _Data = TypeVar("_Data", bound=Measurement)

@@ -7,15 +7,15 @@ import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, suggest
-from faintline.core.measurements import Bandpowers, FieldMeasurement, MeanLevels, StarFormation, Tomography
 from faintline.likelihoods.base import HaloModelLikelihood, Layout
+from faintline.records.measurements import Bandpowers, FieldMeasurement, MeanLevels, StarFormation, Tomography
+from faintline.theory.engine.resolution import ParameterSpace, Predictor, resolve
+from faintline.theory.engine.terms import Setting, names_in
 from faintline.theory.fields import Intensity, Template
-from faintline.theory.limber import AngularSpectra
-from faintline.theory.line_of_sight import LineOfSight
-from faintline.theory.means import LuminosityDensity, RedshiftIntegrals
-from faintline.theory.resolution import ParameterSpace, Predictor, resolve
+from faintline.theory.observables.limber import AngularSpectra
+from faintline.theory.observables.line_of_sight import LineOfSight
+from faintline.theory.observables.means import LuminosityDensity, RedshiftIntegrals
 from faintline.theory.sky import Emission, Sky, unit_of
-from faintline.theory.terms import Setting, names_in
 
 # Msun/yr for each Lsun between 8 and 1000 micron (Kennicutt 1998), by initial mass function.
 SFR_PER_LUMINOSITY = {"salpeter": 1.7e-10, "chabrier": 1e-10}

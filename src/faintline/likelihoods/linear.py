@@ -8,17 +8,17 @@ import numpy as np
 
 from faintline.core.arrays import Array, Flags, Names, Values
 from faintline.core.errors import InputError, located, suggest
-from faintline.core.measurements import Bandpowers, Tomography
-from faintline.core.sed_modes import MODES, band_mode
 from faintline.likelihoods.base import Layout, Likelihood
 from faintline.likelihoods.sed import columns_by_group, maps_and_slices, plain_likelihood
 from faintline.likelihoods.whitening import whitened
-from faintline.theory import templates
+from faintline.physics.sed_modes import MODES, band_mode
+from faintline.records.measurements import Bandpowers, Tomography
+from faintline.theory.engine.resolution import ParameterSpace, Predictor
+from faintline.theory.engine.terms import Setting, names_in, value_of
 from faintline.theory.fields import Template
-from faintline.theory.line_of_sight import LineOfSight
-from faintline.theory.resolution import ParameterSpace, Predictor
+from faintline.theory.observables import templates
+from faintline.theory.observables.line_of_sight import LineOfSight
 from faintline.theory.sky import Emission, Sky
-from faintline.theory.terms import Setting, names_in, value_of
 
 _COLLINEAR = 1e-10
 

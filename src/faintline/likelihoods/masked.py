@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from faintline.core.arrays import Indices, Values
-from faintline.core.cosmology import Cosmology
 from faintline.core.errors import InputError, suggest
-from faintline.core.measurements import Bandpowers
-from faintline.core.residuals import ResidualPrior, SpectrumPrior
 from faintline.inference.priors import Gaussian, Prior, Uniform
 from faintline.likelihoods.base import Layout, Likelihood
 from faintline.likelihoods.masked_model import MaskedModel, MaskedSpectrum
+from faintline.physics.cosmology import Cosmology
+from faintline.records.measurements import Bandpowers
+from faintline.records.residuals import ResidualPrior, SpectrumPrior
 from faintline.spectra.flat_bins import ELL_PER_K
-from faintline.theory.resolution import ParameterSpace
+from faintline.theory.engine.resolution import ParameterSpace
 from faintline.theory.sky import Emission, Sky
 
 

@@ -13,10 +13,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from faintline.core.arrays import Array, Indices, Values
-from faintline.core.cosmology import Cosmology
-from faintline.core.measurements import Bandpowers
 from faintline.core.quadrature import gauss_legendre
-from faintline.core.residuals import ResidualPrior, SpectrumPrior
+from faintline.physics.cosmology import Cosmology
+from faintline.records.measurements import Bandpowers
+from faintline.records.residuals import ResidualPrior, SpectrumPrior
 from faintline.spectra.flat_bins import ELL_PER_K
 
 K_CLUSTERING = 0.2  # 1/arcmin, where the clustering power is reported

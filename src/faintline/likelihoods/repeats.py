@@ -8,8 +8,8 @@ import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
-from faintline.core.measurements import Bandpowers, Measurement
 from faintline.likelihoods.base import Likelihood
+from faintline.records.measurements import Bandpowers, Measurement
 from faintline.theory.sky import Sky
 
 

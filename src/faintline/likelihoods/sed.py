@@ -9,15 +9,15 @@ from scipy.linalg import solve_triangular
 
 from faintline.core.arrays import Array, Flags, Indices, Names
 from faintline.core.errors import InputError, ModelWarning
-from faintline.core.measurements import Bandpowers, Tomography
 from faintline.core.quadrature import gauss_legendre
 from faintline.likelihoods.kinds import BandpowerLikelihood, TomographyLikelihood
 from faintline.likelihoods.sed_bins import SedBins
 from faintline.likelihoods.whitening import whitened
-from faintline.theory import templates
+from faintline.records.measurements import Bandpowers, Tomography
+from faintline.theory.engine.resolution import ParameterSpace
 from faintline.theory.fields import Galaxies, Intensity, Template
-from faintline.theory.line_of_sight import LineOfSight
-from faintline.theory.resolution import ParameterSpace
+from faintline.theory.observables import templates
+from faintline.theory.observables.line_of_sight import LineOfSight
 from faintline.theory.sky import Emission, Sky
 
 _MAX_DESIGN = 50_000_000

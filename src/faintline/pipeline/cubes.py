@@ -12,12 +12,12 @@ from faintline.cleaning import Cleaning
 from faintline.cleaning.continuum import Sliceable
 from faintline.cleaning.offsets import without_pattern
 from faintline.core.arrays import Array, Flags
-from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError, located
-from faintline.core.measurements import Bandpowers
 from faintline.core.progress import Report, silent
 from faintline.pipeline.injection import Injection, Sum
 from faintline.pipeline.results import ChannelResult, CubeSpectra, joined, sample_modes, stacked, transfer_of
+from faintline.records.cubes import Geometry
+from faintline.records.measurements import Bandpowers
 from faintline.spectra import FlatGrid, Poker
 from faintline.spectra.flat import check_beam
 from faintline.spectra.flat_weights import Weights, as_weights

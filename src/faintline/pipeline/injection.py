@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
 from faintline.cleaning.continuum import Sliceable
-from faintline.core.beams import FWHM_PER_SIGMA
-from faintline.core.catalogues import INTERLOPERS_GHZ
-from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError, suggest
-from faintline.core.lines import LINES_GHZ
-from faintline.core.units import C_KM_S
+from faintline.physics.beams import FWHM_PER_SIGMA
+from faintline.physics.lines import LINES_GHZ
+from faintline.physics.units import C_KM_S
+from faintline.records.catalogues import INTERLOPERS_GHZ
+from faintline.records.cubes import Geometry
 from faintline.simulation import Clustering, MockSky, SkyModel
 
 SIGNALS_GHZ = {"CII": LINES_GHZ["CII"]} | {column[1:]: rest for column, rest in INTERLOPERS_GHZ.items()}

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from faintline.cleaning.sky_masks import apodise, regrid
-from faintline.core import healpix
 from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError
-from faintline.core.healpix import Frame, Pixels, SkyMap
-from faintline.core.objects import Objects
+from faintline.records import healpix
+from faintline.records.healpix import Frame, Pixels, SkyMap
+from faintline.records.objects import Objects
 
 MIN_COMPLETENESS = 0.5
 _CELL_NSIDE = 64

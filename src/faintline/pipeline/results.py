@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, vstack
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
-from faintline.core.measurements import Bandpowers, Windows
+from faintline.records.measurements import Bandpowers, Windows
 from faintline.spectra import Poker
 
 MIN_TRANSFER = 0.01

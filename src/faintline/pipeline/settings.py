@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from faintline.cleaning import Cleaning
-from faintline.core.catalogues import MassLimits
-from faintline.core.cubes import Geometry
 from faintline.pipeline.cubes import field_name
+from faintline.records.catalogues import MassLimits
+from faintline.records.cubes import Geometry
 from faintline.spectra import FlatGrid
 
 _EDGE_CHANNELS = 5  # further from the band's edge, the cleaning no longer feels it

@@ -9,14 +9,14 @@ from scipy.ndimage import uniform_filter1d
 
 from faintline.cleaning.combinations import clean_map
 from faintline.cleaning.sky_masks import coarse_means
-from faintline.core import healpix
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
-from faintline.core.healpix import Pixels
-from faintline.core.measurements import Bandpowers
 from faintline.core.progress import Report, silent
+from faintline.core.work import stream
 from faintline.pipeline.overdensity import Footprint, Overdensity, surroundings
-from faintline.simulation.work import stream
+from faintline.records import healpix
+from faintline.records.healpix import Pixels
+from faintline.records.measurements import Bandpowers
 from faintline.spectra import Master
 
 _SCALING_NSIDE = 64

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri
 
 from faintline.core.arrays import Array
-from faintline.core.residuals import QUANTITIES, ResidualPrior
 from faintline.plots.style import COLOURS, label_plainly
+from faintline.records.residuals import QUANTITIES, ResidualPrior
 
 _K_LABEL = "$k$ [1/arcmin]"
 _QUANTITY_LABELS = {

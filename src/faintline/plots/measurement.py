@@ -7,9 +7,9 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from faintline.core.cubes import Geometry
 from faintline.pipeline import CubeSpectra
 from faintline.plots.style import COLOURS, label_plainly, paper_style, save
+from faintline.records.cubes import Geometry
 from faintline.spectra import ELL_PER_K
 
 K_LABEL = r"$k$ [arcmin$^{-1}$]"

@@ -7,7 +7,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
-from faintline.core.measurements import Tomography
+from faintline.records.measurements import Tomography
 
 _MOST_WITH_BARS = 6  # redshift bins; more would hide the spectra
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from faintline.core.arrays import Array
-from faintline.core.cubes import Geometry
 from faintline.plots.style import COLOURS, paper_style, save
+from faintline.records.cubes import Geometry
 
 _TITLES = {
     "continuum": "Continuum",

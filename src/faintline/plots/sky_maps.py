@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from faintline.cleaning.sky_masks import coarse_means
-from faintline.core import healpix
-from faintline.core.healpix import Pixels
-from faintline.core.measurements import Bandpowers
 from faintline.plots.style import literal, paper_style, save
+from faintline.records import healpix
+from faintline.records.healpix import Pixels
+from faintline.records.measurements import Bandpowers
 from faintline.spectra import Master
 
 MOST_PANELS = 24

@@ -1,7 +1,7 @@
 """Mock skies after SIDES: clustered galaxy catalogues, and their spectral cubes."""
 
-from faintline.core.catalogues import MassLimits
-from faintline.core.cubes import Cube, Geometry
+from faintline.records.catalogues import MassLimits
+from faintline.records.cubes import Cube, Geometry
 from faintline.simulation.catalogue import complete_catalogue, draw_catalogue
 from faintline.simulation.dust import Dust, DustTemplates
 from faintline.simulation.lensing import Lensing, MagnificationTable

@@ -9,17 +9,17 @@ from astropy.table import Column, Table
 from numpy.typing import NDArray
 
 from faintline.core.arrays import Array
-from faintline.core.catalogues import CI_COLUMNS_GHZ, CO_COLUMNS_GHZ, COLUMN_UNITS, FLAG_COLUMNS
-from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError
-from faintline.core.lines import CO_10_GHZ, LINES_GHZ
 from faintline.core.progress import Report, silent
+from faintline.core.work import Seed, ordered_map, row_chunks, stream
 from faintline.io.catalogues import check_catalogue
+from faintline.physics.lines import CO_10_GHZ, LINES_GHZ
+from faintline.records.catalogues import CI_COLUMNS_GHZ, CO_COLUMNS_GHZ, COLUMN_UNITS, FLAG_COLUMNS
+from faintline.records.cubes import Geometry
 from faintline.simulation.lightcone import Columns, draw_segment, segments
 from faintline.simulation.lines import brightness_per_flux, luminosity_per_flux
 from faintline.simulation.memory import refuse_large_field
 from faintline.simulation.model import SkyModel
-from faintline.simulation.work import Seed, ordered_map, row_chunks, stream
 
 PROPERTIES = (
     *("qflag", "SFR", "issb", "mu", "Dlum", "Umean", "LIR", "LprimCO10"),

@@ -9,10 +9,10 @@ from scipy.linalg import qr, solve_triangular
 from threadpoolctl import threadpool_limits
 
 from faintline.core.arrays import Array, Indices
-from faintline.core.cubes import Geometry
 from faintline.core.memory import require_memory
+from faintline.core.work import ordered_map, row_chunks
+from faintline.records.cubes import Geometry
 from faintline.simulation.dust import Dust
-from faintline.simulation.work import ordered_map, row_chunks
 
 
 def continuum_flux(

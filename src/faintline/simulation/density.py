@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from faintline.core.arrays import Array
-from faintline.core.cosmology import Cosmology
+from faintline.physics.cosmology import Cosmology
 
 
 @dataclass(frozen=True)

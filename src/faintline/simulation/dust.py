@@ -10,9 +10,9 @@ from numpy.polynomial import Chebyshev
 
 from faintline.core.arrays import Array, Flags
 from faintline.core.errors import InputError
-from faintline.core.units import C_KM_S, JY_MPC2_GHZ_IN_L_SUN
+from faintline.core.ranges import POSITIVE, SCATTER, require_ranges
 from faintline.io.sides import read_grid
-from faintline.simulation.ranges import POSITIVE, SCATTER, require_ranges
+from faintline.physics.units import C_KM_S, JY_MPC2_GHZ_IN_L_SUN
 
 FITTED_MICRON = (15.0, 20_000.0)
 

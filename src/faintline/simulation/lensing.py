@@ -8,8 +8,8 @@ from scipy.special import ndtri
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
+from faintline.core.ranges import require_ranges
 from faintline.io.sides import read_grid
-from faintline.simulation.ranges import require_ranges
 
 _LEAST = 0.05
 

@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from faintline.core import haloes
 from faintline.core.arrays import Array
-from faintline.core.cubes import ARCSEC, Geometry
+from faintline.core.work import Seed, stream
+from faintline.physics import haloes
+from faintline.records.cubes import ARCSEC, Geometry
 from faintline.simulation.density import Box, lognormal_fields
 from faintline.simulation.model import SkyModel
 from faintline.simulation.occupation import draw_occupants, shell_haloes
-from faintline.simulation.work import Seed, stream
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
 

@@ -8,8 +8,8 @@ from numpy.polynomial.polynomial import polyval
 
 from faintline.core.arrays import Array, Flags
 from faintline.core.errors import InputError
-from faintline.core.lines import CO_CLUMP, CO_DIFFUSE
-from faintline.simulation.ranges import EXPONENT, SCATTER, require_ranges
+from faintline.core.ranges import EXPONENT, SCATTER, require_ranges
+from faintline.physics.lines import CO_CLUMP, CO_DIFFUSE
 
 _SLOPE = (0.0, 3.0)
 # log10 of SIDES's star-formation-rate density over that of its "high SFRD" variant, at z > 4.

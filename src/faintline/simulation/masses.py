@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
-from faintline.simulation.ranges import require_ranges
+from faintline.core.ranges import require_ranges
 
 LOG10_M, _STEP = np.linspace(2.0, 14.0, 1201, retstep=True)
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from faintline.core.cubes import Geometry
 from faintline.core.errors import InputError
 from faintline.core.memory import require_memory
-from faintline.core.units import C_KM_S
+from faintline.core.work import thread_count
+from faintline.physics.units import C_KM_S
+from faintline.records.cubes import Geometry
 from faintline.simulation.lightcone import SEGMENT_MPC, segment_box
 from faintline.simulation.model import SkyModel
-from faintline.simulation.work import thread_count
 
 MAX_SIDE_DEG = 20.0
 

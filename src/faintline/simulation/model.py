@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, TypeVar
 
-from faintline.core.catalogues import MassLimits
-from faintline.core.cosmology import Cosmology
 from faintline.core.errors import InputError, located, suggest
+from faintline.core.ranges import require_ranges
+from faintline.physics.cosmology import Cosmology
+from faintline.records.catalogues import MassLimits
 from faintline.simulation.dust import Dust
 from faintline.simulation.lensing import Lensing, MagnificationTable
 from faintline.simulation.lines import CI, CII, CO
 from faintline.simulation.masses import StellarMasses
-from faintline.simulation.ranges import require_ranges
 from faintline.simulation.star_formation import StarFormation
 
 SIDES_COSMOLOGY = Cosmology(h=0.6774, Omega_c=0.2589, Omega_b=0.0486, n_s=0.9667, A_s=2.1405e-9)

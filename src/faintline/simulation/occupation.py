@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from faintline.core import haloes
 from faintline.core.arrays import Array, Indices
-from faintline.core.cosmology import Cosmology
+from faintline.physics import haloes
+from faintline.physics.cosmology import Cosmology
 from faintline.simulation.masses import Matching, StellarMasses, match_abundance
 
 _EDGES, _STEP = np.linspace(*haloes.LOG10_MASS_RANGE, 501, retstep=True)  # log10 M200m

@@ -10,17 +10,17 @@ from astropy.table import Table
 from numpy.typing import ArrayLike, NDArray
 
 from faintline.core.arrays import Array, Flags, Indices
-from faintline.core.catalogues import CI_COLUMNS_GHZ, CII_COLUMNS_GHZ, CO_COLUMNS_GHZ, INTERLOPERS_GHZ
-from faintline.core.cubes import Cube, Facts, Geometry
 from faintline.core.errors import InputError, suggest
 from faintline.core.memory import require_memory
 from faintline.core.progress import Report, silent
-from faintline.core.units import C_KM_S
+from faintline.core.work import Seed, ordered_map, row_chunks, stream
+from faintline.physics.units import C_KM_S
+from faintline.records.catalogues import CI_COLUMNS_GHZ, CII_COLUMNS_GHZ, CO_COLUMNS_GHZ, INTERLOPERS_GHZ
+from faintline.records.cubes import Cube, Facts, Geometry
 from faintline.simulation.beam import smooth
 from faintline.simulation.catalogue import PROPERTIES, draw_catalogue
 from faintline.simulation.continuum import ContinuumBasis, continuum_basis, continuum_flux
 from faintline.simulation.model import SkyModel
-from faintline.simulation.work import Seed, ordered_map, row_chunks, stream
 
 Map: TypeAlias = NDArray[np.float32]
 

@@ -8,14 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
-from faintline.core import healpix
 from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError
-from faintline.core.healpix import Pixels
 from faintline.core.legendre import Legendre
-from faintline.core.objects import Objects
+from faintline.core.work import Seed, stream
+from faintline.records import healpix
+from faintline.records.healpix import Pixels
+from faintline.records.objects import Objects
 from faintline.simulation.sphere_survey import Survey
-from faintline.simulation.work import Seed, stream
 
 _MEAN_DUST = 3.0  # times its fluctuations, so that it is seldom negative
 _SUBPIXELS = 1024  # along a pixel's side

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from faintline.core import healpix
 from faintline.core.arrays import Array, Flags
-from faintline.core.bands import Band
-from faintline.core.healpix import SkyMap
-from faintline.core.sed_modes import band_mode, greybody_mode
-from faintline.simulation.work import stream
+from faintline.core.work import stream
+from faintline.physics.bands import Band
+from faintline.physics.sed_modes import band_mode, greybody_mode
+from faintline.records import healpix
+from faintline.records.healpix import SkyMap
 
 _PIVOT_GHZ, _PIVOT_ELL = 545.0, 200.0
 _FOOTPRINT_CENTRE = (185.0, 30.0)  # right ascension and declination, near that of BOSS's northern cap

@@ -7,7 +7,7 @@ from numpy.polynomial.polynomial import polyval
 from scipy.special import erfc, expit, log_ndtr, ndtri_exp
 
 from faintline.core.arrays import Array, Flags
-from faintline.simulation.ranges import EXPONENT, FRACTION, POSITIVE, SCATTER, require_ranges
+from faintline.core.ranges import EXPONENT, FRACTION, POSITIVE, SCATTER, require_ranges
 
 
 @dataclass(frozen=True)

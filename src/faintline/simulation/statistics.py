@@ -3,9 +3,9 @@
 import numpy as np
 
 from faintline.core.arrays import Array
-from faintline.core.catalogues import CII_COLUMNS_GHZ, INTERLOPERS_GHZ
 from faintline.core.errors import InputError, suggest
-from faintline.core.units import C_KM_S
+from faintline.physics.units import C_KM_S
+from faintline.records.catalogues import CII_COLUMNS_GHZ, INTERLOPERS_GHZ
 from faintline.simulation.continuum import continuum_flux
 from faintline.simulation.lines import brightness_per_flux, luminosity_per_flux
 from faintline.simulation.sky import MockSky

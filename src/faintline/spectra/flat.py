@@ -10,9 +10,9 @@ from scipy import fft
 from scipy.sparse import csr_array
 
 from faintline.core.arrays import Array
-from faintline.core.cubes import ARCSEC
 from faintline.core.errors import InputError
-from faintline.core.measurements import Bandpowers, Windows
+from faintline.records.cubes import ARCSEC
+from faintline.records.measurements import Bandpowers, Windows
 from faintline.spectra.flat_bins import ELL_PER_K, beam_power
 from faintline.spectra.flat_errors import GaussianErrors
 from faintline.spectra.flat_grid import FlatGrid

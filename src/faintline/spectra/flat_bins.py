@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
-from faintline.core.beams import FWHM_PER_SIGMA
-from faintline.core.cubes import ARCSEC
 from faintline.core.errors import InputError
+from faintline.physics.beams import FWHM_PER_SIGMA
+from faintline.records.cubes import ARCSEC
 
 ELL_PER_K = 21600.0
 

@@ -14,9 +14,9 @@ from scipy import fft
 from scipy.sparse import csr_array
 
 from faintline.core.arrays import Array, Indices
-from faintline.core.cubes import ARCSEC
 from faintline.core.errors import InputError
-from faintline.core.measurements import MAX_MULTIPOLE
+from faintline.records.cubes import ARCSEC
+from faintline.records.measurements import MAX_MULTIPOLE
 from faintline.spectra.flat_bins import ELL_PER_K, beam_power
 
 MAX_TABLE_BYTES = 2e9

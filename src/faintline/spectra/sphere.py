@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from faintline.core import healpix
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located
-from faintline.core.healpix import Pixels
 from faintline.core.legendre import Legendre
-from faintline.core.measurements import MAX_ROWS, Bandpowers, Windows
+from faintline.records import healpix
+from faintline.records.healpix import Pixels
+from faintline.records.measurements import MAX_ROWS, Bandpowers, Windows
 from faintline.spectra.sphere_bins import MultipoleBins, default_edges
 
 Pair: TypeAlias = tuple[str, str]

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from faintline.core import healpix
 from faintline.core.errors import InputError, located, suggest
-from faintline.core.healpix import Pixels
-from faintline.core.measurements import Bandpowers
+from faintline.records import healpix
+from faintline.records.healpix import Pixels
+from faintline.records.measurements import Bandpowers
 from faintline.spectra.sphere import Master, check_sizes
 
 

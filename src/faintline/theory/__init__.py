@@ -1,7 +1,7 @@
 """Model spectra: a halo model of dust, lines and hot gas, seen through bands and redshift windows."""
 
-from faintline.core.bands import Band
-from faintline.core.cosmology import Cosmology
+from faintline.physics.bands import Band
+from faintline.physics.cosmology import Cosmology
 from faintline.theory.dust import greybody
 from faintline.theory.fields import CMBLensing, ComptonY, Galaxies, Intensity, RedshiftDistribution, Template
 from faintline.theory.occupation import Occupation

@@ -11,9 +11,9 @@ from faintline.core.arrays import Array, Indices, Values
 from faintline.core.functions import UserFunction
 from faintline.core.jit import compiled
 from faintline.core.quadrature import gauss_legendre, interpolation
-from faintline.core.units import H_OVER_K, INFRARED_GHZ, JY_MPC2_GHZ_IN_L_SUN
-from faintline.theory.grids import Grids
-from faintline.theory.terms import Evaluator
+from faintline.physics.units import H_OVER_K, INFRARED_GHZ, JY_MPC2_GHZ_IN_L_SUN
+from faintline.theory.engine.grids import Grids
+from faintline.theory.engine.terms import Evaluator
 
 
 def _evolution(ln_a: Array, values: Values) -> Array:

@@ -7,14 +7,14 @@ from typing import Protocol
 import numpy as np
 
 from faintline.core.arrays import Array, Values
-from faintline.core.bands import Band
-from faintline.core.cosmology import Z_MAX, Cosmology
 from faintline.core.errors import InputError
-from faintline.core.units import C_KM_S, THOMSON_OVER_REST_ENERGY
+from faintline.physics.bands import Band
+from faintline.physics.cosmology import Z_MAX, Cosmology
+from faintline.physics.units import C_KM_S, THOMSON_OVER_REST_ENERGY
 from faintline.theory.dust import DustModel
-from faintline.theory.grids import Grids, Kernel
+from faintline.theory.engine.grids import Grids, Kernel
+from faintline.theory.engine.terms import Evaluator, Factor, Linear
 from faintline.theory.profiles import GalaxyProfile, Pressure, Profile
-from faintline.theory.terms import Evaluator, Factor, Linear
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
-from faintline.core.bands import Band
-from faintline.core.cosmology import Z_MAX
 from faintline.core.curves import as_curve
 from faintline.core.errors import InputError
+from faintline.physics.bands import Band
+from faintline.physics.cosmology import Z_MAX
+from faintline.theory.engine.terms import Setting, names_in
 from faintline.theory.occupation import Occupation
-from faintline.theory.terms import Setting, names_in
 
 
 @dataclass(frozen=True, eq=False)

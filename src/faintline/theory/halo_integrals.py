@@ -9,16 +9,16 @@ from itertools import product
 
 import numpy as np
 
-from faintline.core import haloes
 from faintline.core.arrays import Array, Indices, Values
-from faintline.core.cosmology import Cosmology
 from faintline.core.errors import InputError
 from faintline.core.quadrature import interpolation
-from faintline.theory.grids import Grids, MassGrid, angular_offset
+from faintline.physics import haloes
+from faintline.physics.cosmology import Cosmology
+from faintline.theory.engine.grids import Grids, MassGrid, angular_offset
+from faintline.theory.engine.terms import Evaluator, Setting, value_of
 from faintline.theory.lensing import Matter
 from faintline.theory.occupation import Occupation
 from faintline.theory.profiles import GalaxyProfile, Pressure, Profile
-from faintline.theory.terms import Evaluator, Setting, value_of
 
 _HOSTS = (GalaxyProfile, Occupation, Matter, Pressure)
 

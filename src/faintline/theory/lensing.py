@@ -5,13 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from faintline.core import haloes
 from faintline.core.arrays import Array
-from faintline.core.cosmology import Z_MAX, Cosmology
 from faintline.core.quadrature import gauss_legendre
-from faintline.core.units import C_KM_S
-from faintline.theory.grids import Kernel, MassGrid
-from faintline.theory.terms import Loads
+from faintline.physics import haloes
+from faintline.physics.cosmology import Z_MAX, Cosmology
+from faintline.physics.units import C_KM_S
+from faintline.theory.engine.grids import Kernel, MassGrid
+from faintline.theory.engine.terms import Loads
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import erfc
 
-from faintline.core import haloes
 from faintline.core.arrays import Array, Values
-from faintline.core.cosmology import Cosmology
 from faintline.core.errors import InputError
-from faintline.theory.grids import MassGrid
-from faintline.theory.terms import Loads, Setting, names_in, value_of
+from faintline.physics import haloes
+from faintline.physics.cosmology import Cosmology
+from faintline.theory.engine.grids import MassGrid
+from faintline.theory.engine.terms import Loads, Setting, names_in, value_of
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,17 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 
-from faintline.core import haloes
 from faintline.core.arrays import Array, Values
-from faintline.core.cosmology import Cosmology
 from faintline.core.errors import InputError
 from faintline.core.functions import UserFunction
 from faintline.core.quadrature import gauss_legendre
-from faintline.core.units import RHO_CRITICAL_H2
-from faintline.theory.grids import MassGrid
+from faintline.physics import haloes
+from faintline.physics.cosmology import Cosmology
+from faintline.physics.units import RHO_CRITICAL_H2
+from faintline.theory.engine.grids import MassGrid
+from faintline.theory.engine.terms import Loads
 from faintline.theory.lensing import Matter
 from faintline.theory.occupation import Occupation
-from faintline.theory.terms import Loads
 
 
 @dataclass(frozen=True)

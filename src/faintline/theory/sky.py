@@ -7,11 +7,11 @@ from functools import cached_property
 
 from numpy.typing import ArrayLike
 
-from faintline.core.cosmology import Z_MAX, Cosmology
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.functions import UserFunction
-from faintline.core.lines import CO_GHZ, CO_LADDER, LINES_GHZ
-from faintline.core.units import JY_MPC2_GHZ_IN_L_SUN
+from faintline.physics.cosmology import Z_MAX, Cosmology
+from faintline.physics.lines import CO_GHZ, CO_LADDER, LINES_GHZ
+from faintline.physics.units import JY_MPC2_GHZ_IN_L_SUN
 from faintline.theory.dust import DustModel
 from faintline.theory.emitters import (
     ContinuumAmplitude,
@@ -24,13 +24,13 @@ from faintline.theory.emitters import (
     SwitzerAmplitude,
     path_length,
 )
+from faintline.theory.engine.grids import Kernel
+from faintline.theory.engine.terms import Factor, Linear, names_in
 from faintline.theory.fields import CMBLensing, ComptonY, Field, Galaxies, Intensity, Template
-from faintline.theory.grids import Kernel
 from faintline.theory.halo_integrals import VolumePerGalaxy
 from faintline.theory.lensing import Matter, convergence_kernel
 from faintline.theory.parameters import MASS_PARAMETERS, ModelParameter, model_parameters
 from faintline.theory.profiles import GalaxyProfile, Pressure
-from faintline.theory.terms import Factor, Linear, names_in
 
 DEFAULT_Z_RANGE = (0.05, 6.0)
 _FREQUENCY_AND_Z = {"nu": (400.0, 2000.0), "z": (0.5, 3.0)}

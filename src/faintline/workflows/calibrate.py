@@ -14,12 +14,14 @@ from faintline._version import __version__
 from faintline.calibration.fields import Plan, Variant, run_field
 from faintline.calibration.fitting import Ensemble
 from faintline.calibration.runner import affordable_workers, read_field, run_missing
+from faintline.config.calibration import MAIN, CalibrationConfig
+from faintline.config.paths import inputs_of
+from faintline.config.schema import read_config
 from faintline.core.errors import InputError, located
 from faintline.core.identity import START_AFRESH, options_of
 from faintline.core.output import SUMMARY, writing
 from faintline.core.progress import Report, silent
 from faintline.io.stored import read_json, write_json
-from faintline.workflows.calibration_config import MAIN, CalibrationConfig
 from faintline.workflows.calibration_results import (
     BRIGHT_CO,
     FIGURES,
@@ -28,8 +30,6 @@ from faintline.workflows.calibration_results import (
     validate_priors,
     write_results,
 )
-from faintline.workflows.config import read_config
-from faintline.workflows.paths import inputs_of
 from faintline.workflows.saved_fields import FIELDS, MANIFEST, fields_folder, is_successor, stage_successor
 
 FORMAT = 1

@@ -12,13 +12,13 @@ from faintline.calibration import statistics
 from faintline.calibration.fields import Variant
 from faintline.calibration.fitting import Ensemble, Record, fit_prior
 from faintline.calibration.validation import Trial, bandpowers_of, try_prior
-from faintline.core.lines import LINES_GHZ
+from faintline.config.calibration import MAIN
 from faintline.core.progress import Report
-from faintline.core.residuals import ResidualPrior
 from faintline.io.priors import write_prior
 from faintline.io.sacc import write_sacc
+from faintline.physics.lines import LINES_GHZ
 from faintline.pipeline.settings import mask_settings, measurement_settings
-from faintline.workflows.calibration_config import MAIN
+from faintline.records.residuals import ResidualPrior
 
 BRIGHT_CO = "bright-CO"
 FIGURES = ("scatter", "mask_bias", "validation")

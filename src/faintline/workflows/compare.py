@@ -19,17 +19,17 @@ from faintline.analysis.comparison import (
 from faintline.analysis.outdated import OutdatedResult
 from faintline.analysis.result import Result
 from faintline.analysis.run import Checkpoint
+from faintline.config.fit import FitConfig
+from faintline.config.paths import inputs_of
+from faintline.config.schema import read_config
+from faintline.config.variants import VariantsConfig, read_variants
 from faintline.core.errors import InputError, located
 from faintline.core.output import writing
 from faintline.core.progress import Report, silent
 from faintline.io.stored import read_json
-from faintline.workflows.config import read_config
-from faintline.workflows.fit_config import FitConfig
 from faintline.workflows.output import output_folder
-from faintline.workflows.paths import inputs_of
 from faintline.workflows.run import reseeded, run_built
 from faintline.workflows.stored_run import CHECKPOINT_FILE, load_run
-from faintline.workflows.variants import VariantsConfig, read_variants
 
 
 def compare_runs(

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from faintline.analysis import Analysis
-from faintline.core.measurements import Bandpowers, Measurement
+from faintline.config.tables import TableKeys
 from faintline.io.measurements import covariance_path, write_measurement
 from faintline.io.sacc import write_sacc
-from faintline.workflows.table_config import TableKeys
+from faintline.records.measurements import Bandpowers, Measurement
 
 
 def whole_truth(analysis: Analysis, given: Mapping[str, float]) -> dict[str, float]:

@@ -11,6 +11,9 @@ from typing import Any
 from faintline._version import __version__
 from faintline.analysis import Analysis
 from faintline.analysis.result import CHAIN_ROOT, SUMMARY_FILE
+from faintline.config.fit import FitConfig
+from faintline.config.paths import inputs_of
+from faintline.config.survey import SurveyConfig, read_fit_or_survey
 from faintline.core.errors import InputError, ModelWarning, located
 from faintline.core.output import writing
 from faintline.core.progress import Report, silent
@@ -18,9 +21,6 @@ from faintline.forecast.analyses import analysis_fisher
 from faintline.forecast.fisher import DegeneracyError, Fisher
 from faintline.forecast.stored import FILE, write_fisher
 from faintline.io import chains
-from faintline.workflows.fit_config import FitConfig
-from faintline.workflows.paths import inputs_of
-from faintline.workflows.survey_config import SurveyConfig, read_fit_or_survey
 
 DRAWS = "forecast"  # the folder of the draws and the figure, and the root of their chain
 

@@ -10,7 +10,10 @@ import numpy as np
 
 from faintline._version import __version__
 from faintline.cleaning.continuum import Cleaning
-from faintline.core.cubes import Geometry
+from faintline.config.cube import CubeConfig, CubeSection
+from faintline.config.cube_inputs import open_inputs
+from faintline.config.paths import inputs_of, relocated
+from faintline.config.schema import read_config
 from faintline.core.errors import located
 from faintline.core.memory import require_memory
 from faintline.core.output import writing
@@ -22,10 +25,8 @@ from faintline.pipeline import CubeSpectra, measure_cube
 from faintline.pipeline.cubes import noise_level
 from faintline.pipeline.injection import SIGNALS_GHZ
 from faintline.pipeline.settings import mask_settings, measurement_settings
+from faintline.records.cubes import Geometry
 from faintline.spectra import ELL_PER_K, FlatGrid
-from faintline.workflows.config import read_config
-from faintline.workflows.cube_config import CubeConfig, CubeSection
-from faintline.workflows.cube_inputs import open_inputs
 from faintline.workflows.measure import (
     BANDPOWERS,
     FORMAT_VERSION,
@@ -36,7 +37,6 @@ from faintline.workflows.measure import (
     earlier_figures,
     figure_names,
 )
-from faintline.workflows.paths import inputs_of, relocated
 
 
 def measure_a_cube(

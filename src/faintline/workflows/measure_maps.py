@@ -10,16 +10,19 @@ import numpy as np
 
 from faintline._version import __version__
 from faintline.cleaning.combinations import clean_spectra, rows_of
+from faintline.config.map_fit import can_be_fitted, fit_config, warn_of_a_poor_fit
+from faintline.config.map_inputs import Inputs, read_inputs
+from faintline.config.maps import MapConfig
+from faintline.config.paths import inputs_of, relocated
+from faintline.config.schema import read_config
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located
-from faintline.core.measurements import Bandpowers
 from faintline.core.output import writing
 from faintline.core.progress import Report
-from faintline.core.tracers import Tracer
-from faintline.core.units import SKY_DEG2
 from faintline.io.sacc import read_sacc, write_sacc
 from faintline.io.stored import write_json, write_toml
 from faintline.io.tables import write_table
+from faintline.physics.units import SKY_DEG2
 from faintline.pipeline.sky_spectra import (
     Simulations,
     estimator_for,
@@ -28,11 +31,9 @@ from faintline.pipeline.sky_spectra import (
     sample_covariance,
     template_scale,
 )
+from faintline.records.measurements import Bandpowers
+from faintline.records.tracers import Tracer
 from faintline.spectra import Master
-from faintline.workflows.config import read_config
-from faintline.workflows.map_config import MapConfig
-from faintline.workflows.map_fit import can_be_fitted, fit_config, warn_of_a_poor_fit
-from faintline.workflows.map_inputs import Inputs, read_inputs
 from faintline.workflows.measure import (
     BANDPOWERS,
     FORMAT_VERSION,
@@ -43,7 +44,6 @@ from faintline.workflows.measure import (
     earlier_figures,
     figure_names,
 )
-from faintline.workflows.paths import inputs_of, relocated
 
 ALL_SPECTRA = "all_spectra.fits"
 

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from faintline.analysis import Analysis
+from faintline.config.paths import inputs_of, relocated
+from faintline.config.survey import Plan, SurveyConfig, read_fit_or_survey
 from faintline.core.errors import located
 from faintline.core.output import writing
-from faintline.core.tracers import Tracer
 from faintline.forecast.survey import NAME
 from faintline.io.stored import write_toml
 from faintline.likelihoods import Likelihood
+from faintline.records.tracers import Tracer
 from faintline.theory import Galaxies, Intensity
 from faintline.workflows.drawn import point_at, truth_note, whole_truth, write_drawn
-from faintline.workflows.paths import inputs_of, relocated
-from faintline.workflows.survey_config import Plan, SurveyConfig, read_fit_or_survey
 
 
 def mock(

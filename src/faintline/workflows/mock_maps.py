@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from faintline.config.maps import BAND_KEYS, MEASURED
+from faintline.config.mock_maps import MockMapsConfig
+from faintline.config.paths import inputs_of
+from faintline.config.schema import read_config
+from faintline.config.tables import TableKeys
 from faintline.core.errors import located
-from faintline.core.healpix import SkyMap
 from faintline.core.output import writing
+from faintline.core.work import stream
 from faintline.io.objects import write_objects
 from faintline.io.sky_maps import write_map
 from faintline.io.stored import write_toml
-from faintline.simulation.work import stream
-from faintline.workflows.config import read_config
+from faintline.records.healpix import SkyMap
 from faintline.workflows.drawn import point_at, truth_note, whole_truth, write_drawn
-from faintline.workflows.map_config import BAND_KEYS, MEASURED
-from faintline.workflows.mock_maps_config import MockMapsConfig
-from faintline.workflows.paths import inputs_of
-from faintline.workflows.table_config import TableKeys
 
 GALACTIC_APODISATION_DEG, APODISATION_DEG = 2.0, 0.5  # those of Switzer et al. 2019
 

@@ -9,14 +9,14 @@ from typing import Any
 from faintline.analysis import Analysis
 from faintline.analysis.result import CHAIN_ROOT, FORMAT, RESULT_FILES, SUMMARY_FILE, Result, foreign_chains
 from faintline.analysis.run import run_chain, starting_point
+from faintline.config.fit import FitConfig
+from faintline.config.paths import inputs_of, relocated
+from faintline.config.schema import read_config
 from faintline.core.errors import InputError, located
 from faintline.core.output import Output, writing
 from faintline.core.progress import Report, silent
 from faintline.io.stored import read_json, write_toml
-from faintline.workflows.config import read_config
-from faintline.workflows.fit_config import FitConfig
 from faintline.workflows.output import figure_files, has_figures
-from faintline.workflows.paths import inputs_of, relocated
 from faintline.workflows.stored_run import CHECKPOINT_FILE, CONFIG_FILE
 
 

@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
+from faintline.config.fit import FitConfig
+from faintline.config.likelihoods import BandpowersSection
+from faintline.config.paths import inputs_of
+from faintline.config.schema import read_config
 from faintline.core.errors import InputError, located
-from faintline.core.measurements import Tomography
 from faintline.core.output import writing
 from faintline.inference.priors import JointPrior, Prior
 from faintline.io.measurements import covariance_path, write_measurement
 from faintline.likelihoods.sed import has_cross_powers, reconstruct_sed
+from faintline.records.measurements import Tomography
 from faintline.theory import Intensity, Sky
-from faintline.workflows.config import read_config
-from faintline.workflows.fit_config import FitConfig
-from faintline.workflows.likelihood_config import BandpowersSection
-from faintline.workflows.paths import inputs_of
 
 
 def sed(path: Path, folder: Path, *, plots: bool = True, force: bool = False) -> list[Path]:

@@ -10,21 +10,22 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from faintline.core.cubes import Geometry
+from faintline.config.fields import CosmologySection
+from faintline.config.mock_sky import FieldSection, InstrumentSection, SkySection
+from faintline.config.paths import inputs_of, relocated
+from faintline.config.schema import Section, read_config
 from faintline.core.errors import InputError, located
 from faintline.core.memory import require_memory
 from faintline.core.output import writing
 from faintline.core.progress import Report, silent
 from faintline.io.catalogues import read_catalogue, write_catalogue
 from faintline.io.stored import write_json, write_toml
+from faintline.records.cubes import Geometry
 from faintline.simulation import MockSky, SkyModel, complete_catalogue, draw_catalogue
 from faintline.simulation.memory import refuse_large_field
 from faintline.simulation.sky import parts_of
-from faintline.workflows.config import CosmologySection, Section, read_config
+from faintline.van_cuyck.files import AnalysisSection, analyse
 from faintline.workflows.output import output_folder
-from faintline.workflows.paths import inputs_of, relocated
-from faintline.workflows.separation import AnalysisSection, analyse
-from faintline.workflows.sky_config import FieldSection, InstrumentSection, SkySection
 from faintline.workflows.sky_results import FIGURE, SPECTRA, summarise, write_maps
 
 _NOTE = "The config of this SYNTHETIC sky, with defaults filled in."

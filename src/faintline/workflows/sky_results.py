@@ -9,10 +9,10 @@ import numpy as np
 
 from faintline._version import __version__
 from faintline.core.arrays import Array
-from faintline.core.cubes import Facts
 from faintline.core.progress import Report
 from faintline.io.cube_writer import cube_writer
 from faintline.io.tables import write_table
+from faintline.records.cubes import Facts
 from faintline.simulation import COMPONENTS, MockSky
 from faintline.simulation.statistics import equivalent_depths, line_redshifts
 

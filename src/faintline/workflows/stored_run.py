@@ -13,16 +13,16 @@ from faintline.analysis import Analysis
 from faintline.analysis.outdated import OutdatedResult
 from faintline.analysis.result import CHAIN_ROOT, FORMAT, SUMMARY_FILE, Result
 from faintline.analysis.run import Checkpoint
+from faintline.config.fit import FitConfig
+from faintline.config.likelihoods import BandpowersSection
+from faintline.config.paths import inputs_of
+from faintline.config.schema import read_config
 from faintline.core.errors import InputError, ModelWarning
 from faintline.core.files import FilePath
 from faintline.core.identity import in_words
 from faintline.core.output import settle
 from faintline.io.chain_reader import read_chain
 from faintline.io.stored import read_json
-from faintline.workflows.config import read_config
-from faintline.workflows.fit_config import FitConfig
-from faintline.workflows.likelihood_config import BandpowersSection
-from faintline.workflows.paths import inputs_of
 
 CHECKPOINT_FILE, CONFIG_FILE = "checkpoint.npz", "resolved.toml"
 _BEFORE_0_3 = ("0.1.0", "0.2.0")

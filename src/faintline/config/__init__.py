@@ -1,0 +1,1 @@
+"""The schemas of the configs, and the objects that their tables describe."""

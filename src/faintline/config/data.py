@@ -1,0 +1,106 @@
+"""The keys that say which data a likelihood fits: its file, and the rows to keep."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from faintline.config.paths import File
+from faintline.config.schema import Interval, text_or
+from faintline.config.tables import TableKeys
+from faintline.core.errors import InputError, located, suggest
+from faintline.io import datasets, measurements, sacc
+from faintline.io.row_cuts import Cuts
+from faintline.io.sacc_files import is_sacc
+from faintline.records.measurements import Bandpowers, FieldMeasurement, Measurement, spelling
+from faintline.records.tracers import Tracer
+from faintline.theory import Sky
+
+_Data = TypeVar("_Data", bound=Measurement)
+_FieldData = TypeVar("_FieldData", bound=FieldMeasurement)
+
+
+def selected(data: _FieldData, fields: list[str] | None, source: str) -> _FieldData:
+    named = list(dict.fromkeys(data.row_fields.ravel().tolist()))
+    for name in fields or ():
+        if name not in named:
+            raise InputError(f"fields: {source} has no field '{name}'; {suggest(name, named)}")
+    return data if fields is None else data.of_fields(fields)
+
+
+def cut(data: Bandpowers, ell_range: list[float] | None) -> Bandpowers:
+    with located("ell_range"):
+        return data.within(*ell_range) if ell_range else data
+
+
+class DataSection(TableKeys):
+    """The keys that every likelihood has."""
+
+    kind: str
+    data: File
+    covariance: File | None = None
+    n_simulations: int | None = None
+    synthetic: bool = False
+
+    def _read(self, folder: Path, reader: Callable[..., _Data], *unit: Any, **options: Any) -> _Data:
+        if self.data.startswith(datasets.PREFIX):
+            self.refuse_table_keys("data")
+            known = datasets.BANDPOWERS if self.kind == "bandpowers" else {}
+            data: Any = datasets.load_dataset(self.data, known)
+            if self.covariance or any(unit):
+                raise InputError("a public data set brings its own covariance and unit")
+        else:
+            if reader is sacc.read_sacc:
+                self.refuse_table_keys("data")
+            else:
+                options["selection"] = self.selection
+            covariance = folder / self.covariance if self.covariance else None
+            data = reader(folder / self.data, covariance, *unit, **options)
+        return replace(data, synthetic=True) if self.synthetic else data
+
+
+class FieldDataSection(DataSection):
+    unit: Annotated[Any, text_or(dict[str, str])] = None
+    fields: list[str] | None = None
+
+    def _read_fields(self, folder: Path, sky: Sky, reader: Callable[..., _FieldData]) -> _FieldData:
+        cuts = Cuts(self.fields, defined=sky.fields)
+        return self._of_sky(self._read(folder, reader, self.unit or None, cuts=cuts), sky)
+
+    def _of_sky(self, data: _FieldData, sky: Sky) -> _FieldData:
+        with located(self.data):
+            data = data.spelt_as(sky.fields)
+            if self.fields is not None:
+                data = data.of_fields([spelling(name, sky.fields) for name in self.fields])
+            for name in dict.fromkeys(data.row_fields.ravel().tolist()):
+                sky[name]
+        return data
+
+
+class BandpowerDataSection(FieldDataSection):
+    ell_range: Interval | None = None
+    quantity: Literal["C_ell", "D_ell"] | None = None
+    beams: Literal["removed", "included"] | None = None
+
+    def read(self, folder: Path, defined: Collection[str] = ()) -> Bandpowers:
+        """The rows, read before the sky is built, since they can describe fields beside those `defined`."""
+        is_dataset = self.data.startswith(datasets.PREFIX)
+        is_table = is_dataset or not is_sacc(folder / self.data)
+        if self.beams and is_table:
+            raise InputError("beams: only a SACC file lists beams")
+        if self.quantity and is_dataset:
+            raise InputError("quantity: a public data set brings its own")
+        options = {"quantity": self.quantity, "cuts": Cuts(self.fields, self.ell_range, defined)}
+        if not is_table:
+            return self._read(folder, sacc.read_sacc, self.unit or None, beams=self.beams, **options)
+        data = self._read(folder, measurements.read_bandpowers, self.unit or None, **options)
+        return selected(data, self.fields, self.data) if is_dataset else data
+
+    def tracers(self, data: Bandpowers) -> dict[str, Tracer]:
+        """What the data say of the fields that are kept."""
+        kept = self.fields or list(data.tracers)
+        return {
+            spelling(name, kept): entry
+            for name, entry in data.tracers.items()
+            if spelling(name, kept) in kept
+        }

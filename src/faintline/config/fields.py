@@ -1,0 +1,199 @@
+"""The `[model]` and `[fields.*]` tables of a config, and the sky that they describe."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import Field, TypeAdapter
+
+from faintline.config.keys import Keys
+from faintline.config.paths import file_or, is_file
+from faintline.config.schema import Section, text_or
+from faintline.config.tables import TableKeys
+from faintline.core.errors import InputError, located
+from faintline.io import datasets
+from faintline.io.curves import read_bandpass, read_nz
+from faintline.physics.bands import Band
+from faintline.physics.cosmology import Z_MAX, Cosmology
+from faintline.records.measurements import spelling
+from faintline.records.tracers import Tracer
+from faintline.theory import (
+    CMBLensing,
+    ComptonY,
+    Galaxies,
+    Intensity,
+    Occupation,
+    Pressure,
+    RedshiftDistribution,
+    Sky,
+    Template,
+)
+
+
+class CosmologySection(Keys[Cosmology]):
+    def build(self) -> Cosmology:
+        with located("cosmology"):
+            return self.make()
+
+
+class _Kind(Section):
+    kind: str
+
+
+class TopHatSection(Section):
+    width_GHz: float
+
+
+Bandpass = Annotated[Any, text_or(TopHatSection), file_or("planck")]
+
+
+class IntensitySection(Keys[Intensity], TableKeys, _Kind):
+    kind: Literal["intensity"]
+    nu_GHz: float | None = None
+    bandpass: Bandpass = None
+
+    def build(self, folder: Path, tracer: Tracer | None = None) -> Intensity:
+        if (nu_GHz := self.nu_GHz) is None and (nu_GHz := tracer.nu_GHz if tracer else None) is None:
+            raise InputError("the key 'nu_GHz' is missing")
+        return self.make(band=self._band(folder, nu_GHz, tracer))
+
+    def _band(self, folder: Path, nu_GHz: float, tracer: Tracer | None) -> Band:
+        if not is_file(self.bandpass):
+            self.refuse_table_keys("bandpass")
+        if self.bandpass is None:
+            if tracer and tracer.nu_GHz and not tracer.curve and abs(nu_GHz / tracer.nu_GHz - 1) > 0.1:
+                raise InputError(
+                    f"nu_GHz is {nu_GHz:g}, but the data give the field at {tracer.nu_GHz:g} GHz"
+                )
+            return Band.from_table(nu_GHz, *tracer.curve) if tracer and tracer.curve else Band(nu_GHz)
+        if isinstance(self.bandpass, TopHatSection):
+            return Band.top_hat(nu_GHz, self.bandpass.width_GHz)
+        if self.bandpass.lower() == "planck":
+            return Band.planck(nu_GHz)
+        if self.bandpass.startswith(datasets.PREFIX):
+            return datasets.load_dataset(self.bandpass, datasets.BANDPASSES, nu_GHz)
+        return read_bandpass(folder / self.bandpass, nu_GHz, self.selection)
+
+
+class ComptonYSection(Keys[ComptonY], _Kind):
+    kind: Literal["compton_y"]
+
+
+class LensingSection(Keys[CMBLensing], _Kind):
+    kind: Literal["cmb_lensing"]
+
+
+class GaussianForm(Section):
+    form: Literal["gaussian"]
+    z_mean: float
+    z_sigma: float
+    z_min: float = 0.0
+    z_max: float = Z_MAX
+
+
+class TopHatForm(Section):
+    form: Literal["tophat"]
+    z_min: float
+    z_max: float
+
+
+class SmailForm(Section):
+    form: Literal["smail"]
+    a: float
+    b: float
+    z0: float
+    z_min: float = 0.0
+    z_max: float = Z_MAX
+
+
+class GalaxiesSection(Keys[Galaxies], TableKeys, _Kind):
+    kind: Literal["galaxies"]
+    nz: Annotated[
+        Any, text_or(Annotated[GaussianForm | TopHatForm | SmailForm, Field(discriminator="form")]), file_or()
+    ] = None
+    hod: Keys[Occupation] | None = None
+
+    def build(self, folder: Path, tracer: Tracer | None = None) -> Galaxies:
+        if self.nz is None:
+            if not (tracer and tracer.curve):
+                raise InputError("the key 'nz' is missing")
+            nz = RedshiftDistribution.from_table(*tracer.curve)
+        elif isinstance(self.nz, str):
+            columns = read_nz(folder / self.nz, self.selection)
+            make: Any = (
+                RedshiftDistribution.histogram if len(columns) == 3 else RedshiftDistribution.from_table
+            )
+            with located(folder / self.nz):
+                nz = make(*columns)
+        else:
+            self.refuse_table_keys("nz")
+            nz = getattr(RedshiftDistribution, self.nz.form)(**self.nz.model_dump(exclude={"form"}))
+        with located("hod"):
+            hod = self.hod.make() if self.hod else None
+        return self.make(nz=nz, hod=hod)
+
+
+class TemplateSection(Keys[Template], _Kind):
+    kind: Literal["template"]
+
+
+FieldSection: TypeAlias = Annotated[
+    IntensitySection | ComptonYSection | GalaxiesSection | LensingSection | TemplateSection,
+    Field(discriminator="kind"),
+]
+
+
+def bias_parameter(name: str) -> str:
+    """The parameter that is the bias of a galaxy field with no table, since no data file holds one."""
+    return "b_" + re.sub(r"\W", "_", name, flags=re.ASCII)
+
+
+def _implied_section(name: str, tracer: Tracer) -> FieldSection:
+    """The table that a config leaves out for a field of the data."""
+    bias = {"bias": bias_parameter(name)} if tracer.kind == "galaxies" else {}
+    return TypeAdapter(FieldSection).validate_python({"kind": tracer.kind} | bias)
+
+
+def _check_kind(kind: str, tracer: Tracer | None) -> None:
+    """A map that is stored with a band can stand for a template, y or lensing. Others are what they say."""
+    if tracer and tracer.kind != kind and (tracer.kind != "intensity" or kind == "galaxies"):
+        raise InputError(f'kind is "{kind}", but the data describe the field as "{tracer.kind}"')
+
+
+class ModelSection(Keys[Sky]):
+    pressure: Keys[Pressure] = Keys[Pressure]()
+
+
+class SkyConfig(Section):
+    """The tables that describe a sky."""
+
+    cosmology: CosmologySection = CosmologySection()
+    model: ModelSection = ModelSection()
+    fields: dict[str, FieldSection] = {}
+
+    def build_sky(self, folder: Path, tracers: Mapping[str, Tracer] | None = None) -> Sky:
+        """`folder` is the config's own, to which its paths are relative.
+
+        `tracers`, from the data, supply the fields and the bandpasses or n(z) that the config leaves out.
+        """
+        described = {spelling(name, self.fields): tracer for name, tracer in (tracers or {}).items()}
+        implied = {
+            name: _implied_section(name, tracer)
+            for name, tracer in described.items()
+            if name not in self.fields
+        }
+        fields: dict[str, Any] = {}
+        for name, section in (self.fields | implied).items():
+            tracer = described.get(name)
+            with located(f"fields.{name}" + " (from the data)" * (name in implied)):
+                _check_kind(section.kind, tracer)
+                if isinstance(section, IntensitySection | GalaxiesSection):
+                    fields[name] = section.build(
+                        folder, tracer if tracer and tracer.kind == section.kind else None
+                    )
+                else:
+                    fields[name] = section.make()
+        with located("model.pressure"):
+            pressure = self.model.pressure.make()
+        return self.model.make(fields=fields, cosmology=self.cosmology.build(), pressure=pressure)

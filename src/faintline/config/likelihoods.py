@@ -1,0 +1,114 @@
+"""The `[likelihoods.*]` tables of a config, and the likelihoods that they describe."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import Field
+
+from faintline.config.data import BandpowerDataSection, DataSection, FieldDataSection, cut, selected
+from faintline.config.keys import Keys, without
+from faintline.config.paths import File
+from faintline.config.schema import Interval, Setting, setting_or
+from faintline.core.errors import InputError, located
+from faintline.io import measurements, sacc
+from faintline.io.priors import read_prior
+from faintline.likelihoods import (
+    BandpowerLikelihood,
+    Likelihood,
+    MaskedLineLikelihood,
+    MeanIntensityLikelihood,
+    StarFormationLikelihood,
+    TomographyLikelihood,
+)
+from faintline.likelihoods.linear import LinearLikelihood
+from faintline.likelihoods.sed import cross_powers
+from faintline.records.measurements import Bandpowers, Tomography
+from faintline.theory import Sky
+
+
+class LinearSection(Keys[Annotated[LinearLikelihood, without("n_simulations", "limber", "rsd")]]):
+    """The `linear` table of a likelihood, which takes the place of the halo model."""
+
+    lines: dict[str, Annotated[Any, setting_or(dict[str, Setting])]]
+
+    def build(
+        self, data: Bandpowers | Tomography, n_simulations: int | None, **sight: bool | None
+    ) -> LinearLikelihood:
+        """`sight` holds any `limber` and `rsd`."""
+        return self.make(data=data, modes=self.modes, n_simulations=n_simulations, **sight)
+
+
+class BandpowersSection(BandpowerDataSection):
+    kind: Literal["bandpowers"]
+    shot_noise: dict[str, Setting] = {}
+    limber: bool | None = None
+    rsd: bool | None = None
+    linear: LinearSection | None = None
+
+    def likelihood(self, data: Bandpowers, sky: Sky) -> Likelihood[Any]:
+        data = cut(self._of_sky(data, sky), self.ell_range)
+        # Beside limber = true, rsd = false says nothing, and checkpoints do not record it.
+        rsd = None if self.limber and not self.rsd else self.rsd
+        if self.linear:
+            if self.shot_noise:
+                raise InputError("the linear model has no shot_noise")
+            return self.linear.build(cross_powers(sky, data), self.n_simulations, limber=self.limber, rsd=rsd)
+        shot_noise = {}
+        for pair, level in self.shot_noise.items():
+            first, *rest = (name.strip() for name in pair.split(" x "))
+            if len(rest) != 1:
+                raise InputError(f'shot_noise: write a pair of fields as "a x b", not "{pair}"')
+            shot_noise[first, rest[0]] = level
+        return BandpowerLikelihood(
+            data, shot_noise, rsd, limber=self.limber, n_simulations=self.n_simulations
+        )
+
+
+class TomographySection(FieldDataSection):
+    kind: Literal["tomography"]
+    linear: LinearSection | None = None
+
+    def build(self, folder: Path, sky: Sky) -> Likelihood[Any]:
+        data = self._read_fields(folder, sky, measurements.read_tomography)
+        if self.linear:
+            return self.linear.build(data, self.n_simulations)
+        return TomographyLikelihood(data, n_simulations=self.n_simulations)
+
+
+class MeanIntensitySection(FieldDataSection):
+    kind: Literal["mean_intensity"]
+
+    def build(self, folder: Path, sky: Sky) -> MeanIntensityLikelihood:
+        data = self._read_fields(folder, sky, measurements.read_mean_levels)
+        return MeanIntensityLikelihood(data, n_simulations=self.n_simulations)
+
+
+class MaskedLineSection(DataSection):
+    kind: Literal["masked_cii"]
+    prior: File
+    fields: list[str] | None = None
+    ell_range: Interval | None = None
+    residuals: bool = True
+
+    def build(self, folder: Path, sky: Sky) -> MaskedLineLikelihood:
+        if self.n_simulations:
+            raise InputError("n_simulations: the prior already allows for its finite number of fields")
+        data = selected(self._read(folder, sacc.read_sacc), self.fields, self.data)
+        prior = read_prior(folder / self.prior)
+        with located(f"{self.data} with {self.prior}"):
+            return MaskedLineLikelihood(cut(data, self.ell_range), prior, self.residuals)
+
+
+class StarFormationSection(DataSection):
+    kind: Literal["sfrd"]
+    imf: str = StarFormationLikelihood.imf
+
+    def build(self, folder: Path, sky: Sky) -> StarFormationLikelihood:
+        data = self._read(folder, measurements.read_star_formation, imf=self.imf)
+        return StarFormationLikelihood(data, self.imf.lower(), n_simulations=self.n_simulations)
+
+
+LikelihoodSection: TypeAlias = Annotated[
+    BandpowersSection | TomographySection | MeanIntensitySection | StarFormationSection | MaskedLineSection,
+    Field(discriminator="kind"),
+]

@@ -1,0 +1,1 @@
+"""Units, cosmology, haloes, bands, lines and instruments: what every model shares."""

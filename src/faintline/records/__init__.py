@@ -1,0 +1,1 @@
+"""What passes between the parts: measurements, cubes, catalogues, priors and HEALPix maps."""

@@ -1,0 +1,58 @@
+"""What galaxy catalogues hold: SIDES's column names and units, and which galaxies a survey finds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from faintline.core.arrays import Flags
+from faintline.core.errors import InputError
+from faintline.physics.lines import CO_GHZ, LINES_GHZ
+
+# The rest frequency of the line in each flux column.
+CO_COLUMNS_GHZ = {f"ICO{j}{j - 1}": nu for j, nu in enumerate(CO_GHZ[:8], start=1)}
+CI_COLUMNS_GHZ = {"ICI10": LINES_GHZ["CI10"], "ICI21": LINES_GHZ["CI21"]}
+CII_COLUMNS_GHZ = {"ICII_de_Looze": LINES_GHZ["CII"], "ICII_Lagache": LINES_GHZ["CII"]}
+INTERLOPERS_GHZ = CO_COLUMNS_GHZ | CI_COLUMNS_GHZ
+
+FLAG_COLUMNS = ("qflag", "issb")
+COLUMN_UNITS = {
+    "redshift": "",
+    "ra": "deg",
+    "dec": "deg",
+    "Mstar": "solMass",
+    "Mhalo": "solMass",
+    "Mhost": "solMass",
+    "SFR": "solMass / yr",
+    "mu": "",
+    "Dlum": "Mpc",
+    "Umean": "",
+    "LIR": "solLum",
+    "LprimCO10": "K km pc2 / s",
+    "LCII_de_Looze": "solLum",
+    "LCII_Lagache": "solLum",
+} | dict.fromkeys(INTERLOPERS_GHZ | CII_COLUMNS_GHZ, "Jy km / s")
+
+
+@dataclass(frozen=True)
+class MassLimits:
+    """The stellar mass down to which a survey is complete, in bins that end at each `z_max`.
+
+    The default is COSMOS2015 (Laigle et al. 2016) as Van Cuyck et al. 2023 use it.
+    """
+
+    z_max: tuple[float, ...] = (0.35, 0.65, 0.95, 1.3, 1.75, 2.25, 2.75, 4.8)
+    log10_M: tuple[float, ...] = (8.1, 8.7, 9.1, 9.3, 9.7, 9.9, 10.0, 10.1)
+
+    def __post_init__(self) -> None:
+        if not self.z_max or len(self.z_max) != len(self.log10_M):
+            raise InputError("z_max and log10_M must have the same number of entries, one or more")
+        if not (np.diff(self.z_max, prepend=0) > 0).all():
+            raise InputError("z_max must be positive and ascend")
+        if not all(0 <= limit <= 15 for limit in self.log10_M):
+            raise InputError("log10_M holds logarithms of masses in Msun, between 0 and 15")
+
+    def selects(self, redshift: ArrayLike, stellar_mass: ArrayLike) -> Flags:
+        """Which galaxies are bright: at or above the limit. None is beyond the last bin."""
+        limits = np.append(np.power(10.0, self.log10_M), np.inf)
+        return np.greater_equal(stellar_mass, limits[np.searchsorted(self.z_max, redshift)])

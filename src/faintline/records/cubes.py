@@ -1,0 +1,219 @@
+"""Spectral cubes and their geometry. Axes are (frequency, y, x), in GHz and Jy/sr."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from faintline.core.arrays import Array, Indices
+from faintline.core.errors import InputError
+from faintline.physics.beams import FWHM_PER_SIGMA
+from faintline.physics.units import C_KM_S
+
+if TYPE_CHECKING:
+    from astropy.wcs import WCS
+
+ARCSEC = np.pi / 648_000  # radians
+COSMOS_DEG = (150.119, 2.206)
+MAX_CHANNELS = 100_000
+
+
+def check_channel_count(count: float) -> None:
+    if count > MAX_CHANNELS:
+        raise InputError(f"the band has {count:.6g} channels; the limit is {MAX_CHANNELS}")
+
+
+def diffraction_fwhm(nu_GHz: ArrayLike, dish_m: float) -> Array:
+    """The beam width 1.22 c / (nu D) of a dish, in arcsec."""
+    return 1.22 * C_KM_S * 1e-6 / np.multiply(nu_GHz, dish_m) / ARCSEC
+
+
+def tangent_wcs(centre_deg: tuple[float, float], shape: tuple[int, int], pixel_arcsec: float) -> "WCS":
+    """A gnomonic projection about the middle of a (y, x) grid, with north up and east to the left."""
+    from astropy.wcs import WCS
+
+    if not -90 <= centre_deg[1] <= 90:
+        raise InputError(f"the centre's declination must lie between -90 and 90, not {centre_deg[1]:g}")
+    wcs = WCS(naxis=2)
+    wcs.wcs.ctype = ["RA---TAN", "DEC--TAN"]
+    wcs.wcs.cunit = ["deg", "deg"]
+    wcs.wcs.crval = [centre_deg[0] % 360, centre_deg[1]]
+    wcs.wcs.crpix = [(shape[1] + 1) / 2, (shape[0] + 1) / 2]
+    wcs.wcs.cdelt = [-pixel_arcsec / 3600, pixel_arcsec / 3600]
+    wcs.wcs.radesys = "ICRS"
+    wcs.wcs.set()
+    return wcs
+
+
+@dataclass(frozen=True, eq=False)
+class Geometry:
+    """Where a cube's voxels lie, and the beam that it was seen with.
+
+    `frequencies` are the channels' centres and ascend. `channel_widths` (GHz) and `beam_fwhm_arcsec` have one
+    entry a channel; a beam of zero is no beam. `shape` is (y, x), and `wcs` is the two-axis equatorial WCS
+    of a grid of square pixels.
+    """
+
+    frequencies: Array
+    channel_widths: Array
+    beam_fwhm_arcsec: Array
+    shape: tuple[int, int]
+    pixel_arcsec: float
+    wcs: "WCS"
+
+    def __post_init__(self) -> None:
+        nu = np.array(self.frequencies, dtype=float, ndmin=1)
+        if nu.ndim != 1 or not nu.size or not (np.isfinite(nu).all() and (np.diff(nu, prepend=0) > 0).all()):
+            raise InputError("a cube's frequencies must be positive and ascend")
+        for name in ("frequencies", "channel_widths", "beam_fwhm_arcsec"):
+            values = np.asarray(getattr(self, name), dtype=float)
+            if values.size not in (1, nu.size) or not (np.isfinite(values) & (values >= 0)).all():
+                raise InputError(f"{name} must be one finite value, not negative, or one for each channel")
+            object.__setattr__(self, name, np.broadcast_to(values.flatten(), nu.shape))
+        if not ((self.channel_widths > 0) & (self.channel_widths < 2 * nu)).all():
+            raise InputError("every channel must have a positive width, and lie above 0 GHz")
+        if len(self.shape) != 2 or min(self.shape) < 1 or not 0 < self.pixel_arcsec < np.inf:
+            raise InputError(f"there is no map of {self.shape} pixels of {self.pixel_arcsec:g} arcsec")
+        object.__setattr__(self, "shape", (int(self.shape[0]), int(self.shape[1])))
+
+    @classmethod
+    def regular(
+        cls,
+        shape: tuple[int, int] = (1009, 1009),
+        *,
+        pixel_arcsec: float = 5.0,
+        band_GHz: tuple[float, float] = (125.0, 305.0),
+        channel_GHz: float = 1.0,
+        dish_m: float | None = 12.0,
+        centre_deg: tuple[float, float] = COSMOS_DEG,
+    ) -> "Geometry":
+        """Even channels and a diffraction-limited beam, or none; by default, CONCERTO's field.
+
+        `band_GHz` holds the centres of the first channel and of the highest that may follow it.
+        """
+        low, high = band_GHz
+        if not (0 < low <= high and channel_GHz > 0):
+            raise InputError(f"{low:g} to {high:g} GHz in channels of {channel_GHz:g} GHz is not a band")
+        if dish_m is not None and not dish_m > 0:
+            raise InputError(f"the dish's diameter must be positive, not {dish_m:g}")
+        check_channel_count(count := np.floor((high - low) / channel_GHz + 1e-6) + 1)
+        nu = low + channel_GHz * np.arange(count)
+        beam = np.zeros(1) if dish_m is None else diffraction_fwhm(nu, dish_m)
+        wcs = tangent_wcs(centre_deg, shape, pixel_arcsec)
+        return cls(nu, np.array(channel_GHz), beam, shape, pixel_arcsec, wcs)
+
+    @property
+    def cube_shape(self) -> tuple[int, int, int]:
+        return (self.frequencies.size, *self.shape)
+
+    @property
+    def has_beam(self) -> bool:
+        return bool(self.beam_fwhm_arcsec.any())
+
+    @property
+    def beam_sigma_arcsec(self) -> Array:
+        return self.beam_fwhm_arcsec / FWHM_PER_SIGMA
+
+    @property
+    def pixel_sr(self) -> float:
+        return (self.pixel_arcsec * ARCSEC) ** 2
+
+    @property
+    def area_sr(self) -> float:
+        return self.shape[0] * self.shape[1] * self.pixel_sr
+
+    @property
+    def area_deg2(self) -> float:
+        return self.shape[0] * self.shape[1] * (self.pixel_arcsec / 3600) ** 2
+
+    @property
+    def channel_edges(self) -> tuple[Array, Array]:
+        """The channels' lower and upper edges in GHz. A channel includes its lower edge."""
+        return self.frequencies - self.channel_widths / 2, self.frequencies + self.channel_widths / 2
+
+    def channel_of(self, nu_GHz: ArrayLike) -> Indices:
+        """The channel that holds each frequency, or -1."""
+        low, high = self.channel_edges
+        channel = np.searchsorted(low, nu_GHz, side="right") - 1
+        return np.where(np.less(nu_GHz, high[channel]), channel, -1)
+
+    def channel(self, nu_GHz: float) -> int:
+        """The channel that holds one frequency, which must be in the cube."""
+        if (channel := int(self.channel_of(nu_GHz))) < 0:
+            low, high = self.frequencies[[0, -1]]
+            raise InputError(f"no channel holds {nu_GHz:g} GHz; they run from {low:g} to {high:g} GHz")
+        return channel
+
+    def select(self, channels: ArrayLike | slice) -> "Geometry":
+        """The same field with only these channels, in ascending order."""
+        index: Any = channels if isinstance(channels, slice) else np.atleast_1d(channels)
+        return replace(
+            self,
+            frequencies=self.frequencies[index],
+            channel_widths=self.channel_widths[index],
+            beam_fwhm_arcsec=self.beam_fwhm_arcsec[index],
+        )
+
+    def pixel_coordinates(self, ra: ArrayLike, dec: ArrayLike) -> tuple[Array, Array]:
+        """(y, x) of positions in degrees, whole at pixels' centres and NaN where the projection fails."""
+        # WCSLIB writes to the object that it works with, so each thread needs its own.
+        x, y = self.wcs.deepcopy().wcs_world2pix(*((dec, ra) if self.wcs.wcs.lng else (ra, dec)), 0)
+        return y, x
+
+    def sky_coordinates(self, y: ArrayLike, x: ArrayLike) -> tuple[Array, Array]:
+        """(ra, dec) in degrees; the inverse of `pixel_coordinates`."""
+        world = self.wcs.deepcopy().wcs_pix2world(x, y, 0)
+        return world[self.wcs.wcs.lng], world[self.wcs.wcs.lat]
+
+    def has_pixels_of(self, other: "Geometry") -> bool:
+        """Whether two grids of one shape lie on the same sky, to a tenth of a pixel."""
+        corners = np.array([[0, 0, self.shape[0] - 1], [0, self.shape[1] - 1, 0]])
+        placed = self.pixel_coordinates(*other.sky_coordinates(*corners))
+        return self.wcs.wcs.lngtyp == other.wcs.wcs.lngtyp and np.allclose(placed, corners, rtol=0, atol=0.1)
+
+    def pixel_of(self, ra: ArrayLike, dec: ArrayLike) -> Indices:
+        """The index in a flattened map of the pixel that holds each position, or -1."""
+        y, x = (np.floor(coordinate + 0.5) for coordinate in self.pixel_coordinates(ra, dec))
+        inside = (y >= 0) & (y < self.shape[0]) & (x >= 0) & (x < self.shape[1])
+        return np.where(inside, y * self.shape[1] + x, -1).astype(np.intp)
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a cube may state of itself. An observed one seldom can, and nothing unstated is assumed."""
+
+    periodic: bool = False
+    """The beam wraps round the maps' edges, so masks must too."""
+    no_beam: bool = False
+    """The maps are not smoothed, as opposed to having a beam that is unknown."""
+    white_noise: bool = False
+    """Any noise is independent from pixel to pixel."""
+    zeros_are_data: bool = False
+    """A channel or a spectrum of zeros is dark sky, not a flag."""
+
+    @classmethod
+    def of_mock_sky(cls, has_beam: bool) -> "Facts":
+        """Those of the cubes that `MockSky` makes."""
+        return cls(periodic=True, no_beam=not has_beam, white_noise=True, zeros_are_data=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Cube:
+    """Intensities in Jy/sr on a geometry. NaN marks a flagged voxel.
+
+    `synthetic` labels the results. A synthetic cube that is given no `facts` is written as a `MockSky`'s.
+    """
+
+    data: NDArray[np.floating[Any]]
+    geometry: Geometry
+    synthetic: bool = False
+    facts: Facts | None = None
+
+    def __post_init__(self) -> None:
+        if self.data.shape != self.geometry.cube_shape:
+            raise InputError(f"the data have shape {self.data.shape}, not {self.geometry.cube_shape}")
+
+    def at(self, nu_GHz: float) -> NDArray[np.floating[Any]]:
+        """The map of the channel that holds a frequency."""
+        return self.data[self.geometry.channel(nu_GHz)]

@@ -1,0 +1,1 @@
+"""Predictions as sums of terms, on grids that choose themselves."""

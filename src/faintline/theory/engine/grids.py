@@ -1,0 +1,118 @@
+"""Numerical grids. Sharp functions of redshift are integrated once, finely; smooth ones need few nodes."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from faintline.core.arrays import Array
+from faintline.core.quadrature import gauss_legendre, gauss_nodes, lagrange_basis
+from faintline.physics.haloes import LOG10_MASS_RANGE
+
+
+@dataclass(frozen=True)
+class Grids:
+    """How finely each integral is taken, and the range of each parameter that it must serve."""
+
+    ranges: Mapping[str, tuple[float, float]]
+    redshift: float  # nodes per e-fold of 1 + z
+    frequency: float  # nodes in a band
+    mass: float  # nodes per dex
+    multipole: float  # nodes across all of a data set's multipoles
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """A function of redshift that no parameter changes. It is smooth between `knots` and zero beyond them."""
+
+    function: Callable[[Array], Array]
+    knots: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Overlap:
+    """The product of some kernels, sampled finely: `weight` includes dz.
+
+    Interpolation is in ln(z + `offset`).
+    """
+
+    z: Array
+    weight: Array
+    offset: float
+
+    def nodes(self, grids: Grids) -> tuple[Array, Array]:
+        """A few redshifts, and the (node, z) matrix whose rows sum to their quadrature weights."""
+        t = np.log(self.z + self.offset)
+        share = np.abs(self.weight) / np.abs(self.weight).sum()
+        width = math.sqrt(12 * share @ (t - share @ t) ** 2)
+        nodes = gauss_nodes(t, self.weight, math.ceil(grids.redshift * (0.25 + width)))
+        return np.exp(nodes) - self.offset, lagrange_basis(nodes, t) * self.weight
+
+
+def angular_offset(z_min: float) -> float:
+    """The offset that crowds nodes toward z = 0, where k = ell / distance changes fastest."""
+    return min(1.0, 5 * z_min)
+
+
+def overlap(
+    kernels: Sequence[Kernel], z_min: float, z_max: float, *, angular: bool = False
+) -> Overlap | None:
+    """The product of `kernels` between two redshifts, or None if it vanishes there."""
+    low = max(z_min, *(kernel.knots[0] for kernel in kernels))
+    high = min(z_max, *(kernel.knots[-1] for kernel in kernels))
+    if high - low < 1e-9:
+        return None
+    offset = angular_offset(low) if angular else 1.0
+    steps = 16 + int(math.log((high + offset) / (low + offset)) / 0.01)
+    even = np.geomspace(low + offset, high + offset, steps) - offset
+    edges = np.unique(np.clip(np.concatenate([even, *(kernel.knots for kernel in kernels)]), low, high))
+    z, weight = gauss_legendre(edges, 2)
+    for kernel in kernels:
+        weight = weight * kernel.function(z)
+    return Overlap(z, weight, offset) if weight.any() else None
+
+
+_PANEL_ORDER = 8
+
+
+@dataclass(frozen=True)
+class MassGrid:
+    """Gauss-Legendre panels in log mass. A lower limit can fall anywhere, and differ between points."""
+
+    log10_floor: float
+    nodes_per_dex: float
+
+    @cached_property
+    def _edges(self) -> Array:
+        top = LOG10_MASS_RANGE[1]
+        panels = math.ceil((top - self.log10_floor) * self.nodes_per_dex / _PANEL_ORDER)
+        return np.linspace(self.log10_floor, top, panels + 1)
+
+    @cached_property
+    def log10_mass(self) -> Array:
+        return gauss_legendre(self._edges, _PANEL_ORDER)[0]
+
+    @cached_property
+    def mass(self) -> Array:
+        """In Msun."""
+        return 10**self.log10_mass
+
+    @cached_property
+    def _moments_to_weights(self) -> Array:
+        nodes, _ = gauss_legendre(np.array([0.0, 1.0]), _PANEL_ORDER)
+        return np.linalg.inv(np.vander(nodes, increasing=True).T) / np.arange(1, _PANEL_ORDER + 1)
+
+    @cached_property
+    def _whole(self) -> Array:
+        return np.log(10) * gauss_legendre(self._edges, _PANEL_ORDER)[1][:, None]
+
+    def weights(self, log10_limit: Array) -> Array:
+        """(mass, point) weights in ln M for integrals that start at each point's `log10_limit`."""
+        if (log10_limit == self.log10_floor).all():
+            return self._whole
+        step = self._edges[1] - self._edges[0]
+        cut = np.clip((log10_limit - self._edges[:-1, None]) / step, 0, 1)
+        moments = 1 - np.cumprod(np.repeat(cut[:, None], _PANEL_ORDER, axis=1), axis=1)
+        return np.log(10) * step * (self._moments_to_weights @ moments).reshape(-1, log10_limit.size)

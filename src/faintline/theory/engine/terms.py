@@ -1,0 +1,198 @@
+"""Every prediction is a sum of products, weight x factor x factor x factor, held as one flat table.
+
+A factor is a function of the parameters, such as a band's SED or a halo integral, needed at a few nodes.
+Geometry, windows, bandpasses and P(k) are all in the weights, and so is any factor that no free parameter
+touches. A batch of points then costs one evaluation of each remaining factor and one pass over the table.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from faintline.core.arrays import Array, Indices, Values
+from faintline.core.jit import compiled
+from faintline.theory.engine.grids import Grids
+from faintline.theory.engine.summation import Block, TermSum
+from faintline.theory.engine.summation import Evaluator as Evaluator
+
+Loads: TypeAlias = Callable[[Values], list[Array]]
+"""What each part of a profile holds in a halo, shaped (mass, point), or (z, mass, point) if it evolves."""
+Setting: TypeAlias = float | str
+"""A number, or the name of the parameter that gives it."""
+
+_FACTORS_IN_TERM = 3
+_SCALES_IN_ROW = 3
+
+
+class Factor(Hashable, Protocol):
+    """A function of the parameters and of some coordinates. Equal factors are evaluated once."""
+
+    @property
+    def parameters(self) -> Sequence[str]:
+        """Every parameter that the factor can read."""
+
+    def on(self, nodes: Array, grids: Grids) -> Evaluator:
+        """Prepare for `nodes`, shaped (node, coordinate). The evaluator returns (node, point)."""
+
+
+def value_of(setting: Setting, values: Values) -> Array:
+    """A setting's value at each point."""
+    return values[setting] if isinstance(setting, str) else np.array([float(setting)])
+
+
+def names_in(*settings: Setting) -> tuple[str, ...]:
+    """The settings that name parameters."""
+    return tuple(setting for setting in settings if isinstance(setting, str))
+
+
+@dataclass(frozen=True)
+class Linear:
+    """intercept + slope x, where x is the one coordinate."""
+
+    intercept: Setting
+    slope: Setting = 0.0
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return names_in(self.intercept, self.slope)
+
+    def on(self, nodes: Array, grids: Grids) -> Evaluator:
+        if not self.slope:
+            return lambda values: value_of(self.intercept, values)[None]
+        return lambda values: value_of(self.intercept, values) + value_of(self.slope, values) * nodes
+
+
+def _stacked(coordinates: Sequence[ArrayLike]) -> Array:
+    """The coordinates, broadcast. Large tables ask so often that `np.broadcast_arrays` would show."""
+    grid = np.empty((len(coordinates), *np.broadcast(*coordinates).shape))
+    for index, coordinate in enumerate(coordinates):
+        grid[index] = coordinate
+    return grid
+
+
+class Projection:
+    """Fixed weighted sums, over nodes, of a product of factors. Its one coordinate numbers the sums,
+    and all of them are asked for.
+
+    Many terms can share a sum, as all pairs of bands share the halo model's passage through a window.
+    """
+
+    def __init__(self, factors: Sequence[Factor]) -> None:
+        self._factors = factors
+        self._nodes: list[Array] = []
+        self._sums: list[tuple[Array, Indices, Indices]] = []
+        self._node_count = self._sum_count = 0
+
+    @property
+    def parameters(self) -> list[str]:
+        return [name for factor in self._factors for name in factor.parameters]
+
+    def add(self, weights: Array, *coordinates: Array) -> Indices:
+        """Define sums over the last axis of `weights`, and number them. The coordinates broadcast to it."""
+        grid = _stacked(coordinates)
+        nodes = self._node_count + np.arange(grid[0].size).reshape(grid.shape[1:])
+        sums = self._sum_count + np.arange(weights[..., 0].size).reshape(weights.shape[:-1])
+        self._nodes.append(grid.reshape(len(grid), -1).T)
+        self._sums.append((weights.ravel(), sums.repeat(weights.shape[-1]), np.resize(nodes, weights.size)))
+        self._node_count, self._sum_count = self._node_count + nodes.size, self._sum_count + sums.size
+        return sums
+
+    def on(self, nodes: Array, grids: Grids) -> Evaluator:
+        inner, index = np.unique(np.concatenate(self._nodes), axis=0, return_inverse=True)
+        weights, sums, columns = map(np.concatenate, zip(*self._sums, strict=True))
+        evaluators = {factor: factor.on(inner, grids) for factor in set(self._factors)}
+        columns, ones = index[columns], np.ones((len(inner), 1))
+
+        def evaluate(values: Values) -> Array:
+            results = {factor: evaluator(values) for factor, evaluator in evaluators.items()}
+            product = reduce(np.multiply, [results[factor] for factor in self._factors] or [ones])
+            total = np.zeros((self._sum_count, product.shape[1]))
+            _project(total, product, sums, weights, columns)
+            return total
+
+        return evaluate
+
+
+class TermTable:
+    """Collects the terms of `size` rows. Slot 0 stands for the number 1."""
+
+    def __init__(self, size: int, grids: Grids) -> None:
+        self.size = size
+        self.grids = grids
+        self.components: dict[str, int] = {}
+        self._requests: dict[Factor, dict[bytes, tuple[Indices, Array]]] = {}
+        self._slot_count = 1
+        self._weights: list[Array] = [np.empty(0)]
+        self._columns: list[Indices] = [np.empty((2 + _FACTORS_IN_TERM, 0), dtype=np.intp)]
+        self._scales = np.zeros((_SCALES_IN_ROW, size), dtype=np.intp)
+
+    def slots(self, factor: Factor, *coordinates: ArrayLike) -> Indices:
+        """Ask for a factor at some coordinates, which broadcast. The result has their shape."""
+        grid = _stacked(coordinates)
+        requests = self._requests.setdefault(factor, {})
+        if (key := grid.tobytes()) not in requests:
+            nodes = grid.reshape(len(coordinates), -1).T
+            requests[key] = (self._slot_count + np.arange(len(nodes)), nodes)
+            self._slot_count += len(nodes)
+        return requests[key][0].reshape(grid.shape[1:])
+
+    def add(self, component: str, rows: ArrayLike, weights: ArrayLike, *slots: Indices) -> None:
+        """Add weights x the product of `slots` to `rows`. All of them broadcast."""
+        shape = np.broadcast(rows, weights, *slots).shape
+        columns = np.zeros((2 + _FACTORS_IN_TERM, *shape), dtype=np.intp)
+        columns[0] = self.components.setdefault(component, len(self.components))
+        for index, column in enumerate((rows, *slots), start=1):
+            columns[index] = column
+        self._columns.append(columns.reshape(len(columns), -1))
+        self._weights.append(np.full(shape, weights, dtype=float).ravel())
+
+    def scale(self, rows: ArrayLike, *settings: Setting) -> None:
+        """Multiply everything in `rows` by these settings."""
+        for place, setting in enumerate(settings):
+            self._scales[place, np.asarray(rows)] = self.slots(Linear(setting), 0.0)
+
+    def finish(self, fixed: Values, free: Collection[str]) -> TermSum:
+        """Fold every factor that no `free` parameter touches into the weights."""
+        constants = np.ones(self._slot_count)
+        places = np.zeros(self._slot_count, dtype=np.intp)
+        blocks, count = [], 1
+        for factor, requests in self._requests.items():
+            slots, nodes = map(np.concatenate, zip(*requests.values(), strict=True))
+            nodes, index = np.unique(nodes, axis=0, return_inverse=True)
+            evaluate = factor.on(nodes, self.grids)
+            if read := [name for name in set(factor.parameters) if name in free]:
+                places[slots] = count + index
+                only_parameter = read[0] if len(read) == 1 and isinstance(factor, Projection) else None
+                blocks.append(Block(slice(count, count + len(nodes)), evaluate, only_parameter))
+                count += len(nodes)
+            else:
+                constants[slots] = np.broadcast_to(evaluate(fixed), (len(nodes), 1))[index, 0]
+        columns = np.concatenate(self._columns, axis=1)
+        weights = np.concatenate(self._weights) * constants[self._scales].prod(axis=0)[columns[1]]
+        for column in columns[2:]:
+            weights *= constants[column]
+            column[:] = places[column]
+        return TermSum(
+            component_names=tuple(self.components),
+            fixed=fixed,
+            blocks=blocks,
+            factor_count=count,
+            weights=weights,
+            components=columns[0],
+            rows=columns[1],
+            factors=np.ascontiguousarray(columns[2:].T, dtype=np.uint32),
+            scales=np.ascontiguousarray(places[self._scales].T, dtype=np.uint32),
+        )
+
+
+@compiled(nogil=True, fastmath={"contract"})
+def _project(total: Array, table: Array, sums: Indices, weights: Array, nodes: Indices) -> None:
+    """A sparse matrix product. Unlike scipy's, it uses the processor's widest vectors."""
+    for term in range(weights.size):
+        row, node, weight = np.uint64(sums[term]), np.uint64(nodes[term]), weights[term]
+        for point in range(total.shape[1]):
+            total[row, point] += weight * table[node, point]

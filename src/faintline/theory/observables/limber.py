@@ -1,0 +1,225 @@
+"""Angular power spectra in the Limber approximation, with k = (ell + 1/2) / distance, through windows."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from faintline.core.arrays import Array, Indices
+from faintline.core.errors import InputError
+from faintline.core.quadrature import chebyshev_nodes, lagrange_basis
+from faintline.physics.cosmology import Z_MAX
+from faintline.physics.units import C_KM_S
+from faintline.records.measurements import Windows
+from faintline.theory.emitters import Source
+from faintline.theory.engine.grids import Grids, Kernel, Overlap, overlap
+from faintline.theory.engine.terms import Linear, Projection, Setting, TermTable
+from faintline.theory.fields import CMBLensing, Galaxies, Template
+from faintline.theory.halo_integrals import AtMultipoles, HaloMean, OneHalo
+from faintline.theory.lensing import Matter, deflection_factor, early_power
+from faintline.theory.profiles import Profile
+from faintline.theory.sky import Emission
+
+# P(k) is interpolated linearly between these steps in ln(ell + 1/2) and in ln distance, to about 1e-4.
+_LN_ELL_STEP = 0.01
+_LN_DISTANCE_STEP = 0.005
+_Z_NEAREST = 1e-3
+_DRAFT_PAIRS = 12
+
+
+def _deposit(x: Array, step: float) -> tuple[Array, csr_array]:
+    """The multiples of `step` that bracket `x`, and the (x, multiple) matrix of linear interpolation."""
+    below = np.floor(x / step)
+    used, column = np.unique(np.column_stack([below, below + 1]), return_inverse=True)
+    above = x / step - below
+    weights = np.column_stack([1 - above, above]).ravel()
+    return used * step, csr_array(
+        (weights, column.ravel(), 2 * np.arange(x.size + 1)), shape=(x.size, used.size)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Shell:
+    """Where two kernels overlap. `geometry` is (H / c) / distance^2 at each redshift."""
+
+    overlap: Overlap
+    geometry: Array
+    to_distances: csr_array
+    distances: Indices
+
+
+class AngularSpectra:
+    """Bandpowers of pairs of fields, one pair a row, in Jy/sr for each intensity field.
+
+    `shot_noise` adds a constant to the spectrum of a pair, in units of that row's `shot_noise_unit`.
+    """
+
+    def __init__(
+        self,
+        emission: Emission,
+        pairs: Sequence[Sequence[str]],
+        windows: Windows,
+        shot_noise: Mapping[tuple[str, str], Setting],
+        shot_noise_unit: Array,
+    ) -> None:
+        self._emission = emission
+        self._cosmology = emission.sky.cosmology
+        self._shot_noise = {tuple(sorted(pair)): level for pair, level in shot_noise.items()}
+        self._flat_response = windows.weights.sum(axis=1) * shot_noise_unit
+        lenses = np.array(
+            [sum(isinstance(emission.sky[name], CMBLensing) for name in pair) for pair in pairs]
+        )
+        weights = windows.weights.copy()
+        weights.data *= deflection_factor(windows.ell)[weights.indices] ** lenses.repeat(
+            np.diff(weights.indptr)
+        )
+        self._ln_ell, deposit = _deposit(np.log(windows.ell + 0.5), _LN_ELL_STEP)
+        weights = weights @ deposit
+        used = np.unique(weights.indices[weights.data != 0])
+        self._ln_ell = self._ln_ell[used]
+        self._windows, self._window_of_row = np.unique(
+            weights[:, used].toarray(), axis=0, return_inverse=True
+        )
+        self._rows: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for row, pair in enumerate(pairs):
+            self._rows[tuple(sorted(map(str, pair)))].append(row)
+        self._shells: dict[tuple[Kernel, Kernel, float, float], _Shell | None] = {}
+        self._rules: dict[tuple[_Shell, float], tuple[Array, Array, Array]] = {}
+        self._parts = {pair: self._overlapping_sources(*pair) for pair in self._rows}
+        self._first_distance, self._power = self._tabulate_power()
+
+    @property
+    def size(self) -> int:
+        return self._flat_response.size
+
+    def draft(self) -> Self:
+        """The same, with only a few of the pairs, evenly spread."""
+        draft, pairs = copy.copy(self), list(self._rows)
+        kept = np.unique(np.linspace(0, len(pairs) - 1, _DRAFT_PAIRS).astype(int))
+        draft._rows = {pairs[index]: self._rows[pairs[index]] for index in kept}
+        return draft if len(pairs) > 2 * _DRAFT_PAIRS else self
+
+    def add_terms(self, table: TermTable) -> None:
+        ln_ell = chebyshev_nodes(self._ln_ell[0], self._ln_ell[-1], round(table.grids.multipole))
+        ell_basis = lagrange_basis(ln_ell, self._ln_ell)
+
+        projection = cache(Projection)
+
+        @cache
+        def halo_terms(shell: _Shell, profiles: tuple[Profile, ...], bins: tuple[int, ...]) -> list[Indices]:
+            """The two-halo term and any one-halo term through some windows, as (window, z node) slots."""
+            z, one_halo, two_halo = self._z_nodes(shell, table.grids)
+            windows = self._windows[list(bins), None] * ell_basis  # (window, ell node, ell)
+            biases = tuple(AtMultipoles(HaloMean(self._cosmology, profile, True)) for profile in profiles)
+            terms = [(projection(biases), two_halo @ windows.mT)]
+            if len(profiles) == 2:
+                within = (AtMultipoles(OneHalo(self._cosmology, *profiles)),)
+                terms.append((projection(within), one_halo[:, None] * windows.sum(axis=2)[:, None]))
+            return [
+                table.slots(sums, sums.add(weights, z[:, None], np.exp(ln_ell))) for sums, weights in terms
+            ]
+
+        @cache
+        def amplitude(source: Source, shell: _Shell) -> Indices:
+            return table.slots(source.amplitude, self._z_nodes(shell, table.grids)[0], *source.channel)
+
+        for pair, rows in self._rows.items():
+            bins = tuple(self._window_of_row[rows].tolist())
+            for a, b, shell in self._parts[pair]:
+                amplitudes = amplitude(a, shell), amplitude(b, shell)
+                profiles, name = _profiles(a, b), component_name(a, b)
+                is_split = name in ("dust", "galaxies") and len(profiles) == 2
+                names = (f"{name}, two-halo", f"{name}, one-halo") if is_split else (name, name)
+                for component, haloes in zip(names, halo_terms(shell, profiles, bins), strict=False):
+                    table.add(component, np.array(rows)[:, None], a.gain * b.gain, *amplitudes, haloes)
+            if self._is_lensing_alone(*pair):
+                early = early_power(self._cosmology, np.exp(self._ln_ell) - 0.5)
+                table.add("lensing", rows, self._windows[list(bins)] @ early)
+            if pair in self._shot_noise:
+                level = table.slots(Linear(self._shot_noise[pair]), 0.0)
+                table.add("shot noise", rows, self._flat_response[rows], level)
+        self.add_scales(table)
+
+    def add_scales(self, table: TermTable) -> None:
+        """The calibrations, and a template's share."""
+        for pair, rows in self._rows.items():
+            table.scale(rows, *self._scales(*pair))
+
+    def _z_nodes(self, shell: _Shell, grids: Grids) -> tuple[Array, Array, Array]:
+        """Redshift nodes, and each one's weight in one-halo and (with ell) two-halo terms."""
+        if (key := (shell, grids.redshift)) not in self._rules:
+            z, basis = shell.overlap.nodes(grids)
+            basis = basis * shell.geometry
+            power = self._power[shell.distances - self._first_distance]
+            self._rules[key] = z, basis.sum(axis=1), (basis @ shell.to_distances) @ power
+        return self._rules[key]
+
+    def _is_lensing_alone(self, *names: str) -> bool:
+        return all(isinstance(self._emission.sky[name], CMBLensing) for name in names)
+
+    def _scales(self, first: str, second: str) -> list[Setting]:
+        sky = self._emission.sky
+        scales = [sky[first].calibration, sky[second].calibration]
+        for name, other in ((first, second), (second, first)):
+            if isinstance(template := sky[name], Template):
+                if not isinstance(sky[other], Galaxies):
+                    raise InputError(
+                        f"{name} x {other}: a template can be crossed only with a galaxies field"
+                    )
+                scales.append(template.alpha.get(other, 0.0))
+        return scales
+
+    def _overlapping_sources(self, first: str, second: str) -> list[tuple[Source, Source, _Shell]]:
+        emission, parts = self._emission, []
+        limited = [
+            [(source, *emission.z_limits(source, first, second)) for source in emission.sources(name)]
+            for name in (first, second)
+        ]
+        for (a, low_a, high_a), (b, low_b, high_b) in product(*limited):
+            key = (a.kernel, b.kernel, max(low_a, low_b, _Z_NEAREST), min(high_a, high_b))
+            if key not in self._shells:
+                self._shells[key] = self._shell(overlap(key[:2], *key[2:], angular=True))
+            if shell := self._shells[key]:
+                parts.append((a, b, shell))
+        return parts
+
+    def _shell(self, common: Overlap | None) -> _Shell | None:
+        if common is None:
+            return None
+        distance = self._cosmology.comoving_distance(common.z)
+        ln_distances, to_distances = _deposit(np.log(distance), _LN_DISTANCE_STEP)
+        geometry = self._cosmology.hubble(common.z) / C_KM_S / distance**2
+        return _Shell(
+            common, geometry, to_distances, np.rint(ln_distances / _LN_DISTANCE_STEP).astype(np.intp)
+        )
+
+    def _tabulate_power(self) -> tuple[int, Array]:
+        """The index of the nearest distance in use, and P on (distance, ell) from there on."""
+        used = np.unique(
+            np.concatenate(
+                [shell.distances for shell in self._shells.values() if shell] or [np.zeros(1, int)]
+            )
+        )
+        distance = np.exp(used * _LN_DISTANCE_STEP)[:, None]
+        z = np.minimum(self._cosmology.redshift_at(distance), Z_MAX)
+        power = np.zeros((used[-1] - used[0] + 1, self._ln_ell.size))
+        power[used - used[0]] = self._cosmology.matter_power(np.exp(self._ln_ell) / distance, z)
+        return int(used[0]), power
+
+
+def _profiles(a: Source, b: Source) -> tuple[Profile, ...]:
+    """Matter is in haloes where it meets others that are. By itself or with a linear tracer, it is P(k)."""
+    profiles = tuple(source.profile for source in (a, b) if source.profile)
+    return () if all(isinstance(profile, Matter) for profile in profiles) else profiles
+
+
+def component_name(a: Source, b: Source) -> str:
+    """The emitters in a term. Tracers are named only when nothing else is there."""
+    emitters = sorted({source.component for source in (a, b) if source.emits})
+    return " x ".join(emitters) or min(a.component, b.component)

@@ -1,0 +1,136 @@
+"""The one rule for when Limber's approximation is corrected, and the spectra that follow from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from faintline.core.arrays import Array, Flags, Names
+from faintline.core.errors import InputError
+from faintline.records.measurements import Bandpowers, Windows
+from faintline.theory.engine.resolution import TOLERANCE, Observable, ParameterSpace, build
+from faintline.theory.engine.terms import TermTable
+from faintline.theory.observables.beyond_limber import LN_ELL_STEP, ShellCorrection
+from faintline.theory.observables.limber import AngularSpectra
+from faintline.theory.sky import Emission
+
+SMOOTH_HOLDS_ABOVE = 40  # the multipole above which the continuum, hot gas and lensing need no correction
+_LARGEST_ERROR = 0.01  # of a row, however noisy the data
+_LARGEST_SHIFT = 0.2  # in errors of the data, over all rows together
+_NUMERICAL_ERROR = TOLERANCE / 3  # below which a row is left as it is
+# A rough model is enough to size a correction.
+_ROUGH_GRIDS = {"redshift": 4, "mass": 4, "frequency": 2, "multipole": 4}
+_ROUGH_LN_ELL_STEP = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class _Corrected:
+    """Limber's spectra plus corrections, or with `alone` just those."""
+
+    limber: AngularSpectra
+    corrections: Sequence[ShellCorrection]
+    alone: bool = False
+
+    @property
+    def size(self) -> int:
+        return self.limber.size
+
+    def draft(self) -> AngularSpectra:
+        """Limber's part, which decides the grids."""
+        return self.limber.draft()
+
+    def judged(self) -> "_Corrected":
+        """Without the corrections at low multipoles, whose own error no finer grid would lessen."""
+        sharp = [correction for correction in self.corrections if not correction.smooth]
+        return self if len(sharp) == len(self.corrections) else _Corrected(self.limber, sharp)
+
+    def add_terms(self, table: TermTable) -> None:
+        if self.alone:
+            self.limber.add_scales(table)
+        else:
+            self.limber.add_terms(table)
+        for correction in self.corrections:
+            correction.add_terms(table)
+
+
+@dataclass(frozen=True)
+class LineOfSight:
+    """A user's choices. Without any, Limber's approximation is corrected if it fails, with distortions."""
+
+    limber: bool | None = None
+    rsd: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.rsd and self.limber:
+            raise InputError("rsd needs limber = false, since the Limber approximation has no distortions")
+
+    def spectra(
+        self, limber: AngularSpectra, emission: Emission, data: Bandpowers, space: ParameterSpace
+    ) -> Observable:
+        """The model of `data`, from Limber's. If that is demanded and fails, `emission` gets a caveat."""
+        pairs, windows = data.row_fields, data.windows
+        if self.limber is False or self.rsd:
+            return self.corrected(limber, emission, pairs, windows)
+        try:
+            rough = self._corrections(emission, pairs, windows, True, _ROUGH_LN_ELL_STEP)
+        except InputError as error:
+            if not self.limber:
+                raise
+            emission.caveats.append(f"the Limber approximation fails: {error}")
+            return limber
+        errors = _relative_errors(limber, rough, space) if rough else np.zeros(len(pairs))
+        if not _are_too_large(errors, data):
+            return limber
+        if not self.limber:
+            return self.corrected(limber, emission, pairs, windows, errors > _NUMERICAL_ERROR)
+        emission.caveats.append(
+            f"{data.labels[errors.argmax()]}: the Limber approximation is off by up to {errors.max():.1%}; "
+            "remove `limber = true` and any `rsd = false` to have it corrected"
+        )
+        return limber
+
+    def corrected(
+        self,
+        limber: AngularSpectra,
+        emission: Emission,
+        pairs: Names,
+        windows: Windows,
+        rows: Flags | bool = True,
+    ) -> Observable:
+        """The spectra with these `rows` beyond Limber's approximation, needed or not."""
+        corrections = self._corrections(emission, pairs, windows, rows, LN_ELL_STEP)
+        return _Corrected(limber, corrections) if corrections else limber
+
+    def _corrections(
+        self, emission: Emission, pairs: Names, windows: Windows, rows: Flags | bool, step: float
+    ) -> list[ShellCorrection]:
+        # The error for a smooth source falls as 1 / ell^2, so the low end of a window counts most.
+        size = abs(windows.weights)
+        is_low = size @ (SMOOTH_HOLDS_ABOVE / windows.ell.clip(2)) ** 2 > size.sum(axis=1)
+        rsd = bool(self.limber) or self.rsd is not False  # Limber's is judged against the real sky
+        corrections = (
+            ShellCorrection(emission, pairs, windows, chosen, rsd=rsd, smooth=low, ln_ell_step=step)
+            for low in (False, True)
+            if (chosen := np.flatnonzero(rows & (is_low == low))).size
+        )
+        return [correction for correction in corrections if correction]
+
+
+def _are_too_large(errors: Array, data: Bandpowers) -> bool:
+    """Whether the rows' relative `errors` are too large to leave."""
+    factor = data.cholesky
+    # The factor's diagonal is each row's error once those before it are known.
+    shifts = errors * data.value / (factor if factor.ndim == 1 else np.diag(factor))
+    return bool(errors.max() > _LARGEST_ERROR or np.linalg.norm(shifts[errors > TOLERANCE]) > _LARGEST_SHIFT)
+
+
+def _relative_errors(
+    limber: AngularSpectra, corrections: Sequence[ShellCorrection], space: ParameterSpace
+) -> Array:
+    """Each row's largest correction at the probes, over its summed components, or over itself if larger."""
+    with np.errstate(all="ignore"):
+        parts = build(limber, space, **_ROUGH_GRIDS).by_component(space.probes)
+        missed = abs(build(_Corrected(limber, corrections, alone=True), space, **_ROUGH_GRIDS)(space.probes))
+        size = np.maximum(sum(map(np.abs, parts.values())), missed)
+        # A model that is not finite is reported when its grids are chosen.
+        return np.nan_to_num(missed / size).max(axis=1)

@@ -1,0 +1,110 @@
+"""Averages over the sky: mean levels, tomography, line intensities and the luminosity density."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from faintline.core.arrays import Array
+from faintline.core.errors import InputError
+from faintline.physics.cosmology import Z_MAX
+from faintline.physics.units import C_KM_S, JY_MPC2_GHZ_IN_L_SUN
+from faintline.theory.emitters import InfraredAmplitude
+from faintline.theory.engine.grids import Overlap, overlap
+from faintline.theory.engine.terms import TermTable
+from faintline.theory.fields import ComptonY, Intensity
+from faintline.theory.halo_integrals import HaloMean
+from faintline.theory.sky import Emission
+
+
+class RedshiftIntegrals:
+    """The integral of dX/dz for each row's field X, weighted by bias if `biased`.
+
+    It is over the row's bin, if there are `bins` shaped (row, 2), or else over all that the model holds.
+    """
+
+    def __init__(
+        self, emission: Emission, fields: Sequence[str], bins: Array | None = None, *, biased: bool
+    ) -> None:
+        sky = emission.sky
+        if bins is not None and bins.max() > Z_MAX:
+            raise InputError(f"the model reaches z = {Z_MAX:g}, not {bins.max():g}")
+        for name in fields:
+            if not isinstance(sky[name], Intensity | ComptonY):
+                raise InputError(f"field '{name}' has no mean level; use an intensity or compton_y field")
+        self.size = len(fields)
+        self._cosmology, self._biased = sky.cosmology, biased
+        self._calibrations = [sky[name].calibration for name in fields]
+        shared = cache(overlap)
+        self._parts = [
+            (row, source, common)
+            for row, name in enumerate(fields)
+            for source in emission.sources(name)
+            for low, high in [emission.z_limits(source, name) if bins is None else bins[row]]
+            if (common := shared((source.kernel,), low, high))
+        ]
+
+    def add_terms(self, table: TermTable) -> None:
+        @cache
+        def rule(common: Overlap) -> tuple[Array, Array]:
+            z, basis = common.nodes(table.grids)
+            return z, basis.sum(axis=1)
+
+        for row, source, common in self._parts:
+            assert source.profile is not None
+            z, weights = rule(common)
+            amplitude = table.slots(source.amplitude, z, *source.channel)
+            haloes = table.slots(HaloMean(self._cosmology, source.profile, self._biased), z, 0.0)
+            table.add(source.component, row, source.gain * weights, amplitude, haloes)
+        for row, calibration in enumerate(self._calibrations):
+            table.scale(row, calibration)
+
+
+@dataclass(frozen=True, eq=False)
+class LuminosityDensity:
+    """The comoving 8-1000 micron luminosity density at each redshift, in Lsun/Mpc^3."""
+
+    emission: Emission
+    z: Array
+
+    @property
+    def size(self) -> int:
+        return self.z.size
+
+    def add_terms(self, table: TermTable) -> None:
+        if not 0 <= self.z.min() <= self.z.max() <= Z_MAX:
+            raise InputError(f"redshifts must lie between 0 and {Z_MAX:g}")
+        haloes = table.slots(
+            HaloMean(self.emission.sky.cosmology, self.emission.dust.profile, False), self.z, 0.0
+        )
+        amplitude = table.slots(InfraredAmplitude(self.emission.dust.model), self.z)
+        table.add("dust", np.arange(self.size), JY_MPC2_GHZ_IN_L_SUN, amplitude, haloes)
+
+
+@dataclass(frozen=True, eq=False)
+class LineIntensities:
+    """I and bI of each line at the pivot redshift, in Jy/sr. For a ladder they are its first rung's."""
+
+    emission: Emission
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The name and the LaTeX label of each row."""
+        return {
+            f"{prefix}_{line.name}": rf"{prefix}_\mathrm{{{line.name}}}\,[\mathrm{{Jy/sr}}]"
+            for line in self.emission.lines
+            for prefix in ("I", "bI")
+        }
+
+    @property
+    def size(self) -> int:
+        return 2 * len(self.emission.lines)
+
+    def add_terms(self, table: TermTable) -> None:
+        cosmology, z = self.emission.sky.cosmology, self.emission.sky.z_pivot
+        for index, line in enumerate(self.emission.lines):
+            weight = C_KM_S / cosmology.hubble(z) / (4 * np.pi * line.transitions[0][0])
+            for biased in (False, True):
+                haloes = table.slots(HaloMean(cosmology, line.profile, biased), z, 0.0)
+                table.add(line.name, 2 * index + biased, weight, table.slots(line.amplitude, z), haloes)
