@@ -24,7 +24,7 @@ FIELD = """
 [cosmology]
 m_nu = 0.0
 [field]
-size_deg = 0.06
+size_deg = 0.11
 [instrument]
 band_GHz = [286, 306]
 noise_Jy_sr = 1000

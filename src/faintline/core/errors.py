@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+CUT_SHORT = "the file was cut short, or is still being written"
+
 
 class InputError(ValueError):
     """Input that cannot be used. The message names the file, the place and the cause."""

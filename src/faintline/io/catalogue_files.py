@@ -13,9 +13,9 @@ from typing import Any
 from astropy.io import ascii
 from astropy.table import Table
 
-from faintline.core.errors import InputError, located
+from faintline.core.errors import CUT_SHORT, InputError, located
 from faintline.io import tables
-from faintline.io.cells import CUT_SHORT, is_number, lost_its_end, split
+from faintline.io.cells import ENDS_IN_A_ROW, is_number, lost_its_end, split
 from faintline.io.fits_files import open_fits, reading
 from faintline.io.fits_tables import FitsTable, fits_tables
 from faintline.io.selection import Selection
@@ -37,7 +37,7 @@ _KEPT_CARDS = ("FLFORMAT", "SYNTHET")
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class StoredColumns:
     """Columns under keys of no meaning. `numbered` has the keys of columns by their numbers, from 1.
 
     `values` gives a column, and `unit` its unit's text. `lines` has each row's line in a text file.
@@ -54,7 +54,7 @@ class Source:
 
 
 @contextmanager
-def open_source(path: Path, selection: Selection, hdu: int | str | None = None) -> Iterator[Source]:
+def open_source(path: Path, selection: Selection, hdu: int | str | None = None) -> Iterator[StoredColumns]:
     """Errors and warnings from inside name the file."""
     if not path.exists():
         raise tables.missing_file(path)
@@ -80,9 +80,9 @@ def open_source(path: Path, selection: Selection, hdu: int | str | None = None) 
             yield source
 
 
-def source_of(table: Table, meta: Mapping[str, Any] | None = None) -> Source:
+def source_of(table: Table, meta: Mapping[str, Any] | None = None) -> StoredColumns:
     table = Table(table, copy=False)
-    return Source(
+    return StoredColumns(
         {name: name for name in table.colnames},
         dict(enumerate(table.colnames, 1)),
         len(table),
@@ -99,7 +99,7 @@ def _as_format(path: Path, kind: str) -> Iterator[None]:
         try:
             yield
         except EOFError:
-            raise InputError("the file was cut short, or is still being written") from None
+            raise InputError(CUT_SHORT) from None
         except (OSError, UnicodeDecodeError, zlib.error) as error:
             raise InputError(f"this cannot be read as {kind}: {error}") from None
 
@@ -117,7 +117,7 @@ def _with_positions(found: Sequence[FitsTable], positions: Mapping[str, str | in
     return having[0] if having else found[0]
 
 
-def _of_fits(table: FitsTable) -> Source:
+def _of_fits(table: FitsTable) -> StoredColumns:
     cards, meta = table.cards, {}
     for key in cards:
         try:
@@ -129,7 +129,7 @@ def _of_fits(table: FitsTable) -> Source:
     if comments := list(table.hdu.header.get("COMMENT", ())):
         meta["comments"] = comments
     headings = {str(place): name for place, name in enumerate(table.names)}
-    return Source(
+    return StoredColumns(
         headings,
         dict(enumerate(headings, 1)),
         cards["NAXIS2"],
@@ -139,7 +139,7 @@ def _of_fits(table: FitsTable) -> Source:
     )
 
 
-def _of_loose_text(path: Path, selection: Selection, positions: Mapping[str, str | int]) -> Source:
+def _of_loose_text(path: Path, selection: Selection, positions: Mapping[str, str | int]) -> StoredColumns:
     mentioned = (*selection.columns.values(), *selection.rows, *selection.units)
     numbers = {int(each) for each in mentioned if str(each).isdecimal()} - set(positions.values())
     chosen = {**positions, **{f"column_{number}": number for number in numbers}}
@@ -151,7 +151,7 @@ def _of_loose_text(path: Path, selection: Selection, positions: Mapping[str, str
         except InputError as error:  # `open_source` names the file
             raise InputError(str(error).removeprefix(str(path)).lstrip(":, ")) from None
 
-    return Source(
+    return StoredColumns(
         {key: text.headings[key] or key for key in text.cells},
         {column: key for key, column in chosen.items() if isinstance(column, int)},
         len(text.lines),
@@ -163,7 +163,7 @@ def _of_loose_text(path: Path, selection: Selection, positions: Mapping[str, str
     )
 
 
-def _of_ecsv(text: str) -> Source:
+def _of_ecsv(text: str) -> StoredColumns:
     if not (names := re.search(r"^[^#\s].*\n", text, re.MULTILINE)):
         raise InputError("the file ends before its rows, so it seems to be cut short")
     above = text[: names.end()]
@@ -172,7 +172,7 @@ def _of_ecsv(text: str) -> Source:
     return source_of(_parsed(above + rows, format="ecsv"))
 
 
-def _of_plain_text(text: str, positions: Mapping[str, str | int]) -> Source:
+def _of_plain_text(text: str, positions: Mapping[str, str | int]) -> StoredColumns:
     lines = text[:10_000_000].split("\n")[:SEARCHED_LINES]
     header = find_header(lines, [POSITIONS], positions, False)
     start, separator, width = header.start, header.separator, len(header.headings)
@@ -187,7 +187,7 @@ def _of_plain_text(text: str, positions: Mapping[str, str | int]) -> Source:
     if len(table.colnames) != width:
         raise InputError(f"the rows have {len(table.colnames)} cells under {width} columns")
     keys, synthetic = table.colnames, "SYNTHETIC DATA" in "".join(lines[:start]).upper()
-    return Source(
+    return StoredColumns(
         {key: heading or key for key, heading in zip(keys, header.headings, strict=True)},
         dict(enumerate(keys, 1)),
         len(table),
@@ -204,7 +204,7 @@ def _whole_rows(rows: str, separator: str, width: int) -> str:
     if any(last) and last[0][:1] != "#":  # programs end their last row with a newline
         is_shorter = len(last[-1]) < min(map(len, ends), default=0)
         if len(last) < width or is_shorter or lost_its_end(last[-1], ends):
-            raise InputError(f"{CUT_SHORT}; if it is whole, end it with a newline")
+            raise InputError(f"{ENDS_IN_A_ROW}; if it is whole, end it with a newline")
     if "#" in rows:
         plain = re.findall(r"^[^#\n].*", rows[:100_000], re.MULTILINE)[:SEARCHED_LINES]
         labelled = not plain or not all(is_number(split(line, separator)[0]) for line in plain)

@@ -8,9 +8,9 @@ import numpy as np
 
 from faintline.core.arrays import Array, Flags, Indices
 from faintline.core.errors import InputError, suggest
-from faintline.io.catalogue_files import POSITIONS, Source
+from faintline.io.catalogue_files import POSITIONS, StoredColumns
 from faintline.io.catalogue_units import in_usual_unit, refuse_other_angles
-from faintline.io.cells import has_decimal_commas, to_numbers, why_not_a_number
+from faintline.io.cells import TRUTH, has_decimal_commas, is_missing, to_numbers, why_not_a_number
 from faintline.io.selection import WHOLE, Selection
 from faintline.io.table_headers import folded, name_and_unit
 from faintline.physics.cosmology import Z_MAX
@@ -30,8 +30,6 @@ _RANGES = {
     "Dlum": (1e-3, 1e6),
 }
 _NEVER_SMALL = ("Mstar", "Mhalo", "Mhost", "LIR", "LprimCO10", "LCII_de_Looze", "LCII_Lagache")
-_TRUTH = {"true": 1, "t": 1, "yes": 1, "1": 1, "1.0": 1, "false": 0, "f": 0, "no": 0, "0": 0, "0.0": 0}
-_BLANK = re.compile(r"-*|\.+|[+-]?(nan|inf)|#?n/?a|null|none", re.IGNORECASE)
 _LIKE_A_REDSHIFT = re.compile(r"(.*_)?(z_?(spec|phot|best|pdf|vi|pipe|cmb|obs)|(spec|photo?)_?z|redshift).*")
 _BRIGHTEST_MAGNITUDE = 12
 _FAILED_REDSHIFTS = (99.0, 99.9, 99.99, 999.0, 9999.0)
@@ -40,7 +38,7 @@ _FAILED_REDSHIFTS = (99.0, 99.9, 99.99, 999.0, 9999.0)
 class Catalogue:
     """The rows of a source that are still kept. Columns are asked for by our names, or by the file's."""
 
-    def __init__(self, source: Source, selection: Selection = WHOLE) -> None:
+    def __init__(self, source: StoredColumns, selection: Selection = WHOLE) -> None:
         if not source.size:
             raise InputError("the catalogue has no rows")
         self.source, self.size = source, source.size
@@ -150,7 +148,9 @@ class Catalogue:
         if (blank := ~np.isfinite(z)).any() and self._scalars("redshift").dtype.kind not in "fiub":
             cells = self._text("redshift")
             slips = np.zeros(z.size, bool)
-            slips[blank] = [not _BLANK.fullmatch(cells[row]) for row in np.flatnonzero(blank)]
+            slips[blank] = [
+                not (is_missing(cells[row]) or "inf" in cells[row].lower()) for row in np.flatnonzero(blank)
+            ]
             if slips.any():
                 self.refuse(slips, "redshift", f"is wrong: {why_not_a_number(cells[slips.argmax()])}")
         lacking = blank | (z <= 0) | np.isin(z.astype(np.float32), np.array(_FAILED_REDSHIFTS, np.float32))
@@ -249,7 +249,7 @@ class Catalogue:
             flags = self.numbers(name)
         else:
             spellings, index = np.unique(self._text(name), return_inverse=True)
-            flags = np.array([_TRUTH.get(word.lower(), -1) for word in spellings])[index]
+            flags = np.array([TRUTH.get(word.lower(), -1) for word in spellings])[index]
         if (bad := (flags != 0) & (flags != 1)).any():
             self.refuse(
                 bad, name, f"must be true or false, or 1 or 0, not '{self._text(name)[bad.argmax()]}'"

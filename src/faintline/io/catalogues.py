@@ -17,6 +17,7 @@ from faintline.core.files import FilePath, replacing
 from faintline.io.catalogue_files import open_source, source_of
 from faintline.io.catalogue_reader import KNOWN, Catalogue
 from faintline.io.cells import to_numbers
+from faintline.io.formats import check_format
 from faintline.io.selection import Condition, Selection
 from faintline.io.table_headers import folded, name_and_unit
 from faintline.io.tables import refuse_unknown_columns
@@ -42,17 +43,14 @@ def open_catalogue(
     chosen = {ours[folded(name)]: column for name, column in (columns or {}).items()}
     selection = Selection(chosen, units or {}, rows or {})
     with open_source(Path(path), selection, hdu) as source:
-        if str(source.meta.get("FLFORMAT", 1)) not in map(str, range(1, FORMAT_VERSION + 1)):
-            raise InputError(
-                f"the catalogue has format {source.meta['FLFORMAT']}; upgrade faintline to read it"
-            )
+        check_format("the catalogue", source.meta.get("FLFORMAT", 1), FORMAT_VERSION)
         yield Catalogue(source, selection)
 
 
 def read_catalogue(
     path: FilePath, required: Sequence[str] = REQUIRED, z_range: Sequence[float] | None = None, **keys: Any
 ) -> Table:
-    """Read and check a catalogue. Columns that SIDES does not have are kept as they are.
+    """Read and check the catalogue at `path`, with SIDES's columns in its units and others as they are.
 
     `keys` are `columns`, `units`, `rows` and `hdu`, as in a config. If a redshift is `required`, rows
     with none are left out with a warning, and those outside `z_range`, which is (low, high], without one.
@@ -76,7 +74,7 @@ def check_catalogue(table: Table, required: Sequence[str] = REQUIRED) -> Table:
 
 
 def write_catalogue(path: FilePath, catalogue: Table) -> None:
-    """Write a FITS table, all or nothing. `meta["SYNTHET"]` marks a catalogue drawn from a model."""
+    """Write `catalogue` to `path` as a FITS table. `meta["SYNTHET"]` marks one drawn from a model."""
     meta = _header_of(catalogue.meta) | {"FLFORMAT": FORMAT_VERSION}
     marked = Table(catalogue, names=list(map(_ascii, catalogue.colnames)), meta=meta, copy=False)
     for name in marked.colnames:

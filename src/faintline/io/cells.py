@@ -12,7 +12,10 @@ from faintline.core.arrays import Array
 
 # Commas come last but one: beside another separator they are decimal marks.
 SEPARATORS = (";", "\t", "|", ",", " ")
-CUT_SHORT = "the file ends in the middle of this row, so it seems to be cut short or still being written"
+ENDS_IN_A_ROW = "the file ends in the middle of this row, so it seems to be cut short or still being written"
+
+TRUTH = dict.fromkeys(("true", "t", "yes", "1", "1.0"), True)
+TRUTH |= dict.fromkeys(("false", "f", "no", "0", "0.0"), False)
 
 _NUMBER_SPELLING = str.maketrans({"\N{MINUS SIGN}": "-", "D": "e", "d": "e"})
 _MISSING = re.compile(r"[-.?*]*|#?n/?a|[+-]?nan|null|none", re.IGNORECASE)

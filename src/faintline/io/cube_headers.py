@@ -11,9 +11,10 @@ from astropy.io import fits
 from astropy.wcs import WCS
 
 from faintline.core.arrays import Array
-from faintline.core.errors import InputError
+from faintline.core.errors import CUT_SHORT, InputError
 from faintline.io.cube_writer import FACT_CARDS, FORMAT_VERSION
-from faintline.io.fits_files import CUT_SHORT, Cards
+from faintline.io.fits_files import Cards
+from faintline.io.formats import check_format
 from faintline.physics.units import cmb_derivative
 from faintline.records.cubes import ARCSEC, Facts
 
@@ -54,8 +55,7 @@ def amended_header(hdus: fits.HDUList, hdu: Any, stated: Mapping[str, Any]) -> f
 def read_facts(cards: Cards) -> Facts:
     """What the cube states of itself."""
     version = str(cards.get("FLFORMAT", FORMAT_VERSION))
-    if version not in map(str, range(1, FORMAT_VERSION + 1)):
-        raise InputError(f"the cube has format {version}; upgrade faintline to read it")
+    check_format("the cube", version, FORMAT_VERSION)
     implied = Facts()
     if version == "1" and cards.get("SYNTHET") is True:  # format 1 had no other way to say so
         implied = Facts.of_mock_sky(has_beam="CASAMBM" in cards)

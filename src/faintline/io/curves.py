@@ -37,7 +37,10 @@ _MARKS_NO_VALUE = re.compile(r"-(1|9+)(\.0*|\.9+)?")
 
 
 def read_bandpass(path: FilePath, nu_GHz: float, selection: Selection = WHOLE) -> Band:
-    """The band of nominal frequency `nu_GHz`. Columns: nu_GHz, in any spectral unit, and transmission."""
+    """The band of nominal frequency `nu_GHz`, from the table at `path`.
+
+    Its columns are nu_GHz, in any spectral unit, and transmission; `selection` can name them and the unit.
+    """
     refuse_unknown_columns(selection, _BANDPASS)
     table = read_table_as(Path(path), [_BANDPASS], headerless=True, selection=selection)
     points, transmission = _curve(table, "nu_GHz", "transmission", selection)
@@ -56,7 +59,7 @@ def read_bandpass(path: FilePath, nu_GHz: float, selection: Selection = WHOLE) -
 
 
 def read_nz(path: FilePath, selection: Selection = WHOLE) -> tuple[Array, ...]:
-    """The columns z and nz, or z_min, z_max and count of a histogram."""
+    """The columns z and nz at `path`, or z_min, z_max and count; `selection` can name them and cut rows."""
     refuse_unknown_columns(selection, _POINTS | _HISTOGRAM)
     table = read_table_as(Path(path), [_HISTOGRAM, _POINTS], headerless=True, selection=selection)
     is_histogram = all(name in table for name in _HISTOGRAM) and not selection.columns.keys() & _POINTS.keys()

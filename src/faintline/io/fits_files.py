@@ -13,10 +13,8 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
-from faintline.core.errors import InputError, located
+from faintline.core.errors import CUT_SHORT, InputError, located
 from faintline.io.tables import missing_file
-
-CUT_SHORT = "the file was cut short, or is still being written"
 
 # What astropy and the decompressors raise at a damaged file.
 _DAMAGE = (
@@ -117,12 +115,17 @@ class Cards(Mapping[str, Any]):
         return value
 
 
-def find_image(hdus: fits.HDUList, wanted: int | str | None, axes: int) -> Any:
-    """The extension `wanted`, or else the first, that is an image of `axes` axes or more."""
+def extensions(hdus: fits.HDUList, wanted: int | str | None) -> list[Any]:
+    """The one that is `wanted`, by its number or name, or else all."""
     try:
-        candidates = list(hdus) if wanted is None else [hdus[wanted]]
+        return list(hdus) if wanted is None else [hdus[wanted]]
     except (KeyError, IndexError):
         raise InputError(f"there is no extension {wanted!r} among {[hdu.name for hdu in hdus]}") from None
+
+
+def find_image(hdus: fits.HDUList, wanted: int | str | None, axes: int) -> Any:
+    """The extension `wanted`, or else the first, that is an image of `axes` axes or more."""
+    candidates = extensions(hdus, wanted)
     for hdu in candidates:
         if _image_shape(hdu) and len(hdu.shape) >= axes and min(hdu.shape) > 0:
             return hdu

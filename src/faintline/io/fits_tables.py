@@ -9,7 +9,7 @@ import numpy as np
 from astropy.io import fits
 
 from faintline.core.errors import InputError
-from faintline.io.fits_files import Cards
+from faintline.io.fits_files import Cards, extensions
 
 _OF_A_COLUMN = re.compile(r"T(UNIT|NULL|SCAL|ZERO|DISP|DIM|CTYP|CUNI|CRPX|CRVL|CDLT|RPOS)\d+")
 
@@ -48,12 +48,8 @@ class FitsTable:
 
 def fits_tables(hdus: fits.HDUList, wanted: int | str | None) -> list[FitsTable]:
     """Every table that has columns, or just the one that is `wanted`."""
-    try:
-        tried = list(hdus) if wanted is None else [hdus[wanted]]
-    except (IndexError, KeyError):
-        raise InputError(f"there is no extension {wanted!r}") from None
     tables = []
-    for hdu in tried:
+    for hdu in extensions(hdus, wanted):
         if isinstance(hdu, fits.BinTableHDU | fits.TableHDU) and hdu.header.get("TFIELDS"):
             tables.append(FitsTable(hdu, Cards(hdu.header, hdus[0].header)))
             _make_readable(hdu.header)

@@ -44,7 +44,7 @@ def read_matrix_and_notes(path: Path, *, square: bool = True) -> tuple[Array, li
             and (len(row) < rows[0].size or cells.lost_its_end(row[-1], diagonal))
         ):
             raise InputError(
-                f"{path}, line {number}: {cells.CUT_SHORT}; if it is whole, end it with a newline"
+                f"{path}, line {number}: {cells.ENDS_IN_A_ROW}; if it is whole, end it with a newline"
             )
         values = cells.to_numbers(row, decimal_comma)
         if not (finite := np.isfinite(values)).all():

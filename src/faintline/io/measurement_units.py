@@ -39,7 +39,9 @@ def field_units(table: Table, names: Names, selection: Selection, given: Unit | 
         return given
     allowed: dict[str, frozenset[str]] = {}
     for row, units in enumerate(stated):
-        for name in fields[row] if units else ():
+        if not units:
+            continue
+        for name in fields[row]:
             with located(f"{table.path}, line {table.lines[row]}"):
                 if unit_for(name, given) or len(units) == 1:
                     reconciled(name, units, unit_for(name, given))
@@ -78,7 +80,9 @@ def _only(units: frozenset[str] | None) -> str | None:
 def _row_units(table: Table, selection: Selection) -> list[frozenset[str]]:
     """The units of the maps in each row, on which its headers, its unit column and `units` must agree."""
     said = {}
-    for column in (column for column in ("value", "sigma") if column in table):
+    for column in ("value", "sigma"):
+        if column not in table:
+            continue
         said[f"the file gives column '{column}' in"] = table.units.get(column, "")
         said[f"`units` gives column '{column}' in"] = table.given_unit(column, selection) or ""
     own = next((name for name in ("unit", "units") if name in table), None)

@@ -45,9 +45,11 @@ def read_bandpowers(
     selection: Selection = WHOLE,
     cuts: Cuts = NO_CUTS,
 ) -> Bandpowers:
-    """Columns: field1, field2, value, and either ell or ell_min and ell_max.
+    """Read the table at `path`, of field1, field2, value, sigma, and either ell or ell_min and ell_max.
 
-    `unit` and `quantity` must agree with what the table says. If neither says, it is C_ell in Jy/sr.
+    `covariance` is the file of a matrix in the rows' order, in place of sigma. `unit` is that of all the maps
+    or of each, and `quantity` is "C_ell" or "D_ell"; unless they or the table say otherwise, it holds C_ell
+    in Jy/sr. `selection` names columns and units and cuts rows, and `cuts` keeps some fields and multipoles.
     """
     form = {"field1": (), "field2": (), "value": (r"[cd]_?(ell|l)",)}
     every = _read(path, form, [*_MULTIPOLES, "quantity"], selection)
@@ -88,7 +90,10 @@ def read_tomography(
     selection: Selection = WHOLE,
     cuts: Cuts = NO_CUTS,
 ) -> Tomography:
-    """Columns: field, z_min, z_max, value."""
+    """Read the table at `path`, of field, z_min, z_max, value (b dI/dz) and sigma.
+
+    `covariance`, `unit` (Jy/sr by default), `selection` and `cuts` are as in `read_bandpowers`.
+    """
     every = _read(path, dict.fromkeys(["field", "z_min", "z_max", "value"], ()), [], selection)
     table = _limited(every.select(_rows_of_fields(every, ["field"], ["z_min", "z_max"], cuts)))
     edges = {name: table.numbers(name) for name in ("z_min", "z_max")}
@@ -104,7 +109,10 @@ def read_mean_levels(
     selection: Selection = WHOLE,
     cuts: Cuts = NO_CUTS,
 ) -> MeanLevels:
-    """Columns: field, value."""
+    """Read the table at `path`, of field, value and sigma.
+
+    `covariance`, `unit` (Jy/sr by default), `selection` and `cuts` are as in `read_bandpowers`.
+    """
     every = _read(path, {"field": (), "value": ()}, [], selection)
     table = _limited(every.select(_rows_of_fields(every, ["field"], [], cuts)))
     unit = field_units(table, _names(table, ["field"]), selection, unit)
@@ -118,9 +126,10 @@ def read_star_formation(
     selection: Selection = WHOLE,
     imf: str | None = None,
 ) -> StarFormation:
-    """Columns: z, value (log10 of Msun/yr/Mpc^3), and sigma or else sigma_low and sigma_high, in dex.
+    """Read the table at `path`, of z, value (log10 of Msun/yr/Mpc^3), and sigma or sigma_low and sigma_high.
 
-    Comments that name another initial mass function than `imf` are refused.
+    Errors are in dex. `covariance` and `selection` are as in `read_bandpowers`. Comments that name another
+    initial mass function than `imf` are refused.
     """
     table = _limited(_read(path, {"z": (), "value": ()}, ["sigma_low", "sigma_high"], selection))
     if (table.numbers("value") > 0).all():

@@ -24,8 +24,9 @@ def read_objects(
     z_range: Sequence[float] | None = None,
     **keys: Any,
 ) -> Objects:
-    """Read the rows within `z_range`. `keys` are `columns`, `units`, `rows` and `hdu`, as in a config.
+    """Read the rows at `path` within `z_range`.
 
+    `keys` are `columns`, `units`, `rows` and `hdu`, as in a config.
     `weights` names columns to multiply; an inner list is their sum, less 1 for each but the first.
     By default they are the column "weight", if there is one, and `redshift` is "redshift" or "z".
     """

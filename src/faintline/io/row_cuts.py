@@ -60,7 +60,9 @@ class Cuts:
             if len(others := set(row) - kept.keys()) == 1 and not others & known:
                 dropped.setdefault(others.pop(), []).append(index)
         for name, indices in dropped.items():
-            for meant in (each for each in kept if _are_alike(name, each, counts[name] / counts[each])):
+            for meant in kept:
+                if not _are_alike(name, meant, counts[name] / counts[meant]):
+                    continue
                 mended = [(*sorted(meant if x == name else x for x in rows[i]), bins[i]) for i in indices]
                 if present.isdisjoint(mended):
                     return indices[0], str(names[indices[0], rows[indices[0]].index(name)]), kept[meant]

@@ -14,6 +14,7 @@ from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located
 from faintline.core.files import FilePath, replacing
 from faintline.core.memory import require_memory
+from faintline.io.formats import check_format
 from faintline.io.measurements import read_covariance
 from faintline.io.row_cuts import NO_CUTS, Cuts
 from faintline.io.sacc_files import load_sacc
@@ -37,10 +38,11 @@ def read_sacc(
     quantity: str | None = None,
     cuts: Cuts = NO_CUTS,
 ) -> Bandpowers:
-    """Read the spectra of spin-0 fields, in the file's order. Each tracer's name is its field's.
+    """Read the spectra of spin-0 fields at `path`, in the file's order. Each tracer's name is its field's.
 
     `covariance` takes the place of the file's own. `unit` is for maps that state none; the default is Jy/sr.
     `beams` says whether the spectra still hold the beams that the file lists; those that do join the windows.
+    `quantity` is "C_ell" or "D_ell", and `cuts` keeps some fields and multipoles.
     """
     if not Path(path).is_file():
         raise missing_file(Path(path))
@@ -91,7 +93,7 @@ def read_sacc(
 
 
 def write_sacc(path: FilePath, data: Bandpowers, metadata: Mapping[str, str | float] | None = None) -> None:
-    """Write bandpowers that `read_sacc` reads back exactly."""
+    """Write `data` and any `metadata` to `path`, so that `read_sacc` reads them back exactly."""
     import sacc
 
     stored = sacc.Sacc()
@@ -134,12 +136,10 @@ def _load(path: Path) -> Any:
     """The file, with the fields' own names in place of escapes."""
     stored = load_sacc(path)
     try:
-        version = int(stored.metadata.get("faintline_format", FORMAT_VERSION))
         names = dict(json.loads(stored.metadata.get("faintline_names", "{}")))
     except (TypeError, ValueError):
         raise InputError("its faintline metadata are damaged") from None
-    if version > FORMAT_VERSION:
-        raise InputError("a later faintline wrote this file; upgrade to read it")
+    check_format("the file", stored.metadata.get("faintline_format", 1), FORMAT_VERSION)
     stored.tracers = {names.get(name, name): tracer for name, tracer in stored.tracers.items()}
     for point in stored.data:
         point.tracers = tuple(names.get(name, name) for name in point.tracers)

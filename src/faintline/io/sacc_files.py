@@ -8,12 +8,11 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-from faintline.core.errors import InputError
+from faintline.core.errors import CUT_SHORT, InputError
 
 _SUFFIXES = (".fits", ".sacc", ".hdf5", ".h5")
 _GZIP = b"\x1f\x8b"
 _FORMS = {b"SIMPLE  ": ".fits", b"\x89HDF\r\n\x1a\n": ".hdf5"}
-_CUT_SHORT = "the file seems to be cut short, or still being written"
 
 
 def is_sacc(path: Path) -> bool:
@@ -36,7 +35,7 @@ def load_sacc(path: Path) -> Any:
         except (InputError, MemoryError):
             raise
         except (Warning, EOFError, zlib.error) as error:
-            raise InputError(f"{_CUT_SHORT} ({' '.join(str(error).split())})") from None
+            raise InputError(f"{CUT_SHORT} ({' '.join(str(error).split())})") from None
         except Exception as error:  # sacc passes on whatever a damaged file provokes
             raise InputError(f"this cannot be read as a SACC file, in FITS or HDF5 form ({error})") from None
     for category, message in dict.fromkeys((each.category, str(each.message)) for each in caught):
@@ -73,5 +72,5 @@ def _load(path: Path) -> Any:
     with fits.open(path) as hdus:
         # Files with a version end in their metadata, which hold the mark of synthetic data.
         if "SACCFVER" in hdus[0].header and all(hdu.header.get("SACCTYPE") != "metadata" for hdu in hdus):
-            raise InputError(f"{_CUT_SHORT}: it lacks its last extension, the metadata")
+            raise InputError(f"{CUT_SHORT}: it lacks its last extension, the metadata")
     return sacc.Sacc.load_fits(str(path))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from faintline.core.errors import InputError
+from faintline.io.cells import TRUTH
 
 Condition: TypeAlias = float | str | Sequence[float]
 
@@ -53,7 +54,7 @@ class Selection:
 def _spellings(wanted: str | bool) -> list[str]:
     if isinstance(wanted, str):
         return [wanted.strip().lower()]
-    return ["true", "t", "yes", "1", "1.0"] if wanted else ["false", "f", "no", "0", "0.0"]
+    return [word for word, meaning in TRUTH.items() if meaning == wanted]
 
 
 WHOLE = Selection()

@@ -12,6 +12,7 @@ from faintline.core.errors import InputError, suggest
 from faintline.core.files import FilePath, replacing
 from faintline.io.fits_files import Cards, open_fits, reading
 from faintline.io.fits_tables import FitsTable, fits_tables
+from faintline.io.formats import check_format
 from faintline.io.map_units import usual_spelling
 from faintline.records import healpix
 from faintline.records.healpix import Frame, Pixels, SkyMap
@@ -36,17 +37,17 @@ def read_map(
     frame: Frame | None = None,
     blank: float | None = None,
 ) -> SkyMap:
-    """One column, by name or counted from 0, as a RING map. Several columns are multiplied, as masks are.
+    """A RING map from `column` of the FITS table at `path`, in the file's unit. Several are multiplied.
 
-    `ordering` and `frame` supply what the header lacks. Pixels that equal `blank` have no data.
+    `column` and `hdu` are names, or count from 0. `ordering` and `frame` supply what the header lacks.
+    Pixels that equal `blank` have no data.
     """
     with open_fits(Path(path)) as hdus, reading(Path(path)):
         if not (tables := fits_tables(hdus, hdu)):
             raise InputError("there is no table here; a HEALPix map is a FITS table, not an image")
         table = next((each for each in tables if "ORDERING" in each.hdu.header), tables[0])
         header, names = table.cards, table.names
-        if str(header.get("FLFORMAT", 1)) not in map(str, range(1, FORMAT_VERSION + 1)):
-            raise InputError(f"the map has format {header['FLFORMAT']}; upgrade faintline to read it")
+        check_format("the map", header.get("FLFORMAT", 1), FORMAT_VERSION)
         nested = _is_nested(ordering, header)
         indexed = names[0].upper() == "PIXEL" or _stated(header, "INDXSCHM", needed=False) == "EXPLICIT"
         wanted = [column] if isinstance(column, int | str) else column
@@ -68,7 +69,7 @@ def read_map(
 
 
 def write_map(path: FilePath, sky: SkyMap) -> None:
-    """Write a RING map in single precision, with UNSEEN where it has no data, all or nothing."""
+    """Write the RING map `sky` to `path` in single precision, with UNSEEN where it has no data."""
     values = np.where(healpix.bad_pixels(sky.values), healpix.UNSEEN, sky.values)
     unit = sky.unit.encode("unicode_escape").decode()  # FITS holds only ASCII
     table = fits.BinTableHDU.from_columns([fits.Column("MAP", "E", unit or None, array=values)])

@@ -51,20 +51,20 @@ def map_units(text: str) -> frozenset[str]:
     rest = re.sub(rf"(?:{_MAP_UNIT}|(?i:sr)|[)\]]){_POWER}", "", plain)
     if rest.strip(" /*.([x"):
         return frozenset([text])
-    return frozenset(
-        f"{prefix.replace('K', 'k')}Jy/sr"
-        if jansky
-        else f"{prefix.replace('U', 'u')}K_CMB"
-        if is_cmb
-        else f"{prefix}K"
-        for prefix, jansky, is_cmb in re.findall(_MAP_UNIT, plain)
-    )
+    return frozenset(_spelt(*parts) for parts in re.findall(_MAP_UNIT, plain))
+
+
+def _spelt(prefix: str, jansky: str, cmb: str) -> str:
+    if jansky:
+        return f"{prefix.replace('K', 'k')}Jy/sr"
+    return f"{prefix.replace('U', 'u')}K_CMB" if cmb else f"{prefix}K"
 
 
 def units_in_notes(notes: Iterable[str]) -> frozenset[str]:
     """The units that comments name. One that follows a number, "from" or "per" is something else's."""
     found: set[str] = set()
-    for line in (note.translate(_ASCII) for note in notes):
+    for note in notes:
+        line = note.translate(_ASCII)
         for match in _IN_PROSE.finditer(line):
             before = line[: match.start()]
             if scale := re.search(r"(?:\bin|units of|\[)\s*((?:10\s*(?:\^|\*\*)|1[eE])\S+\s*)$", before):

@@ -14,6 +14,7 @@ import tomli_w
 
 from faintline.core.errors import InputError
 from faintline.core.files import replacing, write_text
+from faintline.io.formats import check_format
 from faintline.io.tables import read_text
 
 MAX_TOML_BYTES = 2_000_000
@@ -69,8 +70,7 @@ def _checked(path: Path, content: Any, newest_format: int) -> dict[str, Any]:
         raise InputError(f"{path}: faintline did not write this file")
     if not isinstance(_plain(content["format"]), int):
         raise InputError(f"{path}: its format is not a whole number")
-    if content["format"] > newest_format:
-        raise InputError(f"{path}: the file has format {content['format']}; upgrade faintline to read it")
+    check_format(f"{path}: the file", content["format"], newest_format)
     return content
 
 

@@ -135,14 +135,19 @@ def _places(headings: Sequence[str], form: Form, chosen: Mapping[str, str | int]
     places = {}
     for name, patterns in form.items():
         place = place_of(chosen.get(name, name), headings)
-        for pattern in patterns if place is None and name not in chosen else ():
-            alike = [i for i, each in enumerate(headings) if re.fullmatch(pattern, name_and_unit(each)[0])]
-            if alike:
-                place = alike[0] if len(alike) == 1 else None
-                break
+        if place is None and name not in chosen:
+            place = _place_by_pattern(headings, patterns)
         if place is not None:
             places[name] = place
     return places
+
+
+def _place_by_pattern(headings: Sequence[str], patterns: Sequence[str]) -> int | None:
+    """The one column that the best of these patterns finds."""
+    for pattern in patterns:
+        if alike := [i for i, each in enumerate(headings) if re.fullmatch(pattern, name_and_unit(each)[0])]:
+            return alike[0] if len(alike) == 1 else None
+    return None
 
 
 def _named_header(
@@ -212,8 +217,9 @@ def _header_above_numbers(lines: Sequence[str]) -> Header | None:
         return None
     start, separator = first
     cells = split(without_comment(lines[start]).strip(), separator)
-    width = len([cell for cell in cells if cell] if separator == "\t" else cells)
-    width -= separator != "\t" and not cells[-1]
+    width = len(cells) if cells[-1] else len(cells) - 1
+    if separator == "\t":
+        width = sum(map(bool, cells))  # Tabs are often repeated to align the columns.
     for index in sorted(range(start), key=lambda index: (is_comment(lines[index]), -index)):
         line = lines[index]
         for between in (separator, *SEPARATORS):

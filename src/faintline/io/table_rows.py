@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from faintline.core.errors import InputError
-from faintline.io.cells import CUT_SHORT, is_comment, is_number, lost_its_end, split_row, without_comment
+from faintline.io.cells import ENDS_IN_A_ROW, is_comment, is_number, lost_its_end, split_row, without_comment
 from faintline.io.table_headers import Header, folded, is_rule, units_row
 
 
 @dataclass(frozen=True)
-class Rows:
+class TableRows:
     """Each row's line number and cells, the units of a units row, and why the last row's end is in doubt."""
 
     lines: list[int]
@@ -19,7 +19,7 @@ class Rows:
     cut_columns: dict[int, str]
 
 
-def read_rows(path: Path, lines: Sequence[str], header: Header) -> Rows:
+def read_rows(path: Path, lines: Sequence[str], header: Header) -> TableRows:
     """Every row, with a cell for each column."""
     separator, width = header.separator, len(header.headings)
     names = list(map(folded, header.headings))
@@ -44,9 +44,9 @@ def read_rows(path: Path, lines: Sequence[str], header: Header) -> Rows:
             continue  # where two tables were joined
         if len(cells) != width:
             if number == len(lines) and len(cells) < width:
-                cut = dict.fromkeys(range(len(cells), width), CUT_SHORT)
+                cut = dict.fromkeys(range(len(cells), width), ENDS_IN_A_ROW)
                 if separator == " " or (rows and all(all(row) for row in rows.values())):
-                    raise InputError(f"{path}, line {number}: {CUT_SHORT}")
+                    raise InputError(f"{path}, line {number}: {ENDS_IN_A_ROW}")
             elif any(cells[width:]) or (separator == " " and len(cells) < width):
                 raise InputError(
                     f"{path}, line {number}: {len(cells)} cells under {width} columns; "
@@ -59,8 +59,8 @@ def read_rows(path: Path, lines: Sequence[str], header: Header) -> Rows:
         raise InputError(f"{path}: the table has no rows")
     found = list(rows.values())
     if len(lines) in rows and not cut and lost_its_end(found[-1][width - 1], _last_cells(found, width)):
-        cut = {width - 1: f"{CUT_SHORT}; if it is whole, end it with a newline"}
-    return Rows(list(rows), found, units or [""] * width, cut)
+        cut = {width - 1: f"{ENDS_IN_A_ROW}; if it is whole, end it with a newline"}
+    return TableRows(list(rows), found, units or [""] * width, cut)
 
 
 def _last_cells(rows: Sequence[Sequence[str]], width: int) -> list[str]:

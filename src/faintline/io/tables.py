@@ -16,6 +16,7 @@ from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.files import replacing, write_text
 from faintline.io.cells import has_decimal_commas, is_missing, to_numbers, why_not_a_number
+from faintline.io.formats import check_format
 from faintline.io.selection import WHOLE, Selection
 from faintline.io.table_headers import Form, ecsv_header, find_header, folded, name_and_unit, place_of
 from faintline.io.table_rows import read_rows
@@ -145,8 +146,8 @@ def read_table_as(
 ) -> Table:
     """Read a table that has the columns of any one of `forms`."""
     text = read_text(path)
-    if (stated := _FORMAT_LINE.search(text)) and int(stated[1]) > FORMAT_VERSION:
-        raise InputError(f"{path}: the table has format {stated[1]}; upgrade faintline to read it")
+    if stated := _FORMAT_LINE.search(text):
+        check_format(f"{path}: the table", stated[1], FORMAT_VERSION)
     lines = text.split("\n")
     spelt = {folded(name): name for form in forms for name in form}
     chosen = {spelt.get(folded(name), name): column for name, column in selection.columns.items()}
@@ -193,7 +194,8 @@ def _cut(table: Table, selection: Selection) -> Table:
     size = len(table.lines)
     with located(table.path):
         kept = selection.kept(size, table.numbers_or_nan, table.raw)
-    for name in (name for name, wanted in selection.rows.items() if np.ndim(wanted)):
+    ranges = [name for name, wanted in selection.rows.items() if np.ndim(wanted)]
+    for name in ranges:
         others = Selection(rows={key: wanted for key, wanted in selection.rows.items() if key != name})
         unread = others.kept(size, table.numbers_or_nan, table.raw) & np.isnan(table.numbers_or_nan(name))
         if slips := [row for row in np.flatnonzero(unread).tolist() if not is_missing(table.raw(name)[row])]:

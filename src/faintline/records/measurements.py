@@ -117,7 +117,7 @@ class Measurement:
         return errors[:, None] * factor
 
     def select(self, rows: ArrayLike) -> Self:
-        """The rows that an index array or a mask picks, with their covariance."""
+        """The `rows` that an index array or a mask picks, with their covariance."""
         kept = np.arange(self.value.size)[np.asarray(rows)]
         if not kept.size:
             raise InputError("the selection leaves no rows")
@@ -161,15 +161,18 @@ class FieldMeasurement(Measurement):
         return self if all(old == new for old, new in spelt.items()) else replace(self, **changes)
 
     def of_fields(self, names: Sequence[str]) -> Self:
-        """The rows that involve these fields and no others."""
+        """The rows that involve the fields `names` and no others."""
         return self.select(np.isin(self.row_fields, names).all(axis=1))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Bandpowers(FieldMeasurement):
-    """Angular power spectra C_ell of pairs of fields. `ell` names each band, and `windows` define it.
+    """Angular power spectra C_ell: each row has the names `field1` and `field2`, and a `value`.
 
-    `tracers` describes those of the fields whose bandpass or n(z) came with the data.
+    `windows` define the bands, and `ell`, by default their means, names them. `covariance` is a matrix, or
+    one variance a row. `unit` is that of the intensity maps, or of each by name, so an auto-spectrum in
+    "Jy/sr" is in Jy^2/sr. `tracers` holds any bandpasses and n(z) that came with the data, and `metadata` how
+    they were measured. `is_d_ell` is set by `as_d_ell`, and `synthetic` marks data that a model gave.
     """
 
     field1: Any
@@ -212,13 +215,16 @@ class Bandpowers(FieldMeasurement):
         return replace(self, windows=self.windows.times(ell * (ell + 1) / (2 * np.pi)), is_d_ell=True)
 
     def within(self, ell_min: float, ell_max: float) -> Self:
-        """The bands whose `ell` lies in this closed range. Their windows stay whole."""
+        """The bands whose `ell` lies from `ell_min` to `ell_max`, both included. Their windows stay whole."""
         return self.select(in_ell_range(self.ell, ell_min, ell_max))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MeanLevels(FieldMeasurement):
-    """The sky-averaged level of each field."""
+    """The sky-averaged `value` of each `field`, in `unit`, which is one for all or one for each by name.
+
+    `covariance` is a matrix, or one variance a row. `synthetic` marks data that a model gave.
+    """
 
     field: Any
 
@@ -235,7 +241,10 @@ class MeanLevels(FieldMeasurement):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Tomography(FieldMeasurement):
-    """Bias times dI/dz of a field, averaged over a redshift bin."""
+    """Each row's `value` is bias times dI/dz of a `field`, averaged from `z_min` to `z_max`.
+
+    `unit`, `covariance` and `synthetic` are as in `MeanLevels`.
+    """
 
     field: Any
     z_min: Array
@@ -260,9 +269,10 @@ class Tomography(FieldMeasurement):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class StarFormation(Measurement):
-    """log10 of the star-formation rate density, in Msun/yr/Mpc^3.
+    """Each `value` is log10 of the star-formation rate density at `z`, in Msun/yr/Mpc^3.
 
-    `asymmetry` is (upper error - lower error) / (their sum), and the variance is their mean, squared.
+    `covariance` is a matrix, or one variance a row, in dex^2. With an `asymmetry`, (upper error - lower
+    error) over their sum, the variance is their mean, squared. `synthetic` marks data that a model gave.
     """
 
     z: Array

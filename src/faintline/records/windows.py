@@ -24,7 +24,7 @@ def require_window_memory(entries: float) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Bandpower windows: row r of a model is `weights[r] @ C(ell)`, with no renormalisation."""
+    """Bandpower windows: row r of a model is `weights`[r] @ C(`ell`), with no renormalisation."""
 
     ell: Array
     weights: csr_array
@@ -48,7 +48,7 @@ class Windows:
 
     @classmethod
     def at(cls, ell: ArrayLike) -> Self:
-        """Each row is the spectrum at one multipole."""
+        """Each row is the spectrum at one multipole of `ell`."""
         unique, column = np.unique(np.asarray(ell, dtype=float).ravel(), return_inverse=True)
         if not unique.size:
             raise InputError("windows need a multipole")
