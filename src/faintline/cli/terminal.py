@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from faintline.core.display import console as console
+from faintline.core.display import wide_console as wide_console
 from faintline.core.errors import InputError
 
 BAD_INPUT = 2
@@ -31,18 +32,6 @@ def named_values(option: str, texts: list[str] | None) -> dict[str, float]:
         return {name.strip(): float(value) for name, value in (text.split("=") for text in texts or ())}
     except ValueError:
         raise InputError(f"{option} takes a name and a number, as in {option} T_d=27.2") from None
-
-
-def console(*, stderr: bool = False) -> Console:
-    """A console that prints users' text as it is."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
-
-
-def wide_console() -> Console:
-    """For tables, whose digits a narrow terminal must not cut off."""
-    screen = console()
-    screen.width = max(screen.width, 160)
-    return screen
 
 
 def complain(kind: str, message: str) -> None:

@@ -3,10 +3,13 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import matplotlib.style
 from matplotlib.axis import Axis
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
@@ -22,6 +25,8 @@ FORMATS = ("pdf", "png")
 # Text that is longer, or mathematics larger in points, would make a figure too big to draw.
 _MAX_CHARACTERS, _MAX_POINTS = 400, 1000
 _MAX_CAVEATS = 12
+_DPI = 150
+_MARK = "SYNTHETIC DATA"
 
 
 @contextmanager
@@ -82,13 +87,37 @@ def label_plainly(axis: Axis, low: float, high: float) -> None:
         axis.set(major_locator=locator, major_formatter="{x:g}", minor_formatter=NullFormatter())
 
 
-def save(figure: Figure, stem: Path, *, synthetic: bool, caveats: Sequence[str] = ()) -> list[Path]:
-    """Write `stem`.pdf and `stem`.png, under any `caveats`, marking a figure of synthetic data as such."""
-    if synthetic:
-        figure.text(1, 1, "SYNTHETIC DATA", ha="right", va="bottom", color=COLOURS[1], weight="bold")
-    paths = [stem.with_name(f"{stem.name}.{extension}") for extension in FORMATS]
-    figure.set_dpi(150)
-    FigureCanvasAgg(figure)  # which keeps one renderer, and with it the sizes of the labels
+class PaperFigure(Figure):
+    """A figure that keeps its look, and the notes around it, wherever it is shown or saved."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        with paper_style():  # ticks and their labels are made only now
+            super().draw(renderer)
+
+    def savefig(self, fname: Any, **options: Any) -> None:
+        """As matplotlib's, but by default with all that lies outside the figure's edges."""
+        with matplotlib.rc_context({"pdf.fonttype": 42, "savefig.bbox": "tight"}):
+            super().savefig(fname, **options)
+
+    def _repr_png_(self) -> bytes:
+        """Jupyter shows no figure by itself until pyplot has been used."""
+        stream = BytesIO()
+        self.savefig(stream, format="png", dpi=100)
+        return stream.getvalue()
+
+
+@paper_style()
+def finished(figure: Figure, *, synthetic: bool = False, caveats: Sequence[str] = ()) -> Figure:
+    """Lay `figure` out under any `caveats`, with a mark if its data are `synthetic`, and return it.
+
+    A plot function is decorated with `@paper_style()`, and ends with `return finished(figure, ...)`.
+    """
+    figure.__class__ = PaperFigure  # GetDist makes its own figures
+    if synthetic and not any(text.get_text() == _MARK for text in figure.texts):
+        figure.text(1, 1, _MARK, ha="right", va="bottom", color=COLOURS[1], weight="bold")
+    figure.set_dpi(_DPI)
+    if type(figure.canvas) is not FigureCanvasAgg:
+        FigureCanvasAgg(figure)  # which keeps one renderer, and with it the sizes of the labels
     if engine := figure.get_layout_engine():
         engine.execute(figure)
     # With any engine left, even "none", saving would draw each format twice.
@@ -96,10 +125,22 @@ def save(figure: Figure, stem: Path, *, synthetic: bool, caveats: Sequence[str] 
     figure.set_layout_engine(None)
     if caveats:
         _write_above(figure, caveats)
-    box = figure.get_tightbbox().padded(0.08)
+    return figure
+
+
+@paper_style()
+def save(
+    figure: Figure, stem: str | Path, *, synthetic: bool = False, caveats: Sequence[str] = ()
+) -> list[Path]:
+    """Write `figure` to `stem`.pdf and `stem`.png, and return their paths.
+
+    `synthetic` and `caveats` are those of `finished`, for a figure that does not have its marks yet.
+    """
+    box = finished(figure, synthetic=synthetic, caveats=caveats).get_tightbbox().padded(0.08)
+    paths = [Path(f"{stem}.{extension}") for extension in FORMATS]
     for path, extension in zip(paths, FORMATS, strict=True):
         with replacing(path) as stream:
-            figure.savefig(stream, format=extension, dpi=150, bbox_inches=box)
+            figure.savefig(stream, format=extension, dpi=_DPI, bbox_inches=box)
     return paths
 
 
