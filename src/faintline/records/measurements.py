@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array, Flags, Names
+from faintline.core.display import described
 from faintline.core.errors import InputError
 from faintline.records.tracers import Tracer
 from faintline.records.windows import MAX_MULTIPOLE as MAX_MULTIPOLE
@@ -33,7 +34,7 @@ def in_ell_range(ell: Array, ell_min: float, ell_max: float) -> Flags:
     return (ell >= ell_min * (1 - 1e-9)) & (ell <= ell_max * (1 + 1e-9))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Measurement:
     """Rows of data. `covariance` is a matrix, or one variance a row if the errors are independent.
 
@@ -73,6 +74,9 @@ class Measurement:
         for row, label in enumerate(self.labels):
             if seen.setdefault(label, row) != row:
                 raise DuplicateRows(seen[label], row, label)
+
+    def __repr__(self) -> str:
+        return described(self, rows=self.value.size, synthetic=self.synthetic)
 
     @property
     def labels(self) -> list[str]:
@@ -132,7 +136,7 @@ def spelling(name: str, known: Collection[str]) -> str:
     return alike[0] if len(alike) == 1 else name
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class FieldMeasurement(Measurement):
     """Rows that belong to named fields.
 
@@ -140,6 +144,10 @@ class FieldMeasurement(Measurement):
     """
 
     unit: str | Mapping[str, str] = "Jy/sr"
+
+    def __repr__(self) -> str:
+        names = np.unique(self.row_fields).tolist()
+        return described(self, rows=self.value.size, fields=names, unit=self.unit, synthetic=self.synthetic)
 
     @property
     def row_fields(self) -> Names:
@@ -165,7 +173,7 @@ class FieldMeasurement(Measurement):
         return self.select(np.isin(self.row_fields, names).all(axis=1))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Bandpowers(FieldMeasurement):
     """Angular power spectra C_ell: each row has the names `field1` and `field2`, and a `value`.
 
@@ -219,7 +227,7 @@ class Bandpowers(FieldMeasurement):
         return self.select(in_ell_range(self.ell, ell_min, ell_max))
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class MeanLevels(FieldMeasurement):
     """The sky-averaged `value` of each `field`, in `unit`, which is one for all or one for each by name.
 
@@ -239,7 +247,7 @@ class MeanLevels(FieldMeasurement):
         return [f"the mean of {name}" for name in self.field]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Tomography(FieldMeasurement):
     """Each row's `value` is bias times dI/dz of a `field`, averaged from `z_min` to `z_max`.
 
@@ -267,7 +275,7 @@ class Tomography(FieldMeasurement):
         return [f"{name} at {low:.9g} < z < {high:.9g}" for name, low, high in bins]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class StarFormation(Measurement):
     """Each `value` is log10 of the star-formation rate density at `z`, in Msun/yr/Mpc^3.
 

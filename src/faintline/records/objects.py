@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from faintline.core.arrays import Array
+from faintline.core.display import short_repr
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,8 @@ class Objects:
     weight: Array
     redshift: Array | None = None
     synthetic: bool = False
+
+    __repr__ = short_repr
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
 from faintline.core.curves import as_curve
+from faintline.core.display import short_repr
 from faintline.physics.bands import Band
 
 
@@ -18,6 +19,8 @@ class Tracer:
     kind: Literal["intensity", "galaxies", "compton_y", "cmb_lensing"]
     curve: tuple[Array, Array] | None = None
     nu_GHz: float | None = None
+
+    __repr__ = short_repr
 
     @classmethod
     def of_band(cls, band: Band) -> Self:

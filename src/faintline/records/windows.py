@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from faintline.core.arrays import Array
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.core.memory import require_memory
 
@@ -28,6 +29,8 @@ class Windows:
 
     ell: Array
     weights: csr_array
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         try:
