@@ -16,7 +16,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from faintline.cleaning import Cleaning
-from faintline.pipeline import Injection, Separation, measure_cube
+from faintline.pipeline import Injection, measure_cube, mock_interlopers
 from faintline.plots.style import COLOURS, paper_style, save
 from faintline.simulation import Geometry, MockSky, SkyModel
 from faintline.spectra import FlatGrid, Poker
@@ -33,7 +33,7 @@ MEANS = ("means kept", "means removed")
 def one_field(seed):
     """Yield each case with the numbers of its row in the table."""
     sky = MockSky.draw(GEOMETRY, SkyModel(), seed)
-    sources, beams = Separation().interlopers(sky), GEOMETRY.beam_fwhm_arcsec
+    sources, beams = mock_interlopers(sky), GEOMETRY.beam_fwhm_arcsec
     mask, cores = (partial(each, periodic=True) for each in (sources.mask, sources.cores))
     truth = {c: Poker(GRID, mask(c), beams[c]).power(sky.map(c, "lines")).sum() for c in CHANNELS}
     clean, rng = sky.cube("sky").data, np.random.default_rng(seed)

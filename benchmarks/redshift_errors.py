@@ -5,10 +5,12 @@ python benchmarks/redshift_errors.py
 
 import numpy as np
 
-from faintline.pipeline import Separation
+from faintline.cleaning import Masking
+from faintline.pipeline import mock_interlopers
 from faintline.pipeline.cubes import MIN_AREA
 from faintline.simulation import SIDES_COSMOLOGY, Geometry, MockSky, SkyModel
 from faintline.spectra import Poker
+from faintline.van_cuyck.separation import Separation
 
 if __name__ == "__main__":
     geometry = Geometry.regular()
@@ -24,7 +26,7 @@ if __name__ == "__main__":
     )
     print("sigma_z / (1 + z)  masked area and residual power, for a widening of 0, 2 and 3")
     for error in (0, 0.0003, 0.001, 0.003, 0.01, 0.025):
-        sources = Separation(redshift_error=error).interlopers(sky)
+        sources = mock_interlopers(sky, Masking(redshift_error=error))
         masks = [sources.mask(channel, widening=widening, periodic=True) for widening in (0, 2, 3)]
         cells = [(1 - mask.mean(), power(mask) if mask.mean() >= MIN_AREA else np.nan) for mask in masks]
         print(f"{error:17g}", *("{:8.1%} {:8.3g}".format(*cell) for cell in cells))

@@ -12,7 +12,7 @@ from faintline.io.cube_reader import read_cube
 from faintline.io.cube_writer import write_cube
 from faintline.io.sacc import read_sacc
 from faintline.io.tables import read_table
-from faintline.pipeline import Separation
+from faintline.pipeline import mock_interlopers
 from faintline.records.cubes import Cube, Facts
 from faintline.spectra import poker
 
@@ -61,7 +61,7 @@ def summary():
 @pytest.fixture(scope="module")
 def truth(sky):
     """The power of the lines alone, with no continuum or noise, under the same masks."""
-    sources, geometry, values = Separation().interlopers(sky), sky.geometry, []
+    sources, geometry, values = mock_interlopers(sky), sky.geometry, []
     for channel in map(geometry.channel, (290, 300)):
         mask, beam = sources.mask(channel, periodic=True), geometry.beam_fwhm_arcsec[channel]
         values.append(

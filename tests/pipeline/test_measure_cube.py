@@ -5,7 +5,7 @@ import pytest
 
 from faintline.cleaning import Cleaning
 from faintline.core.errors import InputError
-from faintline.pipeline import Injection, Separation, measure_cube
+from faintline.pipeline import Injection, measure_cube, mock_interlopers
 from faintline.records.cubes import Geometry
 from faintline.spectra import FlatGrid, Poker
 
@@ -105,7 +105,7 @@ def test_a_cleaning_that_keeps_nothing_is_refused(sky):
 
 
 def test_flagging_bright_lines_keeps_them_out_of_the_channels_beside_them(sky):
-    sources, cleaning, added = Separation().interlopers(sky), Cleaning(lam=1e3), {}
+    sources, cleaning, added = mock_interlopers(sky), Cleaning(lam=1e3), {}
     mask, cores = (partial(each, periodic=True) for each in (sources.mask, sources.cores))
     quiet = sky.cube("continuum").data + noise(sky, 3e4, 2)
     for name, flags in {"left in": None, "flagged": cores}.items():

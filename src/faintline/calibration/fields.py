@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from faintline.cleaning import Cleaning
+from faintline.cleaning import Cleaning, Masking
 from faintline.core.arrays import Array
 from faintline.core.progress import silent
 from faintline.core.work import stream
 from faintline.inference.priors import JointPrior, Prior
-from faintline.pipeline import Separation
+from faintline.pipeline import mock_interlopers
 from faintline.pipeline.cubes import Steps, noise_level
 from faintline.records.cubes import Geometry
 from faintline.simulation import MockSky, SkyModel
@@ -69,7 +69,7 @@ def run_field(plan: Plan, series: int, number: int, variants: Mapping[str, Varia
     with threadpool_limits(1):
         model = plan.model.changed(dict(zip(plan.draws, drawn.tolist(), strict=True)))
         sky = MockSky.draw(plan.geometry, model, seed, threads=1)
-        sources = Separation(redshift_error=plan.redshift_error).interlopers(sky)
+        sources = mock_interlopers(sky, Masking(redshift_error=plan.redshift_error))
         used = list(dict.fromkeys(channel for pair in plan.spectra for channel in pair))
         masks = {c: sources.mask(c, plan.radius_sigma, widening=plan.widening, periodic=True) for c in used}
         cores = partial(sources.cores, radius_sigma=plan.radius_sigma, periodic=True)

@@ -4,12 +4,13 @@ from faintline.cleaning.baselines import arpls, choose_lam
 from faintline.cleaning.combinations import clean_map, clean_spectra
 from faintline.cleaning.components import pca
 from faintline.cleaning.continuum import Cleaning
-from faintline.cleaning.masks import Interlopers, scatter_redshifts
+from faintline.cleaning.masks import Interlopers, Masking, scatter_redshifts
 from faintline.cleaning.sky_masks import apodise
 
 __all__ = [
     "Cleaning",
     "Interlopers",
+    "Masking",
     "apodise",
     "arpls",
     "choose_lam",

@@ -10,12 +10,51 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import minimum_filter
 
 from faintline.core.arrays import Array, Flags
-from faintline.core.errors import InputError
+from faintline.core.errors import InputError, suggest
 from faintline.core.jit import compiled
 from faintline.records.catalogues import INTERLOPERS_GHZ, MassLimits
 from faintline.records.cubes import Geometry
 
 MAX_RADIUS_SIGMA = 100.0
+_LINES_GHZ = {column[1:]: rest for column, rest in INTERLOPERS_GHZ.items()}
+
+
+@dataclass(frozen=True)
+class Masking:
+    """Which galaxies of a catalogue are masked, and how widely.
+
+    radius_sigma: the radius of a galaxy's disc, in sigmas of the beam.
+    mass_limits: the stellar masses from which galaxies are masked, or None to mask all.
+    lines: the lines to mask, such as "CO32". By default, every CO and [CI] line but the one measured.
+    redshift_error: sigma_z / (1 + z), or the name of the catalogue's column of sigma_z.
+    widening: a galaxy is masked in every channel that its lines reach within this many errors.
+    """
+
+    radius_sigma: float = 3.0
+    mass_limits: MassLimits | None = MassLimits()  # noqa: RUF009 (it is frozen)
+    lines: tuple[str, ...] | None = None
+    redshift_error: float | str = 0.0
+    widening: float = 2.0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.radius_sigma <= MAX_RADIUS_SIGMA:
+            raise InputError(
+                f"radius_sigma must lie between 0 and {MAX_RADIUS_SIGMA:g} beam sigmas, "
+                f"not {self.radius_sigma:g}"
+            )
+        if not self.widening >= 0:
+            raise InputError("the mask's widening cannot be negative")
+        if not (isinstance(self.redshift_error, str) or 0 <= self.redshift_error < 1):
+            raise InputError("redshift_error, as sigma_z / (1 + z), must lie between 0 and 1")
+        if self.lines is not None and (isinstance(self.lines, str) or not self.lines):
+            raise InputError("lines must list one line or more")
+        for line in self.lines or ():
+            if line not in _LINES_GHZ:
+                raise InputError(f"unknown line '{line}'; {suggest(line, _LINES_GHZ)}")
+
+    def lines_GHz(self, measured: str) -> list[float]:
+        """The rest frequencies of the lines to mask, when the line named `measured` is the signal."""
+        return [_LINES_GHZ[line] for line in self.lines or _LINES_GHZ.keys() - {measured}]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +72,8 @@ class Interlopers:
         cls,
         catalogue: Any,
         geometry: Geometry,
-        limits: MassLimits | None = MassLimits(),  # noqa: B008 (it is frozen)
-        redshift_error: ArrayLike = 0.0,
+        limits: MassLimits | None = Masking.mass_limits,
+        redshift_error: ArrayLike = Masking.redshift_error,
     ) -> Self:
         """The galaxies at or above the stellar-mass `limits`, or all of them if that is None.
 
@@ -62,7 +101,10 @@ class Interlopers:
         return cls(geometry, y[placed], x[placed], z[bright][placed], (error * (1 + z))[bright][placed])
 
     def in_channel(
-        self, channel: int, widening: float = 2.0, lines_GHz: Sequence[float] = (*INTERLOPERS_GHZ.values(),)
+        self,
+        channel: int,
+        widening: float = Masking.widening,
+        lines_GHz: Sequence[float] = (*INTERLOPERS_GHZ.values(),),
     ) -> Flags:
         """Which galaxies may have a line in a channel, their redshifts being `widening` errors off."""
         low, high = (edge[channel] for edge in self.geometry.channel_edges)
@@ -76,9 +118,9 @@ class Interlopers:
     def mask(
         self,
         channel: int,
-        radius_sigma: float = 3.0,
+        radius_sigma: float = Masking.radius_sigma,
         *,
-        widening: float = 2.0,
+        widening: float = Masking.widening,
         lines_GHz: Sequence[float] = (*INTERLOPERS_GHZ.values(),),
         periodic: bool = False,
     ) -> Flags:
@@ -86,18 +128,14 @@ class Interlopers:
 
         A galaxy's own pixel always goes. `periodic` wraps discs round the edges, as a mock's beam wraps.
         """
-        if not (0 < radius_sigma <= MAX_RADIUS_SIGMA and widening >= 0):
-            raise InputError(
-                f"the mask's radius must lie between 0 and {MAX_RADIUS_SIGMA:g} beam sigmas, "
-                "and its widening cannot be negative"
-            )
+        Masking(radius_sigma, widening=widening)  # checks them
         radius = radius_sigma * self.geometry.beam_sigma_arcsec[channel] / self.geometry.pixel_arcsec
         chosen = self.in_channel(channel, widening, lines_GHz)
         keep = np.ones(self.geometry.shape, bool)
         _punch(keep, self.y[chosen], self.x[chosen], radius, periodic)
         return keep
 
-    def cores(self, channel: int, radius_sigma: float = 3.0, **options: Any) -> Flags:
+    def cores(self, channel: int, radius_sigma: float = Masking.radius_sigma, **options: Any) -> Flags:
         """The part of `mask` to flag before cleaning: discs of up to 2 sigma, with no widening."""
         options["widening"] = 0.0
         return self.mask(channel, min(radius_sigma, 2.0), **options)

@@ -2,7 +2,7 @@
 
 from faintline.pipeline.cubes import measure_cube
 from faintline.pipeline.injection import Injection
+from faintline.pipeline.mock_surveys import mock_interlopers, mock_survey
 from faintline.pipeline.results import ChannelResult, CubeSpectra
-from faintline.van_cuyck.separation import FieldAnalysis, Separation
 
-__all__ = ["ChannelResult", "CubeSpectra", "FieldAnalysis", "Injection", "Separation", "measure_cube"]
+__all__ = ["ChannelResult", "CubeSpectra", "Injection", "measure_cube", "mock_interlopers", "mock_survey"]

@@ -1,17 +1,12 @@
 """`faintline measure`: the config's tables say whether it measures HEALPix maps or a cube."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from faintline.core.errors import InputError
 from faintline.core.progress import Report, silent
-from faintline.io.stored import read_json, read_toml
+from faintline.io.stored import read_toml
 from faintline.workflows.output import output_folder
-
-FORMAT_VERSION = 1
-NOTE = "The config of this measurement, with defaults filled in."
-BANDPOWERS, TABLE, RESOLVED, SUMMARY = "bandpowers.fits", "spectra.csv", "resolved.toml", "summary.json"
 
 
 def measure(
@@ -36,15 +31,3 @@ def measure(
         return measure_maps(path, folder, seed, plots, force, report)
     hint = "; draw its maps first, with `faintline mock`" * ("mock" in tables)
     raise InputError(f"{path}: there is no [cube], [maps.NAME] or [catalogues.NAME] table to measure{hint}")
-
-
-def figure_names(plots: bool) -> list[str]:
-    return [f"{figure}.{kind}" for figure in ("spectra", "maps") for kind in ("png", "pdf") if plots]
-
-
-def earlier_figures(folder: Path) -> list[str]:
-    """Those of the measurement that is being replaced, which must not outlive it."""
-    with suppress(InputError):  # there is none, or its summary is damaged
-        listed = read_json(folder / SUMMARY, FORMAT_VERSION).get("files", ())
-        return [name for name in figure_names(True) if name in listed]
-    return []

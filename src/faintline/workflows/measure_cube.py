@@ -27,7 +27,7 @@ from faintline.pipeline.injection import SIGNALS_GHZ
 from faintline.pipeline.settings import mask_settings, measurement_settings
 from faintline.records.cubes import Geometry
 from faintline.spectra import ELL_PER_K, FlatGrid
-from faintline.workflows.measure import (
+from faintline.workflows.measurement_files import (
     BANDPOWERS,
     FORMAT_VERSION,
     NOTE,
