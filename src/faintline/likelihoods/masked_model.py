@@ -9,6 +9,7 @@ prior, and leaves no thin, curved degeneracy.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,17 +17,20 @@ from faintline.core.arrays import Array, Indices, Values
 from faintline.core.quadrature import gauss_legendre
 from faintline.physics.cosmology import Cosmology
 from faintline.records.measurements import Bandpowers
+from faintline.records.quantities import Quantity
 from faintline.records.residuals import ResidualPrior, SpectrumPrior
 from faintline.spectra.flat_bins import ELL_PER_K
 
 K_CLUSTERING = 0.2  # 1/arcmin, where the clustering power is reported
-_SYMBOLS = {
-    "P_CII": "P",
-    "P_CII_mean": r"\bar P",
-    "shot_CII": r"P^\mathrm{shot}",
-    "clustering_CII": r"P^\mathrm{clustering}",
-    "residual": r"P^\mathrm{residual}",
-}
+_NOTE = "Powers are in Jy^2/sr. P_CII is this field's, and P_CII_mean the cosmic mean."
+# Each auto-spectrum reports these, with its tag added to the name and the label.
+_POWERS = (
+    Quantity("P_CII", "P", line="CII", headline=True, compared=True, triangle="before"),
+    Quantity("P_CII_mean", r"\bar P", line="CII", headline=True, triangle="before"),
+    Quantity("shot_CII", r"P^\mathrm{shot}", line="CII"),
+    Quantity("clustering_CII", r"P^\mathrm{clustering}", line="CII"),
+)
+_RESIDUAL = Quantity("residual", r"P^\mathrm{residual}")
 
 
 class MaskedSpectrum:
@@ -69,8 +73,23 @@ class MaskedSpectrum:
         shot = self._seen[:, :1] * (power - self._mean_clustering * clustering)
         return {"CII shot noise": shot, "CII clustering": self._seen[:, 1:] * clustering} | parts
 
+    def quantities(self, *, with_residual: bool) -> list[Quantity]:
+        """The powers that an auto-spectrum reports."""
+        tag = self.prior.tag
+        return [
+            replace(
+                power,
+                name=f"{power.name}_{tag}",
+                label=rf"{power.label}_{{{tag}}}\,[\mathrm{{Jy^2/sr}}]",
+                unit="Jy^2/sr",
+                z=float(self.prior.redshift),
+                note=_NOTE,
+            )
+            for power in ((*_POWERS, _RESIDUAL) if with_residual else _POWERS)
+        ]
+
     def derived(self, values: Values, drawn: Values) -> list[Array]:
-        """The powers that `_SYMBOLS` names."""
+        """The values of `quantities`."""
         power, clustering = (seen / drawn["transfer"] for seen in self._line(values, self._residuals(drawn)))
         line = [power, power / drawn["field"], power - self._mean_clustering * clustering, clustering]
         return [*line, drawn["interlopers"] + drawn["continuum"]] if "interlopers" in drawn else line
@@ -92,24 +111,30 @@ class MaskedSpectrum:
 
 
 class MaskedModel:
-    """All the rows, and the powers that are reported, for a batch of points."""
+    """All the rows for a batch of points, and as a `Deriver` the powers that are reported.
+
+    `uncertain` are the prior's distributions in use, each as its spectrum and its name.
+    """
 
     def __init__(
         self,
         prior: ResidualPrior,
         spectra: Sequence[MaskedSpectrum],
-        quantities: Sequence[tuple[SpectrumPrior, str]],
+        uncertain: Sequence[tuple[SpectrumPrior, str]],
         fixed: Values,
     ) -> None:
-        self._prior, self._spectra, self._quantities, self._fixed = prior, spectra, quantities, fixed
-        self._mixing = prior.mixing(quantities)
+        self._prior = prior
+        self._spectra = spectra
+        self._uncertain = uncertain
+        self._fixed = fixed
+        self._mixing = prior.mixing(uncertain)
         self._autos = [spectrum for spectrum in spectra if spectrum.prior.is_auto]
-        self.labels = {
-            f"{name}_{spectrum.prior.tag}": rf"{symbol}_{{{spectrum.prior.tag}}}\,[\mathrm{{Jy^2/sr}}]"
+        self.quantities = [
+            quantity
             for spectrum in self._autos
-            for name, symbol in _SYMBOLS.items()
-            if name != "residual" or (spectrum.prior, "interlopers") in quantities
-        }
+            for quantity in spectrum.quantities(with_residual=(spectrum.prior, "interlopers") in uncertain)
+        ]
+        self.labels = {quantity.name: quantity.label for quantity in self.quantities}
 
     def __call__(self, free: Values) -> Array:
         return sum(self.by_component(free).values(), np.zeros(1))
@@ -126,7 +151,7 @@ class MaskedModel:
         return parts
 
     def derived(self, free: Values) -> Array:
-        """The values of `labels`, shaped (label, point)."""
+        """The values of `quantities`, shaped (quantity, point)."""
         values = {**self._fixed, **free}
         drawn = self._drawn(values)
         rows = [row for spectrum in self._autos for row in spectrum.derived(values, drawn[spectrum.prior])]
@@ -135,11 +160,11 @@ class MaskedModel:
     def _drawn(self, values: Values) -> dict[SpectrumPrior, dict[str, Array]]:
         """Each spectrum's quantities, from the independent unit Gaussians that are sampled."""
         unit = np.broadcast_arrays(
-            *(values[f"u_{name}_{spectrum.tag}"] for spectrum, name in self._quantities)
+            *(values[f"u_{name}_{spectrum.tag}"] for spectrum, name in self._uncertain)
         )
         drawn: dict[SpectrumPrior, dict[str, Array]] = {spectrum.prior: {} for spectrum in self._spectra}
         for (spectrum, name), score in zip(
-            self._quantities, self._prior.widened(self._mixing @ unit), strict=True
+            self._uncertain, self._prior.widened(self._mixing @ unit), strict=True
         ):
             drawn[spectrum][name] = spectrum.distributions[name].value(score)
         return drawn

@@ -154,13 +154,17 @@ def transitions_in(
 
 @dataclass(frozen=True)
 class Line:
-    """A line, or a ladder of them, as (rest frequency in GHz, luminosity over the first one's)."""
+    """A line, or a ladder of them, as (rest frequency in GHz, luminosity over the first one's).
+
+    `proportional_to` names the parameter that scales it, if the model has one.
+    """
 
     name: str
     transitions: tuple[tuple[float, float], ...]
     amplitude: Factor
     path: Kernel
     profile: GalaxyProfile
+    proportional_to: str | None = None
 
     def sources(self, bands: tuple[Band, ...], channel: int) -> list[Source]:
         band = bands[channel]

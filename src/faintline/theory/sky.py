@@ -246,10 +246,13 @@ class Emission:
         amplitude: Factor
         if isinstance(line := self.sky.lines.get(name), EmissionLine):
             relation, subhaloes = self.sky.functions[f"lines.{name}"], line.subhaloes
+            scale = None
             amplitude = Linear(1 / JY_MPC2_GHZ_IN_L_SUN)
         elif f"r_{name}" in active:
-            amplitude = InfraredAmplitude(self.dust.model, f"r_{name}")
+            scale = f"r_{name}"
+            amplitude = InfraredAmplitude(self.dust.model, scale)
         else:
+            scale = "A_CII"
             amplitude = SwitzerAmplitude(self.dust.model, transitions[0][0])
         profile = GalaxyProfile(peak, width, limit, relation, subhaloes)
-        return Line(name, transitions, amplitude, self.path, profile)
+        return Line(name, transitions, amplitude, self.path, profile, scale)

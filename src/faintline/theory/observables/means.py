@@ -1,17 +1,19 @@
 """Averages over the sky: mean levels, tomography, line intensities and the luminosity density."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from faintline.core.arrays import Array
+from faintline.core.arrays import Array, Values
 from faintline.core.errors import InputError
 from faintline.physics.cosmology import Z_MAX
 from faintline.physics.units import C_KM_S, JY_MPC2_GHZ_IN_L_SUN
+from faintline.records.quantities import Quantity
 from faintline.theory.emitters import InfraredAmplitude
 from faintline.theory.engine.grids import Overlap, overlap
+from faintline.theory.engine.resolution import ParameterSpace, resolve
 from faintline.theory.engine.terms import TermTable
 from faintline.theory.fields import ComptonY, Intensity
 from faintline.theory.halo_integrals import HaloMean
@@ -92,9 +94,9 @@ class LineIntensities:
     def labels(self) -> dict[str, str]:
         """The name and the LaTeX label of each row."""
         return {
-            f"{prefix}_{line.name}": rf"{prefix}_\mathrm{{{line.name}}}\,[\mathrm{{Jy/sr}}]"
+            quantity.name: quantity.label
             for line in self.emission.lines
-            for prefix in ("I", "bI")
+            for quantity in line_quantities(line.name, self.emission.sky.z_pivot)
         }
 
     @property
@@ -108,3 +110,36 @@ class LineIntensities:
             for biased in (False, True):
                 haloes = table.slots(HaloMean(cosmology, line.profile, biased), z, 0.0)
                 table.add(line.name, 2 * index + biased, weight, table.slots(line.amplitude, z), haloes)
+
+
+def line_quantities(line: str, z: float, amplitude: str | None = None) -> tuple[Quantity, Quantity]:
+    """What a fit reports of a line at redshift `z`: its mean intensity, and that times its bias."""
+    plain, biased = (
+        Quantity(
+            f"{symbol}_{line}",
+            rf"{symbol}_\mathrm{{{line}}}\,[\mathrm{{Jy/sr}}]",
+            unit="Jy/sr",
+            line=line,
+            z=z,
+            note=f"Line intensities are in Jy/sr, at z = {z:g}.",
+            amplitude=amplitude,
+        )
+        for symbol in ("I", "bI")
+    )
+    # The ladder is fitted as an interloper, so it would only crowd a triangle plot.
+    return replace(plain, headline=True, compared=True, triangle=None if line == "CO" else "after"), biased
+
+
+class LineQuantities:
+    """The `Deriver` that every posterior has: the `line_quantities` of each line at the pivot redshift."""
+
+    def __init__(self, emission: Emission, space: ParameterSpace, tolerance: float) -> None:
+        self.quantities = [
+            quantity
+            for line in emission.lines
+            for quantity in line_quantities(line.name, emission.sky.z_pivot, line.proportional_to)
+        ]
+        self._predictor = resolve(LineIntensities(emission), space, tolerance)
+
+    def derived(self, free: Values) -> Array:
+        return self._predictor(free)
