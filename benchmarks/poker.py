@@ -11,7 +11,7 @@ from importlib.util import find_spec
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from faintline.records.cubes import ARCSEC
+from faintline.physics.beams import ARCSEC
 from faintline.spectra import ELL_PER_K, FlatGrid, Poker, poker_edges
 
 PIXEL = 5.0

@@ -12,12 +12,12 @@ from faintline.simulation import (
     CII,
     CO,
     SIDES_COSMOLOGY,
-    Dust,
     DustTemplates,
+    GalaxyDust,
     Lensing,
     MagnificationTable,
     SkyModel,
-    StarFormation,
+    StarFormationLaw,
     StellarMasses,
     complete_catalogue,
 )
@@ -30,7 +30,7 @@ def tabulated(public_data):
     main_sequence, starburst = (
         DustTemplates.read(file.fetch()) for file in (sides.MAIN_SEQUENCE, sides.STARBURST)
     )
-    return Dust(main_sequence_templates=main_sequence, starburst_templates=starburst)
+    return GalaxyDust(main_sequence_templates=main_sequence, starburst_templates=starburst)
 
 
 @pytest.mark.parametrize(
@@ -46,12 +46,12 @@ def tabulated(public_data):
 )
 def test_masses_and_star_formation(z, log10_M, density, fraction, rate):
     assert StellarMasses().density(log10_M, z) == pytest.approx(density, rel=1e-4)
-    assert StarFormation().star_forming_fraction(z, log10_M) == pytest.approx(fraction, abs=6e-5)
-    assert 10 ** StarFormation().main_sequence(z, log10_M) == pytest.approx(rate, rel=2e-4)
+    assert StarFormationLaw().star_forming_fraction(z, log10_M) == pytest.approx(fraction, abs=6e-5)
+    assert 10 ** StarFormationLaw().main_sequence(z, log10_M) == pytest.approx(rate, rel=2e-4)
 
 
 def test_high_rates_are_drawn_again_and_not_clipped():
-    law, rng, ones = StarFormation(), np.random.default_rng(1), np.ones(20_000)
+    law, rng, ones = StarFormationLaw(), np.random.default_rng(1), np.ones(20_000)
     drawn = law.draw_rate(3 * ones, 11 * ones, ones > 0, rng)
     unlimited = 5.3 * 10 ** (law.main_sequence(3, 11) + 0.3 * rng.standard_normal(100_000))
     assert np.mean(unlimited > 1000) > 0.4
@@ -79,7 +79,7 @@ REFERENCE_JY = [0.6724e-3, 0.3042e-3, 0.07057e-3]
 
 def test_the_built_in_continuum():
     # The closed form follows the templates to 3% rms.
-    flux = continuum_flux(REFERENCE_GALAXY, Dust(), [305, 237, 150])
+    flux = continuum_flux(REFERENCE_GALAXY, GalaxyDust(), [305, 237, 150])
     assert flux.ravel() == pytest.approx(REFERENCE_JY, rel=0.05)
 
 

@@ -1,12 +1,10 @@
 """The command that makes mock fields: simulate."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from faintline.cli.terminal import Config, Force, NoPlots, Output, Seed, console, progress, wide_console
-from faintline.plots.tables import by_frequency
-from faintline.van_cuyck import printing as paper_tables
 
 commands = typer.Typer()
 
@@ -38,6 +36,8 @@ def simulate(
     force: Force = False,
 ) -> None:
     """Make one mock field: a clustered galaxy catalogue, its spectral cubes, and their analysis."""
+    from faintline.simulation.summary import summary_tables
+    from faintline.van_cuyck.tables import shown_tables
     from faintline.workflows import simulate as workflow
     from faintline.workflows.output import output_folder
 
@@ -53,20 +53,10 @@ def simulate(
             threads=threads,
             report=report,
         )
-    _describe(summary)
+    shown = list(summary_tables(summary))
     if "analysis" in summary:
-        paper_tables.show(summary["analysis"])
+        shown += shown_tables(summary["analysis"])
+    screen = wide_console()
+    for part in shown:
+        screen.print(part)
     console().print(f"Wrote {', '.join(summary['files'])} in {output_folder(config, output)}")
-
-
-def _describe(summary: dict[str, Any]) -> None:
-    screen, galaxies, (depth, height, width) = wide_console(), summary["galaxies"], summary["shape"]
-    outside = f" (and {galaxies['outside']:,} outside it)" if galaxies["outside"] else ""
-    screen.print(
-        f"SYNTHETIC DATA: {galaxies['in_field']:,} galaxies in a field of {summary['area_deg2']:.3g} deg^2"
-        f"{outside}; {width} x {height} pixels, {depth} channels, seed {summary['seed']}"
-    )
-    channels = summary["channels"]
-    for key, title in (("mean_Jy_sr", "Mean [Jy/sr]"), ("poisson_Jy2_sr", "Poisson [Jy^2/sr]")):
-        rows = ([name, *(f"{channel[key][name]:.3g}" for channel in channels)] for name in channels[0][key])
-        screen.print(by_frequency(title, (channel["nu_GHz"] for channel in channels), rows))

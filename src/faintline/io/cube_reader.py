@@ -11,18 +11,24 @@ from astropy.io import fits
 from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array, Flags
-from faintline.core.errors import InputError
+from faintline.core.errors import InputError, located
 from faintline.core.files import replacing
 from faintline.io import cube_axes, cube_headers
 from faintline.io.cube_copies import copy_with_room
 from faintline.io.fits_files import Cards, find_image, open_fits, read_pixels, reading
-from faintline.records.cubes import ARCSEC, Cube, Geometry, check_channel_count, diffraction_fwhm
+from faintline.physics.beams import ARCSEC
+from faintline.physics.instruments import Instrument, check_channel_count
+from faintline.records.cubes import Cube, Geometry
 
 MAX_ELONGATION = 1.2
 
 
 def read_cube(path: Path | str, **overrides: Any) -> Cube:
-    """A whole cube. `overrides` are those of `CubeFile`."""
+    """The whole cube in the FITS file `path`, in Jy/sr.
+
+    `overrides` take the place of what the header says: `hdu`, `unit`, `spectral_unit`, `rest_frequency_GHz`,
+    `beam_fwhm_arcsec` or `dish_m`, and `cards`, as for `CubeFile`.
+    """
     with open_cube(path, **overrides) as source, reading(Path(path)):
         return Cube(source[:, :], source.geometry, source.synthetic, source.facts)
 
@@ -57,7 +63,8 @@ class CubeFile:
         dish_m: float | None = None,
         cards: Mapping[str, Any] | None = None,
     ) -> None:
-        self._hdus, self._hdu = hdus, find_image(hdus, hdu, axes=3)
+        self._hdus = hdus
+        self._hdu = find_image(hdus, hdu, axes=3)
         stated = dict(cards or {})
         if rest_frequency_GHz is not None:
             if not 0 < rest_frequency_GHz < np.inf:
@@ -87,7 +94,8 @@ class CubeFile:
     @cached_property
     def geometry(self) -> Geometry:
         """Where the voxels lie. Its beam is zero if none is known."""
-        wcs, shape = cube_axes.read_sky(self.cards), (self.shape[1], self.shape[2])
+        wcs = cube_axes.read_sky(self.cards)
+        shape = (self.shape[1], self.shape[2])
         pixel = cube_headers.square_pixel_arcsec(wcs, shape)
         minor, major = np.sort(self._beams, axis=0)
         if (major > MAX_ELONGATION * minor).any():
@@ -153,7 +161,8 @@ class CubeFile:
 
     @cached_property
     def _zero_channels(self) -> Any:
-        zero, middle = np.ones(self.shape[0], bool), self.shape[1] // 2
+        zero = np.ones(self.shape[0], bool)
+        middle = self.shape[1] // 2
         step = 1 + 4_000_000 // (self.shape[0] * self.shape[2])
         # The middle row usually settles it.
         for rows in (slice(middle, middle + 1), *(slice(y, y + step) for y in range(0, self.shape[1], step))):
@@ -175,14 +184,9 @@ class CubeFile:
 
 
 def _stated_beam(nu_GHz: Array, fwhm: ArrayLike | None, dish_m: float | None) -> Array | None:
-    if dish_m is not None:
-        if fwhm is not None or not 0 < dish_m < np.inf:
-            raise InputError("give either the beam's width or the dish's diameter, which must be positive")
-        return diffraction_fwhm(nu_GHz, dish_m)
-    if fwhm is None:
+    if fwhm is None and dish_m is None:
         return None
-    if np.size(fwhm) not in (1, nu_GHz.size) or not np.all(np.isfinite(fwhm) & np.greater_equal(fwhm, 0)):
-        raise InputError(
-            f"the beam's width is one number, or one for each of the {nu_GHz.size} channels, in arcsec"
-        )
-    return np.asarray(fwhm, dtype=float)
+    if fwhm is not None and dish_m is not None:
+        raise InputError("give either the beam's width or the dish's diameter")
+    with located("the beam's width"):
+        return Instrument(nu_GHz=nu_GHz, beam_arcsec=fwhm, dish_m=dish_m).fwhm_arcsec

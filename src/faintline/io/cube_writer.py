@@ -26,11 +26,8 @@ FACT_CARDS = {
 
 
 def write_cube(path: Path | str, cube: Cube) -> None:
-    """Write a cube in single precision, all or nothing."""
-    facts = cube.facts
-    if facts is None and cube.synthetic:
-        facts = Facts.of_mock_sky(cube.geometry.has_beam)
-    with cube_writer(Path(path), cube.geometry, synthetic=cube.synthetic, facts=facts) as write:
+    """Write `cube` to the FITS file `path`, in Jy/sr and single precision, all or nothing."""
+    with cube_writer(Path(path), cube.geometry, synthetic=cube.synthetic, facts=cube.facts) as write:
         for image in cube.data:
             write(image)
 
@@ -41,13 +38,13 @@ def cube_writer(
     geometry: Geometry,
     *,
     synthetic: bool,
-    facts: Facts | None = None,
+    facts: Facts = Facts(),  # noqa: B008 (it is frozen)
     cards: Mapping[str, Any] | None = None,
 ) -> Iterator[Callable[[NDArray[Any]], None]]:
     """Yield a function that takes each channel's map in turn. The file appears once it has them all."""
     header = _header(geometry, synthetic)
     for name, (key, meaning) in FACT_CARDS.items():
-        if facts and getattr(facts, name):
+        if getattr(facts, name):
             header[key] = (True, meaning)
     header.update(cards or {})
     with replacing(path) as stream:

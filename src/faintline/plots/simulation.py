@@ -1,7 +1,6 @@
 """A mock field at a glance: maps, one spectrum and the mean intensities."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from faintline.core.arrays import Array
-from faintline.plots.style import COLOURS, paper_style, save
+from faintline.plots.style import COLOURS, finished, paper_style
 from faintline.records.cubes import Geometry
 
 _TITLES = {
@@ -30,29 +29,31 @@ _CURVES = {
 _SHOWN_PIXELS = 400  # a side; more would hide the sources
 
 
+@paper_style()
 def plot_overview(
-    stem: Path,
     geometry: Geometry,
     channel: int,
     maps: Mapping[str, NDArray[Any]],
     spectra: Mapping[str, Array],
     means: Mapping[str, Array],
-) -> list[Path]:
-    """`maps` are of one channel. `spectra`, of one pixel, and `means` have an entry for each component."""
-    with paper_style():
-        figure = Figure(figsize=(12, 7.4), layout="constrained")
-        top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(1.05, 1)).flat
-        part = "Centre of the field" if max(geometry.shape) > _SHOWN_PIXELS else "The field"
-        top.suptitle(f"{part} ({geometry.area_deg2:.3g} deg$^2$) at {geometry.frequencies[channel]:g} GHz")
-        panels = top.subplots(1, len(maps), sharey=True)
-        for axes, (name, image) in zip(panels, maps.items(), strict=True):
-            _draw_map(axes, geometry, image)
-            axes.set(title=_TITLES[name], xlabel="arcmin")
-        panels[0].set_ylabel("arcmin")
-        left, right = bottom.subplots(1, 2)
-        _draw_spectrum(left, geometry.frequencies, spectra)
-        _draw_means(right, geometry.frequencies, means)
-        return save(figure, stem, synthetic=True)
+) -> Figure:
+    """`maps` are of one `channel` of `geometry`, `spectra` of one pixel, and `means` of the whole field.
+
+    Each holds components by name, in Jy/sr.
+    """
+    figure = Figure(figsize=(12, 7.4), layout="constrained")
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(1.05, 1)).flat
+    part = "Centre of the field" if max(geometry.shape) > _SHOWN_PIXELS else "The field"
+    top.suptitle(f"{part} ({geometry.area_deg2:.3g} deg$^2$) at {geometry.frequencies[channel]:g} GHz")
+    panels = top.subplots(1, len(maps), sharey=True)
+    for axes, (name, image) in zip(panels, maps.items(), strict=True):
+        _draw_map(axes, geometry, image)
+        axes.set(title=_TITLES[name], xlabel="arcmin")
+    panels[0].set_ylabel("arcmin")
+    left, right = bottom.subplots(1, 2)
+    _draw_spectrum(left, geometry.frequencies, spectra)
+    _draw_means(right, geometry.frequencies, means)
+    return finished(figure, synthetic=True)
 
 
 def _draw_map(axes: Axes, geometry: Geometry, image: NDArray[Any]) -> None:

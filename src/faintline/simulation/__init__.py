@@ -1,35 +1,41 @@
 """Mock skies after SIDES: clustered galaxy catalogues, and their spectral cubes."""
 
+from faintline.physics.instruments import Instrument
 from faintline.records.catalogues import MassLimits
-from faintline.records.cubes import Cube, Geometry
+from faintline.records.cubes import CONCERTO, Cube, Geometry
 from faintline.simulation.catalogue import complete_catalogue, draw_catalogue
-from faintline.simulation.dust import Dust, DustTemplates
+from faintline.simulation.components import COMPONENTS
+from faintline.simulation.dust import DustTemplates, GalaxyDust
 from faintline.simulation.lensing import Lensing, MagnificationTable
 from faintline.simulation.lines import CI, CII, CO
 from faintline.simulation.masses import StellarMasses
+from faintline.simulation.mock_sky import MockSky, simulate
 from faintline.simulation.model import SIDES_COSMOLOGY, Clustering, SkyModel
-from faintline.simulation.sky import COMPONENTS, MockSky, white_noise
-from faintline.simulation.star_formation import StarFormation
+from faintline.simulation.sky import white_noise
+from faintline.simulation.star_formation import StarFormationLaw
 
 __all__ = [
     "CI",
     "CII",
     "CO",
     "COMPONENTS",
+    "CONCERTO",
     "SIDES_COSMOLOGY",
     "Clustering",
     "Cube",
-    "Dust",
     "DustTemplates",
+    "GalaxyDust",
     "Geometry",
+    "Instrument",
     "Lensing",
     "MagnificationTable",
     "MassLimits",
     "MockSky",
     "SkyModel",
-    "StarFormation",
+    "StarFormationLaw",
     "StellarMasses",
     "complete_catalogue",
     "draw_catalogue",
+    "simulate",
     "white_noise",
 ]

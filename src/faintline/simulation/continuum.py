@@ -12,11 +12,11 @@ from faintline.core.arrays import Array, Indices
 from faintline.core.memory import require_memory
 from faintline.core.work import ordered_map, row_chunks
 from faintline.records.cubes import Geometry
-from faintline.simulation.dust import Dust
+from faintline.simulation.dust import GalaxyDust
 
 
 def continuum_flux(
-    catalogue: Table, dust: Dust, nu_GHz: ArrayLike, rows: slice | Indices = slice(None)
+    catalogue: Table, dust: GalaxyDust, nu_GHz: ArrayLike, rows: slice | Indices = slice(None)
 ) -> Array:
     """Lensed flux densities in Jy, as (frequency, galaxy)."""
     z, U, starburst, mu, infrared, distance = (
@@ -38,7 +38,7 @@ class ContinuumBasis:
 
 
 def continuum_basis(
-    catalogue: Table, dust: Dust, geometry: Geometry, pixel: Indices, threads: int | None
+    catalogue: Table, dust: GalaxyDust, geometry: Geometry, pixel: Indices, threads: int | None
 ) -> ContinuumBasis:
     """Deposit each galaxy, at its `pixel` unless that is -1, in the channels that determine the others."""
     z = np.asarray(catalogue["redshift"])
@@ -57,7 +57,7 @@ def continuum_basis(
     return ContinuumBasis(maps[:, :-1], weights.astype(np.float32))
 
 
-def _interpolation(dust: Dust, nu: Array, z_min: float, z_max: float) -> tuple[Indices, Array]:
+def _interpolation(dust: GalaxyDust, nu: Array, z_min: float, z_max: float) -> tuple[Indices, Array]:
     """An interpolative decomposition: pivoted QR picks the fewest channels that span all likely spectra."""
     redshifts = np.expm1(np.linspace(np.log1p(z_min), np.log1p(z_max), 41))
     z, U, starburst = (

@@ -101,7 +101,7 @@ def _built_in() -> tuple[DustTemplates, DustTemplates]:
 
 
 @dataclass(frozen=True)
-class Dust:
+class GalaxyDust:
     """U = U_0 10^(evolution min(z, z_max)) on the main sequence, and at least `U_starburst` in starbursts."""
 
     U_0: float = 5.0

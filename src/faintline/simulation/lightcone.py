@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from faintline.core.arrays import Array
 from faintline.core.work import Seed, stream
 from faintline.physics import haloes
-from faintline.records.cubes import ARCSEC, Geometry
+from faintline.physics.beams import ARCSEC
+from faintline.records.cubes import Geometry
 from faintline.simulation.density import Box, lognormal_fields
 from faintline.simulation.model import SkyModel
 from faintline.simulation.occupation import draw_occupants, shell_haloes

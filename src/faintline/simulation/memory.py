@@ -83,3 +83,8 @@ def refuse_large_field(
         raise InputError(
             f"the sky is taken as flat, so a side is at most {MAX_SIDE_DEG:g} deg, not {side:.4g}"
         )
+
+
+def stated_bytes(max_memory_GB: float | None) -> float | None:
+    """A user's limit on memory, if there is one."""
+    return None if max_memory_GB is None else 1e9 * max_memory_GB

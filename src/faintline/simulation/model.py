@@ -8,11 +8,11 @@ from faintline.core.errors import InputError, located, suggest
 from faintline.core.ranges import require_ranges
 from faintline.physics.cosmology import Cosmology
 from faintline.records.catalogues import MassLimits
-from faintline.simulation.dust import Dust
+from faintline.simulation.dust import GalaxyDust
 from faintline.simulation.lensing import Lensing, MagnificationTable
 from faintline.simulation.lines import CI, CII, CO
 from faintline.simulation.masses import StellarMasses
-from faintline.simulation.star_formation import StarFormation
+from faintline.simulation.star_formation import StarFormationLaw
 
 SIDES_COSMOLOGY = Cosmology(h=0.6774, Omega_c=0.2589, Omega_b=0.0486, n_s=0.9667, A_s=2.1405e-9)
 """Planck 2015, with sigma_8 = 0.8159."""
@@ -46,9 +46,9 @@ class SkyModel:
     z_range: tuple[float, float] = (0.0, 10.0)
     clustering: Clustering = field(default_factory=Clustering)
     masses: StellarMasses = field(default_factory=StellarMasses)
-    star_formation: StarFormation = field(default_factory=StarFormation)
+    star_formation: StarFormationLaw = field(default_factory=StarFormationLaw)
     lensing: Lensing | MagnificationTable = field(default_factory=Lensing)
-    dust: Dust = field(default_factory=Dust)
+    dust: GalaxyDust = field(default_factory=GalaxyDust)
     co: CO = field(default_factory=CO)
     ci: CI = field(default_factory=CI)
     cii: CII = field(default_factory=CII)

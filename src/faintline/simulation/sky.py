@@ -1,6 +1,6 @@
 """A catalogue seen by an instrument. Maps are made when they are asked for, a channel at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
@@ -10,70 +10,29 @@ from astropy.table import Table
 from numpy.typing import ArrayLike, NDArray
 
 from faintline.core.arrays import Array, Flags, Indices
-from faintline.core.errors import InputError, suggest
+from faintline.core.errors import InputError
 from faintline.core.memory import require_memory
-from faintline.core.progress import Report, silent
 from faintline.core.work import Seed, ordered_map, row_chunks, stream
+from faintline.physics.instruments import Instrument
 from faintline.physics.units import C_KM_S
-from faintline.records.catalogues import CI_COLUMNS_GHZ, CII_COLUMNS_GHZ, CO_COLUMNS_GHZ, INTERLOPERS_GHZ
+from faintline.records.catalogues import CII_COLUMNS_GHZ, INTERLOPERS_GHZ
 from faintline.records.cubes import Cube, Facts, Geometry
 from faintline.simulation.beam import smooth
-from faintline.simulation.catalogue import PROPERTIES, draw_catalogue
+from faintline.simulation.catalogue import PROPERTIES
+from faintline.simulation.components import COMPONENTS, LINE_PARTS, parts_of
 from faintline.simulation.continuum import ContinuumBasis, continuum_basis, continuum_flux
 from faintline.simulation.model import SkyModel
 
 Map: TypeAlias = NDArray[np.float32]
 
-COMPONENTS = ("continuum", "CO_bright", "CO_faint", "CI_bright", "CI_faint", "CII")
-"""The parts that add up to the sky."""
-
-_SUMS = {
-    "CO": ("CO_bright", "CO_faint"),
-    "CI": ("CI_bright", "CI_faint"),
-    "bright": ("CO_bright", "CI_bright"),
-    "faint": ("CO_faint", "CI_faint"),
-    "interlopers": COMPONENTS[1:-1],
-    "lines": COMPONENTS[1:],
-    "sky": COMPONENTS,
-    "total": (*COMPONENTS, "noise"),
-}
-# The flux columns in each part, and whether it has the bright galaxies, the faint ones or all.
-_LINES: dict[str, tuple[Iterable[str], bool | None]] = {
-    "CO_bright": (CO_COLUMNS_GHZ, True),
-    "CO_faint": (CO_COLUMNS_GHZ, False),
-    "CI_bright": (CI_COLUMNS_GHZ, True),
-    "CI_faint": (CI_COLUMNS_GHZ, False),
-    "CII_DL14": (["ICII_de_Looze"], None),
-    "CII_L18": (["ICII_Lagache"], None),
-} | {column[1:]: ([column], None) for column in INTERLOPERS_GHZ}
 _REST_GHZ = INTERLOPERS_GHZ | CII_COLUMNS_GHZ
-
-NAMES = tuple(dict.fromkeys((*COMPONENTS, "noise", *_SUMS, *_LINES)))
-
-
-def parts_of(component: str) -> list[str]:
-    """What a name, or a sum of names such as "CII + faint", is made of."""
-    parts: list[str] = []
-    for name in map(str.strip, component.split("+")):
-        if name not in NAMES:
-            raise InputError(f"there is no component '{name}'; {suggest(name, NAMES)}")
-        parts += _SUMS.get(name, [name])
-    emission = [piece for part in parts for piece in _emission(part)]
-    if len(set(emission)) < len(emission):
-        raise InputError(f"'{component}' holds {max(emission, key=emission.count)[0]} twice")
-    return parts
-
-
-def _emission(part: str) -> list[tuple[str, bool]]:
-    """A part's lines, from bright and from faint galaxies. The two [CII] relations are of one line."""
-    if part.startswith("CII") or part not in _LINES:
-        return [(part.partition("_")[0], True)]
-    columns, bright = _LINES[part]
-    return [(column[1:], kind) for column in columns for kind in (True, False) if bright in (kind, None)]
 
 
 def white_noise(geometry: Geometry, rms: ArrayLike, seed: Seed, channel: int) -> Map:
-    """One channel of Gaussian noise. `rms` is per voxel, in Jy/sr: one value, or one for each channel."""
+    """Gaussian noise in Jy/sr, for the `channel` of that index in `geometry`, from `seed`.
+
+    `rms` is per voxel, in Jy/sr: one value, or one for each channel.
+    """
     level = np.broadcast_to(rms, geometry.frequencies.shape)[channel]
     if level == 0:
         return np.zeros(geometry.shape, np.float32)
@@ -82,12 +41,11 @@ def white_noise(geometry: Geometry, rms: ArrayLike, seed: Seed, channel: int) ->
     return np.float32(level) * rng.standard_normal(geometry.shape, np.float32)
 
 
-@dataclass(frozen=True, eq=False)
-class MockSky:
-    """The maps, in Jy/sr, of a complete catalogue. Galaxies outside the field are left out.
+@dataclass(frozen=True, eq=False, repr=False)
+class SkyMaps:
+    """The maps of a `MockSky`, which describes the fields and adds what a user sees of them.
 
-    A `component` is one of `NAMES`, or a sum of them. `seed` is that of the noise, which the beam does not
-    smooth. `model` gives the dust templates, the [CII] relation and the limit between bright and faint.
+    A `component` is one of `components.NAMES`, or a sum of them such as "CII + faint".
     """
 
     catalogue: Table
@@ -103,26 +61,12 @@ class MockSky:
                 raise InputError(f"the catalogue has no column '{name}'; pass it through complete_catalogue")
         check_noise(self.noise_Jy_sr, self.geometry)
 
-    @classmethod
-    def draw(
-        cls,
-        geometry: Geometry,
-        model: SkyModel,
-        seed: Seed,
-        *,
-        noise_Jy_sr: ArrayLike = 0.0,
-        threads: int | None = None,
-        report: Report = silent,
-    ) -> "MockSky":
-        """A new field."""
-        catalogue = draw_catalogue(geometry, model, seed, threads=threads, report=report)
-        return cls(catalogue, geometry, model, noise_Jy_sr, seed, threads)
-
     @cached_property
     def pixel(self) -> Indices:
         """Each galaxy's index in a flattened map, or -1."""
         ra, dec = np.asarray(self.catalogue["ra"]), np.asarray(self.catalogue["dec"])
-        pixel, chunks = np.empty(ra.size, np.intp), row_chunks(ra.size)
+        pixel = np.empty(ra.size, np.intp)
+        chunks = row_chunks(ra.size)
         found = ordered_map(lambda rows: self.geometry.pixel_of(ra[rows], dec[rows]), chunks, self.threads)
         for rows, index in zip(chunks, found, strict=True):
             pixel[rows] = index
@@ -138,14 +82,15 @@ class MockSky:
         return bright
 
     def map(self, channel: int, component: str = "total", *, beam: bool = True) -> Map:
-        """One channel's (y, x) map. `geometry.channel` finds the channel of a frequency."""
+        """The (y, x) map of a `component` in Jy/sr, smoothed if `beam`.
+
+        `channel` is an index, which `geometry.channel` finds from a frequency.
+        """
         parts = self._parts(component)
-        has_dust = "continuum" in parts
-        image = (
-            self._continuum.flat_map(channel)
-            if has_dust
-            else np.zeros(self.geometry.shape, np.float32).ravel()
-        )
+        if "continuum" in parts:
+            image = self._continuum.flat_map(channel)
+        else:
+            image = np.zeros(self.geometry.shape, np.float32).ravel()
         for part in parts:
             for rows, flux in self._line_sources(channel, part):
                 np.add.at(image, self.pixel[rows], (flux / self.geometry.pixel_sr).astype(np.float32))
@@ -157,10 +102,12 @@ class MockSky:
         return image
 
     def maps(self, components: Sequence[str] = COMPONENTS, *, beam: bool = True) -> Iterator[dict[str, Map]]:
-        """The maps of several components for each channel in turn, made on threads."""
+        """For each channel in turn, the maps of `components` by name, in Jy/sr and smoothed if `beam`."""
         parts = {part for component in components for part in self._parts(component)}
         # What the channels share is made before the threads start.
-        _ = self.bright, self._emitters, "continuum" in parts and self._continuum
+        _ = self.bright, self._emitters
+        if "continuum" in parts:
+            _ = self._continuum
         return ordered_map(
             lambda channel: {name: self.map(channel, name, beam=beam) for name in components},
             range(self.geometry.frequencies.size),
@@ -168,7 +115,7 @@ class MockSky:
         )
 
     def cube(self, component: str = "total", *, beam: bool = True) -> Cube:
-        """A whole cube, in single precision."""
+        """The whole cube of a `component`, in Jy/sr and single precision, smoothed if `beam`."""
         size = 4 * np.prod(self.geometry.cube_shape, dtype=float)
         require_memory(
             size, f"a cube of shape {self.geometry.cube_shape}", "take its channels from MockSky.maps"
@@ -180,7 +127,7 @@ class MockSky:
         return Cube(data, geometry, synthetic=True, facts=Facts.of_mock_sky(geometry.has_beam))
 
     def sources(self, channel: int, component: str) -> tuple[Indices, Array]:
-        """The rows of the galaxies that shine in a channel, and their flux densities there in Jy."""
+        """The rows of the galaxies that add to a `component` in a `channel`, and their fluxes in Jy."""
         parts = self._parts(component)
         flux = np.zeros(len(self.catalogue))
         if "continuum" in parts:
@@ -196,7 +143,7 @@ class MockSky:
         return shining, flux[shining]
 
     def levels(self, channel: int, component: str) -> tuple[float, float]:
-        """The mean intensity (Jy/sr) and Poisson level (Jy^2/sr) of a channel, from the catalogue."""
+        """The mean (Jy/sr) and Poisson level (Jy^2/sr) of a `component` in a `channel`, from its sources."""
         flux = self.sources(channel, component)[1]
         return float(flux.sum() / self.geometry.area_sr), float(np.square(flux).sum() / self.geometry.area_sr)
 
@@ -213,7 +160,8 @@ class MockSky:
         z = np.asarray(self.catalogue["redshift"])
         # In order of redshift a channel's galaxies are neighbours, so every line shares one index.
         order = np.argsort(np.where(self.pixel < 0, np.inf, z))[: np.count_nonzero(self.pixel >= 0)]
-        z, edges = z[order], np.array(self.geometry.channel_edges)
+        z = z[order]
+        edges = np.array(self.geometry.channel_edges)
         return {
             column: [order[start:stop] for stop, start in np.searchsorted(z, rest / edges - 1, "right").T]
             for column, rest in _REST_GHZ.items()
@@ -221,7 +169,7 @@ class MockSky:
 
     def _line_sources(self, channel: int, part: str) -> Iterator[tuple[Indices, Array]]:
         """A line has no width: all its flux is spread over the one channel that holds it."""
-        columns, bright = _LINES.get(part, ((), None))
+        columns, bright = LINE_PARTS.get(part, ((), None))
         for column in columns:
             rows = np.sort(self._emitters[column][channel])
             if bright is not None:
@@ -233,8 +181,4 @@ class MockSky:
 
 def check_noise(rms: ArrayLike, geometry: Geometry) -> None:
     """Refuse a noise level that does not fit the channels."""
-    level, channels = np.asarray(rms, dtype=float), geometry.frequencies.size
-    if level.shape not in ((), (1,), (channels,)):
-        raise InputError(f"noise_Jy_sr has {level.size} values, but there are {channels} channels")
-    if not ((level >= 0) & (level < 1e20)).all():
-        raise InputError("noise_Jy_sr must be finite, and not negative")
+    Instrument(nu_GHz=geometry.frequencies, pixel_arcsec=geometry.pixel_arcsec, noise_Jy_sr=rms)

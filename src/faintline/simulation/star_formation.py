@@ -11,7 +11,7 @@ from faintline.core.ranges import EXPONENT, FRACTION, POSITIVE, SCATTER, require
 
 
 @dataclass(frozen=True)
-class StarFormation:
+class StarFormationLaw:
     """Which galaxies form stars, and how fast. Tuples are polynomials in z, from the constant term up."""
 
     quenched_floor: float = 0.101681

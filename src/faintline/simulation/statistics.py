@@ -8,7 +8,7 @@ from faintline.physics.units import C_KM_S
 from faintline.records.catalogues import CII_COLUMNS_GHZ, INTERLOPERS_GHZ
 from faintline.simulation.continuum import continuum_flux
 from faintline.simulation.lines import brightness_per_flux, luminosity_per_flux
-from faintline.simulation.sky import MockSky
+from faintline.simulation.sky import SkyMaps
 
 _NEAR_LIMIT_DEX = 0.05
 
@@ -21,12 +21,13 @@ def line_redshifts(nu_GHz: float) -> dict[str, float]:
     return {line: nu / nu_GHz - 1 for line, nu in rest.items() if nu > nu_GHz}
 
 
-def equivalent_depths(sky: MockSky) -> list[dict[str, float]]:
+def equivalent_depths(sky: SkyMaps) -> list[dict[str, float]]:
     """The median SFR, L_IR and 850 micron flux of star-forming galaxies at each bin's mass limit."""
     z, mass, rate, infrared = (
         np.asarray(sky.catalogue[name]) for name in ("redshift", "Mstar", "SFR", "LIR")
     )
-    limits, depths = sky.model.bright, []
+    limits = sky.model.bright
+    depths = []
     for z_min, z_max, log10_M in zip((0.0, *limits.z_max), limits.z_max, limits.log10_M, strict=False):
         rows = np.flatnonzero(
             (mass > 10 ** (log10_M - _NEAR_LIMIT_DEX)) & (mass < 10 ** (log10_M + _NEAR_LIMIT_DEX))
@@ -40,7 +41,7 @@ def equivalent_depths(sky: MockSky) -> list[dict[str, float]]:
     return depths
 
 
-def luminosity_function(sky: MockSky, column: str, z_range: tuple[float, float], log10_edges: Array) -> Array:
+def luminosity_function(sky: SkyMaps, column: str, z_range: tuple[float, float], log10_edges: Array) -> Array:
     """Galaxies per Mpc^3 and dex of a line's apparent luminosity: L' for CO and [CI], and L for [CII]."""
     rest = INTERLOPERS_GHZ | CII_COLUMNS_GHZ
     if column not in rest:

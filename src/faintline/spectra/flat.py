@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
-from faintline.records.cubes import ARCSEC
+from faintline.physics.beams import ARCSEC
 from faintline.records.measurements import Bandpowers, Windows
 from faintline.spectra.flat_bins import ELL_PER_K, beam_power
 from faintline.spectra.flat_errors import GaussianErrors

@@ -5,8 +5,7 @@ from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
-from faintline.physics.beams import FWHM_PER_SIGMA
-from faintline.records.cubes import ARCSEC
+from faintline.physics.beams import ARCSEC, FWHM_PER_SIGMA
 
 ELL_PER_K = 21600.0
 

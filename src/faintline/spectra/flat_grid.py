@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 
 from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError
-from faintline.records.cubes import ARCSEC
+from faintline.physics.beams import ARCSEC
 from faintline.records.measurements import MAX_MULTIPOLE
 from faintline.spectra.flat_bins import ELL_PER_K, beam_power
 

@@ -1,8 +1,13 @@
 """Tables 3 and 4 of Van Cuyck et al. 2023 (A&A 676, A62): the paper's values, and a mock field's."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from faintline.van_cuyck.separation import CLEANED, METHODS, ChannelAnalysis, FieldAnalysis
+from rich.table import Table
+from rich.text import Text
+
+from faintline.plots.tables import by_frequency
+from faintline.van_cuyck.powers import CLEANED, METHODS, ChannelPowers, FieldPowers
 
 PAPER_GHZ = (305.0, 253.0, 237.0)
 PAPER_RADIUS = 3.0
@@ -31,13 +36,30 @@ MASKED = {
 }
 RATIOS = {"CII_over_residual": (62.0, 5.5, 2.0), "faint_unmasked_over_masked": (2.5, None, 1.9)}
 
+_GROUPS = {
+    "intrinsic": "No mask",
+    "residual_continuum": "Residual continuum",
+    "masked": "Masked to {:g} sigma",
+    "ratios": "Ratios",
+}
+_NAMES = {
+    "CI": "[CI]",
+    "CII": "[CII]",
+    "interlopers": "CO + [CI]",
+    "CI_bright": "[CI] bright",
+    "CI_faint": "[CI] faint",
+    "cleaned": "whole cube",
+    "CII_over_residual": "[CII]/residual",
+    "faint_unmasked_over_masked": "fall in faint",
+}
 
-def tables(analysis: FieldAnalysis) -> dict[str, Any]:
+
+def tables(analysis: FieldPowers) -> dict[str, Any]:
     """The tables as plain data. Each cell holds `value` and `paper`, either of which may be None.
 
     Table 4's masked rows are for the radius nearest the paper's, which is `radius_sigma`.
     """
-    frequencies = [float(analysis.geometry.frequencies[result.channel]) for result in analysis.channels]
+    frequencies = analysis.frequencies_GHz
     radii = list(analysis.channels[0].masked)
     radius = min(radii, key=lambda value: abs(value - PAPER_RADIUS))
 
@@ -82,5 +104,33 @@ def tables(analysis: FieldAnalysis) -> dict[str, Any]:
     }
 
 
-def _fraction(result: ChannelAnalysis, radius: float) -> float:
+def _fraction(result: ChannelPowers, radius: float) -> float:
     return 1 - float(result.masked[radius].mask.mean())
+
+
+def shown_tables(numbers: Mapping[str, Any]) -> Iterator[Table | Text]:
+    """What `tables` returns, as the command prints it and Jupyter shows it."""
+    yield Text("In brackets: Van Cuyck et al. 2023, whose single field is another draw of the sky.")
+    yield Text("Table 3: masked area")
+    areas = ([radius, *_cells(row, ".0%")] for radius, row in numbers["table3"].items())
+    yield by_frequency("Radius [sigma]", numbers["nu_GHz"], areas)
+    k = numbers["k_averaged"]
+    if len(k) > 1:
+        yield Text(f"Table 4: power in Jy^2/sr, over the bins at k = {k[0]:.2f} to {k[-1]:.2f}/arcmin")
+    else:
+        yield Text(f"Table 4: power in Jy^2/sr, in the bin at k = {k[0]:.2f}/arcmin")
+    powers = by_frequency("", numbers["nu_GHz"])
+    for group, rows in numbers["table4"].items():
+        powers.add_row(Text(_GROUPS[group].format(numbers["radius_sigma"])), style="bold")
+        form = ".1f" if group == "ratios" else ".1e"
+        for name, row in rows.items():
+            powers.add_row(Text(f" {_NAMES.get(name, name.replace('_', ' '))}"), *_cells(row, form))
+    yield powers
+
+
+def _cells(row: Sequence[Mapping[str, float | None]], form: str) -> list[str]:
+    cells = []
+    for cell in row:
+        ours = "-" if cell["value"] is None else format(cell["value"], form)
+        cells.append(ours if cell["paper"] is None else f"{ours} ({cell['paper']:{form}})")
+    return cells

@@ -5,10 +5,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
 from faintline._version import __version__
 from faintline.cleaning import Cleaning
+from faintline.cleaning.cubes import cleaning_for, separate
 from faintline.core.errors import InputError, located
 from faintline.core.output import writing
 from faintline.core.progress import Report, silent
@@ -36,7 +35,8 @@ def clean(
     `output` is a FITS file or a folder. Without `lam`, arPLS takes the one that `choose_lam` finds.
     `overrides` replace what the header says, as in `CubeFile`.
     """
-    files = _files(path, output)[: 1 + save_continuum]
+    lines_file, continuum_file = _files(path, output)
+    files = [lines_file, continuum_file] if save_continuum else [lines_file]
     names = [file.name for file in files]
     with ExitStack() as stack:
         # Many cubes can be cleaned into one folder at once.
@@ -46,38 +46,29 @@ def clean(
         out.claim(names)
         source = stack.enter_context(open_cube(path, **overrides))
         stack.enter_context(located(path))
-        if method != "pca" and components != Cleaning.components:
-            raise InputError("components belongs to PCA; add --method pca")
         if source.has_lost_beams:
             warnings.warn(f"{path}: {LOST_BEAMS}; the output has no beam either", stacklevel=2)
-        if chosen := method == "arpls" and lam is None:
-            report("Choosing lam", None)
-            cleaning = Cleaning.chosen_for(source, source.frequencies)
-        else:
-            cleaning = Cleaning(method, lam, components)
+        cleaning = cleaning_for(source, source.frequencies, method, lam, components, report)
         writers = [
             stack.enter_context(
                 source.writer(out.stage / name, [f"faintline {__version__}: {what} ({cleaning})"])
             )
             for name, what in zip(names, ("continuum subtracted", "continuum alone"), strict=False)
         ]
-        flagged = 0
-        for rows, data, continuum in cleaning.slabs(source):
-            lines = data - continuum
-            flagged += int(np.count_nonzero(np.isnan(lines)))
-            for write, slab in zip(writers, (lines, continuum), strict=False):
-                write(rows, slab)
-            report(f"Cleaning ({cleaning})", rows.stop / source.shape[1])
-        if flagged == np.prod(source.shape):
-            raise InputError("every spectrum is blank: NaN, zero, or with too few channels to fit")
+
+        def write(rows: slice, *slabs: Any) -> None:
+            for writer, slab in zip(writers, slabs, strict=False):
+                writer(rows, slab)
+
+        flagged_fraction = separate(source, cleaning, write, report)
         return {
             "files": files,
             "cleaning": cleaning,
-            "lam_was_chosen": chosen,
+            "lam_was_chosen": cleaning.lam != lam,
             "shape": source.shape,
             "band_GHz": source.frequencies[[0, -1]].tolist(),
             "unit": describe_unit(source.unit),
-            "flagged_fraction": flagged / np.prod(source.shape),
+            "flagged_fraction": flagged_fraction,
             "synthetic": source.synthetic,
         }
 
