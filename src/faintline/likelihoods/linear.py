@@ -97,7 +97,7 @@ class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
         lines = []
         for name, amplitude in self.lines.items():
             with located("lines"):
-                emitting = templates.line(sky, name, self.evolution, self.line_bias)
+                emitting = templates.line(sky, name, self.evolution, self.line_bias, beside=self.lines)
             with located(f"lines.{name}"):
                 shape = templates.template(emitting, emission, data, space, sight)
                 shares = _shares(amplitude, slices)

@@ -7,12 +7,20 @@ from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Flags
 from faintline.core.errors import InputError
-from faintline.physics.lines import CO_GHZ, LINES_GHZ
+from faintline.physics.lines import LINES
 
-# The rest frequency of the line in each flux column.
-CO_COLUMNS_GHZ = {f"ICO{j}{j - 1}": nu for j, nu in enumerate(CO_GHZ[:8], start=1)}
-CI_COLUMNS_GHZ = {"ICI10": LINES_GHZ["CI10"], "ICI21": LINES_GHZ["CI21"]}
-CII_COLUMNS_GHZ = {"ICII_de_Looze": LINES_GHZ["CII"], "ICII_Lagache": LINES_GHZ["CII"]}
+FLUX_COLUMNS = {column: line for line in LINES.values() for column in line.columns}
+"""The line whose flux each column holds."""
+
+
+def flux_columns(species: str) -> dict[str, float]:
+    """The flux columns of "CO", "CI" or "CII", each with its line's rest frequency in GHz."""
+    return {column: line.nu_GHz for column, line in FLUX_COLUMNS.items() if line.species == species}
+
+
+CO_COLUMNS_GHZ = flux_columns("CO")
+CI_COLUMNS_GHZ = flux_columns("CI")
+CII_COLUMNS_GHZ = flux_columns("CII")
 INTERLOPERS_GHZ = CO_COLUMNS_GHZ | CI_COLUMNS_GHZ
 
 FLAG_COLUMNS = ("qflag", "issb")
@@ -31,7 +39,7 @@ COLUMN_UNITS = {
     "LprimCO10": "K km pc2 / s",
     "LCII_de_Looze": "solLum",
     "LCII_Lagache": "solLum",
-} | dict.fromkeys(INTERLOPERS_GHZ | CII_COLUMNS_GHZ, "Jy km / s")
+} | dict.fromkeys(FLUX_COLUMNS, "Jy km / s")
 
 
 @dataclass(frozen=True)

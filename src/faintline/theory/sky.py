@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.functions import UserFunction
 from faintline.physics.cosmology import Z_MAX, Cosmology
-from faintline.physics.lines import CO_GHZ, CO_LADDER, LINES_GHZ
+from faintline.physics.lines import CO_GHZ, CO_LADDER, CO_RUNGS, LINES_GHZ
 from faintline.physics.units import JY_MPC2_GHZ_IN_L_SUN
 from faintline.theory.dust import DustModel
 from faintline.theory.emitters import (
@@ -131,8 +131,21 @@ class Sky:
     @cached_property
     def transitions(self) -> dict[str, tuple[tuple[float, float], ...]]:
         """Each line's rest frequencies in GHz, with their luminosities over the first one's."""
-        single = {name: ((nu, 1.0),) for name, nu in {**LINES_GHZ, **self._own_frequencies}.items()}
+        known = {name: nu for name, nu in LINES_GHZ.items() if name not in CO_RUNGS or name not in self.lines}
+        single = {name: ((nu, 1.0),) for name, nu in (known | self._own_frequencies).items()}
         return single | {"CO": tuple(zip(CO_GHZ, self.co_ladder, strict=False))}
+
+    def transitions_of(self, line: str, beside: Collection[str] = ()) -> tuple[tuple[float, float], ...]:
+        """The `transitions` of one `line`. The ladder goes without the rungs that are named `beside` it."""
+        if line not in self.transitions:
+            raise InputError(f"unknown line '{line}'; {suggest(line, self.transitions)}")
+        if line != "CO":
+            return self.transitions[line]
+        # What a user defines in `lines` is a line of their own, whatever its name.
+        return tuple(
+            (nu, 0.0 if rung in beside and rung not in self.lines else ratio)
+            for rung, (nu, ratio) in zip(CO_RUNGS, self.transitions[line], strict=False)
+        )
 
     @cached_property
     def parameters(self) -> dict[str, ModelParameter]:
@@ -169,9 +182,17 @@ def unit_of(name: str, unit: str | Mapping[str, str]) -> str:
 
 
 class Emission:
-    """The sources in each field of a sky, given the `active` parameters: free, or fixed and not zero."""
+    """The sources in each field of a sky, given the `free` parameters and the `fixed` ones' values.
 
-    def __init__(self, sky: Sky, active: Collection[str]) -> None:
+    An emitter is left out if its amplitude is fixed at zero.
+    """
+
+    def __init__(
+        self, sky: Sky, free: Collection[str] = (), fixed: Mapping[str, float] | None = None
+    ) -> None:
+        fixed = fixed or {}
+        active = {*free, *(name for name, value in fixed.items() if value)}
+        named = [line for line in sky.transitions if f"r_{line}" in free or f"r_{line}" in fixed]
         self.sky = sky
         self.caveats: list[str] = []  # where observables have found an approximation poor
         self.path = path_length(sky.cosmology)
@@ -182,7 +203,7 @@ class Emission:
         )
         self._gas = HotGas(self.path, sky.pressure)
         self.lines = [
-            self._line(name, active)
+            self._line(name, active, named)
             for name in sky.transitions
             if f"r_{name}" in active
             or f"lines.{name}" in sky.functions
@@ -237,8 +258,8 @@ class Emission:
                 matter = Matter(cosmology.matter_density)
                 return [Source("lensing", convergence_kernel(cosmology), Linear(1.0), matter, emits=False)]
 
-    def _line(self, name: str, active: Collection[str]) -> Line:
-        transitions = self.sky.transitions[name]
+    def _line(self, name: str, active: Collection[str], named: Collection[str]) -> Line:
+        transitions = self.sky.transitions_of(name, named)
         peak, width, limit = (
             f"{shared}_{name}" if f"{shared}_{name}" in active else shared for shared in MASS_PARAMETERS
         )

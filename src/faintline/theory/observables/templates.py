@@ -1,13 +1,12 @@
 """Cross-powers and tomography of emission whose spectrum is given, with no halo model behind it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from faintline.core.arrays import Array
-from faintline.core.errors import InputError, suggest
 from faintline.physics.bands import Band
 from faintline.physics.cosmology import Z_MAX, Cosmology
 from faintline.records.measurements import Bandpowers, Tomography
@@ -75,14 +74,14 @@ def continuum(sky: Sky, spectrum: Callable[[Band, Array], Array]) -> Emitting:
     return sources
 
 
-def line(sky: Sky, name: str, evolution: float, bias: Setting | None = None) -> Emitting:
+def line(
+    sky: Sky, name: str, evolution: float, bias: Setting | None = None, beside: Collection[str] = ()
+) -> Emitting:
     """A line, or a ladder's first rung, with bI = ((1 + z) / (1 + z_pivot))^`evolution` Jy/sr.
 
-    Its distortions follow I alone, so they need its `bias`.
+    Its distortions follow I alone, so they need its `bias`. `beside` names the other lines of the fit.
     """
-    if name not in sky.transitions:
-        raise InputError(f"unknown line '{name}'; {suggest(name, sky.transitions)}")
-    transitions = sky.transitions[name]
+    transitions = sky.transitions_of(name, beside)
 
     def kernel(band: Band, nu: float, z: Array) -> Array:
         return band.weight(nu / (1 + z)) / (1 + z) ** 2 * ((1 + z) / (1 + sky.z_pivot)) ** evolution
