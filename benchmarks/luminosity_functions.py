@@ -14,7 +14,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from faintline.plots.style import COLOURS, paper_style, save
-from faintline.records.catalogues import INTERLOPERS_GHZ
+from faintline.records.catalogues import FLUX_COLUMNS
 from faintline.simulation import SIDES_COSMOLOGY, Geometry, MockSky, SkyModel
 from faintline.simulation.statistics import luminosity_function
 
@@ -33,7 +33,7 @@ def aspecs_panels():
     for name, (columns, band) in ASPECS.items():
         table = np.loadtxt(OBSERVED / f"co_lf_lp_{name}.out")[:9]  # bins that do not overlap
         for index, column in enumerate(columns):
-            z_range = tuple(np.maximum(INTERLOPERS_GHZ[column] / np.array(band[::-1]) - 1, 0.003))
+            z_range = tuple(np.maximum(FLUX_COLUMNS[column].nu_GHz / np.array(band[::-1]) - 1, 0.003))
             rows = table[:, [0, 3 + 7 * index, 5 + 7 * index]]
             yield "ASPECS", column, z_range, rows[table[:, 4 + 7 * index] > -12]
 

@@ -18,18 +18,18 @@ from pathlib import Path
 import numpy as np
 
 from faintline.core.files import write_text
-from faintline.pipeline import Separation
 from faintline.simulation import SIDES_COSMOLOGY, Clustering, Geometry, MockSky, SkyModel
-from faintline.van_cuyck.tables import PAPER_GHZ, tables
+from faintline.van_cuyck import Separation
+from faintline.van_cuyck.tables import PAPER_GHZ
 
 PEERS_S = 3.5 * 3600
 
 
 def one_field(seed, clustered):
-    start, geometry = time.process_time(), Geometry.regular()
+    start = time.process_time()
     model = SkyModel(cosmology=SIDES_COSMOLOGY, clustering=Clustering(enabled=clustered))
-    sky = MockSky.draw(geometry, model, seed, threads=1)
-    result = tables(Separation().analyse(sky, [geometry.channel(nu) for nu in PAPER_GHZ]))
+    sky = MockSky.draw(Geometry.regular(), model, seed, threads=1)
+    result = Separation().analyse(sky, PAPER_GHZ, plots=False).tables()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return result | {"cpu_s": time.process_time() - start, "peak_GB": peak / 1e9}
 

@@ -1,11 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from astropy.io import fits
 from fits_cubes import LAYOUTS, intensities, save
 
 from faintline import InputError
-from faintline.cleaning import arpls, continuum, pca
+from faintline.cleaning import arpls, clean_cube, continuum, pca
 from faintline.io.cube_reader import open_cube, read_cube
+from faintline.records.cubes import Facts
 from faintline.workflows.clean import clean
 
 SKY = intensities()
@@ -43,6 +46,23 @@ def test_by_default_lam_is_chosen_and_the_line_survives(command):
     status, out, _ = command("clean", save("cube.fits.gz", SKY))
     assert status == 0 and "chosen by cross-validation" in out
     assert fits.getdata("chains/cube/cube_lines.fits")[10].mean() == pytest.approx(3e4, abs=100)
+
+
+@pytest.mark.parametrize("method", ["arpls", "pca"])
+def test_python_cleans_a_cube_as_the_command_cleans_its_file(method, command, monkeypatch):
+    monkeypatch.setattr(continuum, "SLAB_VOXELS", 24 * 7 * 2)
+    data = SKY.astype("f4")
+    data[4] = data[:, 0] = 0
+    data[7, 3, 3] = np.inf
+    _, printed, _ = command("clean", save("cube.fits", data), "--method", method, "--save-continuum")
+    cube = replace(read_cube("cube.fits"), data=data.copy())
+    cleaned = clean_cube(cube, method)
+    np.testing.assert_array_equal(cleaned.lines.data, fits.getdata("chains/cube/cube_lines.fits"))
+    np.testing.assert_array_equal(cleaned.continuum.data, fits.getdata("chains/cube/cube_continuum.fits"))
+    np.testing.assert_array_equal(cube.data, data)
+    assert printed.startswith(str(cleaned)) and len(repr(cleaned)) < 80
+    dark = clean_cube(replace(cube, facts=Facts(zeros_are_data=True)), lam=10)
+    assert dark.flagged_fraction == 1 / data.size and not dark.lam_was_chosen
 
 
 def test_nothing_is_lost(command, tmp_path):

@@ -7,7 +7,7 @@ from fits_cubes import BEAM_SR, FWHM, LAYOUTS, NU, header, intensities, save
 from faintline.core.errors import InputError
 from faintline.io.cube_reader import open_cube, read_cube
 from faintline.io.cube_writer import write_cube
-from faintline.records.cubes import Cube, Geometry
+from faintline.records.cubes import Cube, Facts, Geometry
 
 SKY = intensities()
 
@@ -32,7 +32,10 @@ def test_a_gzipped_file_is_read_in_slabs(tmp_path):
 
 def test_the_packages_own_cubes_come_back(tmp_path):
     geometry = Geometry.regular((6, 7), band_GHz=(230, 253))
-    write_cube(tmp_path / "mock.fits", Cube(SKY * (NU > 231)[:, None, None], geometry, synthetic=True))
+    data = SKY * (NU > 231)[:, None, None]
+    write_cube(tmp_path / "marked.fits", Cube(data, geometry, synthetic=True))
+    assert read_cube(tmp_path / "marked.fits").facts == Facts()
+    write_cube(tmp_path / "mock.fits", Cube(data, geometry, synthetic=True, facts=Facts(zeros_are_data=True)))
     cube = read_cube(tmp_path / "mock.fits")
     assert cube.synthetic and not cube.data[0].any()
     np.testing.assert_allclose(cube.geometry.beam_fwhm_arcsec, geometry.beam_fwhm_arcsec, rtol=1e-6)

@@ -4,12 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from faintline import InputError
 from faintline.io.catalogues import read_catalogue
 from faintline.io.tables import read_table
-from faintline.pipeline import Separation
 from faintline.simulation import SIDES_COSMOLOGY, Clustering, Geometry, MockSky, SkyModel
 from faintline.spectra import poker
-from faintline.van_cuyck.tables import tables
+from faintline.van_cuyck import FIGURES, Separation
+from faintline.workflows.simulate import load_sky
 
 TINY = """
 [field]
@@ -28,7 +29,7 @@ k_range = [0.2, 0.8]
 
 @pytest.fixture(scope="module")
 def analysis(sky):
-    return Separation(radii_sigma=(1.5, 3.0), k_range=(0.2, 0.8)).analyse(sky, [10], whole_band=True)
+    return Separation(radii_sigma=(1.5, 3.0), k_range=(0.2, 0.8)).analyse(sky, [sky.geometry.frequencies[10]])
 
 
 def test_the_components_are_measured_as_a_user_would_measure_them(sky, analysis):
@@ -44,7 +45,7 @@ def test_unclustered_power_is_the_catalogues_poisson_level(sky, analysis):
         # 500 modes give 6%.
         assert analysis.channels[0].intrinsic[name].mean() == pytest.approx(sky.levels(10, name)[1], rel=0.25)
     poisson = [sky.levels(channel, "CII_DL14")[1] for channel in range(24)]
-    assert np.median(analysis.band_power["CII_DL14"] / poisson) == pytest.approx(1, abs=0.15)
+    assert np.median(analysis.band.power["CII_DL14"] / poisson) == pytest.approx(1, abs=0.15)
 
 
 def test_masks_and_arpls_leave_the_faint_lines(analysis):
@@ -55,12 +56,13 @@ def test_masks_and_arpls_leave_the_faint_lines(analysis):
     assert amplitude(narrow["bright"]) > 100 * amplitude(wide["bright"])
     assert amplitude(result.intrinsic["arPLS"]) < 1e-4 * amplitude(result.intrinsic["continuum"])
     assert amplitude(wide["cleaned"]) == pytest.approx(amplitude(wide["lines"]), rel=0.05)
-    assert np.abs(analysis.continuum_error[0]).max() < 0.01
+    assert np.abs(analysis.band.continuum_error[0]).max() < 0.01
 
 
 def test_redshift_errors_let_bright_lines_through_unless_the_mask_widens(sky):
     def residual(**settings):
-        result = Separation(radii_sigma=(2.0,), k_range=(0.2, 0.8), **settings).analyse(sky, [10]).channels[0]
+        separation = Separation(radii_sigma=(2.0,), k_range=(0.2, 0.8), **settings)
+        result = separation.analyse(sky, [sky.geometry.frequencies[10]], plots=False).channels[0]
         return result.masked[2.0].power["bright"].mean() / result.intrinsic["bright"].mean()
 
     assert residual(redshift_error=0.004, widening=0.0) > 5 * residual(redshift_error=0.004, widening=3.0)
@@ -76,12 +78,28 @@ def test_simulate_prints_and_saves_its_tables_beside_the_papers(command):
     assert read_table(Path("chains/tiny/power_spectra.csv"), ["power"]).synthetic
     survey = read_catalogue("chains/tiny/survey.fits")
     np.testing.assert_allclose(survey["redshift_error"], 0.001 * (1 + survey["redshift"]))
+    settings = Separation(k_range=(0.8, 0.2), redshift_error=0.001, radii_sigma=[60, 3, 3])
+    in_python = settings.analyse(load_sky("tiny.toml"), [305, 300], plots=False)
+    assert in_python.tables() == saved
+    assert "(22%)" in in_python._repr_html_() and "SYNTHETIC" in str(in_python) and len(repr(in_python)) < 120
+    with pytest.raises(InputError, match="plots=True"):
+        in_python.plot("continuum_power")
+
+
+@pytest.mark.parametrize("name", FIGURES)
+def test_each_figure_is_drawn_and_marked(analysis, name):
+    figure = analysis.plot(name)
+    assert [text.get_text() for text in figure.texts].count("SYNTHETIC DATA") == 1
+    assert all(axes.lines or axes.images for axes in figure.axes)
 
 
 @pytest.mark.parametrize(
     ("line", "changed", "message"),
     [
         ("k_range = [0.2, 0.8]", "k_range = [0.01, 0.02]", "no bin lies in k_range"),
+        ("k_range = [0.2, 0.8]", "components = 0", "components must be 1 or more"),
+        ("k_range = [0.2, 0.8]", "radii_sigma = [1, 2, 3, 4, 5, 6, 7, 8, 9]", "1 to 8 radii"),
+        ("k_range = [0.2, 0.8]", "widening = -1", "widening cannot be negative"),
         ("k_range = [0.2, 0.8]", "lam = 0", "lam must lie"),
         ("k_range = [0.2, 0.8]", "radii_sigma = [-1]", "radii_sigma must lie"),
         ("band_GHz = [290, 305]", "band_GHz = [300, 305]\nchannel_GHz = 5", "needs 4 channels"),
@@ -98,7 +116,7 @@ def test_clustering_moves_the_masks_from_the_unclustered_values_toward_the_paper
     geometry, found = Geometry.regular(), {}
     for clustered in (False, True):
         sky = MockSky.draw(geometry, SkyModel(SIDES_COSMOLOGY, clustering=Clustering(clustered)), 1)
-        result = tables(Separation().analyse(sky, [geometry.channel(nu) for nu in (305, 253, 237)]))
+        result = Separation().analyse(sky, [305, 253, 237], plots=False).tables()
         rows = result["table3"]["3"], result["table4"]["ratios"]["faint_unmasked_over_masked"]
         found[clustered] = [[cell["value"] for cell in row] for row in rows]
     np.testing.assert_allclose(found[False][0], [0.29, 0.43, 0.45], atol=0.02)  # SIDES's recipe, unclustered

@@ -8,14 +8,16 @@ import pytest
 from astropy.io import fits
 from astropy.table import Table
 
+from faintline import InputError, simulation
 from faintline.config.schema import read_config
+from faintline.config.simulate import SimulateConfig
 from faintline.core.output import writing
 from faintline.io.catalogues import read_catalogue
 from faintline.io.cube_reader import read_cube
 from faintline.io.tables import read_table
-from faintline.simulation import SIDES_COSMOLOGY, MockSky
+from faintline.simulation import SIDES_COSMOLOGY, Instrument, MockSky, SkyModel
 from faintline.workflows import simulate
-from faintline.workflows.simulate import SimulateConfig, load_sky
+from faintline.workflows.simulate import load_sky
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/simulation.md").read_text(encoding="utf-8")
@@ -199,6 +201,50 @@ def test_bad_configs_are_named_and_write_nothing(command, text, message):
     assert not Path("chains").exists()
 
 
+def test_python_makes_the_command_s_field(command):
+    config = write(TINY.replace("[sky]", "noise_Jy_sr = 50\n[sky]"))
+    _, printed, _ = command("simulate", config, "--no-plots", "--save-cube", "total")
+    instrument = Instrument.regular((280, 305), 5, pixel_arcsec=5, dish_m=12, noise_Jy_sr=50)
+    sky = simulation.simulate(instrument, SkyModel(z_range=(5, 6)), size_deg=(0.1, 0.05))
+    np.testing.assert_array_equal(sky.cube().data, fits.getdata("chains/mock/cube_total.fits"))
+    assert sky.summary() | {"files": summary()["files"]} == summary()
+    means = read_table(Path("chains/mock/mean_intensities.csv"), ["CII"])
+    np.testing.assert_array_equal(sky.mean_intensities()["CII"], means.numbers("CII"))
+    assert str(sky).split() == printed.partition("Wrote")[0].split()
+    assert "<table>" in sky._repr_html_() and len(repr(sky)) < 160
+    assert repr(sky.model) == "SkyModel(z_range=(5, 6))"
+
+
+def test_a_table_in_python_is_treated_as_its_file_is(command):
+    table = own_catalogue("own.fits")
+    from_file = load_sky(
+        write("field.catalogue = 'own.fits'\ninstrument.channel_GHz = 60\nsky.z_range = [1, 5]")
+    )
+    instrument = Instrument.regular((125, 305), 60, pixel_arcsec=5, dish_m=12)
+    sky = simulation.simulate(instrument, SkyModel(z_range=(1, 5)), catalogue=table)
+    assert len(sky.catalogue) == np.sum((table["redshift"] > 1) & (table["redshift"] <= 5))
+    np.testing.assert_array_equal(sky.cube().data, from_file.cube().data)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"size_deg": -1}, "size_deg is one side"),
+        ({"size_deg": (1, 2, 3)}, "size_deg is one side"),
+        ({"centre_deg": 150}, r"centre_deg is \[ra, dec\]"),
+        ({"size_deg": 200}, "GB of memory"),
+        ({"max_memory_GB": 1}, "the limit is 1.0 GB"),
+        ({"instrument": Instrument(beam_arcmin=1)}, "needs nu_GHz"),
+        ({"catalogue": "own.fits", "size_deg": 0.1}, "covers at most 50%"),
+        ({"catalogue": "own.fits", "centre_deg": (5, 5), "size_deg": 0.1}, "no galaxy of the catalogue lies"),
+    ],
+)
+def test_python_refuses_what_the_command_does(command, arguments, message):
+    own_catalogue("own.fits")
+    with pytest.raises(InputError, match=message):
+        simulation.simulate(**arguments)
+
+
 def test_the_manual_s_examples_run(command):
     own_catalogue("galaxies.fits")
     for block in re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL):
@@ -209,3 +255,5 @@ def test_the_manual_s_examples_run(command):
     for block in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL):
         exec(block, names)
     assert names["cube"].data.shape == names["geometry"].cube_shape
+    assert len(names["mine"].catalogue) == 2000
+    assert 0.1 < names["tables"]["table3"]["3"][0]["value"] < 0.4  # the paper has 0.22

@@ -21,7 +21,7 @@ _TOLERATED = 5.0
 def arpls(
     cube: ArrayLike, lam: float, *, max_solves: int = 51, tolerance: float = 1e-3, threads: int | None = None
 ) -> Floats:
-    """The continuum under the emission lines of each spectrum. Frequency is axis 0.
+    """The continuum under the emission lines of each spectrum of `cube`, in its unit. Frequency is axis 0.
 
     `lam` weighs the squared second differences, so the continuum bends over about lam^(1/4) channels.
     Voxels that are not finite are flagged: the continuum bridges them, and is NaN where fewer than three
@@ -55,6 +55,7 @@ def check_lam(lam: float) -> None:
 def choose_lam(cube: ArrayLike, nu_GHz: ArrayLike, max_spectra: int = 2000) -> float:
     """The power of ten, from 1 up, whose continuum best predicts channels that were hidden from it.
 
+    `cube` has its channels, at `nu_GHz`, on axis 0. About `max_spectra` of its spectra are used at most.
     Channels are hidden three in a row and the middle one is scored, so that noise shared by neighbours is
     not taken for continuum. The score is the median error, which lines do not move. The continuum stays
     free to bend over 5% of the frequency, and to follow dust as bright as the cube's brightest spectrum.

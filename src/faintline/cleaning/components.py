@@ -15,7 +15,7 @@ _PASSES_WITH_GAPS = 4
 
 
 def pca(cube: ArrayLike, components: int = 2) -> Floats:
-    """The continuum: each pixel's mean over frequency, plus its leading principal components.
+    """The continuum of `cube`, in its unit: each pixel's mean, plus so many leading principal `components`.
 
     Frequency is axis 0, and the channels' means stay in. Voxels that are not finite are flagged. The
     continuum is NaN in channels flagged everywhere, and in pixels with no channels to spare for the fit.
@@ -32,7 +32,8 @@ def principal_spectra(parts: Callable[[], Iterable[ArrayLike]], components: int)
         raise InputError(f"PCA needs at least one component, not {components}")
     basis = None
     for _ in range(_PASSES_WITH_GAPS):
-        moments, counts = np.zeros(1), np.zeros(1, int)
+        moments = np.zeros(1)
+        counts = np.zeros(1, int)
         for part in parts():
             spectra = as_spectra(part, components + 2)
             if basis is None:
@@ -46,7 +47,8 @@ def principal_spectra(parts: Callable[[], Iterable[ArrayLike]], components: int)
                     usable = good.sum(axis=0) > basis.shape[1]
                     run, good = run[:, usable], good[:, usable]
                     run = np.nan_to_num(np.where(good, run, _fit(run, basis)))
-                moments, counts = moments + run @ run.T, counts + good.sum(axis=1)
+                moments = moments + run @ run.T
+                counts = counts + good.sum(axis=1)
         if not (live := counts > 0).any():
             raise InputError(f"no spectrum has the {components + 2} unflagged channels that this PCA needs")
         basis = np.full((live.size, components + 1), np.nan)
@@ -84,7 +86,8 @@ def _leading(moments: Array, components: int) -> Array:
 
 def _fit(spectra: Array, basis: Array) -> Array:
     live = np.isfinite(basis[:, 0])
-    shapes, values = basis[live], spectra if live.all() else spectra[live]
+    shapes = basis[live]
+    values = spectra if live.all() else spectra[live]
     if (good := np.isfinite(values)).all():
         return basis @ (shapes.T @ values)
     size = shapes.shape[1]

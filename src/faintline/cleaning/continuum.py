@@ -13,6 +13,7 @@ from faintline.cleaning.baselines import arpls, check_lam, choose_lam
 from faintline.cleaning.components import principal_spectra, project
 from faintline.cleaning.offsets import noise_pattern
 from faintline.core.arrays import Array
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError, suggest
 from faintline.core.progress import Report, silent
 
@@ -35,12 +36,17 @@ class Sliceable(Protocol):
 
 @dataclass(frozen=True)
 class Cleaning:
-    """How the continuum is found: "arpls" with `lam`, "pca" with `components`, or "none"."""
+    """How the continuum is found: "arpls" with `lam`, "pca" with `components`, or "none".
+
+    Those are the values of `method`. arPLS uses so many `threads`; by default, every core.
+    """
 
     method: Literal["arpls", "pca", "none"] = "arpls"
     lam: float | None = None
     components: int = 2
     threads: int | None = None
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
@@ -56,6 +62,7 @@ class Cleaning:
     def chosen_for(cls, cube: Sliceable, nu_GHz: ArrayLike, weights: Array | None = None) -> Self:
         """arPLS, with the lam that `choose_lam` finds from the brightest spectra and a sample of all.
 
+        `cube` is (frequency, y, x), with channels at `nu_GHz`.
         With the (y, x) `weights` of the pixels, only the deep part of the map is sampled.
         """
         deep = None
@@ -82,7 +89,7 @@ class Cleaning:
         return f"PCA, {self.components} components" if self.method == "pca" else "no cleaning"
 
     def slabs(self, cube: Sliceable, weights: Array | None = None) -> Iterator[tuple[slice, Floats, Floats]]:
-        """Yield a range of y, the data there, and their continuum.
+        """Yield a range of y, the data of `cube` there, and their continuum, in the cube's unit.
 
         Each pixel counts towards PCA's components by its share of the (y, x) `weights`.
         """
@@ -100,13 +107,17 @@ class Cleaning:
     def lines(
         self, cube: Sliceable, channels: ArrayLike, report: Report = silent, weights: Array | None = None
     ) -> tuple[Floats, Floats]:
-        """The maps of some channels less their continuum, and the map of `noise_pattern`."""
+        """The maps of some `channels` of `cube` less their continuum, and the map of `noise_pattern`.
+
+        `report` is told of the progress, and `weights` are those of `slabs`.
+        """
         kept = np.asarray(channels)
         maps = np.empty((kept.size, *cube.shape[1:]), np.float32)
         pattern = np.empty(cube.shape[1:])
         for rows, data, continuum in self.slabs(cube, weights):
             lines = np.subtract(data, continuum, out=continuum)
-            maps[:, rows], pattern[rows] = lines[kept], noise_pattern(lines)
+            maps[:, rows] = lines[kept]
+            pattern[rows] = noise_pattern(lines)
             report(f"Cleaning ({self})", rows.stop / cube.shape[1])
         return maps, pattern
 

@@ -3,10 +3,9 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from rich.text import Text
 
 from faintline.cleaning._spectra import Floats
 from faintline.cleaning.continuum import Cleaning, Sliceable
@@ -16,6 +15,9 @@ from faintline.core.errors import InputError
 from faintline.core.memory import require_memory
 from faintline.core.progress import Report, silent
 from faintline.records.cubes import Cube
+
+if TYPE_CHECKING:
+    from rich.text import Text
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,9 @@ class CleanedCube(Shown):
     def __repr__(self) -> str:
         return described(self, cleaning=str(self.cleaning), shape=self.lines.data.shape)
 
-    def _shown(self) -> Iterator[Text]:
+    def _shown(self) -> Iterator["Text"]:
+        from rich.text import Text
+
         geometry = self.lines.geometry
         notes = cleaning_notes(
             geometry.cube_shape,
@@ -87,8 +91,8 @@ def cleaning_for(
     report: Report,
 ) -> Cleaning:
     """The cleaning that a user asks for, with lam chosen from the cube if arPLS is given none."""
-    if method == "arpls" and components != Cleaning.components:
-        raise InputError("components belongs to PCA; choose the method pca")
+    if method != "pca" and components != Cleaning.components:
+        raise InputError(f"components belongs to PCA, but the method is '{method}'; choose 'pca'")
     if method == "arpls" and lam is None:
         report("Choosing lam", None)
         return Cleaning.chosen_for(cube, nu_GHz)

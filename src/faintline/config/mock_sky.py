@@ -17,7 +17,13 @@ from faintline.io import datasets, sides
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.instruments import Instrument
 from faintline.records.catalogues import MassLimits
-from faintline.records.cubes import CONCERTO, CONCERTO_BAND_GHZ, Geometry
+from faintline.records.cubes import (
+    CONCERTO,
+    CONCERTO_BAND_GHZ,
+    CONCERTO_DISH_M,
+    CONCERTO_PIXEL_ARCSEC,
+    Geometry,
+)
 from faintline.simulation import (
     CI,
     CII,
@@ -47,8 +53,8 @@ class InstrumentSection(Section):
 
     band_GHz: Annotated[list[_Positive], Field(min_length=2, max_length=2)] = list(CONCERTO_BAND_GHZ)
     channel_GHz: _Positive = CONCERTO.channel_GHz
-    pixel_arcsec: _Positive | None = CONCERTO.pixel_arcsec
-    dish_m: Annotated[float, Field(ge=0)] | None = CONCERTO.dish_m
+    pixel_arcsec: _Positive = CONCERTO_PIXEL_ARCSEC
+    dish_m: Annotated[float, Field(ge=0)] = CONCERTO_DISH_M
     noise_Jy_sr: Annotated[list[float], _listed(1)] = [0.0]
 
     def build(self) -> Instrument:

@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 COSMOS_DEG = (150.119, 2.206)
 CONCERTO_BAND_GHZ = (125.0, 305.0)
-CONCERTO = Instrument.regular(CONCERTO_BAND_GHZ, 1.0, pixel_arcsec=5.0, dish_m=12.0)
+CONCERTO_PIXEL_ARCSEC = 5.0
+CONCERTO_DISH_M = 12.0
+CONCERTO = Instrument.regular(
+    CONCERTO_BAND_GHZ, 1.0, pixel_arcsec=CONCERTO_PIXEL_ARCSEC, dish_m=CONCERTO_DISH_M
+)
 """The instrument of a mock field unless another is given. It has no noise."""
 
 
@@ -87,7 +91,8 @@ class Geometry:
         cls, instrument: Instrument, shape: tuple[int, int], centre_deg: tuple[float, float] = COSMOS_DEG
     ) -> "Geometry":
         """The channels and beams of `instrument`, on `shape` (y, x) of its pixels about `centre_deg`."""
-        wcs = tangent_wcs(centre_deg, shape, pixel := cube_pixel_arcsec(instrument))
+        pixel = cube_pixel_arcsec(instrument)
+        wcs = tangent_wcs(centre_deg, shape, pixel)
         return cls(instrument.nu_GHz, instrument.channel_GHz, instrument.fwhm_arcsec, shape, pixel, wcs)
 
     @classmethod
@@ -95,10 +100,10 @@ class Geometry:
         cls,
         shape: tuple[int, int] = (1009, 1009),
         *,
-        pixel_arcsec: float | None = CONCERTO.pixel_arcsec,
+        pixel_arcsec: float = CONCERTO_PIXEL_ARCSEC,
         band_GHz: tuple[float, float] = CONCERTO_BAND_GHZ,
         channel_GHz: float = CONCERTO.channel_GHz,
-        dish_m: float | None = CONCERTO.dish_m,
+        dish_m: float | None = CONCERTO_DISH_M,
         centre_deg: tuple[float, float] = COSMOS_DEG,
     ) -> "Geometry":
         """Even channels and a diffraction-limited beam; by default, CONCERTO's field.

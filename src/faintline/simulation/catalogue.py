@@ -14,7 +14,7 @@ from faintline.core.progress import Report, silent
 from faintline.core.work import Seed, ordered_map, row_chunks, stream
 from faintline.io.catalogues import check_catalogue
 from faintline.physics.lines import CO_10_GHZ, LINES_GHZ
-from faintline.records.catalogues import CI_COLUMNS_GHZ, CO_COLUMNS_GHZ, COLUMN_UNITS, FLAG_COLUMNS
+from faintline.records.catalogues import COLUMN_UNITS, FLAG_COLUMNS, FLUX_COLUMNS, flux_columns
 from faintline.records.cubes import Geometry
 from faintline.simulation.lightcone import Columns, draw_segment, segments
 from faintline.simulation.lines import brightness_per_flux, luminosity_per_flux
@@ -23,9 +23,9 @@ from faintline.simulation.model import SkyModel
 
 PROPERTIES = (
     *("qflag", "SFR", "issb", "mu", "Dlum", "Umean", "LIR", "LprimCO10"),
-    *CO_COLUMNS_GHZ,
+    *flux_columns("CO"),
     *("LCII_Lagache", "ICII_Lagache", "LCII_de_Looze", "ICII_de_Looze"),
-    *CI_COLUMNS_GHZ,
+    *flux_columns("CI"),
 )
 _LARGEST = 1e30
 
@@ -33,7 +33,10 @@ _LARGEST = 1e30
 def draw_catalogue(
     geometry: Geometry, model: SkyModel, seed: Seed, *, threads: int | None = None, report: Report = silent
 ) -> Table:
-    """Every galaxy in the field of `geometry`, whose channels play no part."""
+    """Every galaxy of `model` in the field of `geometry`, whose channels play no part.
+
+    `seed`, `threads` and `report` are those of `simulate`. The columns have SIDES's names, and carry units.
+    """
     refuse_large_field(geometry, model, threads=threads)
     report("Preparing the cosmology", None)
     pieces = segments(model)
@@ -48,9 +51,10 @@ def draw_catalogue(
 def complete_catalogue(
     table: Table, model: SkyModel, seed: Seed, *, threads: int | None = None, report: Report = silent
 ) -> Table:
-    """A table of at least redshift, ra, dec and Mstar, with the columns that it lacks drawn from the model.
+    """A `table` of at least redshift, ra, dec (degrees) and Mstar (Msun), with the rest drawn from `model`.
 
     Its own columns are kept, and what is drawn follows from them. `table` itself is not changed.
+    `seed`, `threads` and `report` are those of `simulate`.
     """
     return _completed(check_catalogue(table), model, seed, threads, report)
 
@@ -116,7 +120,9 @@ class _Galaxies(dict[str, NDArray[Any]]):
 
 
 def _draw_star_formation(galaxies: _Galaxies, model: SkyModel) -> None:
-    z, log10_M, law = galaxies["redshift"], np.log10(galaxies["Mstar"]), model.star_formation
+    z = galaxies["redshift"]
+    log10_M = np.log10(galaxies["Mstar"])
+    law = model.star_formation
     if "LIR" in galaxies:
         galaxies.need("SFR", lambda: galaxies["LIR"] / law.LIR_per_SFR)
     if "SFR" in galaxies:
@@ -152,7 +158,7 @@ def _draw_lines(galaxies: _Galaxies, model: SkyModel) -> None:
         galaxies.need(luminosity, lambda: median * galaxies.scatter(luminosity, dex))
         galaxies.need(flux, lambda: galaxies[luminosity] * mu / per_flux)
 
-    ladder = dict(zip(CO_COLUMNS_GHZ, co.ladder(galaxies["Umean"], galaxies["issb"]), strict=True))
+    ladder = dict(zip(flux_columns("CO"), co.ladder(galaxies["Umean"], galaxies["issb"]), strict=True))
     # The lowest transition that is given sets the rest of the ladder.
     given = [name for name in ladder if name in galaxies]
     if given and "LprimCO10" not in galaxies:
@@ -169,8 +175,8 @@ def _draw_lines(galaxies: _Galaxies, model: SkyModel) -> None:
     )
     line("ICII_Lagache", "LCII_Lagache", per_flux, cii.median_lagache(galaxies["SFR"], z), cii.l18_scatter)
 
-    co43, co76 = (galaxies[name] * per_GHz * CO_COLUMNS_GHZ[name] for name in ("ICO43", "ICO76"))
-    per_lower, per_upper = (per_GHz * rest for rest in CI_COLUMNS_GHZ.values())
+    co43, co76 = (galaxies[name] * per_GHz * FLUX_COLUMNS[name].nu_GHz for name in ("ICO43", "ICO76"))
+    per_lower, per_upper = (per_GHz * LINES_GHZ[name] for name in ("CI10", "CI21"))
     lower = per_lower * galaxies.need(
         "ICI10", lambda: ci.median_lower(infrared, co43) * galaxies.scatter("ICI10", ci.scatter) / per_lower
     )

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from faintline.core.errors import InputError, suggest
-from faintline.records.catalogues import CI_COLUMNS_GHZ, CO_COLUMNS_GHZ, INTERLOPERS_GHZ
+from faintline.physics.lines import INTERLOPERS
+from faintline.records.catalogues import FLUX_COLUMNS, flux_columns
 
 COMPONENTS = ("continuum", "CO_bright", "CO_faint", "CI_bright", "CI_faint", "CII")
 """The parts that add up to the sky."""
@@ -20,13 +21,13 @@ _SUMS = {
 }
 # The flux columns in each part, and whether it has the bright galaxies, the faint ones or all.
 LINE_PARTS: dict[str, tuple[Iterable[str], bool | None]] = {
-    "CO_bright": (CO_COLUMNS_GHZ, True),
-    "CO_faint": (CO_COLUMNS_GHZ, False),
-    "CI_bright": (CI_COLUMNS_GHZ, True),
-    "CI_faint": (CI_COLUMNS_GHZ, False),
+    "CO_bright": (flux_columns("CO"), True),
+    "CO_faint": (flux_columns("CO"), False),
+    "CI_bright": (flux_columns("CI"), True),
+    "CI_faint": (flux_columns("CI"), False),
     "CII_DL14": (["ICII_de_Looze"], None),
     "CII_L18": (["ICII_Lagache"], None),
-} | {column[1:]: ([column], None) for column in INTERLOPERS_GHZ}
+} | {name: (line.columns, None) for name, line in INTERLOPERS.items()}
 
 NAMES = tuple(dict.fromkeys((*COMPONENTS, "noise", *_SUMS, *LINE_PARTS)))
 
@@ -49,4 +50,5 @@ def _emission(part: str) -> list[tuple[str, bool]]:
     if part.startswith("CII") or part not in LINE_PARTS:
         return [(part.partition("_")[0], True)]
     columns, bright = LINE_PARTS[part]
-    return [(column[1:], kind) for column in columns for kind in (True, False) if bright in (kind, None)]
+    kinds = (True, False) if bright is None else (bright,)
+    return [(FLUX_COLUMNS[column].name, kind) for column in columns for kind in kinds]

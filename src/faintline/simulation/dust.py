@@ -9,6 +9,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev
 
 from faintline.core.arrays import Array, Flags
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.core.ranges import POSITIVE, SCATTER, require_ranges
 from faintline.io.sides import read_grid
@@ -36,6 +37,7 @@ _LN_MICRON, _STEP = np.linspace(0, np.log(1e6), 2**14, retstep=True)
 class DustTemplates:
     """T = nu L_nu / L_IR at a few values of U. ln T is linear in ln U between and beyond them.
 
+    `ln_T` has a row for each of `ln_U`, on a fixed grid of wavelengths from 1 micron to 1 m.
     `roughness` is the relative size of the kinks that interpolation leaves in a spectrum.
     """
 
@@ -43,10 +45,12 @@ class DustTemplates:
     ln_T: Array  # (U, wavelength)
     roughness: float
 
+    __repr__ = short_repr
+
     @classmethod
-    def read(cls, path: Path) -> "DustTemplates":
-        """Read a table laid out like SIDES's: a row for each wavelength in micron, a column for each U."""
-        micron, U, T = read_grid(path, "wavelengths", "values of U")
+    def read(cls, path: Path | str) -> "DustTemplates":
+        """Read the table at `path`: like SIDES's, a row for each wavelength in micron, a column a U."""
+        micron, U, T = read_grid(Path(path), "wavelengths", "values of U")
         if U.size < 2 or min(micron[0], U[0], T.min()) <= 0:
             raise InputError(
                 f"{path}: there must be two or more templates, and every number must be positive"
@@ -63,7 +67,7 @@ class DustTemplates:
 
     @classmethod
     def from_series(cls, series: Mapping[float, Sequence[float]]) -> "DustTemplates":
-        """From a Chebyshev series over `FITTED_MICRON` at each U."""
+        """From a Chebyshev `series` for ln T over `FITTED_MICRON` at each U."""
         curves = (Chebyshev(terms, np.log(FITTED_MICRON))(_LN_MICRON) for terms in series.values())
         ln_T = [_continued(curve, *FITTED_MICRON) for curve in curves]
         return cls(np.log(list(series)), np.array(ln_T), roughness=1e-6)
@@ -102,7 +106,11 @@ def _built_in() -> tuple[DustTemplates, DustTemplates]:
 
 @dataclass(frozen=True)
 class GalaxyDust:
-    """U = U_0 10^(evolution min(z, z_max)) on the main sequence, and at least `U_starburst` in starbursts."""
+    """U = U_0 10^(evolution min(z, z_max)) on the main sequence, and at least `U_starburst` in starbursts.
+
+    U is the mean radiation field in units of the Milky Way's, and its `scatter` is in dex.
+    `main_sequence_templates` and `starburst_templates` take the place of the built-in ones.
+    """
 
     U_0: float = 5.0
     evolution: float = 0.25
@@ -111,6 +119,8 @@ class GalaxyDust:
     scatter: float = 0.2
     main_sequence_templates: DustTemplates | None = None
     starburst_templates: DustTemplates | None = None
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         require_ranges(
@@ -123,11 +133,15 @@ class GalaxyDust:
         return self.main_sequence_templates or _built_in()[0], self.starburst_templates or _built_in()[1]
 
     def median_U(self, z: Array, starburst: Flags) -> Array:
+        """U of galaxies at the redshifts `z`, by whether each is a `starburst`."""
         U = self.U_0 * 10 ** (self.evolution * np.minimum(z, self.z_max))
         return np.where(starburst, np.maximum(U, self.U_starburst), U)
 
     def spectrum(self, nu_GHz: Array, z: Array, U: Array, starburst: Flags) -> Array:
-        """Flux densities (frequency, galaxy) in Jy, for a lensed L_IR / D_L^2 of 1 Lsun/Mpc^2."""
+        """Flux densities (frequency, galaxy) in Jy, for a lensed L_IR / D_L^2 of 1 Lsun/Mpc^2.
+
+        `nu_GHz` are observed. Each galaxy has a redshift `z` and a `U`, and is a `starburst` or not.
+        """
         micron = (C_KM_S / nu_GHz)[:, None] / (1 + z)
         U = np.clip(np.round(U, 1), 0.1, 300.1)  # SIDES's grid
         calm, bursting = self.templates

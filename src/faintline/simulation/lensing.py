@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from faintline.core.arrays import Array
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.core.ranges import require_ranges
 from faintline.io.sides import read_grid
@@ -18,7 +19,8 @@ _LEAST = 0.05
 class Lensing:
     """A Gaussian core, and a mu^-3 tail between `strong_mu`'s two ends; fitted to the SIDES table.
 
-    The core's width and the tail's probability each rise as limit / (1 + (half_z / z)^power).
+    The core's width rises as `width` / (1 + (`width_half_z` / z)^`width_power`), and the tail's probability
+    likewise with `strong_fraction`, `strong_half_z` and `strong_power`.
     The core lies `median_shift` widths below 1. With `width` and `strong_fraction` at 0 there is no lensing.
     """
 
@@ -30,6 +32,8 @@ class Lensing:
     strong_half_z: float = 3.065
     strong_power: float = 2.512
     strong_mu: tuple[float, float] = (2.0, 60.0)
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         rising = dict.fromkeys(("width_half_z", "width_power", "strong_half_z", "strong_power"), (0.0, 10.0))
@@ -44,23 +48,26 @@ class Lensing:
         weak = np.clip((exceeded - strong) / (1 - strong), 1e-12, 1 - 1e-12)
         mu = np.maximum(1 - width * (self.median_shift + ndtri(weak)), _LEAST)
         tail = np.flatnonzero(exceeded < strong)
-        share, (low, high) = exceeded[tail] / strong[tail], self.strong_mu
+        share = exceeded[tail] / strong[tail]
+        low, high = self.strong_mu
         mu[tail] = (share / low**2 + (1 - share) / high**2) ** -0.5
         return mu
 
 
 @dataclass(frozen=True, eq=False)
 class MagnificationTable:
-    """P(> mu), with a row for each `mu` and a column for each of the `redshifts`."""
+    """The `exceedance` P(> mu), with a row for each `mu` and a column for each of the `redshifts`."""
 
     mu: Array
     redshifts: Array
     exceedance: Array
 
+    __repr__ = short_repr
+
     @classmethod
-    def read(cls, path: Path) -> "MagnificationTable":
-        """Read a table laid out like SIDES's."""
-        mu, redshifts, exceedance = read_grid(path, "magnifications", "redshifts")
+    def read(cls, path: Path | str) -> "MagnificationTable":
+        """Read the table at `path`, which is laid out like SIDES's."""
+        mu, redshifts, exceedance = read_grid(Path(path), "magnifications", "redshifts")
         if (
             (np.diff(exceedance, axis=0) > 0).any()
             or exceedance.min() < 0
@@ -70,7 +77,7 @@ class MagnificationTable:
         return cls(mu, redshifts, exceedance)
 
     def magnification(self, z: Array, exceeded: Array) -> Array:
-        """As `Lensing.magnification`, from the column nearest in redshift."""
+        """The magnification that a fraction `exceeded` of galaxies exceed, in the column nearest `z`."""
         nearest = np.searchsorted((self.redshifts[1:] + self.redshifts[:-1]) / 2, z)
         mu = np.empty(z.size)
         for column in np.flatnonzero(np.bincount(nearest)):

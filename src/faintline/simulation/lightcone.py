@@ -85,7 +85,8 @@ def _clustered_shells(
     geometry: Geometry, model: SkyModel, seed: Seed, segment: int
 ) -> Iterator[tuple[Array, Columns]]:
     """Each halo follows one of the two fields whose biases bracket its own, to have its own on average."""
-    cosmology, box = model.cosmology, segment_box(geometry, model, segment)
+    cosmology = model.cosmology
+    box = segment_box(geometry, model, segment)
     z_box = float(cosmology.redshift_at((segment + 0.5) * SEGMENT_MPC))
     biases = (haloes.halo_bias(cosmology, _LIGHT_HALO, z_box) * _BIAS_STEPS).tolist()
     fields = list(lognormal_fields(cosmology, z_box, box, biases, stream(seed, "density", segment)))

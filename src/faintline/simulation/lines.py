@@ -7,6 +7,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 
 from faintline.core.arrays import Array, Flags
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.core.ranges import EXPONENT, SCATTER, require_ranges
 from faintline.physics.lines import CO_CLUMP, CO_DIFFUSE
@@ -31,6 +32,9 @@ class CO:
     """L'(1-0) = 10^log10_norm L_IR^slope, and ladders of flux ratios for J = 1 to 8.
 
     The main sequence mixes the diffuse and clump ladders so that I_5 / I_2 = 10^log10_R52 U^R52_slope.
+
+    L' is in K km/s pc^2 and L_IR in Lsun. `starburst_offset` moves starbursts' L', and `scatter` is its own;
+    both are in dex. `diffuse_ladder`, `clump_ladder` and `starburst_ladder` hold I_J / I_1.
     """
 
     log10_norm: float = 0.54
@@ -43,6 +47,8 @@ class CO:
     clump_ladder: tuple[float, ...] = CO_CLUMP
     starburst_ladder: tuple[float, ...] = (1.0, 3.6, 5.4, 5.12, 8.75, 10.8, 10.78, 10.78)
 
+    __repr__ = short_repr
+
     def __post_init__(self) -> None:
         ladders = dict.fromkeys(("diffuse_ladder", "clump_ladder", "starburst_ladder"), (0.0, 1e3))
         exponents = dict.fromkeys(("log10_norm", "starburst_offset", "log10_R52", "R52_slope"), EXPONENT)
@@ -54,19 +60,21 @@ class CO:
             raise InputError("clump_ladder must have a higher I_5 / I_2 than diffuse_ladder")
 
     def median_brightness(self, infrared: Array, starburst: Flags) -> Array:
-        """L' of CO(1-0)."""
+        """L' of CO(1-0) in K km/s pc^2, from L_IR (`infrared`, Lsun) and whether each is a `starburst`."""
         return (
             10**self.log10_norm * np.where(starburst, 10**self.starburst_offset, 1.0) * infrared**self.slope
         )
 
     def clump_fraction(self, U: Array) -> Array:
-        (_, d2, _, _, d5, *_), (_, c2, _, _, c5, *_) = self.diffuse_ladder, self.clump_ladder
+        """The share of CO(1-0) that clumps emit, in a mean radiation field `U` times the Milky Way's."""
+        d2, d5 = self.diffuse_ladder[1], self.diffuse_ladder[4]
+        c2, c5 = self.clump_ladder[1], self.clump_ladder[4]
         ratio = 10**self.log10_R52 * U**self.R52_slope
         diffuse_excess, clump_excess = np.maximum(ratio * d2 - d5, 0), np.maximum(c5 - ratio * c2, 0)
         return diffuse_excess / (diffuse_excess + clump_excess)
 
     def ladder(self, U: Array, starburst: Flags) -> Array:
-        """I_J / I_1, with a row for each J."""
+        """I_J / I_1, with a row for each J, from each galaxy's `U` and whether it is a `starburst`."""
         diffuse, clump = np.array(self.diffuse_ladder)[:, None], np.array(self.clump_ladder)[:, None]
         ratios = diffuse + (clump - diffuse) * self.clump_fraction(U)
         ratios[:, starburst] = np.array(self.starburst_ladder)[:, None]
@@ -75,7 +83,11 @@ class CO:
 
 @dataclass(frozen=True)
 class CI:
-    """L_10 / L_IR is a power of L_CO43 / L_IR, and L_21 / L_10 is a power of L_CO76 / L_CO43."""
+    """L_10 / L_IR is a power of L_CO43 / L_IR, and L_21 / L_10 is a power of L_CO76 / L_CO43.
+
+    `log10_norm`, `slope` and `scatter` (dex) are those of the first relation, and `log10_ratio`,
+    `ratio_slope` and `ratio_scatter` (dex) those of the second.
+    """
 
     log10_norm: float = 0.14
     slope: float = 1.07
@@ -84,16 +96,18 @@ class CI:
     ratio_slope: float = 0.63
     ratio_scatter: float = 0.19
 
+    __repr__ = short_repr
+
     def __post_init__(self) -> None:
         require_ranges(self, log10_norm=EXPONENT, slope=_SLOPE, scatter=SCATTER)
         require_ranges(self, log10_ratio=EXPONENT, ratio_slope=_SLOPE, ratio_scatter=SCATTER)
 
     def median_lower(self, infrared: Array, co43: Array) -> Array:
-        """L of [CI](1-0). It is lensed if `co43` is."""
+        """L of [CI](1-0) from L_IR (`infrared`) and CO(4-3)'s, all in Lsun. It is lensed if `co43` is."""
         return 10**self.log10_norm * infrared * _ratio(co43, infrared) ** self.slope
 
     def median_upper(self, lower: Array, co43: Array, co76: Array) -> Array:
-        """L of [CI](2-1)."""
+        """L of [CI](2-1) from those of [CI](1-0) (`lower`), `co43` and `co76`, all in Lsun."""
         return 10**self.log10_ratio * lower * _ratio(co76, co43) ** self.ratio_slope
 
 
@@ -108,6 +122,9 @@ class CII:
 
     Each is log L = norm + slope log SFR. L18's tuples are polynomials in z, from the constant term up.
     `high_sfrd` raises DL14 at z > 4 as if the star-formation-rate density stayed flat.
+
+    L is in Lsun and SFR in Msun/yr. The relations' keys are `dl14_log10_norm`, `dl14_slope`, `dl14_scatter`,
+    `l18_log10_norm`, `l18_slope` and `l18_scatter`. Scatters are in dex.
     """
 
     model: Literal["DL14", "L18"] = "DL14"
@@ -119,6 +136,8 @@ class CII:
     l18_slope: tuple[float, ...] = (1.4, -0.07)
     l18_scatter: float = 0.2
 
+    __repr__ = short_repr
+
     def __post_init__(self) -> None:
         if self.model not in ("DL14", "L18"):
             raise InputError(f"model must be 'DL14' or 'L18', not {self.model!r}")
@@ -126,12 +145,14 @@ class CII:
         require_ranges(self, l18_log10_norm=(-12, 12), l18_slope=(-3, 3), l18_scatter=SCATTER)
 
     def median_de_looze(self, rate: Array, z: Array) -> Array:
+        """DL14's L in Lsun, for a star-formation `rate` in Msun/yr at the redshift `z`."""
         luminosity = _power_law(rate, self.dl14_log10_norm, self.dl14_slope)
         if self.high_sfrd:
             luminosity *= 10 ** np.where(z > 4, -polyval(z, _SFRD_SHORTFALL), 0.0)
         return luminosity
 
     def median_lagache(self, rate: Array, z: Array) -> Array:
+        """L18's L in Lsun, for a star-formation `rate` in Msun/yr at the redshift `z`."""
         return _power_law(rate, polyval(z, self.l18_log10_norm), polyval(z, self.l18_slope))
 
 

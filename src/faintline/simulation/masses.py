@@ -6,6 +6,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from faintline.core.arrays import Array
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.core.ranges import require_ranges
 
@@ -18,9 +19,10 @@ _RAREST = 1e-15  # 1/Mpc^3: less than one in the observable Universe
 
 @dataclass(frozen=True)
 class StellarMasses:
-    """A double Schechter function at each `z` (Bethermin et al. 2017), with phi in 1/Mpc^3.
+    """A double Schechter function at each `z` (Bethermin et al. 2017).
 
-    Galaxies are drawn down to `log10_M_min`. `scatter` is in dex, at fixed halo mass.
+    It has the knee `log10_M_knee` (Msun), the densities `phi1` and `phi2` (1/Mpc^3), and the slopes `alpha1`
+    and `alpha2`. Galaxies are drawn down to `log10_M_min`. `scatter` is in dex, at fixed halo mass.
     """
 
     log10_M_min: float = 7.0
@@ -47,6 +49,8 @@ class StellarMasses:
     )
     # fmt: on
 
+    __repr__ = short_repr
+
     def __post_init__(self) -> None:
         require_ranges(self, log10_M_min=(5, 12), scatter=(0, 0.5), z=(0, 20), log10_M_knee=(8, 12))
         require_ranges(self, phi1=(0, 1), phi2=(1e-20, 1), alpha1=(-3, 3), alpha2=(-3, 3))
@@ -57,7 +61,7 @@ class StellarMasses:
             raise InputError("z must have two or more entries, and ascend")
 
     def density(self, log10_M: Array, z: float) -> Array:
-        """dn/dlog10 M in 1/Mpc^3. Past the last redshift, ln phi2 goes on linearly in z."""
+        """dn/dlog10 M in 1/Mpc^3 at `log10_M` (Msun) and `z`. Past the table, ln phi2 is linear in z."""
         knee, phi1, alpha1, alpha2 = (
             np.interp(z, self.z, row) for row in (self.log10_M_knee, self.phi1, self.alpha1, self.alpha2)
         )
@@ -67,15 +71,15 @@ class StellarMasses:
         return np.log(10) * np.exp(-x) * (phi1 * x ** (1 + alpha1) + np.exp(ln_phi2) * x ** (1 + alpha2))
 
     def rarity(self, z: float) -> Array:
-        """-ln n(> M) at each of `LOG10_M`, which ascends."""
+        """-ln n(> M), for n in 1/Mpc^3, at the redshift `z` and each of `LOG10_M`, which ascends."""
         return _rarity(np.cumsum(self.density(LOG10_M[::-1] + _STEP / 2, z))[::-1] * _STEP)
 
     def abundance(self, z: float) -> float:
-        """The number of galaxies above `log10_M_min`, in 1/Mpc^3."""
+        """The number of galaxies above `log10_M_min` at the redshift `z`, in 1/Mpc^3."""
         return float(np.exp(-np.interp(self.log10_M_min, LOG10_M, self.rarity(z))))
 
     def draw(self, z: float, count: int, rng: np.random.Generator) -> Array:
-        """Masses that take no account of haloes."""
+        """log10 of `count` masses (Msun) at the redshift `z`, drawn with `rng`, regardless of haloes."""
         return np.interp(rng.standard_exponential(count) - np.log(self.abundance(z)), self.rarity(z), LOG10_M)
 
 
@@ -108,7 +112,9 @@ def match_abundance(masses: StellarMasses, z: float, log10_M_halo: Array, abunda
     which makes the mass function exact even at its steep end, where no deconvolution exists.
     """
     present = abundance > _RAREST
-    log10_M_halo, halo_rarity, wanted = log10_M_halo[present], _rarity(abundance[present]), masses.rarity(z)
+    log10_M_halo = log10_M_halo[present]
+    halo_rarity = _rarity(abundance[present])
+    wanted = masses.rarity(z)
 
     def correction(median: Array, rarity: Array) -> Array:
         unscattered = np.exp(-np.interp(LOG10_M, median, rarity, right=np.inf))

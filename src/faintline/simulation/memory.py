@@ -26,7 +26,8 @@ _OVERHEAD = 1.1  # the peak of a whole `faintline simulate`, over that of its ar
 def _rough_cone(model: SkyModel) -> tuple[float, float]:
     """Galaxies per steradian and the cone's length in Mpc, to about 1%. It does not wait for CAMB."""
     edges = np.expm1(np.linspace(0, np.log1p(model.z_range[1]), 121))
-    z, cosmology = (edges[1:] + edges[:-1]) / 2, model.cosmology
+    z = (edges[1:] + edges[:-1]) / 2
+    cosmology = model.cosmology
     hubble = 100 * cosmology.h * np.sqrt(1 + cosmology.Omega_m * ((1 + z) ** 3 - 1))
     distance = np.r_[0, np.cumsum(C_KM_S / hubble * np.diff(edges))]
     counts = np.r_[0, np.cumsum(np.diff(distance**3) / 3 * [model.masses.abundance(value) for value in z])]
@@ -45,7 +46,8 @@ def memory_needed(
 
     `rows` is the length of a user's catalogue. Writing a catalogue takes three `copies` of it.
     """
-    workers, boxes = thread_count(threads), 0.0
+    workers = thread_count(threads)
+    boxes = 0.0
     if rows is None:
         per_sr, length = _rough_cone(model)
         rows = int(per_sr * geometry.area_sr)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, TypeVar
 
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.ranges import require_ranges
 from faintline.physics.cosmology import Cosmology
@@ -36,9 +37,10 @@ class Clustering:
 
 @dataclass(frozen=True)
 class SkyModel:
-    """The recipe of SIDES, by default with its published parameters and the Planck 2018 cosmology.
+    """The recipe of SIDES, by default with its published parameters and the Planck 2018 `cosmology`.
 
     A narrower `z_range` keeps the same haloes and stellar masses within it, and costs less.
+    `clustering`, `masses`, `star_formation`, `lensing`, `dust`, `co`, `ci` and `cii` each hold one relation.
     `bright` splits the interlopers into those that a survey knows and those that it misses.
     """
 
@@ -54,13 +56,15 @@ class SkyModel:
     cii: CII = field(default_factory=CII)
     bright: MassLimits = field(default_factory=MassLimits)
 
+    __repr__ = short_repr
+
     def __post_init__(self) -> None:
         require_ranges(self, z_range=(0, 15))
         if self.z_range[0] >= self.z_range[1]:
             raise InputError(f"z_range must ascend; it is {list(self.z_range)}")
 
     def changed(self, values: Mapping[str, Any]) -> "SkyModel":
-        """A copy with other values of some parameters, named as in `{"co.log10_norm": 0.84}`."""
+        """A copy with other `values` of some parameters, named as in `{"co.log10_norm": 0.84}`."""
         return _changed(self, values)
 
 
@@ -68,7 +72,8 @@ def _changed(record: _Record, values: Mapping[str, Any]) -> _Record:
     if not is_dataclass(record) or isinstance(record, type):
         raise InputError("this is one parameter, not a group of them")
     known = [entry.name for entry in fields(record)]
-    direct, nested = {}, dict[str, dict[str, Any]]()
+    direct = {}
+    nested: dict[str, dict[str, Any]] = {}
     for path, value in values.items():
         name, _, rest = path.partition(".")
         if name not in known:

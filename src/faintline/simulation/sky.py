@@ -15,7 +15,7 @@ from faintline.core.memory import require_memory
 from faintline.core.work import Seed, ordered_map, row_chunks, stream
 from faintline.physics.instruments import Instrument
 from faintline.physics.units import C_KM_S
-from faintline.records.catalogues import CII_COLUMNS_GHZ, INTERLOPERS_GHZ
+from faintline.records.catalogues import FLUX_COLUMNS
 from faintline.records.cubes import Cube, Facts, Geometry
 from faintline.simulation.beam import smooth
 from faintline.simulation.catalogue import PROPERTIES
@@ -24,8 +24,6 @@ from faintline.simulation.continuum import ContinuumBasis, continuum_basis, cont
 from faintline.simulation.model import SkyModel
 
 Map: TypeAlias = NDArray[np.float32]
-
-_REST_GHZ = INTERLOPERS_GHZ | CII_COLUMNS_GHZ
 
 
 def white_noise(geometry: Geometry, rms: ArrayLike, seed: Seed, channel: int) -> Map:
@@ -163,8 +161,10 @@ class SkyMaps:
         z = z[order]
         edges = np.array(self.geometry.channel_edges)
         return {
-            column: [order[start:stop] for stop, start in np.searchsorted(z, rest / edges - 1, "right").T]
-            for column, rest in _REST_GHZ.items()
+            column: [
+                order[start:stop] for stop, start in np.searchsorted(z, line.nu_GHz / edges - 1, "right").T
+            ]
+            for column, line in FLUX_COLUMNS.items()
         }
 
     def _line_sources(self, channel: int, part: str) -> Iterator[tuple[Indices, Array]]:
@@ -174,7 +174,7 @@ class SkyMaps:
             rows = np.sort(self._emitters[column][channel])
             if bright is not None:
                 rows = rows[self.bright[rows] == bright]
-            observed = _REST_GHZ[column] / (1 + np.asarray(self.catalogue["redshift"])[rows])
+            observed = FLUX_COLUMNS[column].nu_GHz / (1 + np.asarray(self.catalogue["redshift"])[rows])
             per_flux = observed / (C_KM_S * self.geometry.channel_widths[channel])
             yield rows, np.asarray(self.catalogue[column])[rows] * per_flux
 

@@ -7,12 +7,21 @@ from numpy.polynomial.polynomial import polyval
 from scipy.special import erfc, expit, log_ndtr, ndtri_exp
 
 from faintline.core.arrays import Array, Flags
+from faintline.core.display import short_repr
 from faintline.core.ranges import EXPONENT, FRACTION, POSITIVE, SCATTER, require_ranges
 
 
 @dataclass(frozen=True)
 class StarFormationLaw:
-    """Which galaxies form stars, and how fast. Tuples are polynomials in z, from the constant term up."""
+    """Which galaxies form stars, and how fast. Tuples are polynomials in z, from the constant term up.
+
+    A share (1 - q) erfc((log10 M - `quenching_log10_M`) / `quenching_width`) / 2 form stars, where q is
+    `quenched_floor` (1 + z)^`quenched_floor_evolution`. The main sequence has the constants `m0`, `a0`, `a1`,
+    `m1` and `a2`, for masses and rates `salpeter_offset` dex above ours, and falls by `low_z_drop` dex across
+    `low_z_span`. The starbursts' share is `starburst_fraction` + `starburst_fraction_slope` z, up to
+    `starburst_z_max`. Rates are `main_sequence_boost` or `starburst_boost` times the main sequence's, with
+    `scatter` in dex, up to `SFR_max` in Msun/yr. `LIR_per_SFR` is in Lsun per Msun/yr.
+    """
 
     quenched_floor: float = 0.101681
     quenched_floor_evolution: float = -1.03861
@@ -36,6 +45,8 @@ class StarFormationLaw:
     SFR_max: float = 1000.0
     LIR_per_SFR: float = 1e10
 
+    __repr__ = short_repr
+
     def __post_init__(self) -> None:
         require_ranges(
             self,
@@ -51,24 +62,26 @@ class StarFormationLaw:
         )
 
     def star_forming_fraction(self, z: Array, log10_M: Array) -> Array:
+        """Among galaxies at the redshift `z` with the stellar mass `log10_M` (Msun)."""
         floor = self.quenched_floor * (1 + z) ** self.quenched_floor_evolution
         excess = (log10_M - polyval(z, self.quenching_log10_M)) / polyval(z, self.quenching_width)
         return (1 - floor) * erfc(excess) / 2
 
     def main_sequence(self, z: Array, log10_M: Array) -> Array:
-        """log10 of the main sequence's rate. It is `low_z_drop` lower at the start of `low_z_span`."""
-        m, r = log10_M + self.salpeter_offset - 9, np.log10(1 + z)
+        """log10 of the main sequence's rate (Msun/yr) at the redshift `z` and the mass `log10_M` (Msun)."""
+        m = log10_M + self.salpeter_offset - 9
+        r = np.log10(1 + z)
         salpeter = m - self.m0 + self.a0 * r - self.a1 * np.maximum(0, m - self.m1 - self.a2 * r) ** 2
         start, end = self.low_z_span
         return salpeter - self.salpeter_offset - self.low_z_drop * np.maximum(end - z, 0) / (end - start)
 
     def starburst_probability(self, z: Array) -> Array:
-        """Among galaxies that form stars."""
+        """Among galaxies that form stars at the redshift `z`."""
         rising = self.starburst_fraction_slope * np.minimum(z, self.starburst_z_max)
         return np.clip(self.starburst_fraction + rising, 0, 1)
 
     def starburst_probability_given(self, rate: Array, z: Array, log10_M: Array) -> Array:
-        """The same when the rate is known, so that a user's starbursts lie above the main sequence."""
+        """The same given the `rate` (Msun/yr), `z` and `log10_M` (Msun): starbursts lie above the rest."""
         prior = self.starburst_probability(z)
         with np.errstate(divide="ignore"):
             above = np.log10(np.maximum(rate, 1e-30)) - self.main_sequence(z, log10_M)
@@ -77,7 +90,10 @@ class StarFormationLaw:
             return expit(np.log(prior) - np.log1p(-prior) + evidence)
 
     def draw_rate(self, z: Array, log10_M: Array, starburst: Flags, rng: np.random.Generator) -> Array:
-        """Rates scattered about their sequence. One above `SFR_max` is drawn again, not clipped."""
+        """Rates in Msun/yr, drawn with `rng` about the sequence of each `z`, `log10_M` and `starburst`.
+
+        One above `SFR_max` is drawn again, not clipped.
+        """
         boost = np.where(starburst, np.log10(self.starburst_boost), np.log10(self.main_sequence_boost))
         centre = self.main_sequence(z, log10_M) + boost
         ceiling = (np.log10(self.SFR_max) - centre) / max(self.scatter, 1e-6)

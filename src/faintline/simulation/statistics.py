@@ -4,8 +4,9 @@ import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, suggest
+from faintline.physics.lines import INTERLOPERS, MOCK_LINES
 from faintline.physics.units import C_KM_S
-from faintline.records.catalogues import CII_COLUMNS_GHZ, INTERLOPERS_GHZ
+from faintline.records.catalogues import FLUX_COLUMNS
 from faintline.simulation.continuum import continuum_flux
 from faintline.simulation.lines import brightness_per_flux, luminosity_per_flux
 from faintline.simulation.sky import SkyMaps
@@ -15,10 +16,8 @@ _NEAR_LIMIT_DEX = 0.05
 
 def line_redshifts(nu_GHz: float) -> dict[str, float]:
     """The redshift from which each line reaches a frequency."""
-    rest = {column[1:]: nu for column, nu in INTERLOPERS_GHZ.items()} | {
-        "CII": CII_COLUMNS_GHZ["ICII_Lagache"]
-    }
-    return {line: nu / nu_GHz - 1 for line, nu in rest.items() if nu > nu_GHz}
+    lines = INTERLOPERS | MOCK_LINES  # with [CII] last
+    return {name: line.nu_GHz / nu_GHz - 1 for name, line in lines.items() if line.nu_GHz > nu_GHz}
 
 
 def equivalent_depths(sky: SkyMaps) -> list[dict[str, float]]:
@@ -43,14 +42,14 @@ def equivalent_depths(sky: SkyMaps) -> list[dict[str, float]]:
 
 def luminosity_function(sky: SkyMaps, column: str, z_range: tuple[float, float], log10_edges: Array) -> Array:
     """Galaxies per Mpc^3 and dex of a line's apparent luminosity: L' for CO and [CI], and L for [CII]."""
-    rest = INTERLOPERS_GHZ | CII_COLUMNS_GHZ
-    if column not in rest:
-        raise InputError(f"'{column}' is not the flux of a line; {suggest(column, rest)}")
+    if column not in FLUX_COLUMNS:
+        raise InputError(f"'{column}' is not the flux of a line; {suggest(column, FLUX_COLUMNS)}")
+    line = FLUX_COLUMNS[column]
     z, distance, flux = (np.asarray(sky.catalogue[name]) for name in ("redshift", "Dlum", column))
     rows = np.flatnonzero((z > z_range[0]) & (z <= z_range[1]) & (flux > 0) & (sky.pixel >= 0))
-    per_flux = luminosity_per_flux if column in CII_COLUMNS_GHZ else brightness_per_flux
-    counts = np.histogram(
-        np.log10(flux[rows] * per_flux(rest[column], z[rows], distance[rows])), log10_edges
-    )[0]
+    per_flux = luminosity_per_flux if line.species == "CII" else brightness_per_flux
+    counts = np.histogram(np.log10(flux[rows] * per_flux(line.nu_GHz, z[rows], distance[rows])), log10_edges)[
+        0
+    ]
     volume = np.diff(sky.model.cosmology.comoving_distance(z_range) ** 3) * sky.geometry.area_sr / 3
     return counts / volume / np.diff(log10_edges)

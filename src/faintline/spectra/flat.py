@@ -10,6 +10,7 @@ from scipy import fft
 from scipy.sparse import csr_array
 
 from faintline.core.arrays import Array
+from faintline.core.display import described
 from faintline.core.errors import InputError
 from faintline.physics.beams import ARCSEC
 from faintline.records.measurements import Bandpowers, Windows
@@ -36,11 +37,12 @@ def poker(
     apodisation: float = 0.0,
     beta: float = 0.0,
 ) -> Bandpowers:
-    """The power of a (y, x) map in Jy/sr, or its cross-power with `image2`, in Jy^2/sr.
+    """The power of a (y, x) `image` in Jy/sr, or its cross-power with `image2`, in Jy^2/sr.
 
     `mask` is 1 where the map is kept and 0 where not, or any weights; give the map itself unweighted.
-    Pixels that are not finite are masked too. `k_edges` are in 1/arcmin, without 2 pi. See `FlatGrid` and
-    `Poker` for the rest, and use them to measure many maps.
+    Pixels that are not finite are masked too. `k_edges` are in 1/arcmin, without 2 pi. `pixel_arcsec`,
+    `padding`, `apodisation` (pixels) and `beta` are those of `FlatGrid`; `beam_fwhm_arcsec` and `noise_power`
+    (Jy^2/sr) those of `Poker`. Use the two classes to measure many maps.
     """
     maps = [as_map(each) for each in ((image,) if image2 is None else (image, image2))]
     grid = FlatGrid(maps[0].shape, pixel_arcsec, k_edges, padding, apodisation, beta)
@@ -51,7 +53,7 @@ def poker(
 
 
 class Poker:
-    """The estimator for one mask and beam, to apply to many maps.
+    """The estimator on a `grid` for one (y, x) `mask` and one `beam_fwhm_arcsec`, to apply to many maps.
 
     For cross-spectra, `mask2` and a second beam width belong to the second map. The weighted mean of each
     map is removed, and the beam is divided out once. No pixel window is. With `fit_noise`, each map's white
@@ -89,11 +91,15 @@ class Poker:
             )
         inverse = np.linalg.inv(self.coupling / size) / size[:, None]
         if fit_noise:
-            white, blind = inverse @ self._white_noise, _noise_bins(grid, self._fwhm)
+            white = inverse @ self._white_noise
+            blind = _noise_bins(grid, self._fwhm)
             level = np.average(inverse[blind] / white[blind, None], axis=0, weights=grid.counts[blind])
             inverse -= np.outer(white, level)
         self.decoupling = inverse[grid.reported]
         """Takes the pseudo-power in every bin to the power in the reported ones."""
+
+    def __repr__(self) -> str:
+        return described(self, shape=self.grid.shape, bins=self.k.size, beam_fwhm_arcsec=self._fwhm)
 
     @property
     def k(self) -> Array:
@@ -101,7 +107,10 @@ class Poker:
         return self.grid.centres[self.grid.reported]
 
     def power(self, image: ArrayLike, image2: ArrayLike | None = None, *, noise_power: float = 0.0) -> Array:
-        """The power in each bin, less white noise of `noise_power` (Jy^2/sr) that no beam has smoothed."""
+        """The power of `image` (Jy/sr) in each bin, or its cross-power with `image2`, in Jy^2/sr.
+
+        White noise of `noise_power` (Jy^2/sr), which no beam has smoothed, is taken off.
+        """
         pseudo = self.grid.pseudo_power(*self._pair(image, image2))
         return self.decoupling @ (pseudo - self._noise(noise_power))
 
@@ -113,7 +122,10 @@ class Poker:
         noise_power: float = 0.0,
         fields: tuple[str, str] | None = None,
     ) -> Bandpowers:
-        """`power` with its windows, and the covariance of Gaussian maps with the measured spectra."""
+        """`power` with its windows, and the covariance of Gaussian maps with the measured spectra.
+
+        `image`, `image2` and `noise_power` are those of `power`, and `fields` name the two maps.
+        """
         first, second = self._pair(image, image2)
         auto1, auto2, cross = map(self.grid.pseudo_power, (first, second, first), (first, second, second))
         names = fields or ("map", "map" if image2 is None else "map2")
@@ -122,7 +134,10 @@ class Poker:
         )
 
     def split_bandpowers(self, splits: Sequence[ArrayLike], *, field: str = "map") -> Bandpowers:
-        """The mean cross-power of maps of one sky with like but independent noise: it has no noise bias."""
+        """The mean cross-power in Jy^2/sr of `splits`, named `field`. It has no noise bias.
+
+        The splits are maps of one sky in Jy/sr, with like but independent noise.
+        """
         if len(splits) < 2 or self.weights is not self._second:
             raise InputError("a cross-spectrum of splits needs two or more maps, and one mask for them all")
         total, noise = self.weights.total_and_noise(splits)
@@ -133,6 +148,7 @@ class Poker:
     ) -> Array:
         """The covariance of `power` over Gaussian skies with the power `spectrum(k)`, seen through the beam.
 
+        k is in 1/arcmin and the power in Jy^2/sr. There are so many `maps`, drawn with `rng`.
         Use it for spectra steeper than k^-1 under sharp masks, whose analytic errors are too large.
         """
         grid = self.grid
@@ -163,8 +179,10 @@ class Poker:
     @cached_property
     def _mean_removal(self) -> tuple[Array, Array]:
         """What the mean takes from each pseudo-power, from the sky at the windows' nodes and in the bins."""
-        grid, first, second = self.grid, self.weights, self._second
-        seen, assumed = beam_power(grid.k, self._fwhm) * grid.multiplicity, grid.sky_shape(self._fwhm)
+        grid = self.grid
+        first, second = self.weights, self._second
+        seen = beam_power(grid.k, self._fwhm) * grid.multiplicity
+        assumed = grid.sky_shape(self._fwhm)
         masks = grid.product(first.amplitudes, second.amplitudes)
         by_node, by_bin = [], []
         for index, level in enumerate(grid.average(masks * grid.tilt) / (first.mean * second.mean)):

@@ -11,13 +11,16 @@ ELL_PER_K = 21600.0
 
 
 def beam_power(k: ArrayLike, fwhm_arcsec: float | tuple[float, float]) -> Array:
-    """The factor by which a Gaussian beam, or a pair of them, multiplies the power at k (1/arcmin)."""
+    """The factor by which a Gaussian beam of `fwhm_arcsec`, or two, multiply the power at `k` (1/arcmin)."""
     sigma = np.divide(fwhm_arcsec, 60 * FWHM_PER_SIGMA)
     return np.exp(-4 * np.pi**2 * np.mean(sigma**2) * np.square(k))
 
 
 def beam_limit(fwhm_arcsec: float, passed: float = 0.05) -> float:
-    """The k at which the beam passes this much of the power. Beyond, masked point sources are biased."""
+    """The k (1/arcmin) at which a beam of `fwhm_arcsec` has `passed` this share of the power.
+
+    Beyond, masked point sources are biased.
+    """
     return (
         60 * FWHM_PER_SIGMA * np.sqrt(-np.log(passed)) / (2 * np.pi * fwhm_arcsec) if fwhm_arcsec else np.inf
     )
@@ -26,10 +29,12 @@ def beam_limit(fwhm_arcsec: float, passed: float = 0.05) -> float:
 def poker_edges(shape: tuple[int, int], pixel_arcsec: float, k_max: float = np.inf) -> Array:
     """POKER's own bin edges: steps of 10%, or of two modes if that is more, up to the Nyquist frequency.
 
-    Bins that end above `k_max` are left out.
+    The map has `shape` (y, x) pixels of `pixel_arcsec`. Edges are in 1/arcmin, and none is above `k_max`.
     """
-    nyquist, longest, shortest = 30 / pixel_arcsec, max(shape) * pixel_arcsec, min(shape) * pixel_arcsec
-    edges, step = [60 / longest], 0.0
+    nyquist = 30 / pixel_arcsec
+    longest, shortest = max(shape) * pixel_arcsec, min(shape) * pixel_arcsec
+    edges = [60 / longest]
+    step = 0.0
     while len(edges) < 2 or edges[-1] + step < nyquist:
         step = max(0.1 * edges[-1], 120 / shortest)
         edges.append(edges[-1] + step)

@@ -14,6 +14,7 @@ from scipy import fft
 from scipy.sparse import csr_array
 
 from faintline.core.arrays import Array, Indices
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.physics.beams import ARCSEC
 from faintline.records.measurements import MAX_MULTIPOLE
@@ -27,8 +28,9 @@ _NODE_STEP = 0.01
 
 @dataclass(frozen=True, eq=False)
 class FlatGrid:
-    """A (y, x) grid of square pixels with bins [low, high) in k. Build it once for many masks and beams.
+    """A grid of square pixels with bins [low, high) in k. Build it once for many masks and beams.
 
+    It has `shape` (y, x) pixels of `pixel_arcsec`, and `k_edges` in 1/arcmin, without 2 pi.
     `padding` widens the grid with zeros by at least that factor, for maps that are not periodic.
     `apodisation` tapers the map's edges over that many pixels. The spectrum is taken to fall as k^-`beta`
     within each bin. Guard bins cover the modes outside `k_edges`, so that their power does not leak in.
@@ -41,6 +43,8 @@ class FlatGrid:
     apodisation: float = 0.0
     beta: float = 0.0
     _last_beam: dict[float, Array] = field(default_factory=dict, init=False, repr=False)
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         edges = np.array(self.k_edges, dtype=float)
@@ -67,7 +71,8 @@ class FlatGrid:
                 f"pixels of {self.pixel_arcsec:g} arcsec pass the highest multipole, {MAX_MULTIPOLE:,}; "
                 "average them into pixels of 1 arcsec or more"
             )
-        for empty in np.flatnonzero(self._mode_counts(edges) == 0)[:1]:
+        if not (counts := self._mode_counts(edges)).all():
+            empty = counts.argmin()
             raise InputError(
                 f"the bin from k = {edges[empty]:.4g} to {edges[empty + 1]:.4g}/arcmin holds no mode: this "
                 f"map's run from {self.k[self.k > 0].min():.4g} to {self.k.max():.4g}, "
@@ -115,7 +120,8 @@ class FlatGrid:
     @cached_property
     def edges(self) -> Array:
         """`k_edges` with the guard bins' on both sides."""
-        top, step = self.k.max() * (1 + 1e-9), 2 * self.resolution
+        top = self.k.max() * (1 + 1e-9)
+        step = 2 * self.resolution
         edges = list(self.k_edges)
         while edges[0] > 0:
             lower = min(edges[0] / _GUARD_STEP, edges[0] - step)
@@ -174,20 +180,21 @@ class FlatGrid:
         order = min(4, nodes.size)
         first = np.clip(np.searchsorted(nodes, log_k) - 2, 0, nodes.size - order)
         columns = first + np.arange(order)[:, None]
-        near, weights = nodes[columns], np.ones(columns.shape)
+        near = nodes[columns]
+        weights = np.ones(columns.shape)
         for i, j in zip(*np.nonzero(~np.eye(order, dtype=bool)), strict=True):
             weights[i] *= (log_k - near[j]) / (near[i] - near[j])
         starts = np.append(0, order * np.arange(log_k.size + 1))
         return np.exp(nodes), csr_array((weights.T.ravel(), columns.T.ravel(), starts))
 
     def sky_shape(self, fwhm_arcsec: float) -> Array:
-        """The power in each mode of a map, if the sky has unit power at the centre of every bin."""
+        """The power in each mode under a beam of `fwhm_arcsec`, for unit power at every bin's centre."""
         # The last guard bins only absorb what the map holds there, and their beam could underflow.
         floor = np.where(self.ring < self.reported.stop, 0.0, _GUARD_BEAM)
         return np.maximum(beam_power(self.k, fwhm_arcsec), floor) / self.tilt
 
     def sky_rings(self, fwhm_arcsec: float) -> Array:
-        """The transform of `sky_shape` in each bin. The last beam's are kept, for the next mask."""
+        """The transform of `sky_shape(fwhm_arcsec)` in each bin. The last is kept, for the next mask."""
         if (rings := self._last_beam.get(fwhm_arcsec)) is None:
             self._last_beam.clear()
             if fwhm_arcsec or self.beta:
@@ -198,34 +205,34 @@ class FlatGrid:
         return rings
 
     def pseudo_power(self, first: Any, second: Any) -> Array:
-        """The cross-power of two maps' amplitudes in each bin, in Jy^2/sr, with no correction."""
+        """The cross-power of the amplitudes `first` and `second` in each bin, in Jy^2/sr, uncorrected."""
         area = self.size * (self.pixel_arcsec * ARCSEC) ** 2
         return area * self.average(self.product(first, second) * self.tilt)
 
     def average(self, quarter: Array) -> Array:
-        """The mean over the modes of each bin."""
+        """The mean over each bin's modes of a function on the `quarter` plane."""
         return np.bincount(self.ring.ravel() + 1, (quarter * self.multiplicity).ravel())[1:] / self.counts
 
     def transform(self, image: ArrayLike) -> Any:
-        """The Fourier amplitudes of a map on the padded grid, on the half plane kx >= 0."""
+        """The Fourier amplitudes of `image` on the padded grid, on the half plane kx >= 0."""
         return fft.rfft2(image, self.padded, norm="forward")
 
     def product(self, first: Any, second: Any) -> Array:
-        """Re(first x conj(second)) of two half planes, folded on to the quarter."""
+        """Re(`first` x conj(`second`)) of two half planes, folded on to the quarter."""
         return self.fold(first.real * second.real + first.imag * second.imag)
 
     def fold(self, half: Array) -> Array:
-        """The mean of ky and -ky."""
+        """The mean of ky and -ky of a `half` plane."""
         rows = np.arange(self.k.shape[0])
         return (half[rows] + half[-rows]) / 2
 
     def unfold(self, quarter: Any) -> Any:
-        """The half plane of a function that is even in ky."""
+        """The half plane of a function on the `quarter` plane that is even in ky."""
         rows = np.arange(self.padded[0])
         return quarter[np.minimum(rows, self.padded[0] - rows)]
 
     def cosine_transform(self, quarter: Array) -> Array:
-        """The Fourier sum over the whole plane of an even function, given by its corner that is not zero."""
+        """The Fourier sum over the whole plane of an even function, given a corner of its `quarter`."""
         for axis in (0, 1):
             n = self.padded[axis]
             if n % 2:
@@ -244,11 +251,14 @@ class FlatGrid:
         return transforms
 
     def correlation(self, first: Any, second: Any) -> Array:
-        """The correlation function of two weight maps, from their amplitudes, over the number of pixels."""
+        """The correlation of weight maps with amplitudes `first` and `second`, over the pixel count."""
         return self.cosine_transform(self.product(first, second)) / self.size
 
     def couple(self, rows: Array, correlation: Array, columns: Array) -> Array:
-        """Sum row(k) Re(w1 w2*)(k - k') column(k') over pairs of modes, for each pair of ring transforms."""
+        """Sum row(k) Re(w1 w2*)(k - k') column(k') over pairs of modes.
+
+        `rows` and `columns` are ring transforms, and `correlation` is that of the weights w1 and w2.
+        """
         weights = (correlation * self.multiplicity).ravel()
         parts = (slice(start, start + 4096) for start in range(0, weights.size, 4096))  # to stay in cache
         return np.sum([(rows[:, part] * weights[part]) @ columns[:, part].T for part in parts], axis=0)

@@ -59,12 +59,13 @@ class Weights:
         total = self.grid.pseudo_power(mean, mean)
         if len(modes) == 1:
             return total, np.zeros_like(total)
-        scatter = sum(self.grid.pseudo_power(*[each - mean] * 2) for each in modes)
+        scatter = sum(self.grid.pseudo_power(part, part) for part in (each - mean for each in modes))
         return total, np.divide(scatter, len(modes) * (len(modes) - 1))
 
     def white_noise(self) -> Array:
         """The expected pseudo-power of white noise of unit power."""
-        grid, squared = self.grid, self.grid.transform(self.image**2)
+        grid = self.grid
+        squared = grid.transform(self.image**2)
         level = squared[0, 0].real * (1 + grid.product(self.amplitudes, self.amplitudes) / self.mean**2)
         return grid.average((level - 2 * grid.product(self.amplitudes, squared) / self.mean) * grid.tilt)
 

@@ -14,9 +14,9 @@ from faintline.core.arrays import Array, Flags
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.core.progress import Report, silent
+from faintline.physics.lines import MOCK_LINES
 from faintline.pipeline import mock_interlopers, mock_survey
 from faintline.pipeline.cubes import MIN_AREA
-from faintline.records.catalogues import CO_COLUMNS_GHZ
 from faintline.records.cubes import Geometry
 from faintline.simulation import MockSky
 from faintline.simulation.summary import reported_channels
@@ -193,7 +193,7 @@ class Separation:
         low, high = self.k_range
         low = min(low, high - 60 / (min(geometry.shape) * geometry.pixel_arcsec))  # so that it holds modes
         ring = Ring(geometry.shape, geometry.pixel_arcsec, low, high)
-        rest_GHz = {column[1:]: rest for column, rest in CO_COLUMNS_GHZ.items()}
+        rest_GHz = {name: line.nu_GHz for name, line in MOCK_LINES.items() if line.species == "CO"}
         powers = {}
         emitters = np.zeros(log10_M.size)
         for line in (*rest_GHz, "CO"):

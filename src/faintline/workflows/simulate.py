@@ -131,7 +131,7 @@ def _draw(
     with located("output.frequencies_GHz"):
         reported_channels(geometry, config.output.frequencies_GHz)
     with located("analysis"):
-        extra = config.analysis.make().memory_needed(geometry, noisy=noise.any()) if config.analysis else 0
+        extra = config.analysis.make().memory_needed(geometry, noisy=any(noise)) if config.analysis else 0
     copies = 3 if config.output.catalogue else 1
     refuse_large_field(geometry, model, rows=rows, copies=copies, threads=threads, extra=extra, limit=limit)
     if (size := 4.0 * len(_cube_files(config)) * np.prod(geometry.cube_shape, dtype=float)) > free_disk:
