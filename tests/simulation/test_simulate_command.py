@@ -256,4 +256,5 @@ def test_the_manual_s_examples_run(command):
         exec(block, names)
     assert names["cube"].data.shape == names["geometry"].cube_shape
     assert len(names["mine"].catalogue) == 2000
-    assert 0.1 < names["tables"]["table3"]["3"][0]["value"] < 0.4  # the paper has 0.22
+    masked = names["tables"]["table3"]["3"][0]
+    assert masked["value"] == pytest.approx(masked["paper"], abs=0.1)  # a field 50 times smaller scatters
