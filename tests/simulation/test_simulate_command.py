@@ -8,7 +8,8 @@ import pytest
 from astropy.io import fits
 from astropy.table import Table
 
-from faintline import InputError, simulation
+from faintline import InputError
+from faintline.analysis import mock_field
 from faintline.config.schema import read_config
 from faintline.config.simulate import SimulateConfig
 from faintline.core.output import writing
@@ -205,7 +206,7 @@ def test_python_makes_the_command_s_field(command):
     config = write(TINY.replace("[sky]", "noise_Jy_sr = 50\n[sky]"))
     _, printed, _ = command("simulate", config, "--no-plots", "--save-cube", "total")
     instrument = Instrument.regular((280, 305), 5, pixel_arcsec=5, dish_m=12, noise_Jy_sr=50)
-    sky = simulation.simulate(instrument, SkyModel(z_range=(5, 6)), size_deg=(0.1, 0.05))
+    sky = mock_field.simulate(instrument, SkyModel(z_range=(5, 6)), size_deg=(0.1, 0.05))
     np.testing.assert_array_equal(sky.cube().data, fits.getdata("chains/mock/cube_total.fits"))
     assert sky.summary() | {"files": summary()["files"]} == summary()
     means = read_table(Path("chains/mock/mean_intensities.csv"), ["CII"])
@@ -221,7 +222,7 @@ def test_a_table_in_python_is_treated_as_its_file_is(command):
         write("field.catalogue = 'own.fits'\ninstrument.channel_GHz = 60\nsky.z_range = [1, 5]")
     )
     instrument = Instrument.regular((125, 305), 60, pixel_arcsec=5, dish_m=12)
-    sky = simulation.simulate(instrument, SkyModel(z_range=(1, 5)), catalogue=table)
+    sky = mock_field.simulate(instrument, SkyModel(z_range=(1, 5)), catalogue=table)
     assert len(sky.catalogue) == np.sum((table["redshift"] > 1) & (table["redshift"] <= 5))
     np.testing.assert_array_equal(sky.cube().data, from_file.cube().data)
 
@@ -242,7 +243,7 @@ def test_a_table_in_python_is_treated_as_its_file_is(command):
 def test_python_refuses_what_the_command_does(command, arguments, message):
     own_catalogue("own.fits")
     with pytest.raises(InputError, match=message):
-        simulation.simulate(**arguments)
+        mock_field.simulate(**arguments)
 
 
 def test_the_manual_s_examples_run(command):

@@ -36,7 +36,7 @@ def simulate(
     force: Force = False,
 ) -> None:
     """Make one mock field: a clustered galaxy catalogue, its spectral cubes, and their analysis."""
-    from faintline.simulation.summary import summary_tables
+    from faintline.analysis.mock_field import summary_tables
     from faintline.van_cuyck.tables import shown_tables
     from faintline.workflows import simulate as workflow
     from faintline.workflows.output import output_folder

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from faintline.analysis.mock_field import DEFAULT_SEED
 from faintline.config.fields import CosmologySection
 from faintline.config.keys import Keys
 from faintline.config.mock_sky import FieldSection, InstrumentSection, SkySection
 from faintline.config.schema import Numbers, Section
 from faintline.simulation.components import parts_of
-from faintline.simulation.mock_sky import DEFAULT_SEED
 from faintline.van_cuyck import Separation
 
 

@@ -38,13 +38,13 @@ def cube_writer(
     geometry: Geometry,
     *,
     synthetic: bool,
-    facts: Facts = Facts(),  # noqa: B008 (it is frozen)
+    facts: Facts | None = None,
     cards: Mapping[str, Any] | None = None,
 ) -> Iterator[Callable[[NDArray[Any]], None]]:
     """Yield a function that takes each channel's map in turn. The file appears once it has them all."""
     header = _header(geometry, synthetic)
     for name, (key, meaning) in FACT_CARDS.items():
-        if getattr(facts, name):
+        if facts and getattr(facts, name):
             header[key] = (True, meaning)
     header.update(cards or {})
     with replacing(path) as stream:

@@ -218,13 +218,13 @@ class Cube:
     """Intensities in Jy/sr on a geometry. NaN marks a flagged voxel.
 
     `data` has the shape (frequency, y, x) of `geometry`. `synthetic` only labels the results, and `facts`
-    are what the cube states of itself.
+    are what the cube states of itself, if anything.
     """
 
     data: NDArray[np.floating[Any]]
     geometry: Geometry
     synthetic: bool = False
-    facts: Facts = Facts()
+    facts: Facts | None = None
 
     __repr__ = short_repr
 
@@ -244,7 +244,7 @@ class Cube:
         """
         data = np.ma.filled(self.data.astype(np.result_type(self.data, np.float32)), np.nan)
         data[np.isinf(data)] = np.nan
-        if not self.facts.zeros_are_data:
+        if not (self.facts and self.facts.zeros_are_data):
             lit = np.abs(data) > 0
             data[~lit.any(axis=(1, 2))] = np.nan
             data[:, ~lit.any(axis=0)] = np.nan

@@ -9,9 +9,8 @@ from faintline.simulation.dust import DustTemplates, GalaxyDust
 from faintline.simulation.lensing import Lensing, MagnificationTable
 from faintline.simulation.lines import CI, CII, CO
 from faintline.simulation.masses import StellarMasses
-from faintline.simulation.mock_sky import MockSky, simulate
 from faintline.simulation.model import SIDES_COSMOLOGY, Clustering, SkyModel
-from faintline.simulation.sky import white_noise
+from faintline.simulation.sky import MockSky, white_noise
 from faintline.simulation.star_formation import StarFormationLaw
 
 __all__ = [
@@ -36,6 +35,5 @@ __all__ = [
     "StellarMasses",
     "complete_catalogue",
     "draw_catalogue",
-    "simulate",
     "white_noise",
 ]

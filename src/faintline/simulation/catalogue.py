@@ -35,7 +35,7 @@ def draw_catalogue(
 ) -> Table:
     """Every galaxy of `model` in the field of `geometry`, whose channels play no part.
 
-    `seed`, `threads` and `report` are those of `simulate`. The columns have SIDES's names, and carry units.
+    `seed`, `threads` and `report` are those of `MockSky.draw`. The columns are SIDES's, with units.
     """
     refuse_large_field(geometry, model, threads=threads)
     report("Preparing the cosmology", None)
@@ -54,7 +54,7 @@ def complete_catalogue(
     """A `table` of at least redshift, ra, dec (degrees) and Mstar (Msun), with the rest drawn from `model`.
 
     Its own columns are kept, and what is drawn follows from them. `table` itself is not changed.
-    `seed`, `threads` and `report` are those of `simulate`.
+    `seed`, `threads` and `report` are those of `MockSky.draw`.
     """
     return _completed(check_catalogue(table), model, seed, threads, report)
 

@@ -2,17 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.progress import Report, silent
 from faintline.simulation.components import COMPONENTS
-from faintline.simulation.sky import Map, SkyMaps
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from faintline.simulation.sky import Map, MockSky
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +18,7 @@ class Overview:
     The pixel has a bright [CII] line in `channel`.
     """
 
-    sky: SkyMaps
+    sky: MockSky
     channel: int
     means: Mapping[str, Array]
     spectra: Mapping[str, Array]
@@ -32,15 +28,9 @@ class Overview:
         """The columns of mean_intensities.csv."""
         return {"nu_GHz": self.sky.geometry.frequencies} | {name: self.means[name] for name in COMPONENTS}
 
-    def plot(self) -> "Figure":
-        from faintline.plots.simulation import plot_overview
-
-        maps = {name: self.sky.map(self.channel, name) for name in ("continuum", "bright", "faint", "CII")}
-        return plot_overview(self.sky.geometry, self.channel, maps, self.spectra, self.means)
-
 
 def scan(
-    sky: SkyMaps, shown: int, takers: Mapping[str, Callable[[Map], None]], report: Report = silent
+    sky: MockSky, shown: int, takers: Mapping[str, Callable[[Map], None]], report: Report = silent
 ) -> Overview:
     """Make every channel once. Each of `takers` is handed its component's maps, so no cube is in memory."""
     names = list(COMPONENTS)
@@ -61,7 +51,7 @@ def scan(
     return Overview(sky, shown, means, spectra)
 
 
-def _showcase_pixel(sky: SkyMaps, channel: int) -> int:
+def _showcase_pixel(sky: MockSky, channel: int) -> int:
     """The pixel of a channel's tenth brightest [CII] line, which hides no others, or else the middle one."""
     rows, flux = sky.sources(channel, "CII")
     if not rows.size:

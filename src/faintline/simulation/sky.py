@@ -3,22 +3,24 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike, NDArray
 
 from faintline.core.arrays import Array, Flags, Indices
+from faintline.core.display import described
 from faintline.core.errors import InputError
 from faintline.core.memory import require_memory
+from faintline.core.progress import Report, silent
 from faintline.core.work import Seed, ordered_map, row_chunks, stream
 from faintline.physics.instruments import Instrument
 from faintline.physics.units import C_KM_S
 from faintline.records.catalogues import FLUX_COLUMNS
 from faintline.records.cubes import Cube, Facts, Geometry
 from faintline.simulation.beam import smooth
-from faintline.simulation.catalogue import PROPERTIES
+from faintline.simulation.catalogue import PROPERTIES, complete_catalogue, draw_catalogue
 from faintline.simulation.components import COMPONENTS, LINE_PARTS, parts_of
 from faintline.simulation.continuum import ContinuumBasis, continuum_basis, continuum_flux
 from faintline.simulation.model import SkyModel
@@ -40,10 +42,17 @@ def white_noise(geometry: Geometry, rms: ArrayLike, seed: Seed, channel: int) ->
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SkyMaps:
-    """The maps of a `MockSky`, which describes the fields and adds what a user sees of them.
+class MockSky:
+    """A catalogue seen by an instrument. Maps, in Jy/sr, are made when they are asked for.
 
-    A `component` is one of `components.NAMES`, or a sum of them such as "CII + faint".
+    catalogue: the galaxies, as `complete_catalogue` gives them. Those outside the field are left out.
+    geometry: the pixels, channels and beams.
+    model: gives the dust templates, the [CII] relation and the limit between bright and faint.
+    noise_Jy_sr: the rms in a voxel, which the beam does not smooth: one value, or one for each channel.
+    seed: that of the noise.
+    threads: how many make the maps; by default one a core, up to 8. The maps do not depend on it.
+
+    A `component` is a name such as "total", "continuum", "CO" or "CII", or a sum such as "CII + faint".
     """
 
     catalogue: Table
@@ -58,6 +67,32 @@ class SkyMaps:
             if name not in self.catalogue.columns:
                 raise InputError(f"the catalogue has no column '{name}'; pass it through complete_catalogue")
         check_noise(self.noise_Jy_sr, self.geometry)
+
+    def __repr__(self) -> str:
+        return described(self, galaxies=len(self.catalogue), geometry=self.geometry, seed=self.seed)
+
+    @classmethod
+    def draw(
+        cls,
+        geometry: Geometry,
+        model: SkyModel,
+        seed: Seed,
+        *,
+        galaxies: Table | None = None,
+        noise_Jy_sr: ArrayLike = 0.0,
+        threads: int | None = None,
+        report: Report = silent,
+    ) -> Self:
+        """A new field of `model` in `geometry`. `seed` is a whole number or several, such as (run, field).
+
+        Given `galaxies`, only the columns that they lack are drawn. `noise_Jy_sr` and `threads` are those of
+        the class, and `report(message, fraction)` is told of the progress.
+        """
+        if galaxies is None:
+            catalogue = draw_catalogue(geometry, model, seed, threads=threads, report=report)
+        else:
+            catalogue = complete_catalogue(galaxies, model, seed, threads=threads, report=report)
+        return cls(catalogue, geometry, model, noise_Jy_sr, seed, threads)
 
     @cached_property
     def pixel(self) -> Indices:

@@ -9,7 +9,7 @@ from faintline.physics.units import C_KM_S
 from faintline.records.catalogues import FLUX_COLUMNS
 from faintline.simulation.continuum import continuum_flux
 from faintline.simulation.lines import brightness_per_flux, luminosity_per_flux
-from faintline.simulation.sky import SkyMaps
+from faintline.simulation.sky import MockSky
 
 _NEAR_LIMIT_DEX = 0.05
 
@@ -20,7 +20,7 @@ def line_redshifts(nu_GHz: float) -> dict[str, float]:
     return {name: line.nu_GHz / nu_GHz - 1 for name, line in lines.items() if line.nu_GHz > nu_GHz}
 
 
-def equivalent_depths(sky: SkyMaps) -> list[dict[str, float]]:
+def equivalent_depths(sky: MockSky) -> list[dict[str, float]]:
     """The median SFR, L_IR and 850 micron flux of star-forming galaxies at each bin's mass limit."""
     z, mass, rate, infrared = (
         np.asarray(sky.catalogue[name]) for name in ("redshift", "Mstar", "SFR", "LIR")
@@ -40,7 +40,7 @@ def equivalent_depths(sky: SkyMaps) -> list[dict[str, float]]:
     return depths
 
 
-def luminosity_function(sky: SkyMaps, column: str, z_range: tuple[float, float], log10_edges: Array) -> Array:
+def luminosity_function(sky: MockSky, column: str, z_range: tuple[float, float], log10_edges: Array) -> Array:
     """Galaxies per Mpc^3 and dex of a line's apparent luminosity: L' for CO and [CI], and L for [CII]."""
     if column not in FLUX_COLUMNS:
         raise InputError(f"'{column}' is not the flux of a line; {suggest(column, FLUX_COLUMNS)}")

@@ -1,17 +1,14 @@
-"""A mock field in a few numbers, and those numbers as tables."""
+"""A mock field in a few numbers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from rich.table import Table
-from rich.text import Text
 
 from faintline._version import __version__
 from faintline.core.errors import InputError
-from faintline.plots.tables import by_frequency
 from faintline.records.cubes import Geometry
-from faintline.simulation.sky import SkyMaps
+from faintline.simulation.sky import MockSky
 from faintline.simulation.statistics import equivalent_depths, line_redshifts
 
 FORMAT_VERSION = 1
@@ -28,7 +25,7 @@ def reported_channels(geometry: Geometry, frequencies_GHz: Sequence[float] | Non
     return list(dict.fromkeys(geometry.channel(nu) for nu in np.ravel(frequencies_GHz)))
 
 
-def summarise(sky: SkyMaps, channels: Sequence[int]) -> dict[str, Any]:
+def summarise(sky: MockSky, channels: Sequence[int]) -> dict[str, Any]:
     """The counts of galaxies, and the levels in some channels."""
     geometry = sky.geometry
     inside = sky.pixel >= 0
@@ -62,18 +59,3 @@ def summarise(sky: SkyMaps, channels: Sequence[int]) -> dict[str, Any]:
         "channels": [describe(channel) for channel in channels],
         "depths": equivalent_depths(sky),
     }
-
-
-def summary_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
-    """What the command prints of a summary, and what Jupyter shows."""
-    galaxies = summary["galaxies"]
-    depth, height, width = summary["shape"]
-    outside = f" (and {galaxies['outside']:,} outside it)" if galaxies["outside"] else ""
-    yield Text(
-        f"SYNTHETIC DATA: {galaxies['in_field']:,} galaxies in a field of {summary['area_deg2']:.3g} deg^2"
-        f"{outside}; {width} x {height} pixels, {depth} channels, seed {summary['seed']}"
-    )
-    channels = summary["channels"]
-    for key, title in (("mean_Jy_sr", "Mean [Jy/sr]"), ("poisson_Jy2_sr", "Poisson [Jy^2/sr]")):
-        rows = ([name, *(f"{channel[key][name]:.3g}" for channel in channels)] for name in channels[0][key])
-        yield by_frequency(title, (channel["nu_GHz"] for channel in channels), rows)

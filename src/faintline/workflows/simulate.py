@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from faintline.analysis.mock_field import MockField, overview_figure
 from faintline.config.paths import inputs_of, relocated
 from faintline.config.schema import read_config
 from faintline.config.simulate import SimulateConfig
@@ -21,7 +22,6 @@ from faintline.io.cube_writer import cube_writer
 from faintline.io.stored import write_json, write_toml
 from faintline.io.tables import write_table
 from faintline.records.cubes import Facts
-from faintline.simulation import MockSky
 from faintline.simulation.components import parts_of
 from faintline.simulation.field import own_galaxies
 from faintline.simulation.memory import refuse_large_field, stated_bytes
@@ -40,7 +40,7 @@ _SPECTRA_NOTES = (
 )
 
 
-def load_sky(path: Path | str, *, seed: int | None = None, threads: int | None = None) -> MockSky:
+def load_sky(path: Path | str, *, seed: int | None = None, threads: int | None = None) -> MockField:
     """The mock field that the config at `path` describes. Nothing is written.
 
     `seed` takes the place of the config's. `threads` is by default one a core, up to 8.
@@ -118,7 +118,7 @@ def _file_names(config: SimulateConfig, plots: bool) -> list[str]:
 
 def _draw(
     config: SimulateConfig, folder: Path, threads: int | None, report: Report, free_disk: float = np.inf
-) -> MockSky:
+) -> MockField:
     """The sky, after every check that needs no simulation."""
     model = config.sky.build(config.cosmology.build(), folder)
     limit = stated_bytes(config.max_memory_GB)
@@ -136,7 +136,7 @@ def _draw(
     refuse_large_field(geometry, model, rows=rows, copies=copies, threads=threads, extra=extra, limit=limit)
     if (size := 4.0 * len(_cube_files(config)) * np.prod(geometry.cube_shape, dtype=float)) > free_disk:
         raise InputError(f"the cubes need {size / 1e9:.3g} GB, but {free_disk / 1e9:.3g} GB of disk are free")
-    sky = MockSky.draw(
+    sky = MockField.draw(
         geometry, model, config.seed, galaxies=galaxies, noise_Jy_sr=noise, threads=threads, report=report
     )
     sky.catalogue.meta["FLSEED"] = config.seed
@@ -144,7 +144,7 @@ def _draw(
 
 
 def _write_results(
-    config: SimulateConfig, sky: MockSky, stage: Path, plots: bool, report: Report
+    config: SimulateConfig, sky: MockField, stage: Path, plots: bool, report: Report
 ) -> dict[str, Any]:
     """Write all but the config and the summary, which is returned."""
     frequencies = config.output.frequencies_GHz
@@ -159,7 +159,7 @@ def _write_results(
         from faintline.plots.style import save
 
         report("Plotting", None)
-        save(overview.plot(), stage / OVERVIEW)
+        save(overview_figure(overview), stage / OVERVIEW)
     if config.output.catalogue:
         report("Writing the catalogue", None)
         write_catalogue(stage / CATALOGUE, sky.catalogue)
@@ -177,7 +177,7 @@ def _write_results(
     return summary
 
 
-def _cube_writer(path: Path, sky: MockSky) -> AbstractContextManager[Callable[[Map], None]]:
+def _cube_writer(path: Path, sky: MockField) -> AbstractContextManager[Callable[[Map], None]]:
     cards = {"OBJECT": path.stem.removeprefix("cube_"), "FLSEED": sky.seed}
     facts = Facts.of_mock_sky(sky.geometry.has_beam)
     return cube_writer(path, sky.geometry, synthetic=True, facts=facts, cards=cards)

@@ -1,24 +1,25 @@
 """A mock field as a user makes it and looks at it."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from astropy.table import Table
 from numpy.typing import ArrayLike
+from rich.text import Text
 
-from faintline.core.display import Shown, described
+from faintline.core.display import Shown
 from faintline.core.files import FilePath
 from faintline.core.progress import Report, silent
 from faintline.core.work import Seed
 from faintline.physics.instruments import Instrument
-from faintline.records.cubes import CONCERTO, Geometry
-from faintline.simulation.catalogue import complete_catalogue, draw_catalogue
+from faintline.plots.tables import by_frequency
+from faintline.records.cubes import CONCERTO
 from faintline.simulation.field import field_geometry, own_galaxies
 from faintline.simulation.memory import refuse_large_field, stated_bytes
 from faintline.simulation.model import SkyModel
-from faintline.simulation.overview import scan
-from faintline.simulation.sky import SkyMaps
-from faintline.simulation.summary import reported_channels, summarise, summary_tables
+from faintline.simulation.overview import Overview, scan
+from faintline.simulation.sky import MockSky
+from faintline.simulation.summary import reported_channels, summarise
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,41 +27,11 @@ if TYPE_CHECKING:
 DEFAULT_SEED = 1
 
 
-class MockSky(SkyMaps, Shown):
-    """A catalogue seen by an instrument. Maps, in Jy/sr, are made when they are asked for.
+class MockField(MockSky, Shown):
+    """A `MockSky` that shows the command's tables and draws its overview.
 
-    catalogue: the galaxies, as `complete_catalogue` gives them. Those outside the field are left out.
-    geometry: the pixels, channels and beams.
-    model: gives the dust templates, the [CII] relation and the limit between bright and faint.
-    noise_Jy_sr: the rms in a voxel, which the beam does not smooth: one value, or one for each channel.
-    seed: that of the noise.
-    threads: how many make the maps; by default one a core, up to 8. The maps do not depend on it.
-
-    A `component` is a name such as "total", "continuum", "CO" or "CII", or a sum such as "CII + faint".
+    `catalogue`, `geometry`, `model`, `noise_Jy_sr`, `seed` and `threads` are those of `MockSky`.
     """
-
-    @classmethod
-    def draw(
-        cls,
-        geometry: Geometry,
-        model: SkyModel,
-        seed: Seed,
-        *,
-        galaxies: Table | None = None,
-        noise_Jy_sr: ArrayLike = 0.0,
-        threads: int | None = None,
-        report: Report = silent,
-    ) -> Self:
-        """A new field of `model` in `geometry`. `seed` is a whole number or several, such as (run, field).
-
-        Given `galaxies`, only the columns that they lack are drawn. `noise_Jy_sr` and `threads` are those of
-        the class, and `report(message, fraction)` is told of the progress.
-        """
-        if galaxies is None:
-            catalogue = draw_catalogue(geometry, model, seed, threads=threads, report=report)
-        else:
-            catalogue = complete_catalogue(galaxies, model, seed, threads=threads, report=report)
-        return cls(catalogue, geometry, model, noise_Jy_sr, seed, threads)
 
     def summary(self, frequencies_GHz: Sequence[float] | None = None) -> dict[str, Any]:
         """What summary.json holds: counts of galaxies, and means (Jy/sr) and Poisson levels (Jy^2/sr).
@@ -76,10 +47,7 @@ class MockSky(SkyMaps, Shown):
     def plot(self, nu_GHz: float | None = None) -> "Figure":
         """The maps at `nu_GHz`, by default the highest channel; one spectrum; and the mean intensities."""
         channel = self.geometry.channel(self.geometry.frequencies[-1] if nu_GHz is None else nu_GHz)
-        return scan(self, channel, {}).plot()
-
-    def __repr__(self) -> str:
-        return described(self, galaxies=len(self.catalogue), geometry=self.geometry, seed=self.seed)
+        return overview_figure(scan(self, channel, {}))
 
     def _shown(self) -> Iterator[Any]:
         return summary_tables(self.summary())
@@ -97,7 +65,7 @@ def simulate(
     max_memory_GB: float | None = None,
     threads: int | None = None,
     report: Report = silent,
-) -> MockSky:
+) -> MockField:
     """The mock field that `faintline simulate` makes, after the same checks.
 
     instrument: its channels, pixels, beam and noise.
@@ -117,6 +85,30 @@ def simulate(
     geometry = field_geometry(instrument, size_deg, centre_deg, galaxies, partly_empty=partly_empty)
     rows = None if galaxies is None else len(galaxies)
     refuse_large_field(geometry, model, rows=rows, threads=threads, limit=limit)
-    return MockSky.draw(
+    return MockField.draw(
         geometry, model, seed, galaxies=galaxies, noise_Jy_sr=instrument.rms(), threads=threads, report=report
     )
+
+
+def overview_figure(overview: Overview) -> "Figure":
+    """The figure of a pass over a field's channels."""
+    from faintline.plots.simulation import plot_overview
+
+    sky = overview.sky
+    maps = {name: sky.map(overview.channel, name) for name in ("continuum", "bright", "faint", "CII")}
+    return plot_overview(sky.geometry, overview.channel, maps, overview.spectra, overview.means)
+
+
+def summary_tables(summary: Mapping[str, Any]) -> Iterator[Any]:
+    """What the command prints of a summary, and what Jupyter shows."""
+    galaxies = summary["galaxies"]
+    depth, height, width = summary["shape"]
+    outside = f" (and {galaxies['outside']:,} outside it)" if galaxies["outside"] else ""
+    yield Text(
+        f"SYNTHETIC DATA: {galaxies['in_field']:,} galaxies in a field of {summary['area_deg2']:.3g} deg^2"
+        f"{outside}; {width} x {height} pixels, {depth} channels, seed {summary['seed']}"
+    )
+    channels = summary["channels"]
+    for key, title in (("mean_Jy_sr", "Mean [Jy/sr]"), ("poisson_Jy2_sr", "Poisson [Jy^2/sr]")):
+        rows = ([name, *(f"{channel[key][name]:.3g}" for channel in channels)] for name in channels[0][key])
+        yield by_frequency(title, (channel["nu_GHz"] for channel in channels), rows)
