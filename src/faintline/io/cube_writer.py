@@ -26,11 +26,8 @@ FACT_CARDS = {
 
 
 def write_cube(path: Path | str, cube: Cube) -> None:
-    """Write a cube in single precision, all or nothing."""
-    facts = cube.facts
-    if facts is None and cube.synthetic:
-        facts = Facts.of_mock_sky(cube.geometry.has_beam)
-    with cube_writer(Path(path), cube.geometry, synthetic=cube.synthetic, facts=facts) as write:
+    """Write `cube` to the FITS file `path`, in Jy/sr and single precision, all or nothing."""
+    with cube_writer(Path(path), cube.geometry, synthetic=cube.synthetic, facts=cube.facts) as write:
         for image in cube.data:
             write(image)
 

@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, TypeVar
 
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.ranges import require_ranges
 from faintline.physics.cosmology import Cosmology
 from faintline.records.catalogues import MassLimits
-from faintline.simulation.dust import Dust
+from faintline.simulation.dust import GalaxyDust
 from faintline.simulation.lensing import Lensing, MagnificationTable
 from faintline.simulation.lines import CI, CII, CO
 from faintline.simulation.masses import StellarMasses
-from faintline.simulation.star_formation import StarFormation
+from faintline.simulation.star_formation import StarFormationLaw
 
 SIDES_COSMOLOGY = Cosmology(h=0.6774, Omega_c=0.2589, Omega_b=0.0486, n_s=0.9667, A_s=2.1405e-9)
 """Planck 2015, with sigma_8 = 0.8159."""
@@ -36,9 +37,10 @@ class Clustering:
 
 @dataclass(frozen=True)
 class SkyModel:
-    """The recipe of SIDES, by default with its published parameters and the Planck 2018 cosmology.
+    """The recipe of SIDES, by default with its published parameters and the Planck 2018 `cosmology`.
 
     A narrower `z_range` keeps the same haloes and stellar masses within it, and costs less.
+    `clustering`, `masses`, `star_formation`, `lensing`, `dust`, `co`, `ci` and `cii` each hold one relation.
     `bright` splits the interlopers into those that a survey knows and those that it misses.
     """
 
@@ -46,13 +48,15 @@ class SkyModel:
     z_range: tuple[float, float] = (0.0, 10.0)
     clustering: Clustering = field(default_factory=Clustering)
     masses: StellarMasses = field(default_factory=StellarMasses)
-    star_formation: StarFormation = field(default_factory=StarFormation)
+    star_formation: StarFormationLaw = field(default_factory=StarFormationLaw)
     lensing: Lensing | MagnificationTable = field(default_factory=Lensing)
-    dust: Dust = field(default_factory=Dust)
+    dust: GalaxyDust = field(default_factory=GalaxyDust)
     co: CO = field(default_factory=CO)
     ci: CI = field(default_factory=CI)
     cii: CII = field(default_factory=CII)
     bright: MassLimits = field(default_factory=MassLimits)
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         require_ranges(self, z_range=(0, 15))
@@ -60,7 +64,7 @@ class SkyModel:
             raise InputError(f"z_range must ascend; it is {list(self.z_range)}")
 
     def changed(self, values: Mapping[str, Any]) -> "SkyModel":
-        """A copy with other values of some parameters, named as in `{"co.log10_norm": 0.84}`."""
+        """A copy with other `values` of some parameters, named as in `{"co.log10_norm": 0.84}`."""
         return _changed(self, values)
 
 
@@ -68,7 +72,8 @@ def _changed(record: _Record, values: Mapping[str, Any]) -> _Record:
     if not is_dataclass(record) or isinstance(record, type):
         raise InputError("this is one parameter, not a group of them")
     known = [entry.name for entry in fields(record)]
-    direct, nested = {}, dict[str, dict[str, Any]]()
+    direct = {}
+    nested: dict[str, dict[str, Any]] = {}
     for path, value in values.items():
         name, _, rest = path.partition(".")
         if name not in known:
