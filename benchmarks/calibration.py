@@ -16,18 +16,16 @@ CONFIG, FIELDS = Path(__file__).parents[1] / "configs" / "concerto_validation.to
 
 def seconds(plan, workers, report):
     with tempfile.TemporaryDirectory() as folder:
-        jobs = {
-            Path(folder, f"{n}.npz"): partial(run_field, plan, 2, n, {"main": Variant()})
-            for n in range(FIELDS)
-        }
+        variants = {"main": Variant(plan.instruments["main"])}
+        jobs = {f"{n}.npz": partial(run_field, plan, 2, n, variants) for n in range(FIELDS)}
         start = time.perf_counter()
-        run_missing(jobs, workers, report, "Fields")
+        run_missing(jobs, Path(folder), workers, report, "Fields")
         return time.perf_counter() - start
 
 
 if __name__ == "__main__":
     plan, peaks = read_config(CONFIG, CalibrationConfig).plan(CONFIG.parent), []
-    run_field(plan, 2, 0, {"main": Variant()})  # CAMB and compilation are not what is timed
+    run_field(plan, 2, 0, {"main": Variant(plan.instruments["main"])})  # CAMB and compilation are not timed
     one = seconds(plan, 1, lambda *_: peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024))
     two = seconds(plan, 2, lambda *_: None)
     print(

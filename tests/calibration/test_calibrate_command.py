@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import faintline
-from faintline.calibration.fitting import Ensemble
+from faintline.calibration.ensemble import Ensemble
 from faintline.calibration.runner import affordable_workers, read_field
 from faintline.config.calibration import CalibrationConfig
 from faintline.config.schema import read_config
@@ -83,7 +83,7 @@ def observed(here):
     plan = read_config(Path("tiny.toml"), CalibrationConfig).plan(Path())
     record = read_field(here / "fields/calibration_0001.npz")
     model = plan.model.changed({"co.log10_norm": float(record["draws"][0])})
-    sky = MockSky.draw(plan.geometry, model, (1, 0, 2), noise_Jy_sr=1000)
+    sky = MockSky.draw(plan.recipe.geometry, model, (1, 0, 2), noise_Jy_sr=1000)
     write_cube(Path("cube.fits"), sky.cube("total"))
     write_catalogue(Path("galaxies.fits"), sky.catalogue)
     likelihood = (
@@ -227,16 +227,16 @@ def test_bad_configs_are_refused_before_any_field_is_made(command, old, new, cau
 def test_workers_are_limited_by_memory(serial, monkeypatch, tmp_path):
     monkeypatch.setattr("faintline.core.cgroups.MOUNT", tmp_path)
     plan = read_config(serial.with_suffix(".toml"), CalibrationConfig).plan(Path())
-    assert [affordable_workers(plan, 8, limit) for limit in (1e9, 2e9, 1e11)] == [1, 2, 8]
+    assert [affordable_workers(plan, 8, limit) for limit in (1, 2, 100)] == [1, 2, 8]
     (tmp_path / "memory.max").write_text("2000000000\n")
-    assert affordable_workers(plan, 8, None) == affordable_workers(plan, 8, 1e11) == 2
+    assert affordable_workers(plan, 8, None) == affordable_workers(plan, 8, 100) == 2
 
 
 def test_fields_are_not_reused_once_a_table_has_changed(command, monkeypatch):
     def stop(*_):
         raise faintline.InputError("the fields would be made now")
 
-    monkeypatch.setattr("faintline.workflows.calibrate._fields", stop)
+    monkeypatch.setattr("faintline.workflows.calibrate.run_calibration", stop)
     Path("tiny.toml").write_text(TINY.replace("[sky]\n", '[sky]\nlensing.table = "mu.txt"\n'))
     Path("mu.txt").write_text("0 1 3\n0.9 1 1\n1.1 0.2 0.3\n2 0 0\n")
     for _ in range(2):
@@ -284,7 +284,7 @@ def test_a_forced_calibration_that_is_stopped_keeps_the_old_fields_and_its_own(c
     assert contents(here).keys() == before.keys()
     assert not (here / "fields.new").exists()
     assert (here / "fields/calibration_0002.npz").read_bytes() == made
-    assert read_prior(here / "prior.toml").settings["cleaning"] == "arPLS, lam = 10"
+    assert read_prior(here / "prior.toml").recipe.cleaning == "arPLS, lam = 10"
 
 
 def test_a_prior_says_which_release_made_it(here):

@@ -11,10 +11,11 @@ from fitting import ROOT
 from numpy.testing import assert_allclose
 
 from faintline import InputError
-from faintline.config.mask import MaskSection
+from faintline.config.cube import CatalogueMaskSection
 from faintline.config.schema import validated
 from faintline.io.catalogues import read_catalogue, write_catalogue
 from faintline.io.objects import read_objects
+from faintline.pipeline.catalogues import interlopers_of
 from faintline.records.cubes import Geometry
 
 RNG = np.random.default_rng(1)
@@ -36,8 +37,9 @@ def saved(columns, name="g.fits", units=None):
 
 
 def masks(name, folder, **keys):
-    mask, _ = validated({"catalogue": name} | keys, MaskSection).build(folder, GEOMETRY, "CII", False)
-    return np.array([mask(channel) for channel in range(0, 60, 4)])
+    section = validated({"catalogue": name} | keys, CatalogueMaskSection)
+    sources = interlopers_of(folder / name, GEOMETRY, section.build(), section.reading)
+    return np.array([sources.mask(channel) for channel in range(0, 60, 4)])
 
 
 def test_a_catalogue_like_cosmos(folder):

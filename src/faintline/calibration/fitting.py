@@ -7,116 +7,27 @@ widths.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 
 from faintline._version import __version__
-from faintline.calibration.fields import Plan
+from faintline.calibration.ensemble import Ensemble, clipped
 from faintline.core.arrays import Array
-from faintline.core.errors import InputError
 from faintline.pipeline.cubes import field_name
-from faintline.records.residuals import QUANTITIES, ResidualPrior, Skewed, SpectrumPrior, correlation_class
-
-Record = Mapping[str, Any]
-_MIN_TRANSFER = 0.01
+from faintline.records.residuals import ResidualPrior, Skewed, SpectrumPrior, correlation_class
 
 
-@dataclass(frozen=True, eq=False)
-class Ensemble:
-    """The fields of one variant. Indexing gives an array of theirs, with fields along its first axis."""
-
-    plan: Plan
-    records: Sequence[Record]
-    variant: str
-
-    def __getitem__(self, name: str) -> Array:
-        key = name if name in self.records[0] else f"{self.variant}.{name}"
-        return np.array([record[key] for record in self.records])
-
-    @property
-    def weights(self) -> Array:
-        """Each bin's share of the modes."""
-        modes = self.plan.grid.counts[self.plan.grid.reported]
-        return modes / modes.sum()
-
-    @property
-    def trust(self) -> Array:
-        """Weights shaped (field, spectrum), so that one field with a very bright galaxy cannot set a mean."""
-        return np.trace(self["residual_covariance"], axis1=2, axis2=3) ** -0.5
-
-    def at_mean_draws(self, power: Array) -> Array:
-        """Positive powers, with fields first, less their common trend with the drawn parameters."""
-        draws = self["draws"] - self["draws"].mean(axis=0)
-        logs = np.log(np.maximum(power, 1e-30)).reshape(len(power), -1).mean(axis=1)
-        return (power.T / np.exp(draws @ np.linalg.lstsq(draws, logs - logs.mean())[0])).T
-
-    def over_cosmic_mean(self, power: Array) -> Array:
-        """Powers shaped (field, channel), over their mean for skies with each field's drawn parameters."""
-        power = self.at_mean_draws(power)
-        return power / power.mean(axis=0)
-
-    def quantities(self) -> list[dict[str, Array]]:
-        """For each spectrum, each field's value of the prior's quantities."""
-        weights, autos = self.weights, len(self.plan.channels)
-        true, signal = self["true"] @ weights, self["signal"][:, :autos] @ weights
-        if not ((true > 0).all() and (np.median(signal / true, axis=0) > _MIN_TRANSFER).all()):
-            raise InputError(
-                "some channel has no [CII], or the cleaning erases it; "
-                "use a larger field, other channels or a larger lam"
-            )
-        # The signal also correlates with what the cleaning leaves of everything else.
-        gained = (self["recovered"] - self["interlopers"] - self["continuum"])[:, :autos] @ weights
-        trust = self.trust[:, :autos]
-        transfer = signal / true * (trust * gained).sum(axis=0) / (trust * signal).sum(axis=0)
-        noise = _clipped(np.einsum("fsab,a,b->sf", self["residual_covariance"], weights, weights)).mean(
-            axis=1
-        )
-        interlopers = self["interlopers"] @ weights
-        columns = (
-            interlopers,
-            _without_noise(self["continuum"] @ weights, interlopers, noise),
-            np.maximum(transfer, _MIN_TRANSFER**2),
-            self.over_cosmic_mean(true),
-        )
-        return [
-            {
-                name: column[:, index]
-                for name, column in zip(QUANTITIES, columns, strict=True)
-                if index < column.shape[1]
-            }
-            for index in range(len(self.plan.spectra))
-        ]
-
-
-def _clipped(values: Array) -> Array:
-    """One nearby, very bright galaxy can put a field thousands of widths out. Fields run along each row."""
-    low, middle, high = np.quantile(values, [0.1, 0.5, 0.9], axis=1, keepdims=True)
-    return np.clip(values, middle - 3 * (high - low), middle + 3 * (high - low))
-
-
-def _without_noise(continuum: Array, interlopers: Array, noise_variance: Array) -> Array:
-    """Shrink each column's scatter by the part that is noise, which the data's covariance holds already.
-
-    The part that follows the interlopers is not noise: the cleaning spreads bright lines to their neighbours.
-    """
-    x, y = (usual - usual.mean(axis=0) for usual in (_clipped(interlopers.T).T, _clipped(continuum.T).T))
-    scatter = y - x * (x * y).sum(axis=0) / (x * x).sum(axis=0)
-    real = np.maximum(1 - noise_variance / scatter.var(axis=0, ddof=2), 1 / len(y))
-    return continuum - scatter * (1 - np.sqrt(real))
-
-
-def fit_prior(fields: Ensemble, settings: Mapping[str, Any]) -> ResidualPrior:
-    """`settings` are those of the measurement."""
+def fit_prior(fields: Ensemble) -> ResidualPrior:
+    """The prior of one variant, which holds for its recipe and for the noise that its fields have."""
     plan, weights, values = fields.plan, fields.weights, fields.quantities()
+    settings = plan.recipe.stored(_noise_ranges(fields)).table()
     autos = len(plan.channels)
     laws: list[dict[str, Skewed]] = [{} for _ in values]
     shapes, pulls = zip(*(_shapes(fields, index, own) for index, own in enumerate(values)), strict=True)
     scales = np.empty((len(values), weights.size))
-    for group in (slice(autos), slice(autos, None))[: 1 + (len(values) > autos)]:
+    groups = [slice(autos), slice(autos, None)] if plan.recipe.crosses else [slice(autos)]
+    for group in groups:
         for name in values[group][0]:
             for own, law in zip(laws[group], fit_skewed([each[name] for each in values[group]]), strict=True):
                 own[name] = law
@@ -126,12 +37,22 @@ def fit_prior(fields: Ensemble, settings: Mapping[str, Any]) -> ResidualPrior:
         scales[group] = np.sqrt(inflation * np.mean(pooled**2, axis=0))
     spectra = []
     for pair, own, shape, scale in zip(plan.spectra, laws, shapes, scales, strict=True):
-        high, low = plan.geometry.frequencies[list(pair)].tolist()
+        high, low = plan.recipe.geometry.frequencies[list(pair)].tolist()
         spectra.append(SpectrumPrior((field_name(high), field_name(low)), (high, low), own, *(*shape, scale)))
     draft = ResidualPrior(len(fields.records), settings, weights, spectra, {})
     return ResidualPrior(
         draft.n_fields, settings, weights, spectra, _correlations(draft, values), __version__
     )
+
+
+def _noise_ranges(fields: Ensemble) -> dict[int, list[float]]:
+    """For each channel, the range of the cleaned map's noise that the prior holds for, in Jy/sr."""
+    rms, ranges = fields.plan.instruments[fields.variant].rms(), {}
+    for channel, levels in zip(fields.plan.channels, fields["noise"].T, strict=False):
+        # Without noise the level comes from the sky's own small scales, and varies several times over.
+        limits = (levels.min() / 1.2, levels.max() * 1.2) if rms[channel] > 0 else (0, levels.max() * 5)
+        ranges[channel] = [float(f"{limit:.3g}") for limit in limits]
+    return ranges
 
 
 def _shapes(fields: Ensemble, index: int, values: Mapping[str, Array]) -> tuple[tuple[Array, ...], Array]:
@@ -149,7 +70,7 @@ def _shapes(fields: Ensemble, index: int, values: Mapping[str, Array]) -> tuple[
     errors = np.sqrt(np.diagonal(fields["covariance"][:, index], axis1=1, axis2=2))
     transfer_shape, pulls = np.zeros(weights.size), left / errors
     if "transfer" in values:
-        true, grid = fields["true"][:, index], fields.plan.grid
+        true, grid = fields["true"][:, index], fields.plan.recipe.grid
         level = (true @ weights)[:, None]
         seen = np.mean(fields["signal"][:, index] / level, axis=0)
         transfer_shape = seen / np.mean(true / level, axis=0) / (seen @ weights)
@@ -167,11 +88,13 @@ def fit_skewed(samples: Sequence[Array]) -> list[Skewed]:
 
     It is of the logarithms if nearly every value is positive.
     """
+    from scipy.optimize import minimize
+
     values = np.array(samples)
     if logarithmic := bool(((values > 0).mean(axis=1) > 0.95).all()):
         least = np.min(values, axis=1, where=values > 0, initial=np.inf, keepdims=True)
         values = np.log(np.maximum(values, least))
-    values = _clipped(values)
+    values = clipped(values)
     mean, width = values.mean(axis=1), values.std(axis=1, ddof=1)
     pooled = ((values - mean[:, None]) / width[:, None]).ravel()
 

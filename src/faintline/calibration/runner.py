@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from faintline.calibration.fields import Plan
+from faintline.calibration.ensemble import Record
+from faintline.calibration.plan import CalibrationPlan
 from faintline.core.cores import usable_cores
 from faintline.core.errors import InputError
 from faintline.core.memory import shared_memory
@@ -25,28 +26,37 @@ FIELD_FORMAT = 1
 _CLEANING_BYTES = 500e6  # slabs of the cube, and the estimators' tables
 
 
-def affordable_workers(plan: Plan, asked: int | None, memory_limit: float | None) -> int:
+def affordable_workers(plan: CalibrationPlan, asked: int | None, max_memory_GB: float | None) -> int:
     """`asked`, or one for each of the job's cores, but never more than the memory holds."""
-    extra = 4.0 * np.prod(plan.geometry.cube_shape, dtype=float) + _CLEANING_BYTES
-    refuse_large_field(plan.geometry, plan.model, threads=1, extra=extra, limit=memory_limit)
-    each = memory_needed(plan.geometry, plan.model, threads=1) + extra
+    if any(limit is not None and not limit > 0 for limit in (asked, max_memory_GB)):
+        raise InputError("workers and max_memory_GB must be positive")
+    geometry = plan.recipe.geometry
+    memory_limit = None if max_memory_GB is None else 1e9 * max_memory_GB
+    extra = 4.0 * np.prod(geometry.cube_shape, dtype=float) + _CLEANING_BYTES
+    refuse_large_field(geometry, plan.model, threads=1, extra=extra, limit=memory_limit)
+    each = memory_needed(geometry, plan.model, threads=1) + extra
     return max(1, int(min(asked or usable_cores(), shared_memory(memory_limit) / each)))
 
 
 def run_missing(
-    jobs: Mapping[Path, Callable[[], Mapping[str, Any]]], workers: int, report: Report, task: str
-) -> None:
-    """Run each job whose file is not there yet, and save its arrays in it."""
-    missing = {path: job for path, job in jobs.items() if not path.exists()}
+    jobs: Mapping[str, Callable[[], Record]], folder: Path | None, workers: int, report: Report, task: str
+) -> list[Record]:
+    """Each job's arrays. With a `folder`, they are saved there under the job's name, and made only once."""
+    missing = {name: job for name, job in jobs.items() if folder is None or not (folder / name).exists()}
+    unsaved = {}
 
     def tell(done: int) -> None:
         where = " under MPI" if _under_mpi() else ""
         report(f"{task}{where}: {done} of {len(jobs)}", done / len(jobs))
 
     tell(already := len(jobs) - len(missing))
-    for done, (path, arrays) in enumerate(_results(missing, workers), start=already + 1):
-        write_arrays(path, {"format": FIELD_FORMAT, "synthetic": True, **arrays})
+    for done, (name, arrays) in enumerate(_results(missing, workers), start=already + 1):
+        if folder is None:
+            unsaved[name] = arrays
+        else:
+            write_arrays(folder / name, {"format": FIELD_FORMAT, "synthetic": True, **arrays})
         tell(done)
+    return [unsaved[name] if folder is None else read_field(folder / name) for name in jobs]
 
 
 def read_field(path: Path) -> dict[str, Any]:
@@ -56,18 +66,19 @@ def read_field(path: Path) -> dict[str, Any]:
         raise InputError(f"{error}; delete it, and it will be made again") from None
 
 
-def _results(jobs: Mapping[Path, Callable[[], Any]], workers: int) -> Iterator[tuple[Path, Any]]:
+def _results(jobs: Mapping[str, Callable[[], Any]], workers: int) -> Iterator[tuple[str, Any]]:
     if not _under_mpi() and min(workers, len(jobs)) <= 1:
-        yield from ((path, job()) for path, job in jobs.items())
+        yield from ((name, job()) for name, job in jobs.items())
         return
     with _mpi_pool() if _under_mpi() else _local_pool(min(workers, len(jobs))) as pool:
-        futures = {pool.submit(job): path for path, job in jobs.items()}
+        futures = {pool.submit(job): name for name, job in jobs.items()}
         try:
             for future in as_completed(futures):
                 yield futures.pop(future), future.result()
         except BrokenExecutor:
             raise InputError(
-                "a worker died, perhaps for want of memory; run again with fewer --workers"
+                "a worker died, perhaps for want of memory; run again with fewer --workers. "
+                'A Python script with workers must do its work under `if __name__ == "__main__":`'
             ) from None
         finally:
             for future in futures:

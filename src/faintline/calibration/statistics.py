@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from faintline.calibration.ensemble import Ensemble
 from faintline.calibration.fields import RANGE_PARTS
-from faintline.calibration.fitting import Ensemble
 from faintline.core.arrays import Array
-from faintline.physics.lines import LINES_GHZ
 
 PAPER_K = 0.18  # 1/arcmin: the middle of the range over which the paper quotes powers
 
@@ -32,19 +31,22 @@ def _central_scatter(power: Array) -> float:
 
 def channel_summaries(fields: Ensemble) -> list[dict[str, Any]]:
     """Medians over the fields, scatters relative to the mean, and contamination in per cent."""
-    grid, weights, values = fields.plan.grid, fields.weights, fields.quantities()
+    recipe, grid = fields.plan.recipe, fields.plan.recipe.grid
+    weights, values = fields.weights, fields.quantities()
     at = int(np.abs(grid.centres[grid.reported] - PAPER_K).argmin())
     ranges = {name: power[..., at] for name, power in range_powers(fields).items()}
     true, masked = fields["true"] @ weights, fields["masked"] @ weights
     summaries = []
-    for index, nu in enumerate(fields.plan.geometry.frequencies[fields.plan.channels]):
-        line, faint, own = ranges["CII"][:, index], ranges["faint"][:, index], values[index]
-        mean, sigma, level = line.mean(), line.std(ddof=1), 100 * faint.mean()
+    for index, channel in enumerate(fields.plan.channels):
+        line, faint = ranges["CII"][:, index], ranges["faint"][:, index]
+        mean, sigma = line.mean(), line.std(ddof=1)
+        level = 100 * faint.mean()
+        own = values[index]
         through_mask = masked[:, index] / true[:, index]
         summaries.append(
             {
-                "nu_GHz": nu,
-                "redshift": LINES_GHZ["CII"] / nu - 1,
+                "nu_GHz": recipe.geometry.frequencies[channel],
+                "redshift": recipe.redshift(channel),
                 "masked_area": np.median(fields["masked_area"][:, index]),
                 "true_CII_Jy2_sr": np.median(true[:, index]),
                 "interlopers_Jy2_sr": np.median(own["interlopers"]),

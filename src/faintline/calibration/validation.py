@@ -1,58 +1,36 @@
 """Testing a prior on fields that it never saw: how often do the intervals hold the truth?"""
 
-import json
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.sparse import csr_array
 
-from faintline.calibration.fitting import Ensemble, Record
+from faintline.calibration.ensemble import Ensemble
+from faintline.calibration.plan import MAIN
 from faintline.core.arrays import Array
-from faintline.likelihoods.masked import MaskedLineLikelihood
+from faintline.core.display import short_repr
 from faintline.physics.cosmology import Cosmology
-from faintline.pipeline.cubes import field_name
-from faintline.records.measurements import Bandpowers, Windows
 from faintline.records.residuals import ResidualPrior
-from faintline.spectra import ELL_PER_K
 
+if TYPE_CHECKING:
+    from faintline.likelihoods.masked import MaskedLineLikelihood
+
+BRIGHT_CO = "bright-CO"
 LEVELS = (0.68, 0.95)
 _DRAWS = 20_000
 
 
-def bandpowers_of(fields: Ensemble, record: Record, settings: Mapping[str, Any]) -> Bandpowers:
-    """A field's measurement, as `faintline measure` would give it."""
-    plan, own = (
-        fields.plan,
-        {key.partition(".")[2]: x for key, x in record.items() if key.startswith(f"{fields.variant}.")},
-    )
-    k = plan.grid.centres[plan.grid.reported]
-    names = np.repeat(
-        [[field_name(plan.geometry.frequencies[c]) for c in pair] for pair in plan.spectra], k.size, axis=0
-    )
-    return Bandpowers(
-        field1=names[:, 0],
-        field2=names[:, 1],
-        ell=np.tile(ELL_PER_K * k, len(plan.spectra)),
-        value=own["recovered"].ravel(),
-        covariance=block_diag(*own["covariance"]),
-        windows=Windows(own["ell"], csr_array(np.concatenate(own["windows"]))),
-        synthetic=True,
-        metadata={"settings": json.dumps(settings)},
-    )
-
-
 def weighted_posterior(
-    likelihood: MaskedLineLikelihood, cosmology: Cosmology, rng: np.random.Generator
+    likelihood: "MaskedLineLikelihood", cosmology: Cosmology, rng: np.random.Generator
 ) -> tuple[dict[str, Array], Array]:
     """Draws of the derived powers, and their weights, in a hundredth of the sampler's time.
 
     The scores come from their prior. The model is linear in the other parameters, whose prior is flat, so
     these are drawn exactly. It suits a channel or two: with more, few draws would carry weight.
     """
-    model, names = likelihood.model(cosmology, {}), list(likelihood.own_priors())
+    model = likelihood.model(cosmology, {})
+    names = list(likelihood.own_priors())
     linear = [name for name in names if not name.startswith("u_")]
     values = {name: np.zeros(_DRAWS) if name in linear else rng.standard_normal(_DRAWS) for name in names}
     pulls = likelihood.pulls(model(values))
@@ -78,6 +56,8 @@ class Trial:
     quantiles: Array
     rank: Array
 
+    __repr__ = short_repr
+
     def covered(self, level: Any) -> Any:
         """How many central intervals of this probability hold the truth."""
         return np.sum(np.abs(self.rank - 0.5) <= np.asarray(level)[..., None] / 2, axis=-1)
@@ -94,20 +74,50 @@ class Trial:
         }
 
 
-def try_prior(
+def validate_priors(
+    priors: Mapping[str, ResidualPrior], unseen: Ensemble, co_factor: float
+) -> dict[str, list[Trial]]:
+    """Each kind of fit, by name. The first two are the main prior's, with and without its residuals."""
+    own, mean = f"P_{unseen.plan.recipe.line}", f"P_{unseen.plan.recipe.line}_mean"
+
+    def attempt(prior: str, sky: str, **options: bool) -> dict[str, list[Trial]]:
+        return _try_prior(priors[prior], replace(unseen, variant=sky), prior, (own, mean), **options)
+
+    main = attempt(MAIN, MAIN)
+    trials = {
+        "with the prior": main[own],
+        "ignoring residuals": attempt(MAIN, MAIN, residuals=False)[own],
+        "cosmic mean": main[mean],
+    }
+    trials |= {f"variant {name}": attempt(name, name)[own] for name in priors if name != MAIN}
+    trials[f"CO times {co_factor:g}"] = attempt(MAIN, BRIGHT_CO)[own]
+    if unseen.plan.recipe.crosses:
+        trials["no cross-spectra"] = attempt(MAIN, MAIN, crosses=False)[own]
+        trials[f"CO times {co_factor:g}, no cross-spectra"] = attempt(MAIN, BRIGHT_CO, crosses=False)[own]
+    return trials
+
+
+def _try_prior(
     prior: ResidualPrior,
     unseen: Ensemble,
-    settings: Mapping[str, Any],
+    variant: str,
+    names: tuple[str, str],
     *,
     residuals: bool = True,
     crosses: bool = True,
 ) -> dict[str, list[Trial]]:
-    """Fit each channel of each field, with its own cross-spectra. Returns a trial for each channel."""
+    """Fit each channel of each field, with its own cross-spectra, by the `prior` of one `variant`.
+
+    Returns a trial for each channel, under the `names` of the field's own power and of the cosmic mean.
+    """
+    from faintline.likelihoods.masked import MaskedLineLikelihood  # which a worker never needs
+
     true = unseen["true"] @ unseen.weights
-    truths = {"P_CII": true, "P_CII_mean": true / unseen.over_cosmic_mean(true)}
+    truths = dict(zip(names, (true, true / unseen.over_cosmic_mean(true)), strict=True))
     found = np.empty((len(truths), *true.shape, 4))
-    for number, record in enumerate(unseen.records):
-        data, rng = bandpowers_of(unseen, record, settings), np.random.default_rng(number)
+    # The same sky with brighter CO is stated to have the noise of the ordinary one.
+    for number, data in enumerate(unseen.bandpowers(variant)):
+        rng = np.random.default_rng(number)
         for index, spectrum in enumerate(prior.spectra[: true.shape[1]]):
             own = data.row_fields == spectrum.fields[0]
             rows = own.any(axis=1) if crosses and residuals else own.all(axis=1)

@@ -10,13 +10,19 @@ from numpy.typing import ArrayLike
 from scipy.ndimage import minimum_filter
 
 from faintline.core.arrays import Array, Flags
-from faintline.core.errors import InputError, suggest
+from faintline.core.display import described, short_repr
+from faintline.core.errors import InputError
 from faintline.core.jit import compiled
-from faintline.records.catalogues import INTERLOPERS_GHZ, MassLimits
+from faintline.physics.lines import INTERLOPERS, line_named
+from faintline.records.catalogues import MassLimits
 from faintline.records.cubes import Geometry
 
 MAX_RADIUS_SIGMA = 100.0
-_LINES_GHZ = {column[1:]: rest for column, rest in INTERLOPERS_GHZ.items()}
+_INTERLOPERS_GHZ = tuple(line.nu_GHz for line in INTERLOPERS.values())
+
+
+class _Unstated(float):
+    """A default that can be told from the same number stated."""
 
 
 @dataclass(frozen=True)
@@ -26,15 +32,18 @@ class Masking:
     radius_sigma: the radius of a galaxy's disc, in sigmas of the beam.
     mass_limits: the stellar masses from which galaxies are masked, or None to mask all.
     lines: the lines to mask, such as "CO32". By default, every CO and [CI] line but the one measured.
-    redshift_error: sigma_z / (1 + z), or the name of the catalogue's column of sigma_z.
+    redshift_error: sigma_z / (1 + z), or the name of the catalogue's column of sigma_z. Unless it is
+        stated, a catalogue that seems to have errors is refused.
     widening: a galaxy is masked in every channel that its lines reach within this many errors.
     """
 
     radius_sigma: float = 3.0
     mass_limits: MassLimits | None = MassLimits()  # noqa: RUF009 (it is frozen)
     lines: tuple[str, ...] | None = None
-    redshift_error: float | str = 0.0
+    redshift_error: float | str = _Unstated()
     widening: float = 2.0
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         if not 0 < self.radius_sigma <= MAX_RADIUS_SIGMA:
@@ -49,23 +58,30 @@ class Masking:
         if self.lines is not None and (isinstance(self.lines, str) or not self.lines):
             raise InputError("lines must list one line or more")
         for line in self.lines or ():
-            if line not in _LINES_GHZ:
-                raise InputError(f"unknown line '{line}'; {suggest(line, _LINES_GHZ)}")
+            line_named(line, INTERLOPERS)
+
+    @property
+    def states_errors(self) -> bool:
+        """Whether `redshift_error` was given, if only as 0."""
+        return not isinstance(self.redshift_error, _Unstated)
 
     def lines_GHz(self, measured: str) -> list[float]:
         """The rest frequencies of the lines to mask, when the line named `measured` is the signal."""
-        return [_LINES_GHZ[line] for line in self.lines or _LINES_GHZ.keys() - {measured}]
+        return [INTERLOPERS[line].nu_GHz for line in self.lines or INTERLOPERS.keys() - {measured}]
 
 
 @dataclass(frozen=True, eq=False)
 class Interlopers:
-    """Galaxies to mask: positions in the pixels of `geometry`, redshifts, and their standard errors."""
+    """Galaxies to mask: `y` and `x` in the pixels of `geometry`, `redshift` and its `redshift_sigma`."""
 
     geometry: Geometry
     y: Array
     x: Array
     redshift: Array
     redshift_sigma: Array
+
+    def __repr__(self) -> str:
+        return described(self, galaxies=self.redshift.size)
 
     @classmethod
     def from_catalogue(
@@ -75,7 +91,7 @@ class Interlopers:
         limits: MassLimits | None = Masking.mass_limits,
         redshift_error: ArrayLike = Masking.redshift_error,
     ) -> Self:
-        """The galaxies at or above the stellar-mass `limits`, or all of them if that is None.
+        """The galaxies at or above the stellar-mass `limits`, or all if that is None, placed on `geometry`.
 
         `catalogue` has the columns redshift, ra and dec (degrees), and Mstar (Msun) if there are limits.
         `redshift_error` is sigma_z / (1 + z): one value, or one for each row.
@@ -84,9 +100,7 @@ class Interlopers:
         error = np.broadcast_to(np.asarray(redshift_error, dtype=float), z.shape)
         if not ((error >= 0) & (error < 1)).all():
             raise InputError("redshift errors, as sigma_z / (1 + z), must lie between 0 and 1")
-        bright = np.ones(z.size, bool) if limits is None else limits.selects(z, catalogue["Mstar"])
-        if not bright.any():
-            raise InputError(f"none of the catalogue's {z.size} galaxies reaches the stellar-mass limits")
+        bright = np.ones(z.size, bool) if limits is None else bright_enough(limits, z, catalogue["Mstar"])
         ra, dec = (np.asarray(catalogue[name], dtype=float)[bright] for name in ("ra", "dec"))
         if not (geometry.pixel_of(ra, dec) >= 0).any():
             centre = geometry.sky_coordinates(*(np.array(geometry.shape) - 1) / 2)
@@ -104,9 +118,12 @@ class Interlopers:
         self,
         channel: int,
         widening: float = Masking.widening,
-        lines_GHz: Sequence[float] = (*INTERLOPERS_GHZ.values(),),
+        lines_GHz: Sequence[float] = _INTERLOPERS_GHZ,
     ) -> Flags:
-        """Which galaxies may have a line in a channel, their redshifts being `widening` errors off."""
+        """Which galaxies may have a line in the channel with the index `channel`.
+
+        `lines_GHz` are the lines' rest frequencies, and redshifts may be `widening` errors off.
+        """
         low, high = (edge[channel] for edge in self.geometry.channel_edges)
         reach = widening * self.redshift_sigma
         nearest, farthest = 1 + self.redshift - reach, 1 + self.redshift + reach
@@ -121,11 +138,12 @@ class Interlopers:
         radius_sigma: float = Masking.radius_sigma,
         *,
         widening: float = Masking.widening,
-        lines_GHz: Sequence[float] = (*INTERLOPERS_GHZ.values(),),
+        lines_GHz: Sequence[float] = _INTERLOPERS_GHZ,
         periodic: bool = False,
     ) -> Flags:
         """True for the pixels to keep: those over `radius_sigma` beam sigmas from every such galaxy.
 
+        `channel`, `widening` and `lines_GHz` are those of `in_channel`.
         A galaxy's own pixel always goes. `periodic` wraps discs round the edges, as a mock's beam wraps.
         """
         Masking(radius_sigma, widening=widening)  # checks them
@@ -136,7 +154,10 @@ class Interlopers:
         return keep
 
     def cores(self, channel: int, radius_sigma: float = Masking.radius_sigma, **options: Any) -> Flags:
-        """The part of `mask` to flag before cleaning: discs of up to 2 sigma, with no widening."""
+        """The part of `mask` to flag before cleaning: discs of up to 2 sigma, with no widening.
+
+        `channel`, `radius_sigma` and `options` are the arguments of `mask`.
+        """
         options["widening"] = 0.0
         return self.mask(channel, min(radius_sigma, 2.0), **options)
 
@@ -154,8 +175,15 @@ class Interlopers:
         return covered[np.ix_(np.arange(rows) * cells[0] // rows, np.arange(columns) * cells[1] // columns)]
 
 
+def bright_enough(limits: MassLimits, redshift: ArrayLike, stellar_mass: ArrayLike) -> Flags:
+    """Which galaxies reach the `limits`. Some must."""
+    if not (bright := limits.selects(redshift, stellar_mass)).any():
+        raise InputError(f"none of the catalogue's {bright.size} galaxies reaches the stellar-mass limits")
+    return bright
+
+
 def scatter_redshifts(redshift: ArrayLike, error: float, rng: np.random.Generator) -> Array:
-    """Redshifts as a survey would report them, with Gaussian errors of `error` (1 + z), kept positive."""
+    """Each `redshift` as a survey reports it: positive, and off by a Gaussian `error` (1 + z) from `rng`."""
     z = np.asarray(redshift, dtype=float)
     return np.maximum(z + error * (1 + z) * rng.standard_normal(z.shape), np.minimum(z, 1e-3))
 

@@ -10,6 +10,7 @@ from rich.table import Table
 
 from faintline.cli.terminal import Config, Force, NoPlots, Output, Seed, console, progress, wide_console
 from faintline.core.errors import InputError
+from faintline.plots.cube_tables import measurement_tables
 
 commands = typer.Typer()
 
@@ -77,14 +78,18 @@ def clean(
             rest_frequency_GHz=rest_frequency,
             cards=dict(map(_parse_card, card or ())),
         )
-    screen, (depth, height, width), (low, high) = console(), done["shape"], done["band_GHz"]
+    screen = console()
+    depth, height, width = done["shape"]
+    low, high = done["band_GHz"]
+    mark = "SYNTHETIC DATA: " if done["synthetic"] else ""
+    chosen = " (chosen by cross-validation)" if done["lam_was_chosen"] else ""
     screen.print(
-        f"{'SYNTHETIC DATA: ' * done['synthetic']}{width} x {height} pixels, "
+        f"{mark}{width} x {height} pixels, "
         f"{depth} channels from {low:g} to {high:g} GHz, in {done['unit']}; "
         f"{done['flagged_fraction']:.1%} of the voxels are flagged"
     )
     screen.print(
-        f"Continuum: {done['cleaning']}{' (chosen by cross-validation)' * done['lam_was_chosen']}. "
+        f"Continuum: {done['cleaning']}{chosen}. "
         "It takes some line power with it, which `faintline measure` corrects for."
     )
     screen.print(f"Wrote {', '.join(map(str, done['files']))}")
@@ -110,11 +115,15 @@ def measure(
 
     with progress() as report:
         summary = workflow.measure(config, output, seed=seed, plots=not no_plots, force=force, report=report)
-    (_describe_cube if summary["kind"] == "cube" else _describe_maps)(summary)
+    if summary["kind"] == "cube":
+        for part in measurement_tables(summary):
+            console().print(part)
+    else:
+        _describe_maps(summary)
     folder = output_folder(config, output)
     console().print(f"Wrote {', '.join(summary['files'])} in {folder}")
     if summary.get("fit"):
-        priors = ", with broad default priors," * summary["default_priors"]
+        priors = ", with broad default priors," if summary["default_priors"] else ""
         console().print(f"Fit them{priors} with: faintline run {folder / summary['fit']}")
 
 
@@ -125,8 +134,9 @@ def _list_corrections(summary: dict[str, Any]) -> None:
 
 def _describe_maps(summary: dict[str, Any]) -> None:
     screen, edges = wide_console(), summary["ell_edges"]
+    mark = "SYNTHETIC DATA: " if summary["synthetic"] else ""
     screen.print(
-        f"{'SYNTHETIC DATA: ' * summary['synthetic']}{len(edges) - 1} bins from ell = {edges[0]} to "
+        f"{mark}{len(edges) - 1} bins from ell = {edges[0]} to "
         f"{edges[-1] - 1}, at nside {summary['nside']}, in the {summary['frame'] or 'unstated'} frame"
     )
     _list_corrections(summary)
@@ -138,29 +148,3 @@ def _describe_maps(summary: dict[str, Any]) -> None:
         screen.print(f"{name} = " + " ".join(f"{weight:+.4g} {field}" for field, weight in terms.items()))
     label = "To be fitted" if summary["fit"] else "In bandpowers.fits"
     screen.print(f"{label}: {', '.join(summary['pairs'])}")
-
-
-def _describe_cube(summary: dict[str, Any]) -> None:
-    screen, (low, high) = console(), summary["k_averaged"]
-    screen.print(
-        f"{'SYNTHETIC DATA: ' * summary['synthetic']}{len(summary['channels'])} channels of "
-        f"{len(summary['k_edges']) - 1} bins, over {summary['area_deg2']:.3g} deg^2"
-    )
-    _list_corrections(summary)
-    table = Table(box=box.SIMPLE_HEAD, caption=f"Means over k = {low:.3g} to {high:.3g}/arcmin")
-    for title in ("GHz", f"z if {summary['line']}", "Masked", "Transfer", "Total power [Jy^2/sr]"):
-        table.add_column(title, justify="right")
-    for row in summary["channels"]:
-        table.add_row(
-            f"{row['nu_GHz']:g}",
-            f"{row['redshift']:.2f}",
-            f"{row['masked_fraction']:.0%}",
-            f"{row['transfer']:.2f}",
-            f"{row['power_Jy2_sr']:.3g} +- {row['sigma_Jy2_sr']:.2g}",
-        )
-    screen.print(table)
-    screen.print(f"This is the power of {summary['power_of']}. Interlopers can be nearly all of it.")
-    screen.print(
-        "The errors are Gaussian, and rare bright sources vary more. For the power of [CII] itself, "
-        "with full errors, fit these spectra with a prior from `faintline calibrate`."
-    )

@@ -10,20 +10,17 @@ import numpy as np
 from faintline.core.errors import InputError, ModelWarning, located
 from faintline.core.files import FilePath
 from faintline.io.stored import read_toml, write_toml
+from faintline.records.recipes import StoredRecipe
 from faintline.records.residuals import QUANTITIES, ResidualPrior, Skewed, SpectrumPrior
 
 FORMAT = 1
 _SHAPES = [entry.name for entry in fields(SpectrumPrior)[3:]]
-# A setting that was missing would go unchecked against the data's.
-_SETTINGS = (
-    *("pixel_arcsec", "area_deg2", "padding", "apodisation", "beta", "cleaning", "noise_bias", "transfer"),
-    *("radius_sigma", "redshift_error", "widening", "mass_limits_z", "mass_limits_log10_M", "masked_lines"),
-)
 _NOTE = """A faintline residual prior, fitted to SYNTHETIC DATA. Powers are in Jy^2/sr, and k in 1/arcmin.
 A quantity, or its logarithm, is location + scale sinh((asinh(u) + skew) / tail) for a unit Gaussian u."""
 
 
 def write_prior(path: FilePath, prior: ResidualPrior) -> None:
+    """Write `prior` as TOML at `path`, with its numbers to five digits."""
     spectra = [
         {"fields": spectrum.fields, "nu_GHz": spectrum.nu_GHz}
         | {name: _rounded(getattr(spectrum, name).tolist()) for name in _SHAPES}
@@ -45,6 +42,7 @@ def write_prior(path: FilePath, prior: ResidualPrior) -> None:
 
 
 def read_prior(path: FilePath) -> ResidualPrior:
+    """The prior at `path`, from `faintline calibrate` or `write_prior`."""
     table = read_toml(Path(path))
     with located(path):
         if not isinstance(table.get("format"), int) or "spectra" not in table:
@@ -56,11 +54,12 @@ def read_prior(path: FilePath) -> ResidualPrior:
             spectra = [_spectrum(entry, weights.size) for entry in table["spectra"]]
             correlations = {name: float(value) for name, value in table["correlations"].items()}
             settings = table["settings"]
-            if len(settings["k_edges"]) != weights.size + 1 or not table["n_fields"] >= 3:
+            recipe = StoredRecipe.from_table(settings, masked=True)
+            if len(recipe.k_edges) != weights.size + 1 or not table["n_fields"] >= 3:
                 raise ValueError("its bins or its number of fields make no sense")
             if not (np.isfinite(weights).all() and all(abs(value) <= 1 for value in correlations.values())):
                 raise ValueError("its bin_weights must be finite, and its correlations between -1 and 1")
-            _check_settings(settings, [spectrum.fields[0] for spectrum in spectra if spectrum.is_auto])
+            _check_channels(recipe, [spectrum.fields[0] for spectrum in spectra if spectrum.is_auto])
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise InputError(f"the prior is damaged: {cause}") from None
@@ -74,15 +73,13 @@ def read_prior(path: FilePath) -> ResidualPrior:
     return ResidualPrior(table["n_fields"], settings, weights, spectra, correlations, table.get("faintline"))
 
 
-def _check_settings(settings: dict[str, Any], names: list[str]) -> None:
-    if missing := [key for key in _SETTINGS if key not in settings]:
-        raise KeyError(missing[0])
-    if not (settings["channel_GHz"] > 0 and set(names) <= settings["channels"].keys()):
+def _check_channels(recipe: StoredRecipe, names: list[str]) -> None:
+    if not (recipe.channel_GHz > 0 and set(names) <= recipe.channels.keys()):
         raise ValueError("its settings do not describe its channels")
     for name in names:
-        own = settings["channels"][name]
-        low, high = own["noise_Jy_sr"]
-        if not (low <= high and own["beam_fwhm_arcsec"] >= 0 and own["channels_from_edge"] >= 0):
+        own = recipe.channels[name]
+        low, high = own.noise_Jy_sr
+        if not (low <= high and own.beam_fwhm_arcsec >= 0 and own.channels_from_edge >= 0):
             raise ValueError(f"the settings of {name} make no sense")
 
 

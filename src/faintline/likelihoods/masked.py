@@ -1,19 +1,20 @@
 """Masked [CII] power spectra, with a simulated prior on what the cleaning and the masks leave and take."""
 
-import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from faintline.core.arrays import Indices, Values
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError, suggest
 from faintline.inference.priors import Gaussian, Prior, Uniform
 from faintline.likelihoods.base import Layout, Likelihood
 from faintline.likelihoods.masked_model import MaskedModel, MaskedSpectrum
 from faintline.physics.cosmology import Cosmology
 from faintline.records.measurements import Bandpowers
-from faintline.records.residuals import ResidualPrior, SpectrumPrior
+from faintline.records.recipes import StoredRecipe
+from faintline.records.residuals import QUANTITIES, ResidualPrior, SpectrumPrior
 from faintline.spectra.flat_bins import ELL_PER_K
 from faintline.theory.engine.resolution import ParameterSpace
 from faintline.theory.sky import Emission, Sky
@@ -21,7 +22,7 @@ from faintline.theory.sky import Emission, Sky
 
 @dataclass(frozen=True, eq=False)
 class MaskedLineLikelihood(Likelihood[Bandpowers]):
-    """`data` are from `faintline measure`, and `prior` from a calibration with the same settings.
+    """`data` are bandpowers in Jy^2/sr from `measure`, and `prior` is from `calibrate` with the same recipe.
 
     Without `residuals`, the interlopers and the continuum are taken to be gone, which biases the line.
     """
@@ -31,15 +32,14 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
 
     kind = "masked_cii"
 
+    __repr__ = short_repr
+
     def __post_init__(self) -> None:
-        if "settings" not in self.data.metadata:
-            raise InputError(
-                "the data do not say how they were measured; use the file of `faintline measure`"
-            )
+        measured = StoredRecipe.from_metadata(self.data.metadata)
         if not any(spectrum.is_auto for spectrum in self.rows):
             raise InputError("the data hold no auto-spectrum, and so no [CII]")
         autos = [spectrum.fields[0] for spectrum in self.rows if spectrum.is_auto]
-        self.prior.check(json.loads(self.data.metadata["settings"]), autos)
+        self.prior.recipe.check(measured, autos)
         super().__post_init__()
 
     @cached_property
@@ -47,9 +47,10 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
         """The rows of each of the prior's spectra that the data hold."""
         pairs = np.array([" x ".join(sorted(pair)) for pair in self.data.row_fields.tolist()])
         known = {" x ".join(sorted(spectrum.fields)): spectrum for spectrum in self.prior.spectra}
-        for pair in sorted(set(pairs.tolist()) - set(known)):
+        if unknown := set(pairs.tolist()) - set(known):
             raise InputError(
-                f"the prior has no spectrum {pair}, so leave it out with `fields`; {suggest('', known)}"
+                f"the prior has no spectrum {min(unknown)}, so leave it out with `fields`; "
+                + suggest("", known)
             )
         return {spectrum: np.flatnonzero(pairs == pair) for pair, spectrum in known.items() if pair in pairs}
 
@@ -64,7 +65,7 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     @cached_property
     def quantities(self) -> list[tuple[SpectrumPrior, str]]:
         """The prior's quantities in use. The residuals go first, so that the others stay out of the fit."""
-        names = ("interlopers", "continuum") * self.residuals + ("transfer", "field")
+        names = QUANTITIES if self.residuals else ("transfer", "field")
         return [
             (spectrum, name) for name in names for spectrum in self.rows if name in spectrum.distributions
         ]
@@ -102,6 +103,7 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
         panels = np.empty(self.data.value.size, dtype=object)
         for spectrum, rows in self.rows.items():
             frequencies = " \N{MULTIPLICATION SIGN} ".join(f"{nu:g}" for nu in dict.fromkeys(spectrum.nu_GHz))
-            panels[rows] = f"{frequencies} GHz" + f", z = {spectrum.redshift:.2f}" * spectrum.is_auto
+            redshift = f", z = {spectrum.redshift:.2f}" if spectrum.is_auto else ""
+            panels[rows] = f"{frequencies} GHz{redshift}"
         labels = dict.fromkeys(panels.tolist(), "$P(k)$ [Jy$^2$/sr]")
         return Layout(panels.tolist(), self.data.ell / ELL_PER_K, "$k$ [1/arcmin]", labels)

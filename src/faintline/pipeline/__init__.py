@@ -3,6 +3,16 @@
 from faintline.pipeline.cubes import measure_cube
 from faintline.pipeline.injection import Injection
 from faintline.pipeline.mock_surveys import mock_interlopers, mock_survey
+from faintline.pipeline.recipe import Estimator, Recipe
 from faintline.pipeline.results import ChannelResult, CubeSpectra
 
-__all__ = ["ChannelResult", "CubeSpectra", "Injection", "measure_cube", "mock_interlopers", "mock_survey"]
+__all__ = [
+    "ChannelResult",
+    "CubeSpectra",
+    "Estimator",
+    "Injection",
+    "Recipe",
+    "measure_cube",
+    "mock_interlopers",
+    "mock_survey",
+]

@@ -47,14 +47,16 @@ def measure_cube(
     synthetic: bool = False,
     report: Report = silent,
 ) -> CubeSpectra:
-    """The power left in some channels of a cube in Jy/sr by the cleaning and `mask(channel)`.
+    """The steps of `measure` on bare arrays: the power that `cleaning` and `mask(channel)` leave.
 
+    `splits` are (frequency, y, x) cubes in Jy/sr on `geometry`, `channels` the indices to measure, and
+    `grid` the bins. `synthetic` labels the result, and `report` is told of the progress.
     `weights` are the (y, x) pixels' depths, such as inverse variances. They multiply every mask and weigh
     the pixels in the cleaning, so that what lies in a pixel of no weight changes nothing.
     Several `splits` of one sky are cleaned apart and crossed, which leaves no noise bias. A single cube has
     its white noise taken out if `fit_noise`. Without `injection` there is no correction for the cleaning.
     `crosses` are pairs of channels whose cross-spectra are wanted too; they cannot be corrected.
-    `cores` is that of `Steps`.
+    `cores(channel)` is False for the pixels to flag before a cleaning that bridges gaps.
     """
     if (rows := (len(channels) + len(crosses)) * (grid.k_edges.size - 1)) > MAX_ROWS:
         raise InputError(f"{rows} bandpowers are over the limit of {MAX_ROWS}; use fewer channels or bins")
@@ -71,12 +73,12 @@ def measure_cube(
     maps = steps.clean(splits, report)
     measured, skipped = steps.measure(maps[: len(channels)], fit_noise, report)
     trials = []
-    count = injection.skies(geometry) if injection else 0
-    for number, signal in enumerate(injection.signals(geometry) if injection and measured else ()):
-        task = partial(_report_trial, report, number, count)
-        changes = steps.clean([Sum([split, signal], [1, 1]) for split in splits], task)
-        changes -= maps
-        trials.append([steps.trial(each, signal, changes[each.place]) for each in measured])
+    if injection and measured:
+        for number, signal in enumerate(injection.signals(geometry)):
+            task = partial(_report_trial, report, number, injection.skies(geometry))
+            changes = steps.clean([Sum([split, signal], [1, 1]) for split in splits], task)
+            changes -= maps
+            trials.append([steps.trial(each, signal, changes[each.place]) for each in measured])
     results, modes = [], []
     for index, each in enumerate(measured):
         try:
@@ -84,7 +86,8 @@ def measure_cube(
         except InputError as error:
             skipped[channels[each.place]] = str(error)
             continue
-        image, kept = maps[each.place].mean(axis=0), steps.weights(each.place, maps[each.place]) > 0
+        image = maps[each.place].mean(axis=0)
+        kept = steps.weights(each.place, maps[each.place]) > 0
         results.append(ChannelResult(channels[each.place], image, kept, each.raw, *transfer))
         modes.append(each.modes)
     if not results:
@@ -119,7 +122,7 @@ class _Flagged:
 
 
 @dataclass(frozen=True, eq=False)
-class _Measured:
+class _RawChannel:
     """What is kept of a channel's estimator, which is too large to keep for every channel."""
 
     place: int
@@ -162,8 +165,10 @@ class Steps:
         for number, split in enumerate(splits):
             shown = split if self._shown is None else _Flagged(split, self._shown)
             maps[:, number], pattern = self.cleaning.lines(shown, self.channels, report, self.depth)
-            for place, image in enumerate(maps[:, number] if self.cleaning.method == "arpls" else ()):
-                image[...] = without_pattern(image, pattern, self.weights(place, image[None]), sigma_pixels)
+            if self.cleaning.method == "arpls":
+                for place, image in enumerate(maps[:, number]):
+                    weights = self.weights(place, image[None])
+                    image[...] = without_pattern(image, pattern, weights, sigma_pixels)
         return maps
 
     def estimator(self, maps: Any, first: int, second: int, fit_noise: bool) -> Poker:
@@ -174,7 +179,7 @@ class Steps:
             return Poker(self.grid, mask, beams[0], fit_noise=fit_noise)
         return Poker(self.grid, mask, (beams[0], beams[1]), self.weights(second, maps[second]))
 
-    def measure(self, maps: Any, fit_noise: bool, report: Report) -> tuple[list[_Measured], dict[int, str]]:
+    def measure(self, maps: Any, fit_noise: bool, report: Report) -> tuple[list[_RawChannel], dict[int, str]]:
         """The channels that can be measured, and why each other cannot."""
         measured, skipped = [], {}
         for place, channel in enumerate(self.channels[: len(maps)]):
@@ -189,7 +194,7 @@ class Steps:
             else:
                 raw = estimator.bandpowers(maps[place, 0], fields=(name, name))
             modes = sample_modes(estimator, maps[place].mean(axis=0))
-            measured.append(_Measured(place, raw, estimator.decoupling, modes))
+            measured.append(_RawChannel(place, raw, estimator.decoupling, modes))
         return measured, skipped
 
     def cross(self, maps: Any, first: int, second: int) -> Bandpowers:
@@ -201,7 +206,7 @@ class Steps:
                 raise InputError(f"{name} cannot be crossed: {reason}")
         return self.estimator(maps, a, b, False).bandpowers(*maps[[a, b]].mean(axis=1), fields=names)
 
-    def trial(self, measured: _Measured, signal: Any, changes: Any) -> list[Array]:
+    def trial(self, measured: _RawChannel, signal: Any, changes: Any) -> list[Array]:
         """The power of a mock signal, and of the change that it made to the cleaned maps, under one mask."""
         weights = Weights(self.grid, self.weights(measured.place, changes))
         sets = [signal[self.channels[measured.place]]], changes

@@ -9,22 +9,21 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
 from faintline.cleaning.continuum import Sliceable
-from faintline.core.errors import InputError, suggest
+from faintline.core.display import short_repr
+from faintline.core.errors import InputError
 from faintline.physics.beams import FWHM_PER_SIGMA
-from faintline.physics.lines import LINES_GHZ
+from faintline.physics.lines import LINES_GHZ, MOCK_LINES, line_named
 from faintline.physics.units import C_KM_S
-from faintline.records.catalogues import INTERLOPERS_GHZ
 from faintline.records.cubes import Geometry
 from faintline.simulation import Clustering, MockSky, SkyModel
 
-SIGNALS_GHZ = {"CII": LINES_GHZ["CII"]} | {column[1:]: rest for column, rest in INTERLOPERS_GHZ.items()}
 # The sky model is trusted to z = 7, which is the channel at 237 GHz, and forms no stars beyond 8.7.
 Z_TRUSTED, _Z_LAST = 7.05, 8.7
 
 
 @dataclass(frozen=True)
 class Injection:
-    """`count` independent skies of one line, with every flux times `amplitude`.
+    """`count` independent skies of one `line`, drawn from `model` by `seed`, with fluxes times `amplitude`.
 
     By default there are enough to cover 2 deg^2, from 4 up to 32, since a few bright galaxies hold a small
     field's power. They are unclustered: what the cleaning keeps depends on fluxes, not on positions.
@@ -38,31 +37,33 @@ class Injection:
     seed: int = 1
     model: SkyModel = field(default_factory=SkyModel)
 
+    __repr__ = short_repr
+
     def __post_init__(self) -> None:
-        if self.line not in SIGNALS_GHZ:
-            raise InputError(f"unknown line '{self.line}'; {suggest(self.line, SIGNALS_GHZ)}")
+        line_named(self.line, MOCK_LINES)
         if self.count is not None and not 2 <= self.count <= 1000:
             raise InputError(f"the transfer and its error take 2 to 1000 injections, not {self.count}")
         if not (1e-6 <= self.amplitude <= 1e6 and 0 <= self.line_width_km_s <= 3e4):
             raise InputError("amplitude must lie between 1e-6 and 1e6, and line_width_km_s between 0 and 3e4")
 
     def skies(self, geometry: Geometry) -> int:
-        """How many are injected."""
+        """How many are injected into a cube of this `geometry`."""
         return self.count or int(np.clip(np.ceil(2 / geometry.area_deg2), 4, 32))
 
     def check(self, frequencies: NDArray[np.float64]) -> None:
-        """Refuse channels in which the model has none of the line."""
-        z = SIGNALS_GHZ[self.line] / frequencies - 1
-        for channel in np.flatnonzero((z <= 0) | (z > _Z_LAST))[:1]:
+        """Refuse channels at `frequencies` (GHz) where the model has none of the line."""
+        z = LINES_GHZ[self.line] / frequencies - 1
+        if (empty := (z <= 0) | (z > _Z_LAST)).any():
+            channel = empty.argmax()
             raise InputError(
                 f"there is no mock {self.line} to inject at {frequencies[channel]:g} GHz, which is "
                 f"z = {z[channel]:.3g}; choose other channels or another line"
             )
 
     def signals(self, geometry: Geometry, threads: int | None = None) -> Iterator[NDArray[np.float32]]:
-        """The mock cubes, in Jy/sr. Each is overwritten by the next."""
+        """The mock cubes on `geometry`, in Jy/sr, made on `threads`. Each is overwritten by the next."""
         low, high = geometry.channel_edges
-        rest = SIGNALS_GHZ[self.line]
+        rest = LINES_GHZ[self.line]
         z_range = (max(rest / high[-1] - 1, 0.0), min(rest / low[0] - 1, _Z_LAST + 0.3))
         model = replace(self.model, z_range=z_range, clustering=Clustering(enabled=False))
         channel_km_s = C_KM_S * np.median(geometry.channel_widths / geometry.frequencies)

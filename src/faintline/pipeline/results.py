@@ -9,6 +9,7 @@ from scipy.linalg import block_diag
 from scipy.sparse import csr_array, vstack
 
 from faintline.core.arrays import Array
+from faintline.core.display import described
 from faintline.core.errors import InputError
 from faintline.records.measurements import Bandpowers, Windows
 from faintline.spectra import Poker
@@ -19,7 +20,10 @@ _GHOST = 1.5
 
 @dataclass(frozen=True, eq=False)
 class ChannelResult:
-    """One channel's cleaned `image`, and its `raw` power, which the correction divides by `transfer`."""
+    """The cleaned `image` (Jy/sr) of one `channel`, and its `mask`, which is True where pixels are kept.
+
+    The correction divides the `raw` bandpowers by `transfer`, whose errors are `transfer_covariance`.
+    """
 
     channel: int
     image: Any
@@ -28,27 +32,36 @@ class ChannelResult:
     transfer: Array
     transfer_covariance: Array
 
+    def __repr__(self) -> str:
+        return described(self, field=str(self.raw.field1[0]), masked_fraction=self.masked_fraction)
+
     @property
     def masked_fraction(self) -> float:
+        """The share of the map that is not measured."""
         return 1 - float(np.mean(self.mask))
 
     @property
     def value(self) -> Array:
+        """The corrected power, in Jy^2/sr."""
         return self.raw.value / self.transfer
 
     @property
     def covariance(self) -> Array:
+        """That of `value`, in (Jy^2/sr)^2."""
         spread = self.raw.covariance + np.outer(self.value, self.value) * self.transfer_covariance
         return spread / np.outer(self.transfer, self.transfer)
 
 
 @dataclass(frozen=True, eq=False)
 class CubeSpectra:
-    """The corrected spectra of every channel that could be measured, and why each other could not."""
+    """The corrected `bandpowers` (Jy^2/sr) of the measured `channels`, and why any was `skipped`."""
 
     bandpowers: Bandpowers
     channels: Sequence[ChannelResult]
     skipped: Mapping[int, str]
+
+    def __repr__(self) -> str:
+        return described(self, channels=len(self.channels), skipped=len(self.skipped))
 
 
 def sample_modes(estimator: Poker, image: Any) -> Any:
@@ -67,9 +80,9 @@ def transfer_of(trials: Array, bins: int) -> tuple[Array, Array]:
     # Far more than went in is the ghost of a rare, bright galaxy in another channel, not this one's signal.
     went_in, came_back = trials.mean(axis=2).T
     plausible = came_back <= _GHOST * went_in
-    injected, recovered = (
-        trials[plausible] if plausible.sum() >= max(2, len(trials) / 2) else trials
-    ).swapaxes(0, 1)
+    if plausible.sum() >= max(2, len(trials) / 2):
+        trials = trials[plausible]
+    injected, recovered = trials.swapaxes(0, 1)
     if not (level := injected.mean(axis=0)).all():
         raise InputError("no mock galaxy fell in this channel, so the field is too small for injections")
     transfer = recovered.mean(axis=0) / level

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri
 
 from faintline.core.arrays import Array
-from faintline.plots.style import COLOURS, label_plainly
+from faintline.plots.style import COLOURS, finished, label_plainly, paper_style
 from faintline.records.residuals import QUANTITIES, ResidualPrior
 
 _K_LABEL = "$k$ [1/arcmin]"
@@ -36,21 +36,21 @@ def _log_k(axes: Any, k: Array) -> None:
     label_plainly(axes.xaxis, k[0], k[-1])
 
 
+@paper_style()
 def fitted_distributions(prior: ResidualPrior, values: Sequence[Mapping[str, Array]]) -> Figure:
     """Each quantity's sorted values against their Gaussian scores, over the prior's curve."""
     figure, panels = _grid(2, 3)
     groups = [(name, True) for name in QUANTITIES] + [(name, False) for name in QUANTITIES[:2]]
-    scores, curve = ndtri((np.arange(prior.n_fields) + 0.5) / prior.n_fields), np.linspace(-2.7, 2.7, 101)
+    scores = ndtri((np.arange(prior.n_fields) + 0.5) / prior.n_fields)
+    curve = np.linspace(-2.7, 2.7, 101)
     for axes, (name, is_auto) in zip(panels.flat, groups, strict=True):
         members = [(s, own) for s, own in zip(prior.spectra, values, strict=True) if s.is_auto == is_auto]
         if not members:
             axes.remove()
             continue
         for spectrum, own in members:
-            law, label = (
-                spectrum.distributions[name],
-                spectrum.tag.replace("x", r" $\times$ ").replace("p", "."),
-            )
+            law = spectrum.distributions[name]
+            label = spectrum.tag.replace("x", r" $\times$ ").replace("p", ".")
             (line,) = axes.plot(curve, law.value(curve), label=f"{label} GHz")
             axes.plot(scores, np.sort(own[name]), "o", markersize=2.5, color=line.get_color())
         axes.set(xlabel="Gaussian score", ylabel=_QUANTITY_LABELS[name])
@@ -64,9 +64,10 @@ def fitted_distributions(prior: ResidualPrior, values: Sequence[Mapping[str, Arr
         if name == QUANTITIES[0] and len(members) <= 8:
             axes.legend(fontsize=9)
     figure.suptitle(f"{prior.n_fields} fields (points) and the prior (curves)", fontsize=11)
-    return figure
+    return finished(figure, synthetic=True)
 
 
+@paper_style()
 def scatter_between_fields(k: Array, powers: Mapping[str, Array], titles: Sequence[str]) -> Figure:
     """Each part's mean power, and the range that holds 68% of the fields."""
     figure, (panels,) = _grid(1, len(titles), sharey=True)
@@ -80,9 +81,10 @@ def scatter_between_fields(k: Array, powers: Mapping[str, Array], titles: Sequen
         _log_k(axes, k)
     panels[0].set_ylabel("$P(k)$ over 5 GHz [Jy$^2$/sr]")
     _legend(figure, panels[0])
-    return figure
+    return finished(figure, synthetic=True)
 
 
+@paper_style()
 def mask_bias(k: Array, ratios: Array, modes: Array, titles: Sequence[str]) -> Figure:
     """The mean relative error that the mask makes, beside a Gaussian map's sample variance."""
     figure, (panels,) = _grid(1, len(titles), sharey=True)
@@ -100,9 +102,10 @@ def mask_bias(k: Array, ratios: Array, modes: Array, titles: Sequence[str]) -> F
         _log_k(axes, k)
     panels[0].set_ylabel("masked / true [CII] $-$ 1 [%]")
     _legend(figure, panels[0])
-    return figure
+    return finished(figure, synthetic=True)
 
 
+@paper_style()
 def coverage(trials: Mapping[str, Sequence[Any]], titles: Sequence[str]) -> Figure:
     """Above, each fit's share of intervals that hold the truth. Below, the first two fits' medians."""
     figure, (upper, lower) = _grid(2, len(titles))
@@ -126,4 +129,4 @@ def coverage(trials: Mapping[str, Sequence[Any]], titles: Sequence[str]) -> Figu
     upper[0].set_ylabel("share that hold the truth")
     lower[0].set_ylabel("fitted [CII] [Jy$^2$/sr]")
     _legend(figure, upper[0])
-    return figure
+    return finished(figure, synthetic=True)

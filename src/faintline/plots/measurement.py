@@ -1,14 +1,13 @@
 """Figures of a measured cube: its spectra, and the maps that they came from."""
 
 import textwrap
-from pathlib import Path
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
 from faintline.pipeline import CubeSpectra
-from faintline.plots.style import COLOURS, label_plainly, paper_style, save
+from faintline.plots.style import COLOURS, finished, label_plainly, paper_style
 from faintline.records.cubes import Geometry
 from faintline.spectra import ELL_PER_K
 
@@ -16,50 +15,48 @@ K_LABEL = r"$k$ [arcmin$^{-1}$]"
 POWER_LABEL = r"$P(k)$ [Jy$^2$/sr]"
 
 
-def plot_spectra(stem: Path, spectra: CubeSpectra, geometry: Geometry, power_of: str) -> list[Path]:
+@paper_style()
+def plot_spectra(spectra: CubeSpectra, geometry: Geometry, power_of: str) -> Figure:
     """The power and the transfer in up to four channels across the band, over a note of what it holds."""
     shown = _spread(spectra)
-    with paper_style():
-        figure = Figure((1 + 3 * len(shown), 4.6), layout="constrained")
-        axes = figure.subplots(2, len(shown), sharex=True, squeeze=False, height_ratios=(3, 1))
-        for (top, bottom), place in zip(axes.T, shown, strict=True):
-            result = spectra.channels[place]
-            k, sigma = result.raw.ell / ELL_PER_K, np.sqrt(np.diag(result.covariance))
-            top.errorbar(k, result.value, sigma, fmt="o", ms=3, lw=0.9, label="Corrected")
-            top.plot(k, result.raw.value, "_", color=COLOURS[1], label="As cleaned")
-            top.axhline(0, color="0.6", lw=0.7)
-            top.set(xscale="log", title=f"{geometry.frequencies[result.channel]:g} GHz")
-            spread = np.sqrt(np.diag(result.transfer_covariance))
-            bottom.fill_between(k, result.transfer - spread, result.transfer + spread, alpha=0.3, lw=0)
-            bottom.plot(k, result.transfer, ".-")
-            bottom.set(xlabel=K_LABEL, ylim=(0, max(1.15, 1.1 * result.transfer.max())))
-            bottom.set_xlim(k[0] / 1.2, k[-1] * 1.2)  # a single bin has no range to scale to
-            label_plainly(bottom.xaxis, k[0], k[-1])
-        figure.supxlabel(textwrap.fill(f"The power of {power_of}.", 15 + 45 * len(shown)), fontsize="small")
-        axes[0, 0].set_ylabel(f"Total {POWER_LABEL}")
-        axes[1, 0].set_ylabel("Transfer")
-        figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper left", ncols=2)
-        return save(figure, stem, synthetic=spectra.bandpowers.synthetic)
+    figure = Figure((1 + 3 * len(shown), 4.6), layout="constrained")
+    axes = figure.subplots(2, len(shown), sharex=True, squeeze=False, height_ratios=(3, 1))
+    for (top, bottom), place in zip(axes.T, shown, strict=True):
+        result = spectra.channels[place]
+        k, sigma = result.raw.ell / ELL_PER_K, np.sqrt(np.diag(result.covariance))
+        top.errorbar(k, result.value, sigma, fmt="o", ms=3, lw=0.9, label="Corrected")
+        top.plot(k, result.raw.value, "_", color=COLOURS[1], label="As cleaned")
+        top.axhline(0, color="0.6", lw=0.7)
+        top.set(xscale="log", title=f"{geometry.frequencies[result.channel]:g} GHz")
+        spread = np.sqrt(np.diag(result.transfer_covariance))
+        bottom.fill_between(k, result.transfer - spread, result.transfer + spread, alpha=0.3, lw=0)
+        bottom.plot(k, result.transfer, ".-")
+        bottom.set(xlabel=K_LABEL, ylim=(0, max(1.15, 1.1 * result.transfer.max())))
+        bottom.set_xlim(k[0] / 1.2, k[-1] * 1.2)  # a single bin has no range to scale to
+        label_plainly(bottom.xaxis, k[0], k[-1])
+    figure.supxlabel(textwrap.fill(f"The power of {power_of}.", 15 + 45 * len(shown)), fontsize="small")
+    axes[0, 0].set_ylabel(f"Total {POWER_LABEL}")
+    axes[1, 0].set_ylabel("Transfer")
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper left", ncols=2)
+    return finished(figure, synthetic=spectra.bandpowers.synthetic)
 
 
-def plot_maps(stem: Path, spectra: CubeSpectra, geometry: Geometry) -> list[Path]:
+@paper_style()
+def plot_maps(spectra: CubeSpectra, geometry: Geometry) -> Figure:
     """The same channels after cleaning, grey where they are masked."""
     shown = _spread(spectra)
     height, width = np.multiply(geometry.shape, geometry.pixel_arcsec / 60)
     colours = matplotlib.colormaps["magma"].with_extremes(bad="0.7")
-    with paper_style():
-        figure = Figure((0.5 + 3.6 * len(shown), 3.2), layout="constrained")
-        for axis, place in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
-            result = spectra.channels[place]
-            image = np.where(result.mask, result.image, np.nan)
-            low, high = np.nanpercentile(image, [0.5, 99.5])
-            drawn = axis.imshow(
-                image, colours, vmin=low, vmax=high, origin="lower", extent=(0, width, 0, height)
-            )
-            nu = geometry.frequencies[result.channel]
-            axis.set(title=f"{nu:g} GHz, {result.masked_fraction:.0%} masked", xlabel="arcmin")
-            figure.colorbar(drawn, shrink=0.8, label="Jy/sr")
-        return save(figure, stem, synthetic=spectra.bandpowers.synthetic)
+    figure = Figure((0.5 + 3.6 * len(shown), 3.2), layout="constrained")
+    for axis, place in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
+        result = spectra.channels[place]
+        image = np.where(result.mask, result.image, np.nan)
+        low, high = np.nanpercentile(image, [0.5, 99.5])
+        drawn = axis.imshow(image, colours, vmin=low, vmax=high, origin="lower", extent=(0, width, 0, height))
+        nu = geometry.frequencies[result.channel]
+        axis.set(title=f"{nu:g} GHz, {result.masked_fraction:.0%} masked", xlabel="arcmin")
+        figure.colorbar(drawn, shrink=0.8, label="Jy/sr")
+    return finished(figure, synthetic=spectra.bandpowers.synthetic)
 
 
 def _spread(spectra: CubeSpectra) -> list[int]:

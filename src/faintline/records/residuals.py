@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from faintline.core.arrays import Array, Indices
-from faintline.core.errors import InputError
+from faintline.core.display import described
 from faintline.physics.lines import LINES_GHZ
+from faintline.records.recipes import StoredRecipe
 
 QUANTITIES = ("interlopers", "continuum", "transfer", "field")
 """What differs between fields. A cross-spectrum holds no [CII], so it has only the first two.
@@ -48,6 +50,8 @@ class SpectrumPrior:
         + continuum x `continuum_shape` + `continuum_offset`,
 
     and its error is `error_scale` times that of a Gaussian map.
+
+    Stored runs know their prior by this record's repr, and by that of `Skewed`, so neither may change.
     """
 
     fields: tuple[str, str]
@@ -80,15 +84,12 @@ def correlation_class(
     """Pairs of (spectrum, quantity) in one class share a correlation, which a few fields can then measure."""
     (one, _), (other, _) = first, second
     gap = np.abs(np.subtract.outer(one.nu_GHz, other.nu_GHz)).min()
-    relation = (
-        "same spectrum"
-        if one is other
-        else "shared channel"
-        if gap == 0
-        else "near"
-        if gap < near_GHz
-        else "apart"
-    )
+    if one is other:
+        relation = "same spectrum"
+    elif gap == 0:
+        relation = "shared channel"
+    else:
+        relation = "near" if gap < near_GHz else "apart"
     names = sorted(
         quantity if spectrum.is_auto else f"cross {quantity}" for spectrum, quantity in (first, second)
     )
@@ -99,7 +100,8 @@ def correlation_class(
 class ResidualPrior:
     """The spectra's quantities are joined by a Gaussian copula, with `correlations` by class.
 
-    `settings` are those of the measurement that it holds for. `bin_weights` define a mean over the bins.
+    It was fitted to `n_fields` mock fields. `settings` is the table of the `recipe` that it holds for.
+    `bin_weights` define a mean over the bins, and `spectra` have each spectrum's distributions, in Jy^2/sr.
     `release` is the version of faintline that made it, if that was recorded.
     """
 
@@ -110,13 +112,22 @@ class ResidualPrior:
     correlations: Mapping[str, float]
     release: str | None = field(default=None, compare=False)
 
+    def __repr__(self) -> str:
+        return described(self, n_fields=self.n_fields, spectra=[spectrum.tag for spectrum in self.spectra])
+
+    @cached_property
+    def recipe(self) -> StoredRecipe:
+        """How the fields were measured, and so how data must be."""
+        return StoredRecipe.from_table(self.settings, masked=True)
+
     @property
     def near_GHz(self) -> float:
-        return 2.5 * self.settings["channel_GHz"]
+        """Channels closer than this are neighbours."""
+        return 2.5 * self.recipe.channel_GHz
 
     def bins(self, k: Array) -> Indices:
         """The bin that holds each k, in 1/arcmin."""
-        return np.searchsorted(self.settings["k_edges"], k) - 1
+        return np.searchsorted(self.recipe.k_edges, k) - 1
 
     def mixing(self, quantities: Sequence[tuple[SpectrumPrior, str]]) -> Array:
         """The triangular matrix that gives independent unit Gaussians these quantities' correlations."""
@@ -136,38 +147,3 @@ class ResidualPrior:
     def widened(self, score: Array) -> Array:
         """Gaussian scores as those of Student's t, since centres and widths came from `n_fields` fields."""
         return score * np.sqrt(1 + 1 / self.n_fields) * (1 + (score**2 + 1) / (4 * (self.n_fields - 1)))
-
-    def check(self, measured: Mapping[str, Any], fields: Sequence[str]) -> None:
-        """Refuse a measurement of these channels that was made in another way."""
-        for key, own in self.settings.items():
-            if key != "channels":
-                _require_alike(key, own, measured.get(key))
-        for name in fields:
-            own, theirs = self.settings["channels"][name], measured["channels"][name]
-            for key in ("beam_fwhm_arcsec", "channels_from_edge"):
-                _require_alike(f"{key} at {name}", own[key], theirs[key])
-            low, high = own["noise_Jy_sr"]
-            if not low <= theirs["noise_Jy_sr"] <= high:
-                raise InputError(
-                    f"the cleaned map at {name} has white noise of {theirs['noise_Jy_sr']:.3g} Jy/sr, "
-                    f"but the prior holds for {low:.3g} to {high:.3g}; "
-                    "calibrate with this cube's instrument.noise_Jy_sr"
-                )
-
-
-_TOLERANCES = {"area_deg2": 0.2, "beam_fwhm_arcsec": 0.03, "pixel_arcsec": 0.03, "channel_GHz": 0.01}
-
-
-def _require_alike(key: str, own: Any, measured: Any) -> None:
-    if isinstance(own, str) or isinstance(measured, str | None) or np.shape(own) != np.shape(measured):
-        alike = own == measured
-    else:
-        alike = np.allclose(measured, own, rtol=_TOLERANCES.get(key.partition(" ")[0], 1e-4), atol=0)
-    if not alike:
-        remedy = (
-            "set transfer.injections = 0, since the prior holds the transfer" if key == "transfer" else ""
-        )
-        raise InputError(
-            f"the prior holds for {key} = {own!r}, but the data were measured with {measured!r}; "
-            + (remedy or "measure and calibrate with the same settings")
-        )

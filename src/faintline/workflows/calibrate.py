@@ -1,40 +1,30 @@
-"""`faintline calibrate`: many mock fields to a residual prior, and a test of it on other fields."""
+"""`faintline calibrate`: read its config, run the fields that the folder lacks, and write the priors."""
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from faintline._version import __version__
-from faintline.calibration.fields import Plan, Variant, run_field
-from faintline.calibration.fitting import Ensemble
-from faintline.calibration.runner import affordable_workers, read_field, run_missing
-from faintline.config.calibration import MAIN, CalibrationConfig
+from faintline.calibration.calibrating import named, run_calibration
+from faintline.calibration.runner import affordable_workers
+from faintline.calibration.saved_fields import FIELDS, MANIFEST, fields_folder, is_successor, stage_successor
+from faintline.config.calibration import CalibrationConfig
 from faintline.config.paths import inputs_of
 from faintline.config.schema import read_config
 from faintline.core.errors import InputError, located
 from faintline.core.identity import START_AFRESH, options_of
 from faintline.core.output import SUMMARY, writing
 from faintline.core.progress import Report, silent
+from faintline.io.priors import write_prior
+from faintline.io.sacc import write_sacc
 from faintline.io.stored import read_json, write_json
-from faintline.workflows.calibration_results import (
-    BRIGHT_CO,
-    FIGURES,
-    draw_figures,
-    named,
-    validate_priors,
-    write_results,
-)
-from faintline.workflows.saved_fields import FIELDS, MANIFEST, fields_folder, is_successor, stage_successor
 
 FORMAT = 1
-# These keep the three sets of skies apart from each other, and from those of other commands.
-_CALIBRATION, _VALIDATION, _MOCK = 2, 3, 4
 
 
 def calibrate(
@@ -54,13 +44,12 @@ def calibrate(
     asked = {"seed": seed, "fields": fields}
     config = config.model_copy(update={key: value for key, value in asked.items() if value is not None})
     with located(path):
-        plan = config.plan(path.parent)
-        workers = affordable_workers(plan, workers, config.max_memory_GB and 1e9 * config.max_memory_GB)
-    variants = config.observations()
-    stems = [*FIGURES, *(named("prior", name) for name in variants)]
+        plan, validation = config.plan(path.parent), config.validation.make()
+        workers = affordable_workers(plan, workers, config.max_memory_GB)
+    stems = ["scatter", "mask_bias", "validation", *(named("prior", name) for name in plan.instruments)]
     figures = [f"{stem}.{kind}" for stem in stems for kind in ("pdf", "png")]
     results = [SUMMARY]
-    for name in variants:
+    for name in plan.instruments:
         results += [f"{named('prior', name)}.toml", f"{named('mock', name)}.fits"]
     unrecorded = ("fields", "validation", "max_memory_GB")
     settings = {key: option for key, option in options_of(config).items() if key not in unrecorded}
@@ -70,45 +59,27 @@ def calibrate(
         is_a_calibration = (folder / FIELDS / MANIFEST).exists() and (not earlier or "n_fields" in earlier)
         output.claim(results, renewed=is_a_calibration)
         output.check(figures, renewed=is_a_calibration)
-        saved = fields_folder(folder, settings, config.sky.tables(plan.model), force)
+        saved = fields_folder(folder, settings, config.sky.tables(plan.model), force=force)
         afresh = force or is_successor(saved)
-        count, unseen_count = _extent(config, fields, validate, {} if afresh else earlier)
-
-        plan.model.cosmology.hubble(0.0)  # CAMB runs once here, not in every worker
-        run = partial(_fields, plan, saved, workers, report)
-        ensemble = Ensemble(plan, run("calibration", _CALIBRATION, count, variants), MAIN)
-        (mock,) = run("mock", _MOCK, 1, variants)
-        factor = config.validation.co_factor
-        tried = variants | {BRIGHT_CO: Variant(variants[MAIN].noise_Jy_sr, factor)}
-        unseen = run(f"validation_x{factor:g}", _VALIDATION, unseen_count, tried) if unseen_count else []
-
-        with located(path), threadpool_limits(1):
-            made = {
-                name: write_results(output.stage, replace(ensemble, variant=name), variant, mock)
-                for name, variant in variants.items()
-            }
-            priors = {name: prior for name, (prior, _) in made.items()}
-            trials = (
-                validate_priors(priors, replace(ensemble, records=unseen), factor, report) if unseen else {}
-            )
-        summary = {
-            "format": FORMAT,
-            "synthetic": True,
-            "seed": config.seed,
-            "n_fields": count,
-            "area_deg2": plan.geometry.area_deg2,
-            "versions": {"faintline": __version__, "numpy": np.__version__},
-            "variants": {name: described for name, (_, described) in made.items()},
-        }
-        if unseen:
-            fits = {name: [trial.summary() for trial in channels] for name, channels in trials.items()}
-            summary["validation"] = {"n_fields": len(unseen), "fits": fits}
+        count, unseen = _extent(config, fields, validate, {} if afresh else earlier)
+        with located(path):
+            test = replace(validation, fields=unseen) if unseen else None
+            done = run_calibration(replace(plan, fields=count), test, workers, saved, report)
+        for name, prior in done.priors.items():
+            write_prior(output.stage / f"{named('prior', name)}.toml", prior)
+            mock = output.stage / f"{named('mock', name)}.fits"
+            write_sacc(mock, done.mocks[name], {"truth": json.dumps(done.truth)})
+        versions = {"faintline": __version__, "numpy": np.__version__}
+        summary = {"format": FORMAT, **done.summary, "versions": versions}
         write_json(output.stage / SUMMARY, summary)
         if plots or _earlier_summary(output.stage) != earlier:
             output.claim(figures, renewed=True)
         if plots:
+            from faintline.plots.style import save
+
             report("Drawing", None)
-            draw_figures(output.stage, ensemble, priors, trials)
+            for figure in done.figures:
+                save(done.plot(figure), output.stage / figure)
         if is_successor(saved):
             stage_successor(output)
     return summary
@@ -128,21 +99,3 @@ def _extent(
     if asked is not None and asked < used:
         raise InputError(f"--fields: the prior here is from {used} fields, and would shrink; {START_AFRESH}")
     return max(config.fields, used), max(config.validation.fields if validate else 0, validated)
-
-
-def _fields(
-    plan: Plan,
-    folder: Path,
-    workers: int,
-    report: Report,
-    kind: str,
-    series: int,
-    count: int,
-    variants: dict[str, Variant],
-) -> list[dict[str, Any]]:
-    jobs = {
-        folder / f"{kind}_{number + 1:04d}.npz": partial(run_field, plan, series, number, variants)
-        for number in range(count)
-    }
-    run_missing(jobs, workers, report, f"{kind.partition('_')[0].capitalize()} fields")
-    return [read_field(path) for path in jobs]

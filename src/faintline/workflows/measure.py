@@ -11,16 +11,21 @@ from faintline.workflows.output import output_folder
 
 def measure(
     path: Path | str,
-    output: Path | None = None,
+    output: Path | str | None = None,
     *,
     seed: int | None = None,
     plots: bool = True,
     force: bool = False,
     report: Report = silent,
 ) -> dict[str, Any]:
-    """Measure what a config describes, and write its files. Returns the summary."""
+    """Measure what the config at `path` describes, and write its files in `output`. Returns the summary.
+
+    `seed` takes the place of the config's. Without `plots` there are no figures, and `force` replaces an
+    earlier measurement. `report` is called with a message and the share that is done.
+    """
     path = Path(path)
-    tables, folder = read_toml(path), output_folder(path, output)
+    tables = read_toml(path)
+    folder = output_folder(path, None if output is None else Path(output))
     if "cube" in tables:
         from faintline.workflows.measure_cube import measure_a_cube
 
@@ -29,5 +34,5 @@ def measure(
         from faintline.workflows.measure_maps import measure_maps
 
         return measure_maps(path, folder, seed, plots, force, report)
-    hint = "; draw its maps first, with `faintline mock`" * ("mock" in tables)
+    hint = "; draw its maps first, with `faintline mock`" if "mock" in tables else ""
     raise InputError(f"{path}: there is no [cube], [maps.NAME] or [catalogues.NAME] table to measure{hint}")

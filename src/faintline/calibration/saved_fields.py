@@ -6,8 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from faintline.calibration.plan import CalibrationPlan
 from faintline.core.errors import InputError
-from faintline.core.identity import START_AFRESH, Identity, in_words
+from faintline.core.identity import START_AFRESH, Identity, in_words, options_of
 from faintline.core.output import Output
 from faintline.io.stored import read_json, write_json
 
@@ -16,9 +19,36 @@ FIELDS, MANIFEST = "fields", "settings.json"
 _SUCCESSOR = "fields.new"  # where forced fields gather, so that the earlier ones stay until the end
 
 
-def fields_folder(parent: Path, settings: Mapping[str, Any], tables: Mapping[str, Any], force: bool) -> Path:
+def identity_of(plan: CalibrationPlan) -> dict[str, Any]:
+    """The settings of a calibration that has no config."""
+    recipe, geometry = plan.recipe, plan.recipe.geometry
+    voxels = options_of(geometry) | {"wcs": np.array(geometry.sky_coordinates([0, 0, 1], [0, 1, 0]))}
+    bins = {name: getattr(recipe.grid, name) for name in ("k_edges", "padding", "apodisation", "beta")}
+    return {
+        "seed": plan.seed,
+        "geometry": voxels,
+        "cleaning": plan.cleaning,
+        "masking": plan.masking,
+        "line": recipe.line,
+        "estimator": {"spectra": plan.spectra, "noise": recipe.estimator.noise, **bins},
+        "model": plan.model,
+        "noise_Jy_sr": {name: instrument.rms() for name, instrument in plan.instruments.items()},
+        "draws": plan.draws,
+        "the order of the draws": ", ".join(plan.draws),
+    }
+
+
+def fields_folder(
+    parent: Path,
+    settings: Mapping[str, Any],
+    tables: Mapping[str, Any],
+    *,
+    force: bool = False,
+    remedy: str = START_AFRESH,
+) -> Path:
     """Where to find the fields of these settings and `tables`, and to save more."""
-    identity, folder, successor = Identity({**settings, **tables}), parent / FIELDS, parent / _SUCCESSOR
+    identity = Identity({**settings, **tables})
+    folder, successor = parent / FIELDS, parent / _SUCCESSOR
 
     def conflict(place: Path) -> str:
         if not (place / MANIFEST).exists():
@@ -36,7 +66,7 @@ def fields_folder(parent: Path, settings: Mapping[str, Any], tables: Mapping[str
         if not conflict(successor):
             return successor
     if not force:
-        raise InputError(f"{folder} holds {conflict(folder)}; {START_AFRESH}")
+        raise InputError(f"{folder} holds {conflict(folder)}; {remedy}")
     return _begin(successor, identity)
 
 

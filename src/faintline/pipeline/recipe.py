@@ -1,0 +1,187 @@
+"""How a cube is measured: one record for the data, and for the mock fields that calibrate them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from faintline.cleaning import Cleaning, Interlopers, Masking
+from faintline.core.arrays import Flags
+from faintline.core.display import described, short_repr
+from faintline.core.errors import InputError, located, suggest
+from faintline.physics.lines import LINES_GHZ, MOCK_LINES, line_named
+from faintline.pipeline.cubes import field_name
+from faintline.pipeline.injection import Z_TRUSTED, Injection
+from faintline.records.cubes import Geometry
+from faintline.records.recipes import DIVIDED_OUT, NOT_DIVIDED_OUT, StoredChannel, StoredRecipe
+from faintline.spectra import FlatGrid, beam_limit, poker_edges
+
+Mask = Callable[[int], Flags]
+_NOISE = ("white", "none", "splits")
+_EDGE_CHANNELS = 5  # further from the band's edge, the cleaning no longer feels it
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """Which angular spectra are measured, and how. k is in 1/arcmin, without 2 pi.
+
+    channels_GHz, or band_GHz as (low, high): the channels. By default, those with the line at z < 7.
+    cross_GHz: pairs of channels to cross.
+    k_edges: by default POKER's bins, as far as the widest beam passes 5% of the power.
+    padding, apodisation (pixels) and beta: as for `FlatGrid`.
+    noise: how its power is removed: "white", measured beyond the beam; "splits", by crossing them; or
+        "none". By default the data decide: splits if there are some, or "white" if the cube states it.
+    """
+
+    channels_GHz: Sequence[float] | None = None
+    band_GHz: tuple[float, float] | None = None
+    cross_GHz: Sequence[tuple[float, float]] = ()
+    k_edges: Sequence[float] | None = None
+    padding: float = 1.2
+    apodisation: float = 0.0
+    beta: float = 0.0
+    noise: Literal["white", "none", "splits"] | None = None
+
+    __repr__ = short_repr
+
+    def __post_init__(self) -> None:
+        if self.noise is not None and self.noise not in _NOISE:
+            raise InputError(f"unknown noise '{self.noise}'; {suggest(str(self.noise), _NOISE)}")
+        if self.channels_GHz is not None and self.band_GHz is not None:
+            raise InputError("give channels_GHz or band_GHz, not both")
+        if self.channels_GHz is not None and not np.size(self.channels_GHz):
+            raise InputError("channels_GHz must list one channel or more")
+        if any(np.shape(pair) != (2,) for pair in self.cross_GHz):
+            raise InputError("cross_GHz must list pairs of frequencies, as in [[305, 229]]")
+
+    def channels(self, geometry: Geometry, line: str) -> list[int]:
+        """The ascending indices in `geometry` of the channels in which the line named `line` is measured."""
+        if self.channels_GHz is not None:
+            return sorted({geometry.channel(nu) for nu in np.ravel(self.channels_GHz)})
+        rest, nu = LINES_GHZ[line], geometry.frequencies
+        low, high = (rest / (1 + Z_TRUSTED), rest) if self.band_GHz is None else sorted(self.band_GHz)
+        if not (inside := (nu >= low * (1 - 1e-12)) & (nu <= high * (1 + 1e-12))).any():
+            hint = (
+                f", where {line} is at z < 7; set channels_GHz or band_GHz" if self.band_GHz is None else ""
+            )
+            raise InputError(
+                f"the channels, at {nu[0]:g} to {nu[-1]:g} GHz, all miss {low:.4g} to {high:.4g} GHz{hint}"
+            )
+        return np.flatnonzero(inside).tolist()
+
+    def crosses(self, geometry: Geometry) -> list[tuple[int, int]]:
+        """The indices in `geometry` of each cross-spectrum's channels, the higher first."""
+        with located("cross_GHz"):
+            pairs = [sorted(map(geometry.channel, pair)) for pair in self.cross_GHz]
+            if any(low == high for low, high in pairs):
+                raise InputError("a cross-spectrum takes two different channels")
+        return list(dict.fromkeys((high, low) for low, high in pairs))
+
+    def grid(self, geometry: Geometry) -> FlatGrid:
+        """The modes and bins for the channels of `geometry`."""
+        shape, pixel = geometry.shape, geometry.pixel_arcsec
+        edges: Any = self.k_edges
+        if edges is None:
+            edges = poker_edges(shape, pixel, beam_limit(geometry.beam_fwhm_arcsec.max()))
+        return FlatGrid(shape, pixel, edges, self.padding, self.apodisation, self.beta)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """What `measure` does to a cube, and `calibrate` to each mock field.
+
+    geometry: the cube's voxels and beams, such as `cube.geometry`.
+    cleaning: how the continuum is removed. By default arPLS, with the lam that suits the data.
+    masking: which galaxies of a catalogue are masked, or None for no mask.
+    line: the line that is measured, such as "CII" or "CO21".
+    estimator: which spectra are measured, and how.
+
+    The indices of the `channels` and `crosses`, and the `grid` of bins, follow from these.
+    """
+
+    geometry: Geometry
+    cleaning: Cleaning | None = None
+    masking: Masking | None = field(default_factory=Masking)
+    line: str = Injection.line
+    estimator: Estimator = field(default_factory=Estimator)
+    channels: list[int] = field(init=False)
+    crosses: list[tuple[int, int]] = field(init=False)
+    grid: FlatGrid = field(init=False)
+
+    def __post_init__(self) -> None:
+        for name, kind in (("cleaning", Cleaning), ("masking", Masking)):
+            if not isinstance(getattr(self, name), kind | None):
+                raise InputError(f"{name} must be a {kind.__name__} or None, not {getattr(self, name)!r}")
+        line_named(self.line, MOCK_LINES)
+        object.__setattr__(self, "channels", self.estimator.channels(self.geometry, self.line))
+        object.__setattr__(self, "crosses", self.estimator.crosses(self.geometry))
+        object.__setattr__(self, "grid", self.estimator.grid(self.geometry.select(self.channels)))
+
+    def __repr__(self) -> str:
+        steps = {"cleaning": self.cleaning and str(self.cleaning), "masking": self.masking}
+        sizes = {"channels": len(self.channels), "bins": self.grid.k_edges.size - 1}
+        return described(self, shape=self.geometry.cube_shape, line=self.line, **steps, **sizes)
+
+    def redshift(self, channel: int) -> float:
+        """Of the line, in the channel with this index."""
+        return LINES_GHZ[self.line] / self.geometry.frequencies[channel] - 1
+
+    def masks(self, sources: Interlopers, *, periodic: bool) -> tuple[Mask, Mask]:
+        """Two functions of a channel: the pixels kept by the mask over `sources`, and by its cores.
+
+        `periodic` wraps the discs round the map's edges.
+        """
+        if (masking := self.masking) is None:
+            raise InputError("the recipe has no masking, so it takes no catalogue")
+        options: dict[str, Any] = {
+            "radius_sigma": masking.radius_sigma,
+            "widening": masking.widening,
+            "lines_GHz": masking.lines_GHz(self.line),
+            "periodic": periodic,
+        }
+        return partial(sources.mask, **options), partial(sources.cores, **options)
+
+    def stored(self, noise_Jy_sr: Mapping[int, Any], *, corrected: bool = False) -> StoredRecipe:
+        """As files hold it, with `noise_Jy_sr`, the rms that was found in each cleaned channel, by index.
+
+        The spectra were `corrected` if the cleaning's transfer was divided out of them.
+        """
+        geometry, grid = self.geometry, self.grid
+        last = geometry.frequencies.size - 1
+        channels = {
+            field_name(geometry.frequencies[channel]): StoredChannel(
+                round(float(geometry.beam_fwhm_arcsec[channel]), 3),
+                int(min(channel, last - channel, _EDGE_CHANNELS)),
+                noise,
+            )
+            for channel, noise in noise_Jy_sr.items()
+        }
+        return StoredRecipe(
+            line=self.line,
+            channel_GHz=float(f"{np.median(geometry.channel_widths):.6g}"),
+            pixel_arcsec=float(f"{geometry.pixel_arcsec:.6g}"),
+            area_deg2=float(f"{geometry.area_deg2:.4g}"),
+            k_edges=grid.k_edges.tolist(),
+            padding=float(grid.padding),
+            apodisation=float(grid.apodisation),
+            beta=float(grid.beta),
+            cleaning=str(self.cleaning),
+            **(_stored_masking(self.masking) if self.masking else {}),
+            noise_bias=str(self.estimator.noise),
+            transfer=DIVIDED_OUT if corrected else NOT_DIVIDED_OUT,
+            channels=channels,
+        )
+
+
+def _stored_masking(masking: Masking) -> dict[str, Any]:
+    error, limits = masking.redshift_error, masking.mass_limits
+    return {
+        "radius_sigma": float(masking.radius_sigma),
+        "redshift_error": error if isinstance(error, str) else float(error),
+        "widening": float(masking.widening) if error else 0.0,
+        "mass_limits_z": list(map(float, limits.z_max)) if limits else [],
+        "mass_limits_log10_M": list(map(float, limits.log10_M)) if limits else [],
+        "masked_lines": ", ".join(sorted(masking.lines)) if masking.lines else "CO and [CI]",
+    }

@@ -1,0 +1,79 @@
+"""The tables of a cube's measurement and of a calibration, from their summaries."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from faintline.plots.tables import by_frequency
+
+_ROWS = {
+    "[CII] redshift": "{redshift:.2f}",
+    "masked area": "{masked_area:.0%}",
+    "true [CII], median [Jy^2/sr]": "{true_CII_Jy2_sr:.2g}",
+    "residual interlopers [Jy^2/sr]": "{interlopers_Jy2_sr:.2g}",
+    "residual continuum [Jy^2/sr]": "{continuum_Jy2_sr:.2g}",
+    "transfer": "{transfer:.2f}",
+    "the mask's bias": "{mask_bias:+.0%} +- {mask_bias_error:.0%}",
+    "[CII] scatter between fields": "{scatter_CII:.0%}",
+    "  over 5 GHz (of the middle 68%)": "{scatter_CII_5GHz:.0%} ({central_scatter_CII_5GHz:.0%})",
+    "  of faint interlopers over 5 GHz": "{scatter_faint_5GHz:.0%} ({central_scatter_faint_5GHz:.0%})",
+    "unmasked faint lines over [CII]": "{contamination_percent[at_mean]:.0f}%",
+}
+
+
+def measurement_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
+    """What was done to the cube, and each channel's mean power."""
+    mark = "SYNTHETIC DATA: " if summary["synthetic"] else ""
+    yield Text(
+        f"{mark}{len(summary['channels'])} channels of {len(summary['k_edges']) - 1} bins, "
+        f"over {summary['area_deg2']:.3g} deg^2"
+    )
+    for name, what in summary["corrections"].items():
+        yield Text(f"  {name.replace('_', ' ')}: {what}")
+    low, high = summary["k_averaged"]
+    table = Table(box=box.SIMPLE_HEAD, caption=f"Means over k = {low:.3g} to {high:.3g}/arcmin")
+    for title in ("GHz", f"z if {summary['line']}", "Masked", "Transfer", "Total power [Jy^2/sr]"):
+        table.add_column(title, justify="right")
+    for row in summary["channels"]:
+        table.add_row(
+            f"{row['nu_GHz']:g}",
+            f"{row['redshift']:.2f}",
+            f"{row['masked_fraction']:.0%}",
+            f"{row['transfer']:.2f}",
+            f"{row['power_Jy2_sr']:.3g} +- {row['sigma_Jy2_sr']:.2g}",
+        )
+    yield table
+    yield Text(f"This is the power of {summary['power_of']}. Interlopers can be nearly all of it.")
+    yield Text(
+        "The errors are Gaussian, and rare bright sources vary more. For the power of [CII] itself, "
+        "with full errors, fit these spectra with a prior from `faintline calibrate`."
+    )
+
+
+def calibration_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
+    """Each variant's statistics by channel, and how often any validation's intervals held the truth."""
+    yield Text(
+        f"SYNTHETIC DATA: {summary['n_fields']} fields of {summary['area_deg2']:.3g} deg^2", "bold yellow"
+    )
+    for name, variant in summary["variants"].items():
+        channels = variant["channels"]
+        nu_GHz = [channel["nu_GHz"] for channel in channels]
+        rows = ([label, *map(pattern.format_map, channels)] for label, pattern in _ROWS.items())
+        yield by_frequency(name, nu_GHz, rows)
+    if validation := summary.get("validation"):
+        yield Text(
+            f"Of {validation['n_fields']} other fields, the 68% / 95% intervals hold the true power in:"
+        )
+        rows = ([label, *map(_coverage, trials)] for label, trials in validation["fits"].items())
+        yield by_frequency("fit", nu_GHz, rows)
+        yield Text(
+            "In brackets: the median fit over the truth. * is over 3 binomial sigma from what it should be."
+        )
+
+
+def _coverage(trial: Mapping[str, Any]) -> str:
+    mark = " " if trial["within_3_sigma"] else "*"
+    return f"{trial['covered_68']} / {trial['covered_95']}{mark} ({trial['median_over_truth']:.2f})"

@@ -1,0 +1,125 @@
+"""A cube's recipe as bandpowers and priors store it, and the one test of whether two are the same."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import MISSING, Field, asdict, dataclass, field, fields
+from typing import Any, Self
+
+import numpy as np
+
+from faintline.core.display import short_repr
+from faintline.core.errors import InputError
+
+DIVIDED_OUT, NOT_DIVIDED_OUT = "divided out", "not divided out"
+_METADATA_KEY = "settings"
+_NO_INJECTIONS = "set transfer.injections = 0 (in Python, injection=None)"
+
+
+def _compared(tolerance: float = 1e-4, remedy: str = "measure and calibrate with the same settings") -> Any:
+    """A field's metadata: the share by which two recipes may differ in it, and what to do if they differ."""
+    return {"tolerance": tolerance, "remedy": remedy}
+
+
+@dataclass(frozen=True)
+class StoredChannel:
+    """`noise_Jy_sr` is the rms of the cleaned map's white noise. A prior has the range that it holds for."""
+
+    beam_fwhm_arcsec: float = field(metadata=_compared(0.03))
+    channels_from_edge: int
+    noise_Jy_sr: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredRecipe:
+    """All that decides what a measurement leaves in the spectra, from `Recipe.stored`.
+
+    A field is stored and compared by being listed here. One at its default is not written, so a new field
+    takes as its default what earlier files were made with. Those that are None mean no mask.
+    """
+
+    line: str = "CII"
+    channel_GHz: float = field(metadata=_compared(0.01))
+    pixel_arcsec: float = field(metadata=_compared(0.03))
+    area_deg2: float = field(metadata=_compared(0.2))
+    k_edges: list[float]
+    padding: float
+    apodisation: float
+    beta: float
+    cleaning: str
+    radius_sigma: float | None = None
+    redshift_error: float | str | None = None
+    widening: float | None = None
+    mass_limits_z: list[float] | None = None
+    mass_limits_log10_M: list[float] | None = None
+    masked_lines: str | None = None
+    noise_bias: str
+    transfer: str = field(metadata=_compared(remedy=f"{_NO_INJECTIONS}, since the prior holds the transfer"))
+    channels: Mapping[str, StoredChannel]
+
+    __repr__ = short_repr
+
+    @classmethod
+    def from_table(cls, table: Mapping[str, Any], *, masked: bool = False) -> Self:
+        """The inverse of `table`. A KeyError names what is missing; if `masked`, a mask must be there."""
+        needed = (MISSING, None) if masked else (MISSING,)
+        values = {key.name: table[key.name] for key in fields(cls) if key.default in needed}
+        values["channels"] = {
+            name: StoredChannel(*(own[key.name] for key in fields(StoredChannel)))
+            for name, own in table["channels"].items()
+        }
+        if unknown := table.keys() - {key.name for key in fields(cls)}:
+            raise InputError(f"its recipe has the unknown key '{min(unknown)}'; upgrade faintline to read it")
+        return cls(**{**table, **values})
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str]) -> Self:
+        """The recipe that bandpowers with this `metadata` were measured by."""
+        if _METADATA_KEY not in metadata:
+            raise InputError(
+                "the data do not say how they were measured; use the file of `faintline measure`"
+            )
+        try:
+            return cls.from_table(json.loads(metadata[_METADATA_KEY]))
+        except (AttributeError, KeyError, TypeError, json.JSONDecodeError):
+            raise InputError("the data's record of how they were measured is damaged") from None
+
+    def table(self) -> dict[str, Any]:
+        """As a prior holds it."""
+        values = asdict(self)
+        return {key.name: values[key.name] for key in fields(self) if values[key.name] != key.default}
+
+    def metadata(self) -> dict[str, str]:
+        """As bandpowers hold it."""
+        return {_METADATA_KEY: json.dumps(self.table())}
+
+    def check(self, measured: Self, channels: Iterable[str]) -> None:
+        """Refuse data whose `channels` were `measured` in another way than this, a prior's, holds for."""
+        for key in fields(self):
+            if key.name != "channels":
+                _require_alike(key, self, measured)
+        for name in channels:
+            own, theirs = self.channels[name], measured.channels[name]
+            for key in fields(own):
+                if key.name != "noise_Jy_sr":
+                    _require_alike(key, own, theirs, f" at {name}")
+            low, high = own.noise_Jy_sr
+            if not low <= theirs.noise_Jy_sr <= high:
+                raise InputError(
+                    f"the cleaned map at {name} has white noise of {theirs.noise_Jy_sr:.3g} Jy/sr, "
+                    f"but the prior holds for {low:.3g} to {high:.3g}; "
+                    "calibrate with this cube's instrument.noise_Jy_sr"
+                )
+
+
+def _require_alike(key: Field[Any], prior: object, data: object, where: str = "") -> None:
+    own, measured = getattr(prior, key.name), getattr(data, key.name)
+    rule = key.metadata or _compared()
+    if isinstance(own, str | None) or isinstance(measured, str | None) or np.shape(own) != np.shape(measured):
+        alike = own == measured
+    else:
+        alike = np.allclose(measured, own, rtol=rule["tolerance"], atol=0)
+    if not alike:
+        raise InputError(
+            f"the prior holds for {key.name}{where} = {own!r}, but the data were measured with {measured!r}; "
+            + rule["remedy"]
+        )
