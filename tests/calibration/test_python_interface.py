@@ -62,11 +62,12 @@ def test_a_measurement_is_the_commands(command, sky, cube):
     write_catalogue("survey.fits", mock_survey(sky))
     tables = KEYS.format('[mask]\ncatalogue = "survey.fits"\n[transfer]\ninjections = 2\n[spectra]')
     Path("m.toml").write_text(f'[cube]\ndata = "cube.fits"\n{tables}')
-    status, printed, _ = command("measure", "m.toml", "--no-plots")
+    status, printed, log = command("measure", "m.toml", "--no-plots")
     written = read_sacc("chains/m/bandpowers.fits")
     for catalogue in (mock_survey(sky), "survey.fits"):
         ours = measure(cube, Recipe(GEOMETRY, estimator=SPECTRA), catalogue, injection=Injection(2))
         assert_allclose(ours.table["power"], written.value, rtol=1e-4)  # the header rounds the beams
+    assert "warning" not in log
     assert status == 0 and " ".join(str(ours).split()) in " ".join(printed.split())
     assert ours.recipe.cleaning.lam >= 1000 and ours.recipe.estimator.noise == "white"
     assert "<table>" in ours._repr_html_() and len(repr(ours) + repr(ours.recipe) + repr(ours.spectra)) < 300
@@ -76,7 +77,7 @@ def test_a_measurement_is_the_commands(command, sky, cube):
 def test_a_jackknife_removes_the_noise_and_unweighted_pixels_do_not_count(sky):
     recipe = Recipe(GEOMETRY, Cleaning("none"), None, estimator=replace(SPECTRA, channels_GHz=[300]))
     line = sky.cube("CII").data
-    noise = 1e4 * np.random.default_rng(0).standard_normal((2, *line.shape))
+    noise = 3e4 * np.random.default_rng(0).standard_normal((2, *line.shape))
     weights = np.where(np.arange(81) < 10, np.nan, np.ones((81, 81)))
     data = Cube(np.where(np.isnan(weights), 1e9, line + noise[0]), GEOMETRY)
     found = measure(data, recipe, jackknife=Cube(noise[1], GEOMETRY), weights=weights).table
@@ -85,7 +86,8 @@ def test_a_jackknife_removes_the_noise_and_unweighted_pixels_do_not_count(sky):
         data, replace(recipe, estimator=replace(recipe.estimator, noise="none")), weights=weights
     )
     assert np.abs((found["power"] - true) / found["sigma"]).max() < 3
-    assert ((biased.table["power"] - true) / found["sigma"]).max() > 3
+    # White noise, over the beam, is 3e4^2 pixel_sr = 0.53 Jy^2/sr or more; each bin is good to 30%.
+    assert np.mean(biased.table["power"] - found["power"]) > 0.4
 
 
 def test_what_cannot_be_measured_is_refused(sky, cube):
@@ -187,13 +189,14 @@ def test_a_calibration_is_the_commands(command):
 
 
 @pytest.mark.slow
-def test_the_tutorials_chain_recovers_the_line():
+def test_the_tutorials_chain_measures_the_lines_and_fits_them():
     page = (ROOT / "docs/masked_cii.md").read_text(encoding="utf-8")
     exec(*re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL), names := {})
-    geometry, grid = names["geometry"], names["recipe"].grid
-    for nu in (300, 290):
-        channel = geometry.channel(nu)
-        estimator = Poker(grid, np.ones(geometry.shape), geometry.beam_fwhm_arcsec[channel])
-        true = names["calibration"].prior.bin_weights @ estimator.power(names["sky"].map(channel, "CII"))
-        interval = names["result"].summary["parameters"][f"P_CII_{nu}"]["intervals"]["95"]
-        assert interval["lower"] < true < interval["upper"]
+    geometry, weights = names["geometry"], names["calibration"].prior.bin_weights
+    assert names["result"].converged
+    for found in names["measured"].spectra.channels:
+        estimator = Poker(names["recipe"].grid, found.mask, geometry.beam_fwhm_arcsec[found.channel])
+        true = estimator.power(names["sky"].map(found.channel, "lines"))
+        assert (np.abs(found.value - true) < 3 * np.sqrt(np.diag(found.covariance))).all()
+        total = names["result"].summary["parameters"][f"total_{geometry.frequencies[found.channel]:g}"]
+        assert total["intervals"]["95"]["lower"] < weights @ true < total["intervals"]["95"]["upper"]

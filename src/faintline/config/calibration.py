@@ -23,6 +23,12 @@ class CalibratedSpectraSection(CubeSpectraSection):
     noise: Literal["white", "none"] = "white"
 
 
+class MockMaskSection(Keys[Masking]):
+    """The `[mask]` table of a measurement, without what belongs to a real catalogue."""
+
+    redshift_error: float = float(Masking.redshift_error)
+
+
 class VariantSection(Section):
     noise_Jy_sr: float | Numbers
 
@@ -39,7 +45,7 @@ class CalibrationConfig(Section):
     sky: SkySection = SkySection()
     draws: dict[str, dict[str, PriorSection]] = {}
     cleaning: CleaningSection
-    mask: Keys[Masking] = Keys[Masking]()
+    mask: MockMaskSection = MockMaskSection()
     spectra: CalibratedSpectraSection
     variants: dict[str, VariantSection] = {}
     validation: Keys[Validation] = Keys[Validation]()

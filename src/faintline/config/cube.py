@@ -66,6 +66,7 @@ class CatalogueMaskSection(Keys[Masking], CatalogueKeys):
     """The `[mask]` table of a measurement."""
 
     catalogue: File
+    redshift_error: float | str = float(Masking.redshift_error)
     mass_limits: Literal["COSMOS", "none"] | Keys[MassLimits] = "COSMOS"
 
     @model_validator(mode="before")
@@ -77,10 +78,13 @@ class CatalogueMaskSection(Keys[Masking], CatalogueKeys):
         return table
 
     def build(self) -> Masking:
+        given: dict[str, Any] = {}
+        if isinstance(self.mass_limits, str):
+            given["mass_limits"] = MassLimits() if self.mass_limits == "COSMOS" else None
+        if "redshift_error" not in self.model_fields_set:
+            given["redshift_error"] = Masking.redshift_error  # which knows that it was not stated
         with located("mask"):
-            if isinstance(self.mass_limits, str):
-                return self.make(mass_limits=MassLimits() if self.mass_limits == "COSMOS" else None)
-            return self.make()
+            return self.make(**given)
 
 
 class CubeSpectraSection(Keys[Annotated[Estimator, without("channels_GHz", "band_GHz", "noise")]]):

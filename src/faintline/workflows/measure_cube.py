@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from faintline._version import __version__
-from faintline.calibration import CubeMeasurement, measure
+from faintline.calibration.measuring import CubeMeasurement, measure
 from faintline.config.cube import CubeConfig
 from faintline.config.cube_inputs import open_inputs
 from faintline.config.paths import inputs_of, relocated
