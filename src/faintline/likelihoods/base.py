@@ -15,8 +15,10 @@ from faintline.core.errors import InputError
 from faintline.inference.priors import Prior
 from faintline.likelihoods.whitening import whitener
 from faintline.records.measurements import Measurement
+from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import Observable, ParameterSpace, Predictor, resolve
-from faintline.theory.sky import Emission, Sky
+from faintline.theory.settings import SkySettings
+from faintline.theory.sky import Sky
 
 _Data = TypeVar("_Data", bound=Measurement)
 
@@ -64,7 +66,7 @@ class Likelihood(ABC, Generic[_Data]):
     def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> Predictor:
         """The model of the rows, good to `tolerance` throughout `space`."""
 
-    def conversion(self, sky: Sky) -> Array:
+    def conversion(self, sky: SkySettings) -> Array:
         """For each row, the factor that takes the predictor's value to the data's unit."""
         return np.ones(self.data.value.size)
 

@@ -9,25 +9,26 @@ from faintline.core.arrays import Array
 from faintline.core.errors import InputError, suggest
 from faintline.likelihoods.base import HaloModelLikelihood, Layout
 from faintline.records.measurements import Bandpowers, FieldMeasurement, MeanLevels, StarFormation, Tomography
+from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import ParameterSpace, Predictor, resolve
 from faintline.theory.engine.terms import Setting, names_in
 from faintline.theory.fields import Intensity, Template
 from faintline.theory.observables.limber import AngularSpectra
 from faintline.theory.observables.line_of_sight import LineOfSight
 from faintline.theory.observables.means import LuminosityDensity, RedshiftIntegrals
-from faintline.theory.sky import Emission, Sky, unit_of
+from faintline.theory.settings import SkySettings, unit_of
 
 # Msun/yr for each Lsun between 8 and 1000 micron (Kennicutt 1998), by initial mass function.
 SFR_PER_LUMINOSITY = {"salpeter": 1.7e-10, "chabrier": 1e-10}
 
 
-def _unit_sizes(sky: Sky, data: FieldMeasurement) -> Array:
+def _unit_sizes(sky: SkySettings, data: FieldMeasurement) -> Array:
     """The size of each row's unit, in Jy/sr for each intensity field in it."""
     names, index = np.unique(data.row_fields, return_inverse=True)
     return np.array([sky.unit_size(str(name), data.unit) for name in names])[index].prod(axis=1)
 
 
-def _unit_label(sky: Sky, data: FieldMeasurement, names: Sequence[str]) -> str:
+def _unit_label(sky: SkySettings, data: FieldMeasurement, names: Sequence[str]) -> str:
     """The unit of a field's level, or of a pair's spectrum, for an axis."""
     units = [unit_of(name, data.unit) for name in names if isinstance(sky[name], Intensity | Template)]
     if len(units) == 2:
@@ -73,12 +74,16 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
 
     def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> Predictor:
         sight = LineOfSight(self.limber, self.rsd)
-        return resolve(sight.spectra(self.observable(emission), emission, self.data, space), space, tolerance)
+        data = self.data
+        spectra = sight.spectra(
+            self.observable(emission), emission, data.row_fields, data.windows, space, data
+        )
+        return resolve(spectra, space, tolerance)
 
-    def conversion(self, sky: Sky) -> Array:
+    def conversion(self, sky: SkySettings) -> Array:
         return 1 / _unit_sizes(sky, self.data)
 
-    def layout(self, sky: Sky) -> Layout:
+    def layout(self, sky: SkySettings) -> Layout:
         order = list(sky.fields)
         pairs = [sorted(pair, key=order.index) for pair in self.data.row_fields.tolist()]
         panels = [" \N{MULTIPLICATION SIGN} ".join(pair) for pair in pairs]
@@ -105,10 +110,10 @@ class TomographyLikelihood(HaloModelLikelihood[Tomography]):
         bins = np.column_stack([self.data.z_min, self.data.z_max])
         return RedshiftIntegrals(emission, self.data.field.tolist(), bins, biased=True)
 
-    def conversion(self, sky: Sky) -> Array:
+    def conversion(self, sky: SkySettings) -> Array:
         return 1 / (_unit_sizes(sky, self.data) * (self.data.z_max - self.data.z_min))
 
-    def layout(self, sky: Sky) -> Layout:
+    def layout(self, sky: SkySettings) -> Layout:
         panels = self.data.field.tolist()
         labels = {
             name: rf"$b\,\mathrm{{d}}{'I' if isinstance(sky[name], Intensity) else 'y'}/\mathrm{{d}}z$"
@@ -127,10 +132,10 @@ class MeanIntensityLikelihood(HaloModelLikelihood[MeanLevels]):
     def observable(self, emission: Emission) -> RedshiftIntegrals:
         return RedshiftIntegrals(emission, self.data.field.tolist(), biased=False)
 
-    def conversion(self, sky: Sky) -> Array:
+    def conversion(self, sky: SkySettings) -> Array:
         return 1 / _unit_sizes(sky, self.data)
 
-    def layout(self, sky: Sky) -> Layout:
+    def layout(self, sky: SkySettings) -> Layout:
         names = self.data.field.tolist()
         order = [name for name in sky.fields if name in names]
         units = {_unit_label(sky, self.data, [name]) for name in names}
@@ -159,7 +164,7 @@ class StarFormationLikelihood(HaloModelLikelihood[StarFormation]):
     def observable(self, emission: Emission) -> LuminosityDensity:
         return LuminosityDensity(emission, self.data.z)
 
-    def conversion(self, sky: Sky) -> Array:
+    def conversion(self, sky: SkySettings) -> Array:
         return np.full(self.data.z.size, SFR_PER_LUMINOSITY[self.imf])
 
     def express(self, converted: Array) -> Array:
@@ -180,6 +185,6 @@ class StarFormationLikelihood(HaloModelLikelihood[StarFormation]):
         below = rng.random(model.size) < (1 + asymmetry) / 2
         return model + np.abs(noise) * np.where(below, -1 - asymmetry, 1 - asymmetry)
 
-    def layout(self, sky: Sky) -> Layout:
+    def layout(self, sky: SkySettings) -> Layout:
         label = r"$\log_{10}$ SFRD [$M_\odot\,\mathrm{yr^{-1}\,Mpc^{-3}}$]"
         return Layout([""] * self.data.z.size, self.data.z, "$z$", {"": label})

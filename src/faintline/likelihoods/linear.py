@@ -13,12 +13,13 @@ from faintline.likelihoods.sed import columns_by_group, maps_and_slices, plain_l
 from faintline.likelihoods.whitening import whitened
 from faintline.physics.sed_modes import MODES, band_mode
 from faintline.records.measurements import Bandpowers, Tomography
+from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import ParameterSpace, Predictor
 from faintline.theory.engine.terms import Setting, names_in, value_of
 from faintline.theory.fields import Template
-from faintline.theory.observables import templates
 from faintline.theory.observables.line_of_sight import LineOfSight
-from faintline.theory.sky import Emission, Sky
+from faintline.theory.observables.templates import GivenContinuum, GivenLine, template
+from faintline.theory.settings import SkySettings
 
 _COLLINEAR = 1e-10
 
@@ -72,10 +73,10 @@ class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
         groups = (entry.values() if isinstance(entry, Mapping) else [entry] for entry in self.lines.values())
         return names_in(*(setting for group in groups for setting in group), self.line_bias or 0.0)
 
-    def conversion(self, sky: Sky) -> Array:
+    def conversion(self, sky: SkySettings) -> Array:
         return plain_likelihood(self.data).conversion(sky)
 
-    def layout(self, sky: Sky) -> Layout:
+    def layout(self, sky: SkySettings) -> Layout:
         return plain_likelihood(self.data).layout(sky)
 
     def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> "LinearModel":
@@ -89,17 +90,17 @@ class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
         start = {name: values[:1] for name, values in space.probes.items()}
         shapes = []
         for mode in self.modes:
-            emitting = templates.continuum(sky, partial(band_mode, T_d=self.T_d, beta=self.beta, mode=mode))
-            shapes.append(templates.template(emitting, emission, data, space, sight)(start)[:, 0])
+            continuum = GivenContinuum(partial(band_mode, T_d=self.T_d, beta=self.beta, mode=mode))
+            shapes.append(template(continuum, emission, data, space, sight)(start)[:, 0])
         labels = [slices, data.ell] if self.per_multipole and isinstance(data, Bandpowers) else [slices]
         groups = np.unique(np.transpose(labels), axis=0, return_inverse=True)[1]
         modes, fit = _span(columns_by_group(shapes, groups), data.cholesky, self.conversion(sky))
         lines = []
         for name, amplitude in self.lines.items():
             with located("lines"):
-                emitting = templates.line(sky, name, self.evolution, self.line_bias, beside=self.lines)
+                line = GivenLine(sky, name, self.evolution, self.line_bias, beside=self.lines)
             with located(f"lines.{name}"):
-                shape = templates.template(emitting, emission, data, space, sight)
+                shape = template(line, emission, data, space, sight)
                 shares = _shares(amplitude, slices)
                 for setting, rows in shares:
                     seen = shape(start)[:, 0] * rows

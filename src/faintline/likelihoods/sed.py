@@ -14,17 +14,19 @@ from faintline.likelihoods.kinds import BandpowerLikelihood, TomographyLikelihoo
 from faintline.likelihoods.sed_bins import SedBins
 from faintline.likelihoods.whitening import whitened
 from faintline.records.measurements import Bandpowers, Tomography
+from faintline.theory.emission import Emission
+from faintline.theory.emitters import Emitter
 from faintline.theory.engine.resolution import ParameterSpace
 from faintline.theory.fields import Galaxies, Intensity, Template
-from faintline.theory.observables import templates
 from faintline.theory.observables.line_of_sight import LineOfSight
-from faintline.theory.sky import Emission, Sky
+from faintline.theory.observables.templates import GivenContinuum, GivenLine, template
+from faintline.theory.settings import SkySettings
 
 _MAX_DESIGN = 50_000_000
 
 
 def reconstruct_sed(
-    sky: Sky,
+    sky: SkySettings,
     data: Bandpowers,
     values: Mapping[str, float] | None = None,
     *,
@@ -47,10 +49,10 @@ def reconstruct_sed(
     space = ParameterSpace({name: np.array([float(x)]) for name, x in {**defaults, **values}.items()}, {}, {})
     emission, conversion = Emission(sky, ()), plain_likelihood(data).conversion(sky)
 
-    def rows_of(emitting: templates.Emitting, sight: LineOfSight | None = sight) -> Array:
-        return templates.template(emitting, emission, data, space, sight)({})[:, 0] * conversion
+    def rows_of(emitter: Emitter, sight: LineOfSight | None = sight) -> Array:
+        return template(emitter, emission, data, space, sight)({})[:, 0] * conversion
 
-    flat = templates.continuum(sky, lambda band, z: np.ones(z.size))
+    flat = GivenContinuum(lambda band, z: np.ones(z.size))
     shape = rows_of(flat)
     # A Milky Way template has no amplitude of its own, and only takes foregrounds out of the rest.
     real = np.array([isinstance(sky[name], Intensity) for name in maps.tolist()])
@@ -65,7 +67,7 @@ def reconstruct_sed(
     bins = SedBins(maps[rows], (z_min + z_max) / 2, rows_of(flat, None)[rows])
     free_lines = []
     for name in lines:
-        line = _in_wide_bands(templates.line(sky, name, 0.0))
+        line = GivenLine(sky, name, beside=lines, optional=True)
         approximate = rows_of(line, None)
         free_lines += bins.add_line(design, approximate[rows], rows_of(line) - approximate, maps)
     for caveat in dict.fromkeys(emission.caveats):
@@ -90,37 +92,30 @@ def reconstruct_sed(
     )
 
 
-def _in_wide_bands(line: templates.Emitting) -> templates.Emitting:
-    """The line, in those maps whose bands have a width to hold it."""
-    return lambda entry: (
-        line(entry) if isinstance(entry, Intensity) and entry.band.frequencies is not None else []
-    )
-
-
-def has_cross_powers(sky: Sky, data: Bandpowers) -> bool:
+def has_cross_powers(sky: SkySettings, data: Bandpowers) -> bool:
     return bool(_is_cross(sky, data).any())
 
 
-def cross_powers(sky: Sky, data: Bandpowers) -> Bandpowers:
+def cross_powers(sky: SkySettings, data: Bandpowers) -> Bandpowers:
     """The rows that cross a map of intensity, or a template, with galaxies."""
     if not (kept := _is_cross(sky, data)).any():
         raise InputError("the data hold no cross-power of an intensity field with galaxies")
     return data if kept.all() else data.select(kept)
 
 
-def _is_cross(sky: Sky, data: Bandpowers) -> Flags:
+def _is_cross(sky: SkySettings, data: Bandpowers) -> Flags:
     is_map, is_tracer = _roles(sky, data.row_fields)
     return (is_map & is_tracer[:, ::-1]).sum(axis=1) > 0
 
 
-def _roles(sky: Sky, fields: Names) -> tuple[Flags, Flags]:
+def _roles(sky: SkySettings, fields: Names) -> tuple[Flags, Flags]:
     names, index = np.unique(fields, return_inverse=True)
     entries = [sky[name] for name in names.tolist()]
     is_map = np.array([isinstance(entry, Intensity | Template) for entry in entries])
     return is_map[index], np.array([isinstance(entry, Galaxies) for entry in entries])[index]
 
 
-def maps_and_slices(sky: Sky, data: Bandpowers | Tomography) -> tuple[Names, Names]:
+def maps_and_slices(sky: SkySettings, data: Bandpowers | Tomography) -> tuple[Names, Names]:
     """Each row's map, and its galaxy field or redshift bin."""
     is_map, is_tracer = _roles(sky, data.row_fields)
     usable = is_map.any(axis=1) & (is_tracer.any(axis=1) | isinstance(data, Tomography))
@@ -144,7 +139,7 @@ def columns_by_group(shapes: Sequence[Array], groups: Indices) -> Array:
     return np.hstack([member[:, :0], *(member * shape[:, None] for shape in shapes)])
 
 
-def _bin_of(sky: Sky, name: str) -> tuple[float, float]:
+def _bin_of(sky: SkySettings, name: str) -> tuple[float, float]:
     entry = sky[name]
     assert isinstance(entry, Galaxies)
     z, step = gauss_legendre(entry.nz.z, 3)

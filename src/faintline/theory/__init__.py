@@ -6,7 +6,8 @@ from faintline.theory.dust import greybody
 from faintline.theory.fields import CMBLensing, ComptonY, Galaxies, Intensity, RedshiftDistribution, Template
 from faintline.theory.occupation import Occupation
 from faintline.theory.profiles import Pressure
-from faintline.theory.sky import EmissionLine, Sky
+from faintline.theory.settings import EmissionLine
+from faintline.theory.sky import Sky
 
 __all__ = [
     "Band",

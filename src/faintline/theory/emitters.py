@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -36,7 +36,9 @@ class Source:
 
 
 class Emitter(Protocol):
-    """A spectrum, an evolution and a weight on halo mass."""
+    """A spectrum, an evolution and a weight on halo mass. Milky Way templates hold only the continuum."""
+
+    is_continuum: ClassVar[bool]
 
     def sources(self, bands: tuple[Band, ...], channel: int) -> Sequence[Source]:
         """Its shares of the intensity, in Jy/sr, that `bands[channel]` reports."""
@@ -127,12 +129,14 @@ class SwitzerAmplitude:
 
 
 @dataclass(frozen=True)
-class Dust:
+class DustContinuum:
     """The infrared continuum of galaxies."""
 
     model: DustModel
     path: Kernel
     profile: GalaxyProfile
+
+    is_continuum: ClassVar[bool] = True
 
     def sources(self, bands: tuple[Band, ...], channel: int) -> list[Source]:
         amplitude = ContinuumAmplitude(self.model, bands)
@@ -166,6 +170,8 @@ class Line:
     profile: GalaxyProfile
     proportional_to: str | None = None
 
+    is_continuum: ClassVar[bool] = False
+
     def sources(self, bands: tuple[Band, ...], channel: int) -> list[Source]:
         band = bands[channel]
         return [
@@ -190,6 +196,8 @@ class HotGas:
 
     path: Kernel
     profile: Pressure
+
+    is_continuum: ClassVar[bool] = False
 
     def sources(self, bands: tuple[Band, ...], channel: int) -> list[Source]:
         gain = THOMSON_OVER_REST_ENERGY * bands[channel].per_compton_y

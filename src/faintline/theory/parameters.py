@@ -1,7 +1,7 @@
 """The model's own parameters: defaults, plot labels and where each has a meaning."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 from faintline.core.errors import InputError
@@ -17,6 +17,12 @@ class ModelParameter:
     default: float | None
     label: str
     domain: tuple[float, float] = (-math.inf, math.inf)
+
+    def check(self, value: float) -> None:
+        """Refuse a `value` that has no meaning."""
+        low, high = self.domain
+        if not (low <= value <= high and math.isfinite(value)):
+            raise InputError(f"the model is NaN at {value:g}; it has a meaning from {low:g} to {high:g}")
 
 
 _CONTINUUM = {
@@ -49,6 +55,14 @@ def model_parameters(lines: Iterable[str], functions: Iterable[UserFunction]) ->
     for name, default in function_defaults(functions).items():
         known[name] = replace(known.get(name, ModelParameter(None, plain_label(name))), default=default)
     return known
+
+
+def check_together(given: Collection[str]) -> None:
+    """Refuse parameters that exclude each other, or one that needs another."""
+    if "A_CII" in given and "r_CII" in given:
+        raise InputError("A_CII and r_CII both set the [CII] amplitude; give one")
+    if ("z_turn" in given) != ("delta_turn" in given):
+        raise InputError("z_turn and delta_turn go together; give both or neither")
 
 
 def function_defaults(functions: Iterable[UserFunction]) -> dict[str, float]:

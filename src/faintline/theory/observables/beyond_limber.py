@@ -16,6 +16,7 @@ from scipy.sparse import csc_array, csr_array
 from faintline.core.arrays import Array, Indices, Names, Values
 from faintline.core.quadrature import lagrange_basis
 from faintline.records.measurements import Windows
+from faintline.theory.emission import Emission
 from faintline.theory.emitters import Source
 from faintline.theory.engine.grids import Grids, Kernel
 from faintline.theory.engine.terms import Evaluator, Factor, TermTable
@@ -25,7 +26,6 @@ from faintline.theory.lensing import deflection_factor
 from faintline.theory.observables.layers import Shell, shells_of
 from faintline.theory.observables.limber import component_name
 from faintline.theory.observables.shells import UNCORRELATED_MPC, Place, Shells, neighbourhoods
-from faintline.theory.sky import Emission
 
 LN_ELL_STEP = 0.04  # a cubic follows the baryon wiggles at this spacing
 _UNRESOLVED = 0.003  # rms in ln(distance)

@@ -17,6 +17,7 @@ from faintline.core.quadrature import chebyshev_nodes, lagrange_basis
 from faintline.physics.cosmology import Z_MAX
 from faintline.physics.units import C_KM_S
 from faintline.records.measurements import Windows
+from faintline.theory.emission import Emission
 from faintline.theory.emitters import Source
 from faintline.theory.engine.grids import Grids, Kernel, Overlap, overlap
 from faintline.theory.engine.terms import Linear, Projection, Setting, TermTable
@@ -24,7 +25,6 @@ from faintline.theory.fields import CMBLensing, Galaxies, Template
 from faintline.theory.halo_integrals import AtMultipoles, HaloMean, OneHalo
 from faintline.theory.lensing import Matter, deflection_factor, early_power
 from faintline.theory.profiles import Profile
-from faintline.theory.sky import Emission
 
 # P(k) is interpolated linearly between these steps in ln(ell + 1/2) and in ln distance, to about 1e-4.
 _LN_ELL_STEP = 0.01
@@ -65,12 +65,12 @@ class AngularSpectra:
         emission: Emission,
         pairs: Sequence[Sequence[str]],
         windows: Windows,
-        shot_noise: Mapping[tuple[str, str], Setting],
-        shot_noise_unit: Array,
+        shot_noise: Mapping[tuple[str, str], Setting] | None = None,
+        shot_noise_unit: Array | float = 1.0,
     ) -> None:
         self._emission = emission
         self._cosmology = emission.sky.cosmology
-        self._shot_noise = {tuple(sorted(pair)): level for pair, level in shot_noise.items()}
+        self._shot_noise = {tuple(sorted(pair)): level for pair, level in (shot_noise or {}).items()}
         self._flat_response = windows.weights.sum(axis=1) * shot_noise_unit
         lenses = np.array(
             [sum(isinstance(emission.sky[name], CMBLensing) for name in pair) for pair in pairs]

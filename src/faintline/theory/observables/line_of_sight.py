@@ -8,11 +8,11 @@ import numpy as np
 from faintline.core.arrays import Array, Flags, Names
 from faintline.core.errors import InputError
 from faintline.records.measurements import Bandpowers, Windows
+from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import TOLERANCE, Observable, ParameterSpace, build
 from faintline.theory.engine.terms import TermTable
 from faintline.theory.observables.beyond_limber import LN_ELL_STEP, ShellCorrection
 from faintline.theory.observables.limber import AngularSpectra
-from faintline.theory.sky import Emission
 
 SMOOTH_HOLDS_ABOVE = 40  # the multipole above which the continuum, hot gas and lensing need no correction
 _LARGEST_ERROR = 0.01  # of a row, however noisy the data
@@ -65,10 +65,18 @@ class LineOfSight:
             raise InputError("rsd needs limber = false, since the Limber approximation has no distortions")
 
     def spectra(
-        self, limber: AngularSpectra, emission: Emission, data: Bandpowers, space: ParameterSpace
+        self,
+        limber: AngularSpectra,
+        emission: Emission,
+        pairs: Names,
+        windows: Windows,
+        space: ParameterSpace,
+        data: Bandpowers | None = None,
     ) -> Observable:
-        """The model of `data`, from Limber's. If that is demanded and fails, `emission` gets a caveat."""
-        pairs, windows = data.row_fields, data.windows
+        """The model of these rows, from Limber's. If that is demanded and fails, `emission` gets a caveat.
+
+        Precise `data` can show a failure that would otherwise be too small to matter.
+        """
         if self.limber is False or self.rsd:
             return self.corrected(limber, emission, pairs, windows)
         try:
@@ -83,8 +91,14 @@ class LineOfSight:
             return limber
         if not self.limber:
             return self.corrected(limber, emission, pairs, windows, errors > _NUMERICAL_ERROR)
+        row = errors.argmax()
+        label = (
+            data.labels[row]
+            if data is not None
+            else f"{' x '.join(pairs[row])} at ell = {windows.centres[row]:g}"
+        )
         emission.caveats.append(
-            f"{data.labels[errors.argmax()]}: the Limber approximation is off by up to {errors.max():.1%}; "
+            f"{label}: the Limber approximation is off by up to {errors.max():.1%}; "
             "remove `limber = true` and any `rsd = false` to have it corrected"
         )
         return limber
@@ -116,12 +130,16 @@ class LineOfSight:
         return [correction for correction in corrections if correction]
 
 
-def _are_too_large(errors: Array, data: Bandpowers) -> bool:
+def _are_too_large(errors: Array, data: Bandpowers | None) -> bool:
     """Whether the rows' relative `errors` are too large to leave."""
+    if errors.max() > _LARGEST_ERROR:
+        return True
+    if data is None:
+        return False
     factor = data.cholesky
     # The factor's diagonal is each row's error once those before it are known.
     shifts = errors * data.value / (factor if factor.ndim == 1 else np.diag(factor))
-    return bool(errors.max() > _LARGEST_ERROR or np.linalg.norm(shifts[errors > TOLERANCE]) > _LARGEST_SHIFT)
+    return bool(np.linalg.norm(shifts[errors > TOLERANCE]) > _LARGEST_SHIFT)
 
 
 def _relative_errors(

@@ -11,13 +11,13 @@ from faintline.core.errors import InputError
 from faintline.physics.cosmology import Z_MAX
 from faintline.physics.units import C_KM_S, JY_MPC2_GHZ_IN_L_SUN
 from faintline.records.quantities import Quantity
-from faintline.theory.emitters import InfraredAmplitude
+from faintline.theory.emission import Emission
+from faintline.theory.emitters import InfraredAmplitude, Line
 from faintline.theory.engine.grids import Overlap, overlap
 from faintline.theory.engine.resolution import ParameterSpace, resolve
 from faintline.theory.engine.terms import TermTable
 from faintline.theory.fields import ComptonY, Intensity
 from faintline.theory.halo_integrals import HaloMean
-from faintline.theory.sky import Emission
 
 
 class RedshiftIntegrals:
@@ -54,11 +54,11 @@ class RedshiftIntegrals:
             return z, basis.sum(axis=1)
 
         for row, source, common in self._parts:
-            assert source.profile is not None
             z, weights = rule(common)
-            amplitude = table.slots(source.amplitude, z, *source.channel)
-            haloes = table.slots(HaloMean(self._cosmology, source.profile, self._biased), z, 0.0)
-            table.add(source.component, row, source.gain * weights, amplitude, haloes)
+            slots = [table.slots(source.amplitude, z, *source.channel)]
+            if source.profile:  # without one, the amplitude already holds any bias
+                slots.append(table.slots(HaloMean(self._cosmology, source.profile, self._biased), z, 0.0))
+            table.add(source.component, row, source.gain * weights, *slots)
         for row, calibration in enumerate(self._calibrations):
             table.scale(row, calibration)
 
@@ -86,9 +86,14 @@ class LuminosityDensity:
 
 @dataclass(frozen=True, eq=False)
 class LineIntensities:
-    """I and bI of each line at the pivot redshift, in Jy/sr. For a ladder they are its first rung's."""
+    """I and bI of each line at the redshifts `z`, in Jy/sr. For a ladder they are its first rung's.
+
+    The rows run over (line, I or bI, z). By default they are for the pivot redshift and all `lines`.
+    """
 
     emission: Emission
+    z: Array | None = None
+    lines: Sequence[Line] = ()
 
     @property
     def labels(self) -> dict[str, str]:
@@ -101,15 +106,17 @@ class LineIntensities:
 
     @property
     def size(self) -> int:
-        return 2 * len(self.emission.lines)
+        return 2 * len(self.lines or self.emission.lines) * (1 if self.z is None else self.z.size)
 
     def add_terms(self, table: TermTable) -> None:
-        cosmology, z = self.emission.sky.cosmology, self.emission.sky.z_pivot
-        for index, line in enumerate(self.emission.lines):
+        cosmology = self.emission.sky.cosmology
+        z = np.array([self.emission.sky.z_pivot]) if self.z is None else self.z
+        rows = np.arange(self.size).reshape(-1, 2, z.size)
+        for line, (plain_rows, biased_rows) in zip(self.lines or self.emission.lines, rows, strict=True):
             weight = C_KM_S / cosmology.hubble(z) / (4 * np.pi * line.transitions[0][0])
-            for biased in (False, True):
+            for own_rows, biased in ((plain_rows, False), (biased_rows, True)):
                 haloes = table.slots(HaloMean(cosmology, line.profile, biased), z, 0.0)
-                table.add(line.name, 2 * index + biased, weight, table.slots(line.amplitude, z), haloes)
+                table.add(line.name, own_rows, weight, table.slots(line.amplitude, z), haloes)
 
 
 def line_quantities(line: str, z: float, amplitude: str | None = None) -> tuple[Quantity, Quantity]:

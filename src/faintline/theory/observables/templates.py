@@ -1,8 +1,9 @@
 """Cross-powers and tomography of emission whose spectrum is given, with no halo model behind it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -10,23 +11,21 @@ from faintline.core.arrays import Array
 from faintline.physics.bands import Band
 from faintline.physics.cosmology import Z_MAX, Cosmology
 from faintline.records.measurements import Bandpowers, Tomography
-from faintline.theory.emitters import Source, transitions_in
-from faintline.theory.engine.grids import Grids, Kernel, overlap
-from faintline.theory.engine.resolution import ParameterSpace, Predictor, build
-from faintline.theory.engine.terms import Evaluator, Linear, Setting, TermTable, names_in, value_of
-from faintline.theory.fields import Intensity, Template
+from faintline.theory.emission import Emission
+from faintline.theory.emitters import Emitter, Source, transitions_in
+from faintline.theory.engine.grids import Grids, Kernel
+from faintline.theory.engine.resolution import Observable, ParameterSpace, Predictor, build
+from faintline.theory.engine.terms import Evaluator, Linear, Setting, names_in, value_of
 from faintline.theory.halo_integrals import HaloMean
 from faintline.theory.observables.limber import AngularSpectra
 from faintline.theory.observables.line_of_sight import LineOfSight
+from faintline.theory.observables.means import RedshiftIntegrals
 from faintline.theory.profiles import GalaxyProfile
-from faintline.theory.sky import Emission, Sky
+from faintline.theory.settings import SkySettings
 
 _EVERYWHERE = Kernel(np.ones_like, np.array([0.0, Z_MAX]))
 # Templates are smooth and fixed, and can pass through zero, where no relative tolerance could be met.
 _GRIDS = {"redshift": 24, "mass": 16, "frequency": 4, "multipole": 16}
-
-Emitting = Callable[[Intensity | Template], Sequence[Source]]
-"""The sources in a map, whose dX/dz is already weighted by bias."""
 
 
 @dataclass(frozen=True)
@@ -63,96 +62,84 @@ class _OverBias:
         return lambda values: light(values) / biased_light(values)
 
 
-def continuum(sky: Sky, spectrum: Callable[[Band, Array], Array]) -> Emitting:
-    """b dI/dz = `spectrum(band, z)`, which a Milky Way template holds as its reference does."""
+@dataclass(frozen=True)
+class GivenContinuum:
+    """An emitter with b dI/dz = `spectrum(band, z)`, in Jy/sr."""
 
-    def sources(entry: Intensity | Template) -> list[Source]:
-        seen = sky[entry.reference] if isinstance(entry, Template) else entry
-        assert isinstance(seen, Intensity)
-        return [Source("continuum", _EVERYWHERE, _Reading(spectrum, seen.band), None)]
+    spectrum: Callable[[Band, Array], Array]
 
-    return sources
+    is_continuum: ClassVar[bool] = True
+
+    def sources(self, bands: tuple[Band, ...], channel: int) -> list[Source]:
+        return [Source("continuum", _EVERYWHERE, _Reading(self.spectrum, bands[channel]), None)]
 
 
-def line(
-    sky: Sky, name: str, evolution: float, bias: Setting | None = None, beside: Collection[str] = ()
-) -> Emitting:
+class GivenLine:
     """A line, or a ladder's first rung, with bI = ((1 + z) / (1 + z_pivot))^`evolution` Jy/sr.
 
     Its distortions follow I alone, so they need its `bias`. `beside` names the other lines of the fit.
+    A band with no width cannot hold it, and is refused unless the line is `optional`.
     """
-    transitions = sky.transitions_of(name, beside)
 
-    def kernel(band: Band, nu: float, z: Array) -> Array:
-        return band.weight(nu / (1 + z)) / (1 + z) ** 2 * ((1 + z) / (1 + sky.z_pivot)) ** evolution
+    is_continuum: ClassVar[bool] = False
 
-    def sources(entry: Intensity | Template) -> list[Source]:
-        if isinstance(entry, Template):
+    def __init__(
+        self,
+        sky: SkySettings,
+        name: str,
+        evolution: float = 0.0,
+        bias: Setting | None = None,
+        *,
+        beside: Collection[str] = (),
+        optional: bool = False,
+    ) -> None:
+        self._name = name
+        self._transitions = sky.transitions_of(name, beside)
+        self._evolution = evolution
+        self._z_pivot = sky.z_pivot
+        self._unbiased = _OverBias(sky.cosmology, bias)
+        self._optional = optional
+
+    def sources(self, bands: tuple[Band, ...], channel: int) -> list[Source]:
+        band = bands[channel]
+        if self._optional and band.frequencies is None:
             return []
         return [
             Source(
-                name,
-                Kernel(partial(kernel, entry.band, nu), knots),
+                self._name,
+                Kernel(partial(self._kernel, band, nu), knots),
                 Linear(1.0),
                 None,
-                gain=ratio * transitions[0][0],
-                unbiased=_OverBias(sky.cosmology, bias),
+                gain=ratio * self._transitions[0][0],
+                unbiased=self._unbiased,
             )
-            for nu, ratio, knots in transitions_in(entry.band, name, transitions)
+            for nu, ratio, knots in transitions_in(band, self._name, self._transitions)
         ]
 
-    return sources
+    def _kernel(self, band: Band, nu: float, z: Array) -> Array:
+        return band.weight(nu / (1 + z)) / (1 + z) ** 2 * ((1 + z) / (1 + self._z_pivot)) ** self._evolution
 
 
 def template(
-    emitting: Emitting,
+    emitter: Emitter,
     emission: Emission,
     data: Bandpowers | Tomography,
     space: ParameterSpace,
     sight: LineOfSight | None,
 ) -> Predictor:
-    """The rows of `data` in Jy/sr, if the maps held only this. Tomography is integrated over each bin.
+    """The rows of `data` in Jy/sr, if the maps held only `emitter`. Tomography is integrated over each bin.
 
-    Without `sight`, spectra are Limber's, whether or not that holds.
+    Without `sight`, spectra are Limber's, whether or not that holds. Any caveats go to `emission`.
     """
-    given = _GivenEmission(emission, emitting)
+    given = Emission(emission.sky, emitters=[emitter])
+    observable: Observable
     if isinstance(data, Tomography):
-        return build(_Integrals(given, data), space, **_GRIDS)
-    limber = AngularSpectra(given, data.row_fields.tolist(), data.windows, {}, np.ones(data.value.size))
-    return build(sight.spectra(limber, given, data, space) if sight else limber, space, **_GRIDS)
-
-
-class _GivenEmission(Emission):
-    """The galaxies of `emission`, and maps that hold what `emitting` gives them."""
-
-    def __init__(self, emission: Emission, emitting: Emitting) -> None:
-        vars(self).update(vars(emission))
-        self._galaxies = emission
-        self._emitting, self._maps = emitting, dict[str, list[Source]]()
-
-    def sources(self, name: str) -> list[Source]:
-        if not isinstance(entry := self.sky[name], Intensity | Template):
-            return self._galaxies.sources(name)
-        if name not in self._maps:
-            self._maps[name] = list(self._emitting(entry))
-        return self._maps[name]
-
-
-@dataclass(frozen=True, eq=False)
-class _Integrals:
-    emission: Emission
-    data: Tomography
-
-    @property
-    def size(self) -> int:
-        return self.data.value.size
-
-    def add_terms(self, table: TermTable) -> None:
-        rows = zip(self.data.field.tolist(), self.data.z_min, self.data.z_max, strict=True)
-        for row, (name, low, high) in enumerate(rows):
-            for source in self.emission.sources(name):
-                if common := overlap([source.kernel], low, high):
-                    z, basis = common.nodes(table.grids)
-                    weights = source.gain * basis.sum(axis=1)
-                    table.add(source.component, row, weights, table.slots(source.amplitude, z))
-            table.scale(row, self.emission.sky[name].calibration)
+        bins = np.column_stack([data.z_min, data.z_max])
+        observable = RedshiftIntegrals(given, data.field.tolist(), bins, biased=True)
+    else:
+        limber = AngularSpectra(given, data.row_fields.tolist(), data.windows)
+        observable = (
+            sight.spectra(limber, given, data.row_fields, data.windows, space, data) if sight else limber
+        )
+    emission.caveats += given.caveats
+    return build(observable, space, **_GRIDS)

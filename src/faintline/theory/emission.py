@@ -1,0 +1,133 @@
+"""Which emitters a choice of parameters switches on, and the sources that they put in each field."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from faintline.core.errors import located
+from faintline.physics.cosmology import Z_MAX
+from faintline.physics.units import JY_MPC2_GHZ_IN_L_SUN
+from faintline.theory.dust import DustModel
+from faintline.theory.emitters import (
+    ContinuumAmplitude,
+    DustContinuum,
+    Emitter,
+    HotGas,
+    InfraredAmplitude,
+    Line,
+    Source,
+    SwitzerAmplitude,
+    path_length,
+)
+from faintline.theory.engine.grids import Kernel
+from faintline.theory.engine.terms import Factor, Linear
+from faintline.theory.fields import CMBLensing, ComptonY, Field, Galaxies, Intensity, Template
+from faintline.theory.halo_integrals import VolumePerGalaxy
+from faintline.theory.lensing import Matter, convergence_kernel
+from faintline.theory.parameters import MASS_PARAMETERS
+from faintline.theory.profiles import GalaxyProfile
+from faintline.theory.settings import EmissionLine, SkySettings
+
+
+class Emission:
+    """The sources in each field of a sky, given the `free` parameters and the `fixed` ones' values.
+
+    An emitter is left out if its amplitude is fixed at zero. `emitters` takes the place of the halo model's
+    dust, lines and hot gas in the intensity fields.
+    """
+
+    def __init__(
+        self,
+        sky: SkySettings,
+        free: Collection[str] = (),
+        fixed: Mapping[str, float] | None = None,
+        *,
+        emitters: Sequence[Emitter] | None = None,
+    ) -> None:
+        fixed = fixed or {}
+        active = {*free, *(name for name, value in fixed.items() if value)}
+        named = [line for line in sky.transitions if f"r_{line}" in free or f"r_{line}" in fixed]
+        self.sky = sky
+        self.caveats: list[str] = []  # where observables have found an approximation poor
+        self.path = path_length(sky.cosmology)
+        self.dust = DustContinuum(
+            DustModel(sky.functions.get("sed"), in_L_IR=sky.luminosity is not None),
+            self.path,
+            GalaxyProfile(relation=sky.functions.get("luminosity")),
+        )
+        self._gas = HotGas(self.path, sky.pressure)
+        self.lines = [
+            self._line(name, active, named)
+            for name in sky.transitions
+            if f"r_{name}" in active
+            or f"lines.{name}" in sky.functions
+            or (name == "CII" and "A_CII" in active)
+        ]
+        gas = [self._gas] if "A_tSZ" in active else []
+        self._emitters: Sequence[Emitter] = [self.dust, *self.lines, *gas] if emitters is None else emitters
+        intensities = {name: entry for name, entry in sky.fields.items() if isinstance(entry, Intensity)}
+        self._bands = tuple(entry.band for entry in intensities.values())
+        self._channels = {name: channel for channel, name in enumerate(intensities)}
+        self._sources: dict[str, list[Source]] = {}
+
+    def sources(self, name: str) -> list[Source]:
+        """The shares of a field. A template has its reference's continuum."""
+        if name not in self._sources:
+            entry = self.sky[name]
+            with located(f"field '{name}'"):
+                self._sources[name] = self._find_sources(name, entry)
+        return self._sources[name]
+
+    def z_limits(self, source: Source, *names: str) -> tuple[float, float]:
+        """The redshifts at which a source counts, in the mean of one field or the spectrum of two."""
+        entries = [self.sky[name] for name in names]
+        has_tracer = any(isinstance(entry, Galaxies) for entry in entries)
+        is_lensing_alone = all(isinstance(entry, CMBLensing) for entry in entries)
+        is_limited = self.sky.z_range is not None or isinstance(source.amplitude, ContinuumAmplitude)
+        return self.sky.z_limits if is_limited and not (has_tracer or is_lensing_alone) else (0.0, Z_MAX)
+
+    def _find_sources(self, name: str, entry: Field) -> list[Source]:
+        cosmology = self.sky.cosmology
+        match entry:
+            case Intensity():
+                return self._in_band(name, self._emitters)
+            case Template():
+                return self._in_band(entry.reference, [each for each in self._emitters if each.is_continuum])
+            case ComptonY():
+                return [self._gas.compton_y()]
+            case Galaxies():
+                amplitude: Factor = (
+                    VolumePerGalaxy(cosmology, entry.hod)
+                    if entry.hod
+                    else Linear(entry.bias or 0.0, entry.bias_slope)
+                )
+                kernel = Kernel(entry.nz, entry.nz.z)
+                unbiased = amplitude if entry.hod else Linear(1.0)
+                return [Source("galaxies", kernel, amplitude, entry.hod, emits=False, unbiased=unbiased)]
+            case CMBLensing():
+                matter = Matter(cosmology.matter_density)
+                return [Source("lensing", convergence_kernel(cosmology), Linear(1.0), matter, emits=False)]
+
+    def _in_band(self, name: str, emitters: Sequence[Emitter]) -> list[Source]:
+        channel = self._channels[name]
+        return [source for emitter in emitters for source in emitter.sources(self._bands, channel)]
+
+    def _line(self, name: str, active: Collection[str], named: Collection[str]) -> Line:
+        transitions = self.sky.transitions_of(name, named)
+        peak, width, limit = (
+            f"{shared}_{name}" if f"{shared}_{name}" in active else shared for shared in MASS_PARAMETERS
+        )
+        relation = self.dust.profile.relation
+        subhaloes = True
+        amplitude: Factor
+        if isinstance(line := self.sky.lines.get(name), EmissionLine):
+            relation = self.sky.functions[f"lines.{name}"]
+            subhaloes = line.subhaloes
+            scale = None
+            amplitude = Linear(1 / JY_MPC2_GHZ_IN_L_SUN)
+        elif f"r_{name}" in active:
+            scale = f"r_{name}"
+            amplitude = InfraredAmplitude(self.dust.model, scale)
+        else:
+            scale = "A_CII"
+            amplitude = SwitzerAmplitude(self.dust.model, transitions[0][0])
+        profile = GalaxyProfile(peak, width, limit, relation, subhaloes)
+        return Line(name, transitions, amplitude, self.path, profile, scale)

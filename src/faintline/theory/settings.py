@@ -1,0 +1,174 @@
+"""What a user states of a sky. Observables read this record, and `Sky` adds the curves that they give."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from numpy.typing import ArrayLike
+
+from faintline.core.display import short_repr
+from faintline.core.errors import InputError, located, suggest
+from faintline.core.functions import UserFunction
+from faintline.physics.cosmology import Z_MAX, Cosmology
+from faintline.physics.lines import CO_GHZ, CO_LADDER, CO_RUNGS, LINES_GHZ
+from faintline.theory.engine.terms import names_in
+from faintline.theory.fields import Field, Galaxies, Intensity, Template
+from faintline.theory.parameters import ModelParameter, model_parameters
+from faintline.theory.profiles import Pressure
+
+DEFAULT_Z_RANGE = (0.05, 6.0)
+_FREQUENCY_AND_Z = {"nu": (400.0, 2000.0), "z": (0.5, 3.0)}
+_MASS_AND_Z = {"M": (1e11, 1e13), "z": (0.5, 3.0)}
+
+
+@dataclass(frozen=True)
+class EmissionLine:
+    """A line of rest frequency `nu_GHz`, with `luminosity(M, z, ...)` Lsun in a halo of M200m = M Msun.
+
+    Subhaloes shine by the same relation, unless `subhaloes` is false because it already counts them.
+    """
+
+    nu_GHz: float
+    luminosity: Callable[..., ArrayLike]
+    subhaloes: bool = True
+
+    __repr__ = short_repr
+
+
+@dataclass(frozen=True)
+class SkySettings:
+    """The attributes of `Sky`, which describes them, and what follows from them without any integral."""
+
+    fields: Mapping[str, Field] = field(default_factory=dict)
+    cosmology: Cosmology = field(default_factory=Cosmology)
+    z_range: tuple[float, float] | None = None
+    z_pivot: float = 2.6
+    pressure: Pressure = field(default_factory=Pressure)
+    lines: Mapping[str, float | EmissionLine] = field(default_factory=dict)
+    co_ladder: tuple[float, ...] = CO_LADDER
+    sed: Callable[..., ArrayLike] | None = None
+    luminosity: Callable[..., ArrayLike] | None = None
+
+    __repr__ = short_repr
+
+    def __post_init__(self) -> None:
+        low, high = self.z_limits
+        if not (0 <= low < high <= Z_MAX and 0 <= self.z_pivot <= Z_MAX):
+            raise InputError(
+                f"z_range must run from low to high, and it and z_pivot lie within 0 to {Z_MAX:g}"
+            )
+        if not self.co_ladder or self.co_ladder[0] != 1 or min(self.co_ladder) < 0:
+            raise InputError(
+                "co_ladder is L_J / L_1 from J = 1 upward, so it starts with 1 and is not negative"
+            )
+        if len(self.co_ladder) > len(CO_GHZ):
+            raise InputError(f"co_ladder can reach J = {len(CO_GHZ)}, not {len(self.co_ladder)}")
+        for name, nu in self._own_frequencies.items():
+            if not re.fullmatch("[A-Za-z0-9]+", name) or name == "CO" or not nu > 0:
+                raise InputError(
+                    f"lines.{name}: a line has a name of letters and digits, not CO, and a frequency"
+                )
+        for name, template in self.fields.items():
+            if isinstance(template, Template):
+                with located(f"fields.{name}"):
+                    self._require(template.reference, Intensity, "an intensity field")
+                    for tracer in template.alpha:
+                        self._require(tracer, Galaxies, "a galaxies field")
+
+    def __getitem__(self, name: str) -> Field:
+        if name not in self.fields:
+            raise InputError(f"unknown field '{name}'; {suggest(name, self.fields)}")
+        return self.fields[name]
+
+    def _require(self, name: str, kind: type, description: str) -> None:
+        if not isinstance(self[name], kind):
+            raise InputError(f"'{name}' is not {description}")
+
+    @property
+    def z_limits(self) -> tuple[float, float]:
+        """The redshifts between which the dust's continuum counts, where no tracer limits it."""
+        return self.z_range or DEFAULT_Z_RANGE
+
+    @property
+    def _own_frequencies(self) -> dict[str, float]:
+        lines = self.lines.items()
+        return {name: line.nu_GHz if isinstance(line, EmissionLine) else line for name, line in lines}
+
+    @cached_property
+    def functions(self) -> dict[str, UserFunction]:
+        """The user's own functions, under "sed", "luminosity" and "lines.NAME"."""
+        given = {"sed": (self.sed, _FREQUENCY_AND_Z), "luminosity": (self.luminosity, _MASS_AND_Z)} | {
+            f"lines.{name}": (line.luminosity, _MASS_AND_Z)
+            for name, line in self.lines.items()
+            if isinstance(line, EmissionLine)
+        }
+        return {
+            place: UserFunction(function, place, samples)
+            for place, (function, samples) in given.items()
+            if function is not None
+        }
+
+    @cached_property
+    def transitions(self) -> dict[str, tuple[tuple[float, float], ...]]:
+        """Each line's rest frequencies in GHz, with their luminosities over the first one's."""
+        known = {name: nu for name, nu in LINES_GHZ.items() if name not in CO_RUNGS or name not in self.lines}
+        single = {name: ((nu, 1.0),) for name, nu in (known | self._own_frequencies).items()}
+        return single | {"CO": tuple(zip(CO_GHZ, self.co_ladder, strict=False))}
+
+    def transitions_of(self, line: str, beside: Collection[str] = ()) -> tuple[tuple[float, float], ...]:
+        """The `transitions` of one `line`. The ladder goes without the rungs that are named `beside` it."""
+        if line not in self.transitions:
+            raise InputError(f"unknown line '{line}'; {suggest(line, self.transitions)}")
+        if line != "CO":
+            return self.transitions[line]
+        # What a user defines in `lines` is a line of their own, whatever its name.
+        return tuple(
+            (nu, 0.0 if rung in beside and rung not in self.lines else ratio)
+            for rung, (nu, ratio) in zip(CO_RUNGS, self.transitions[line], strict=False)
+        )
+
+    @cached_property
+    def parameters(self) -> dict[str, ModelParameter]:
+        """The parameters that the model has of itself."""
+        return model_parameters(self.transitions, self.functions.values())
+
+    @property
+    def defaults(self) -> dict[str, float]:
+        """The values of the parameters that need not be given."""
+        return {name: entry.default for name, entry in self.parameters.items() if entry.default is not None}
+
+    @property
+    def parameter_names(self) -> list[str]:
+        """Every parameter that the sky can read: the model's own, its functions' and its fields'."""
+        read = [name for function in self.functions.values() for name in function.parameters]
+        return list(dict.fromkeys([*self.parameters, *read, *self.named_parameters()]))
+
+    def named_parameters(self, fields: Iterable[str] | None = None) -> dict[str, str]:
+        """The parameters that these `fields` name, by default all of them, each with a field that does."""
+        named: dict[str, str] = {}
+        for name in self.fields if fields is None else fields:
+            entry = self[name]
+            settings = [entry.calibration]
+            if isinstance(entry, Galaxies):
+                settings += entry.parameters
+            elif isinstance(entry, Template):
+                settings += entry.alpha.values()
+            named |= dict.fromkeys(names_in(*settings), f"fields.{name}")
+        return named
+
+    def unit_size(self, name: str, unit: str | Mapping[str, str]) -> float:
+        """The size, in Jy/sr, of the `unit` that data give the field `name`; 1 for one without dimensions."""
+        entry = self[name]
+        if isinstance(entry, Template):
+            return self.unit_size(entry.reference, unit_of(name, unit))
+        return entry.band.unit_in_jy_sr(unit_of(name, unit)) if isinstance(entry, Intensity) else 1.0
+
+
+def unit_of(name: str, unit: str | Mapping[str, str]) -> str:
+    """The unit of one intensity field, from one for all or one for each."""
+    if isinstance(unit, str):
+        return unit
+    if name not in unit:
+        raise InputError(f"no unit is given for the field '{name}'")
+    return unit[name]
