@@ -115,7 +115,8 @@ class Likelihood(ABC, Generic[_Data]):
 
     def draw(self, model: Array, rng: np.random.Generator) -> Array:
         """Data about one `model`, shaped (row,), with this likelihood's noise."""
-        factor, size = self.noise.cholesky, self.data.value.size
+        factor = self.noise.cholesky
+        size = self.data.value.size
         noise = rng.standard_normal(size)
         if self.n_simulations is not None:
             noise *= math.sqrt((self.n_simulations - 1) / rng.chisquare(self.n_simulations - size))
@@ -127,7 +128,8 @@ class Likelihood(ABC, Generic[_Data]):
 
     @cached_property
     def _log_normalisation(self) -> float:
-        factor, size = self.noise.cholesky, self.data.value.size
+        factor = self.noise.cholesky
+        size = self.data.value.size
         log_volume = float(np.log(factor if factor.ndim == 1 else np.diag(factor)).sum())
         if (count := self.n_simulations) is None:
             return -log_volume - size / 2 * math.log(2 * math.pi)

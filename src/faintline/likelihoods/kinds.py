@@ -178,7 +178,8 @@ class StarFormationLikelihood(HaloModelLikelihood[StarFormation]):
         return pulls / (1 - self.data.asymmetry[:, None] * np.sign(pulls))
 
     def draw(self, model: Array, rng: np.random.Generator) -> Array:
-        noise, asymmetry = super().draw(model, rng) - model, self.data.asymmetry
+        noise = super().draw(model, rng) - model
+        asymmetry = self.data.asymmetry
         if not asymmetry.any():
             return model + noise
         # Each half Gaussian holds probability in proportion to its width.

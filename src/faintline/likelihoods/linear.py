@@ -80,7 +80,9 @@ class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
         return plain_likelihood(self.data).layout(sky)
 
     def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> "LinearModel":
-        sky, data, sight = emission.sky, self.data, LineOfSight(self.limber, self.rsd)
+        sky = emission.sky
+        data = self.data
+        sight = LineOfSight(self.limber, self.rsd)
         maps, slices = maps_and_slices(sky, data)
         for name in np.unique(maps).tolist():
             entry = sky[name]

@@ -44,11 +44,13 @@ class MaskedSpectrum:
         rows: Indices,
         cosmology: Cosmology,
     ) -> None:
-        self.prior, self.rows = spectrum, rows
+        self.prior = spectrum
+        self.rows = rows
         self._bins = prior.bins(data.ell[rows] / ELL_PER_K)[:, None]
         if not spectrum.is_auto:
             return
-        z, windows = spectrum.redshift, data.windows[rows]
+        z = spectrum.redshift
+        windows = data.windows[rows]
         per_k = ELL_PER_K / cosmology.comoving_distance(z)
         pivot = cosmology.matter_power([per_k * K_CLUSTERING], z)
 
@@ -97,7 +99,8 @@ class MaskedSpectrum:
     def _residuals(self, drawn: Values) -> dict[str, Array]:
         if "interlopers" not in drawn:
             return {}
-        prior, bins = self.prior, self._bins
+        prior = self.prior
+        bins = self._bins
         return {
             "interlopers": prior.interloper_shape[bins] * drawn["interlopers"],
             "continuum": prior.continuum_shape[bins] * drawn["continuum"] + prior.continuum_offset[bins],
@@ -142,7 +145,8 @@ class MaskedModel:
     def by_component(self, free: Values) -> dict[str, Array]:
         values = {**self._fixed, **free}
         shape = sum(spectrum.rows.size for spectrum in self._spectra), max(map(len, free.values()), default=1)
-        drawn, parts = self._drawn(values), dict[str, Array]()
+        drawn = self._drawn(values)
+        parts = dict[str, Array]()
         for spectrum in self._spectra:
             for name, part in spectrum.components(values, drawn[spectrum.prior]).items():
                 if name not in parts:

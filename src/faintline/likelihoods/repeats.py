@@ -47,7 +47,8 @@ def _repeated(sky: Sky, one: Likelihood[Any], other: Likelihood[Any]) -> list[st
 
 def _in_model_units(sky: Sky, likelihood: Likelihood[Any]) -> Array:
     """The values and their errors, shaped (2, row). Bands of D_ell become those of a constant C_ell."""
-    data, unit = likelihood.data, likelihood.conversion(sky)
+    data = likelihood.data
+    unit = likelihood.conversion(sky)
     if isinstance(data, Bandpowers):
         unit = unit * abs(data.windows.weights).sum(axis=1)
     return np.array([data.value, np.sqrt(np.abs(data.variance))]) / unit

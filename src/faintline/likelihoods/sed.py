@@ -40,14 +40,17 @@ def reconstruct_sed(
     parameters that the fields name, such as biases. A bin has the mean and the width of its n(z).
     Emission is smooth in redshift, but for `lines`. `limber` and `rsd` are those of `BandpowerLikelihood`.
     """
-    data, values, sight = cross_powers(sky, data), values or {}, LineOfSight(limber, rsd)
+    data = cross_powers(sky, data)
+    values = values or {}
+    sight = LineOfSight(limber, rsd)
     for name, place in sky.named_parameters().items():
         if name not in values:
             raise InputError(f"{place}: there is no value for '{name}'")
     maps, slices = maps_and_slices(sky, data)
     defaults = {name: entry.default for name, entry in sky.parameters.items() if entry.default is not None}
     space = ParameterSpace({name: np.array([float(x)]) for name, x in {**defaults, **values}.items()}, {}, {})
-    emission, conversion = Emission(sky, ()), plain_likelihood(data).conversion(sky)
+    emission = Emission(sky, ())
+    conversion = plain_likelihood(data).conversion(sky)
 
     def rows_of(emitter: Emitter, sight: LineOfSight | None = sight) -> Array:
         return template(emitter, emission, data, space, sight)({})[:, 0] * conversion
@@ -62,7 +65,8 @@ def reconstruct_sed(
     design = np.zeros((shape.size, first.size))
     design[real] = columns_by_group([shape[real]], group)
     order = np.argsort(first)
-    rows, design = np.flatnonzero(real)[first[order]], design[:, order]
+    rows = np.flatnonzero(real)[first[order]]
+    design = design[:, order]
     z_min, z_max = np.transpose([_bin_of(sky, name) for name in slices[rows].tolist()])
     bins = SedBins(maps[rows], (z_min + z_max) / 2, rows_of(flat, None)[rows])
     free_lines = []

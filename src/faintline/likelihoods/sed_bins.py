@@ -16,7 +16,9 @@ class SedBins:
     """Each amplitude's map, its redshift, and one of its rows in Limber's approximation for b dI/dz = 1."""
 
     def __init__(self, maps: Names, z: Array, unit_rows: Array) -> None:
-        self._maps, self._ln_z, self._unit_rows = maps, np.log1p(z), unit_rows
+        self._maps = maps
+        self._ln_z = np.log1p(z)
+        self._unit_rows = unit_rows
         self._has_line = np.zeros(z.size, dtype=bool)
 
     def add_line(self, design: Array, line_rows: Array, correction: Array, row_maps: Names) -> list[Array]:
@@ -25,11 +27,14 @@ class SedBins:
         In each map, the line's amplitude is the excess of its bin over a clear one nearby. Failing that, only
         the multipoles can tell it from the continuum, and it needs a column of its own. Those are returned.
         """
-        levels, columns = line_rows / self._unit_rows, []
+        levels = line_rows / self._unit_rows
+        columns = []
         for name in np.unique(self._maps).tolist():
-            own, column = np.flatnonzero(self._maps == name), correction * (row_maps == name)
+            own = np.flatnonzero(self._maps == name)
+            column = correction * (row_maps == name)
             home = own[levels[own].argmax()]
-            level, smooth = levels[home], design[:, own].sum(axis=1)
+            level = levels[home]
+            smooth = design[:, own].sum(axis=1)
             strength = np.abs(column[smooth != 0] / smooth[smooth != 0]).max(initial=0)
             is_held = level > strength / 2
             if not strength or (is_held and self._has_line[home]):

@@ -97,7 +97,8 @@ class InfraredAmplitude:
 
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
         ln_a = np.log1p(nodes)
-        infrared, evolution = self.dust.infrared(ln_a, grids), self.dust.evolution(ln_a, grids)
+        infrared = self.dust.infrared(ln_a, grids)
+        evolution = self.dust.evolution(ln_a, grids)
 
         def evaluate(values: Values) -> Array:
             amplitude = infrared(values) * evolution(values)
@@ -118,7 +119,8 @@ class SwitzerAmplitude:
         return *self.dust.parameters, "A_CII"
 
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
-        ln_a, scale = np.log1p(nodes), self.nu_GHz / (2.5 * (1 + nodes))
+        ln_a = np.log1p(nodes)
+        scale = self.nu_GHz / (2.5 * (1 + nodes))
         evolution = self.dust.evolution(ln_a, grids)
 
         def evaluate(values: Values) -> Array:

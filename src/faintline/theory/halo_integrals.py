@@ -85,8 +85,10 @@ class HaloMean:
         return self.profile.parameters
 
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
-        cosmology, profile = self.cosmology, self.profile
-        grid, at = _mass_grid(grids, profile.lower_limit), _Nodes(nodes)
+        cosmology = self.cosmology
+        profile = self.profile
+        grid = _mass_grid(grids, profile.lower_limit)
+        at = _Nodes(nodes)
 
         def abundance(z: Array) -> Array:
             arguments = cosmology, grid.mass, z, profile.overdensity(cosmology, z)
@@ -94,7 +96,8 @@ class HaloMean:
 
         # Matter as a whole is unbiased, so only what haloes lose by their extent is integrated.
         whole = float(isinstance(profile, Matter))
-        density, shapes = at.per_redshift(abundance), profile.shapes(cosmology, at.k, grid.mass, at.z)
+        density = at.per_redshift(abundance)
+        shapes = profile.shapes(cosmology, at.k, grid.mass, at.z)
         integrate = at.integrator([density * (shape - whole) for shape in shapes])
         loads = profile.loads(grid, at.redshifts)
 
@@ -138,7 +141,8 @@ class OneHalo:
         return self.first.parameters + self.second.parameters
 
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
-        cosmology, at = self.cosmology, _Nodes(nodes)
+        cosmology = self.cosmology
+        at = _Nodes(nodes)
         # The host gives the definition of mass, and its lower limit.
         host, guest = sorted((self.first, self.second), key=lambda profile: _HOSTS.index(type(profile)))
         alike = type(host) is type(guest)

@@ -106,7 +106,8 @@ class Pressure:
 
     def shapes(self, cosmology: Cosmology, k: Array, mass: Array, z: Array) -> list[Array]:
         """The Fourier transform of the physical pressure over comoving space, in Mpc^3 eV/cm^3."""
-        biased, h70 = self.mass_bias * mass, cosmology.h / 0.7
+        biased = self.mass_bias * mass
+        h70 = cosmology.h / 0.7
         expansion = cosmology.hubble(z) / (100 * cosmology.h)
         critical = RHO_CRITICAL_H2 * (cosmology.h * expansion) ** 2
         radius = (1 + z) * np.cbrt(3 * biased / (4 * np.pi * 500 * critical))
@@ -128,10 +129,8 @@ class Pressure:
         transform = np.sinc(np.outer(q, x / np.pi)) @ (step * x**2 * self._profile(x))
         # The cut's oscillations, to second order in 1 / q. They fade unless their square would be missed.
         ends = self.x_out * np.array([0.999, 1.001])
-        height, slope = (
-            np.mean(ends * self._profile(ends)),
-            np.diff(ends * self._profile(ends)) / np.diff(ends),
-        )
+        height = np.mean(ends * self._profile(ends))
+        slope = np.diff(ends * self._profile(ends)) / np.diff(ends)
         phase, high = self.x_out * q[1:], q[1:]
         edge = (slope * np.sin(phase) / high - height * np.cos(phase)) / high**2
         faint = height / high**2 < 0.05 * (transform[1:] - edge)

@@ -45,7 +45,8 @@ class _Weight:
 
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
         places, index = np.unique(nodes[:, 1:], axis=0, return_inverse=True)
-        amplitude, ones = self.amplitude.on(places, grids), np.ones((len(places), 1))
+        amplitude = self.amplitude.on(places, grids)
+        ones = np.ones((len(places), 1))
         haloes = self.haloes.on(nodes[:, [1, 0]], grids) if self.haloes else None
 
         def evaluate(values: Values) -> Array:
@@ -72,7 +73,9 @@ class ShellCorrection:
         smooth: bool,
         ln_ell_step: float = LN_ELL_STEP,
     ) -> None:
-        self._emission, self._rsd, self.smooth = emission, rsd, smooth
+        self._emission = emission
+        self._rsd = rsd
+        self.smooth = smooth
         self._shells: list[Shell] = []
         self._sources: list[tuple[Source, int]] = []  # each in one of the shells, which many can share
         self._rows, self._first, self._second = self._pair_up(pairs[rows])
@@ -86,7 +89,8 @@ class ShellCorrection:
         self._weights = self._corrections(ell, basis)
         # A halo's profile is taken at the middle of each window.
         steps, centre_of_row = np.unique(np.rint(np.log(windows.centres + 0.5) / 0.01), return_inverse=True)
-        self._centres, self._centre_of_term = np.exp(0.01 * steps), centre_of_row[self._rows]
+        self._centres = np.exp(0.01 * steps)
+        self._centre_of_term = centre_of_row[self._rows]
         self._rows = rows[self._rows]
         kinds = {(source.component, source.emits): source for source, _ in self._sources}
         kind = np.array([list(kinds).index((s.component, s.emits)) for s, _ in self._sources], dtype=np.intp)
@@ -132,7 +136,8 @@ class ShellCorrection:
 
         @cache
         def numbers(source: Source, z_min: float, z_max: float) -> range:
-            first, knots = len(self._sources), source.kernel.knots
+            first = len(self._sources)
+            knots = source.kernel.knots
             found = shells(source.kernel, max(z_min, knots[0]), min(z_max, knots[-1]))
             self._sources += [(source, shell) for shell in found]
             return range(first, len(self._sources))
@@ -222,7 +227,8 @@ class ShellCorrection:
 def _multipole_nodes(windows: Windows, step: float) -> tuple[Array, csr_array]:
     """Some multipoles, and the (row, multipole) weights that stand in for the windows."""
     used = np.unique(windows.weights.indices[windows.weights.data != 0])
-    ell, weights = windows.ell[used], windows.weights[:, used]
+    ell = windows.ell[used]
+    weights = windows.weights[:, used]
     below, share = np.divmod(np.log(ell + 0.5) / step, 1)
     stencil = np.arange(-1.0, 3)
     steps, column = np.unique(below[:, None] + stencil, return_inverse=True)

@@ -100,7 +100,8 @@ class AngularSpectra:
 
     def draft(self) -> Self:
         """The same, with only a few of the pairs, evenly spread."""
-        draft, pairs = copy.copy(self), list(self._rows)
+        draft = copy.copy(self)
+        pairs = list(self._rows)
         kept = np.unique(np.linspace(0, len(pairs) - 1, _DRAFT_PAIRS).astype(int))
         draft._rows = {pairs[index]: self._rows[pairs[index]] for index in kept}
         return draft if len(pairs) > 2 * _DRAFT_PAIRS else self
@@ -133,7 +134,8 @@ class AngularSpectra:
             bins = tuple(self._window_of_row[rows].tolist())
             for a, b, shell in self._parts[pair]:
                 amplitudes = amplitude(a, shell), amplitude(b, shell)
-                profiles, name = _profiles(a, b), component_name(a, b)
+                profiles = _profiles(a, b)
+                name = component_name(a, b)
                 is_split = name in ("dust", "galaxies") and len(profiles) == 2
                 names = (f"{name}, two-halo", f"{name}, one-halo") if is_split else (name, name)
                 for component, haloes in zip(names, halo_terms(shell, profiles, bins), strict=False):
@@ -176,7 +178,8 @@ class AngularSpectra:
         return scales
 
     def _overlapping_sources(self, first: str, second: str) -> list[tuple[Source, Source, _Shell]]:
-        emission, parts = self._emission, []
+        emission = self._emission
+        parts = []
         limited = [
             [(source, *emission.z_limits(source, first, second)) for source in emission.sources(name)]
             for name in (first, second)

@@ -36,7 +36,8 @@ class RedshiftIntegrals:
             if not isinstance(sky[name], Intensity | ComptonY):
                 raise InputError(f"field '{name}' has no mean level; use an intensity or compton_y field")
         self.size = len(fields)
-        self._cosmology, self._biased = sky.cosmology, biased
+        self._cosmology = sky.cosmology
+        self._biased = biased
         self._calibrations = [sky[name].calibration for name in fields]
         shared = cache(overlap)
         self._parts = [

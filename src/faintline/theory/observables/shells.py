@@ -46,7 +46,8 @@ def place_of(cosmology: Cosmology, kernel: Kernel) -> Place | None:
     """None for a kernel that vanishes."""
     if (whole := overlap([kernel], Z_NEAREST, Z_MAX)) is None:
         return None
-    u, share = np.log(cosmology.comoving_distance(whole.z)), abs(whole.weight) / abs(whole.weight).sum()
+    u = np.log(cosmology.comoving_distance(whole.z))
+    share = abs(whole.weight) / abs(whole.weight).sum()
     depth = math.sqrt(share @ (u - share @ u) ** 2)
     ends = np.log(cosmology.comoving_distance(np.clip(kernel.knots[[0, -1]], Z_NEAREST, Z_MAX)))
     return Place(float(share @ whole.z), depth, *ends)
@@ -73,7 +74,9 @@ class Shells:
     def __init__(
         self, cosmology: Cosmology, kernels: Sequence[Kernel], places: Sequence[Place], ell: Array
     ) -> None:
-        self._cosmology, self._size, self._ell = cosmology, len(kernels), ell
+        self._cosmology = cosmology
+        self._size = len(kernels)
+        self._ell = ell
         near, far = min(place.near for place in places), max(place.far for place in places)
         thinnest = min(math.sqrt(12) * min(place.depth for place in places), _THICKEST)
         cell = thinnest / _CELLS_IN_SHELL
@@ -96,7 +99,8 @@ class Shells:
         self._q = 2 * np.pi / (cells * cell) * np.arange(cells * _MODES_IN_SHELL // _CELLS_IN_SHELL)
         # Each point is shared between two edges, so that a shell thinner than a cell keeps its place.
         below, share = np.divmod((u - near) / cell, 1)
-        columns, shares = np.column_stack([below, below + 1]).astype(int), np.column_stack([1 - share, share])
+        columns = np.column_stack([below, below + 1]).astype(int)
+        shares = np.column_stack([1 - share, share])
         on_edges = csr_array((shares.ravel(), columns.ravel(), 2 * np.arange(u.size + 1)))
         transforms = rfft((weights @ on_edges).toarray(), cells)[:, : self._q.size]
         measure = np.where(self._q > 0, 2, 1) / (cells * cell)
@@ -142,7 +146,10 @@ class Shells:
         z, dz = gauss_legendre(cuts, 2)
         ln_distance = np.log(cosmology.comoving_distance(cuts))
         u, du = gauss_legendre(ln_distance, 2)
-        rows, columns, centres, owners = [], [], [], []
+        rows = []
+        columns = []
+        centres = []
+        owners = []
         for index, (kernel, place, knots) in enumerate(zip(kernels, places, ends, strict=True)):
             inside = np.arange(*np.searchsorted(z, knots[[0, -1]]))
             weight = kernel.function(z[inside]) * dz[inside]
@@ -181,7 +188,8 @@ def shell_spectra(
         raise InputError("ell must be one or more multipoles, from 1 upward")
     if np.shape(bias) not in ((), (len(shells),)):
         raise InputError(f"bias must be one number, or one for each of the {len(shells)} shells")
-    kernels, places = [Kernel(shell, shell.z) for shell in shells], []
+    kernels = [Kernel(shell, shell.z) for shell in shells]
+    places = []
     for index, kernel in enumerate(kernels):
         if (place := place_of(cosmology, kernel)) is None or place.depth >= MAX_DEPTH:
             raise InputError(f"shell {index} is too deep: its rms must be under {MAX_DEPTH} of its distance")
