@@ -18,7 +18,9 @@ from faintline.theory.profiles import GalaxyProfile
 TOLERANCE = 5e-3
 SKY = sky_of(Band)
 DEFAULTS = {name: np.array([p.default]) for name, p in SKY.parameters.items() if p.default is not None}
-GRIDS = Grids({"log10_M_min": (10, 10)}, redshift=4, frequency=2, mass=12, multipole=3)
+GRIDS = Grids(
+    {"log10_M_min": (10, 10), "sigma_M": (0.707, 0.707)}, redshift=4, frequency=2, mass=12, multipole=3
+)
 
 
 def halo_mean(profile, z, biased):

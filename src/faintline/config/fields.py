@@ -54,7 +54,8 @@ class IntensitySection(Keys[Intensity], TableKeys, _Kind):
     bandpass: Bandpass = None
 
     def build(self, folder: Path, tracer: Tracer | None = None) -> Intensity:
-        if (nu_GHz := self.nu_GHz) is None and (nu_GHz := tracer.nu_GHz if tracer else None) is None:
+        nu_GHz = tracer.nu_GHz if tracer and self.nu_GHz is None else self.nu_GHz
+        if nu_GHz is None:
             raise InputError("the key 'nu_GHz' is missing")
         return self.make(band=self._band(folder, nu_GHz, tracer))
 
@@ -186,7 +187,7 @@ class SkyConfig(Section):
         fields: dict[str, Any] = {}
         for name, section in (self.fields | implied).items():
             tracer = described.get(name)
-            with located(f"fields.{name}" + " (from the data)" * (name in implied)):
+            with located(f"fields.{name} (from the data)" if name in implied else f"fields.{name}"):
                 _check_kind(section.kind, tracer)
                 if isinstance(section, IntensitySection | GalaxiesSection):
                     fields[name] = section.build(

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from faintline.core.arrays import Array
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.inference.priors import Prior
 from faintline.likelihoods.whitening import whitener
@@ -38,17 +39,19 @@ class Layout:
     x_names: list[str] | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Likelihood(ABC, Generic[_Data]):
-    """A Gaussian likelihood, or that of Sellentin & Heavens 2016 if `n_simulations` gave the covariance.
+    """The likelihood of `data`: Gaussian, or that of Sellentin & Heavens 2016 for a covariance from mocks.
 
-    Models are shaped (row, point).
+    `n_simulations` counts those mocks. A `model` is in the data's unit, and shaped (row, point).
     """
 
     data: _Data
     n_simulations: int | None = field(default=None, kw_only=True)
 
     kind: ClassVar[str]
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         size = len(self.noise.cholesky)
@@ -64,15 +67,15 @@ class Likelihood(ABC, Generic[_Data]):
 
     @abstractmethod
     def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> Predictor:
-        """The model of the rows, good to `tolerance` throughout `space`."""
+        """The model of the rows for `emission`, good to `tolerance` throughout `space`."""
 
     def conversion(self, sky: SkySettings) -> Array:
-        """For each row, the factor that takes the predictor's value to the data's unit."""
+        """For each row, the factor that takes the predictor's value to the data's unit, in this `sky`."""
         return np.ones(self.data.value.size)
 
     @abstractmethod
     def layout(self, sky: Sky) -> Layout:
-        """How to draw the rows."""
+        """How to draw the rows, whose fields are those of `sky`."""
 
     def named_parameters(self) -> tuple[str, ...]:
         """The parameters that the likelihood adds to the model's."""
@@ -83,7 +86,7 @@ class Likelihood(ABC, Generic[_Data]):
         return {}
 
     def express(self, converted: Array) -> Array:
-        """The last step from the converted prediction to the data's quantity, if it is not linear."""
+        """The last step from the `converted` prediction to the data's quantity, if it is not linear."""
         return converted
 
     def error_bars(self) -> Array:
@@ -91,21 +94,22 @@ class Likelihood(ABC, Generic[_Data]):
         return np.tile(np.sqrt(self.noise.variance), (2, 1))
 
     def pulls(self, model: Array) -> Array:
-        """Residuals that are independent, with unit variance."""
+        """The residuals from `model`, made independent and of unit variance."""
         return self._whiten(self.data.value[:, None] - model)
 
     def chi2(self, model: Array) -> Array:
+        """Chi-squared of `model`, at each point."""
         pulls = self.pulls(model)
         return np.einsum("rp,rp->p", pulls, pulls)
 
     def log_likelihood(self, chi2: Array) -> Array:
-        """The normalised log density of the data, from their chi-squared."""
+        """The normalised log density of the data, from their `chi2`."""
         if self.n_simulations is None:
             return self._log_normalisation - chi2 / 2
         return self._log_normalisation - self.n_simulations / 2 * np.log1p(chi2 / (self.n_simulations - 1))
 
     def gaussian_chi2(self, chi2: float) -> float:
-        """The chi-squared that would be as unlikely as this one, were the covariance known exactly."""
+        """The chi-squared that would be as unlikely as `chi2`, were the covariance known exactly."""
         if (count := self.n_simulations) is None:
             return chi2
         size = self.data.value.size
@@ -114,7 +118,7 @@ class Likelihood(ABC, Generic[_Data]):
         return float(special.chdtri(size, max(exceeded, 1e-300)))
 
     def draw(self, model: Array, rng: np.random.Generator) -> Array:
-        """Data about one `model`, shaped (row,), with this likelihood's noise."""
+        """Data about one `model`, shaped (row,), with this likelihood's noise from the generator `rng`."""
         factor = self.noise.cholesky
         size = self.data.value.size
         noise = rng.standard_normal(size)
@@ -142,7 +146,7 @@ class HaloModelLikelihood(Likelihood[_Data]):
 
     @abstractmethod
     def observable(self, emission: Emission) -> Observable:
-        """What the theory must predict for each row."""
+        """What the theory must predict of `emission` for each row."""
 
     def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> Predictor:
         return resolve(self.observable(emission), space, tolerance)

@@ -37,12 +37,13 @@ def _unit_label(sky: SkySettings, data: FieldMeasurement, names: Sequence[str]) 
     return f" [{' '.join(units)}]".replace("_CMB", r"$_\mathrm{CMB}$") if units else ""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
-    """Angular spectra. `shot_noise` gives pairs of fields a constant, in the data's unit.
+    """Angular spectra, `data`. `shot_noise` gives pairs of fields a constant, in the data's unit.
 
     Limber's approximation is corrected if it fails for these data, with distortions in redshift space.
     `limber` can insist on it or on the correction, and `rsd = False` leaves the distortions out.
+    `n_simulations` counts any mocks that gave the covariance.
     """
 
     shot_noise: Mapping[tuple[str, str], Setting] = field(default_factory=dict)
@@ -100,9 +101,12 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
 ChannelLikelihood = BandpowerLikelihood  # narrow channels need no class of their own
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TomographyLikelihood(HaloModelLikelihood[Tomography]):
-    """Bias times dI/dz, averaged uniformly in redshift over each bin."""
+    """`data` on bias times dI/dz, averaged uniformly in redshift over each bin, in their own unit.
+
+    `n_simulations` counts any mocks that gave the covariance.
+    """
 
     kind = "tomography"
 
@@ -123,9 +127,12 @@ class TomographyLikelihood(HaloModelLikelihood[Tomography]):
         return Layout(panels, (self.data.z_min + self.data.z_max) / 2, "$z$", labels)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class MeanIntensityLikelihood(HaloModelLikelihood[MeanLevels]):
-    """The integral of dI/dz over all the redshifts that the model holds."""
+    """`data` on the integral of dI/dz over all the redshifts that the model holds, in their own unit.
+
+    `n_simulations` counts any mocks that gave the covariance.
+    """
 
     kind = "mean_intensity"
 
@@ -144,12 +151,13 @@ class MeanIntensityLikelihood(HaloModelLikelihood[MeanLevels]):
         return Layout([""] * len(names), x, "", {"": label}, x_names=order)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class StarFormationLikelihood(HaloModelLikelihood[StarFormation]):
-    """log10 of the star-formation rate density, from the infrared luminosity density.
+    """`data` on log10 of the star-formation rate density in Msun/yr/Mpc^3, which follows that of L_IR.
 
     `imf` is the initial mass function that the data assume. Asymmetric errors are two half Gaussians:
     the upper error applies where the model lies above the measurement.
+    `n_simulations` counts any mocks that gave the covariance.
     """
 
     imf: str = "salpeter"

@@ -24,14 +24,15 @@ from faintline.theory.settings import SkySettings
 _COLLINEAR = 1e-10
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
-    """Cross-powers of maps with galaxies, or tomography.
+    """Lines over a free continuum, for `data` that are cross-powers of maps with galaxies, or tomography.
 
     `lines` gives each line's bI in Jy/sr at the pivot redshift, or one for each galaxy field. It changes as
     (1 + z)^`evolution`. In each galaxy field or redshift bin the continuum is a free sum of `modes` of a
-    greybody, and with `per_multipole` it is so in each band of multipoles. Those amplitudes have flat
-    priors and are marginalised exactly; the model holds their best fit.
+    greybody of temperature `T_d`, in K, and emissivity index `beta`. With `per_multipole` it is so in each
+    band of multipoles. Those amplitudes have flat priors and are marginalised exactly, which needs a known
+    covariance and so no `n_simulations`. The model holds their best fit.
 
     `limber` and `rsd` are those of `BandpowerLikelihood`. The distortions of thin shells need the lines'
     bias apart from their intensity. It is `line_bias`, or else that of the halo model's galaxies.
@@ -87,8 +88,8 @@ class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
         for name in np.unique(maps).tolist():
             entry = sky[name]
             alphas = entry.alpha.values() if isinstance(entry, Template) else ()
-            for free in set(names_in(entry.calibration, *alphas)) & set(space.probes):
-                raise InputError(f"{free} would change the continuum's modes, so it must be fixed")
+            if free := [name for name in names_in(entry.calibration, *alphas) if name in space.probes]:
+                raise InputError(f"{free[0]} would change the continuum's modes, so it must be fixed")
         start = {name: values[:1] for name, values in space.probes.items()}
         shapes = []
         for mode in self.modes:

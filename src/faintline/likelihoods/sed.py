@@ -16,10 +16,10 @@ from faintline.likelihoods.whitening import whitened
 from faintline.records.measurements import Bandpowers, Tomography
 from faintline.theory.emission import Emission
 from faintline.theory.emitters import Emitter
-from faintline.theory.engine.resolution import ParameterSpace
 from faintline.theory.fields import Galaxies, Intensity, Template
 from faintline.theory.observables.line_of_sight import LineOfSight
 from faintline.theory.observables.templates import GivenContinuum, GivenLine, template
+from faintline.theory.samples import Samples
 from faintline.theory.settings import SkySettings
 
 _MAX_DESIGN = 50_000_000
@@ -30,30 +30,39 @@ def reconstruct_sed(
     data: Bandpowers,
     values: Mapping[str, float] | None = None,
     *,
-    lines: Sequence[str] = ("CII",),
+    lines: Sequence[str] | None = None,
     limber: bool | None = None,
     rsd: bool | None = None,
 ) -> Tomography:
     """b dI/dz in Jy/sr for each map at each galaxy field's redshifts, with no model of its spectrum.
 
-    Each is the amplitude of one cross-power, fitted jointly through the covariance. `values` gives the
-    parameters that the fields name, such as biases. A bin has the mean and the width of its n(z).
-    Emission is smooth in redshift, but for `lines`. `limber` and `rsd` are those of `BandpowerLikelihood`.
+    Each is the amplitude of one cross-power of an intensity field of `sky` with galaxies, and all those in
+    `data` are fitted jointly through their covariance. A bin has the mean and the width of its n(z).
+    `values` gives the parameters that those fields name, such as biases; it can hold all of a fit's.
+    Emission is smooth in redshift, but for `lines`: by default [CII], and any whose ratio, such as `r_CO`,
+    is in `values`. `limber` and `rsd` are those of `BandpowerLikelihood`.
     """
+    if not isinstance(data, Bandpowers):
+        raise InputError(f"data must be Bandpowers, such as a likelihood's `data`, not {type(data).__name__}")
+    if isinstance(lines, str):
+        raise InputError(f'lines is a list of names, such as ["{lines}"]')
     data = cross_powers(sky, data)
     values = values or {}
+    if lines is None:
+        # [CII] is the brightest, so it comes first where two lines share a bin.
+        lines = [name for name in sky.transitions if name == "CII" or f"r_{name}" in values]
     sight = LineOfSight(limber, rsd)
-    for name, place in sky.named_parameters().items():
-        if name not in values:
-            raise InputError(f"{place}: there is no value for '{name}'")
+    known = sky.parameter_names
+    own = {name: value for name, value in values.items() if name in known}
+    samples = Samples.of(sky, own, sky.named_parameters(np.unique(data.row_fields).tolist()))
+    if samples.shape:
+        raise InputError("values must be single numbers, not arrays of samples")
     maps, slices = maps_and_slices(sky, data)
-    defaults = {name: entry.default for name, entry in sky.parameters.items() if entry.default is not None}
-    space = ParameterSpace({name: np.array([float(x)]) for name, x in {**defaults, **values}.items()}, {}, {})
-    emission = Emission(sky, ())
+    emission = Emission(sky)
     conversion = plain_likelihood(data).conversion(sky)
 
     def rows_of(emitter: Emitter, sight: LineOfSight | None = sight) -> Array:
-        return template(emitter, emission, data, space, sight)({})[:, 0] * conversion
+        return template(emitter, emission, data, samples.space, sight)({})[:, 0] * conversion
 
     flat = GivenContinuum(lambda band, z: np.ones(z.size))
     shape = rows_of(flat)

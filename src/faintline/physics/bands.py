@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
 from faintline.core.curves import as_curve
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError, suggest
 from faintline.core.quadrature import gauss_legendre, product_rule
 from faintline.physics.units import CMB_TEMPERATURE_UNITS, INTENSITY_UNITS, cmb_derivative, tsz_spectrum
@@ -44,12 +45,14 @@ def smooth_transmission(x: Array, *shape: float) -> Array:
 class Band:
     """A band of nominal frequency `nu_GHz`. `Band(353)` is that single frequency.
 
-    The transmission is linear between the tabulated `frequencies` (GHz) and zero outside them.
+    The `transmission` is linear between the tabulated `frequencies` (GHz) and zero outside them.
     """
 
     nu_GHz: float
     frequencies: Array | None = None
     transmission: Array | None = None
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         if not 1 <= self.nu_GHz <= 1e6:
@@ -71,7 +74,7 @@ class Band:
 
     @classmethod
     def planck(cls, nu_GHz: float) -> Self:
-        """A smooth fit to one of the six Planck HFI bands."""
+        """A smooth fit to Planck HFI's band at `nu_GHz`: 100, 143, 217, 353, 545 or 857."""
         if nu_GHz not in PLANCK_HFI:
             bands = ", ".join(map(str, PLANCK_HFI))
             raise InputError(f"Planck HFI has no {nu_GHz:g} GHz band; its bands are {bands}")
@@ -82,7 +85,10 @@ class Band:
 
     @classmethod
     def from_table(cls, nu_GHz: float, frequencies: ArrayLike, transmission: ArrayLike) -> Self:
-        """A measured curve, in any order and normalisation, kept from 0.4 to 2 times `nu_GHz`."""
+        """A measured `transmission` at `frequencies` in GHz, in any order and normalisation.
+
+        It is kept from 0.4 to 2 times the nominal frequency, `nu_GHz`.
+        """
         nu, tau = as_curve(frequencies, transmission, "a bandpass")
         order = np.argsort(nu, kind="stable")
         nu, tau = nu[order], tau[order]
@@ -103,7 +109,7 @@ class Band:
         return cls(nu_GHz, nu[kept], tau[kept])
 
     def weight(self, nu: Array) -> Array:
-        """w(nu) in 1/GHz, such that the band reports the integral of w I_nu over nu."""
+        """w at `nu` (GHz), in 1/GHz, such that the band reports the integral of w I_nu over nu."""
         if self.frequencies is None or self.transmission is None:
             raise InputError("a band with no width cannot hold a line; give it a bandpass")
         return np.interp(nu, self.frequencies, self.transmission, left=0, right=0) / self._samples[2]

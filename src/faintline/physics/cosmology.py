@@ -25,7 +25,9 @@ Z_LAST_SCATTERING = 1100.0
 _Arrays: TypeAlias = dict[str, Array]
 
 _CACHE_FORMAT = 3
-_CMB_ELL_MAX, _CMB_ELL_MARGIN, _OPTICAL_DEPTH = 8000, 2000, 0.056  # lensing draws on higher multipoles
+_CMB_ELL_MAX = 8000
+_CMB_ELL_MARGIN = 2000  # lensing draws on higher multipoles
+_OPTICAL_DEPTH = 0.056
 _CMB_TAIL_SLOPE = -3.9  # CAMB's, from ell = 8000 to 11,000
 _LN_A_BACKGROUND = np.linspace(0, np.log1p(Z_MAX), 256)
 _LN_A_POWER = np.linspace(0, np.log1p(Z_MAX), 32)
@@ -45,8 +47,10 @@ _ACCEPTED = {
 
 @dataclass(frozen=True)
 class Cosmology:
-    """Flat LCDM, by default Planck 2018. `m_nu` is the mass of one neutrino, in eV.
+    """Flat LCDM, by default Planck 2018.
 
+    `h` is H0 over 100 km/s/Mpc. `Omega_c` and `Omega_b` are today's cold dark matter and baryons. `n_s` and
+    `A_s` are the primordial slope and amplitude at 0.05/Mpc. `m_nu` is the mass of one neutrino, in eV.
     `power` chooses the spectrum in two-halo terms. Haloes always form from the linear one.
     """
 
@@ -81,7 +85,7 @@ class Cosmology:
         return _tables(self).last_scattering
 
     def comoving_distance(self, z: ArrayLike) -> Array:
-        """In Mpc."""
+        """To the redshifts `z`, in Mpc."""
         return _tables(self).distance(_ln_a(z))
 
     def redshift_at(self, distance: ArrayLike) -> Array:
@@ -101,11 +105,11 @@ class Cosmology:
         return _power(_tables(self).ln_linear, k, z)
 
     def matter_power(self, k: ArrayLike, z: ArrayLike) -> Array:
-        """As `linear_power`, for the spectrum that `power` chooses."""
+        """The spectrum that `power` chooses in Mpc^3, at `k` (1/Mpc) and `z`, which broadcast."""
         return _power(_tables(self).ln_chosen, k, z)
 
     def growth_rate(self, z: ArrayLike) -> Array:
-        """f = d ln D / d ln a. Massive neutrinos make it depend on scale; this is at k = 0.05/Mpc."""
+        """f = d ln D / d ln a at `z`. Massive neutrinos make it depend on scale; this is at k = 0.05/Mpc."""
         return -_tables(self).ln_linear.ev(_ln_a(z), np.log(0.05), dx=1) / 2
 
     def cmb_power(self, ell: ArrayLike) -> Array:

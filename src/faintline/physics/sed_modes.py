@@ -38,7 +38,10 @@ def band_mode(band: Band, z: ArrayLike, T_d: float, beta: float, mode: str = "am
 def dust_modes(
     bands: Sequence[Band | float], z: float, T_d: float, beta: float, modes: Sequence[str] = MODES[:2]
 ) -> dict[str, Array]:
-    """Each mode's spectrum over `bands`, or single frequencies in GHz, with a largest value of 1."""
+    """The spectrum of each of `modes` over `bands`, or single frequencies in GHz, with a largest value of 1.
+
+    They are those of a greybody at redshift `z`, with temperature `T_d` in K and emissivity index `beta`.
+    """
     chosen = [band if isinstance(band, Band) else Band(band) for band in bands]
     spectra = {mode: np.array([band_mode(band, z, T_d, beta, mode) for band in chosen]) for mode in modes}
     return {mode: spectrum / np.abs(spectrum).max() for mode, spectrum in spectra.items()}

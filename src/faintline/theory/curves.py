@@ -1,6 +1,7 @@
 """The model without data: the observables of fits, on rows that a user chooses. `Sky` documents them."""
 
 import warnings
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -67,18 +68,45 @@ def _thinned(ell: Array) -> Array:
     return ell[begins_step | (np.diff(steps, append=np.inf) > 1)]
 
 
+class _SpectrumRows:
+    """Every pair through every window, with the geometry that no parameter's value changes."""
+
+    def __init__(self, samples: Samples, names: Names, windows: Windows, sight: LineOfSight) -> None:
+        count = windows.weights.shape[0]
+        require_memory(_BYTES_PER_ROW * count * len(names), "this curve", "ask for fewer pairs at a time")
+        self._shape = (len(names), count)
+        self._sight = sight
+        self._pairs = names.repeat(count, axis=0)
+        self._windows = windows[np.tile(np.arange(count), len(names))]
+        self._emission = Emission(samples.sky, samples.varying, samples.fixed)
+        self._limber = AngularSpectra(self._emission, self._pairs.tolist(), self._windows)
+
+    def predict(self, samples: Samples) -> Array:
+        emission = self._emission
+        emission.caveats.clear()
+        observable = self._sight.spectra(self._limber, emission, self._pairs, self._windows, samples.space)
+        for caveat in emission.caveats:
+            warnings.warn(caveat, ModelWarning, stacklevel=5)
+        return samples.predict(observable).reshape(*samples.shape, *self._shape)
+
+
+# The geometry of low multipoles takes most of a second, so a loop over values keeps it.
+_recent: deque[tuple[object, _SpectrumRows]] = deque(maxlen=4)
+
+
 def _bandpowers(samples: Samples, names: Names, windows: Windows, sight: LineOfSight) -> Array:
-    """Every pair through every window."""
-    count = windows.weights.shape[0]
-    require_memory(_BYTES_PER_ROW * count * len(names), "this curve", "ask for fewer pairs at a time")
-    pairs = names.repeat(count, axis=0)
-    windows = windows[np.tile(np.arange(count), len(names))]
-    emission = Emission(samples.sky, samples.varying, samples.fixed)
-    limber = AngularSpectra(emission, pairs.tolist(), windows)
-    found = samples.predict(sight.spectra(limber, emission, pairs, windows, samples.space))
-    for caveat in emission.caveats:
-        warnings.warn(caveat, ModelWarning, stacklevel=4)
-    return found.reshape(*samples.shape, len(names), count)
+    sky, weights = samples.sky, windows.weights
+    purpose = (
+        (id(sky), dict(sky.fields), sight),  # the rows keep the sky alive, so its id is not used again
+        (set(samples.varying), {name: value != 0 for name, value in samples.fixed.items()}),
+        [array.tolist() for array in (names, windows.ell)],
+        [array.tobytes() for array in (weights.data, weights.indices, weights.indptr)],
+    )
+    rows = next((kept for key, kept in list(_recent) if key == purpose), None)
+    if rows is None:
+        rows = _SpectrumRows(samples, names, windows, sight)
+        _recent.append((purpose, rows))
+    return rows.predict(samples)
 
 
 def mean_level(sky: SkySettings, fields: str | Iterable[str], values: Given) -> Array:

@@ -82,7 +82,10 @@ class DustSpectrum:
 
 
 def greybody(nu: ArrayLike, T: ArrayLike, beta: ArrayLike, gamma: ArrayLike = 1.7) -> Array:
-    """The built-in SED at rest frequency `nu` (GHz) and temperature `T` (K). The arguments broadcast."""
+    """The built-in SED at rest frequency `nu` (GHz) and temperature `T` (K). The arguments broadcast.
+
+    It is nu^`beta` times a blackbody, and then nu^-`gamma`. It equals 1 where their slopes match.
+    """
     frequency, *shape = (np.atleast_1d(np.asarray(value, dtype=float)) for value in (nu, T, beta, gamma))
     return DustSpectrum.of(*shape)(frequency)
 

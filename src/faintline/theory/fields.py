@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
 from faintline.core.curves import as_curve
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.physics.bands import Band
 from faintline.physics.cosmology import Z_MAX
@@ -18,10 +19,12 @@ from faintline.theory.occupation import Occupation
 
 @dataclass(frozen=True, eq=False)
 class RedshiftDistribution:
-    """n(z), linear between tabulated points and zero outside them. Any normalisation will do."""
+    """n(z), linear between the values `nz` at redshifts `z` and zero outside. Any normalisation will do."""
 
     z: Array
     nz: Array
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         z, nz = as_curve(self.z, self.nz, "n(z)")
@@ -44,7 +47,7 @@ class RedshiftDistribution:
 
     @classmethod
     def from_table(cls, z: ArrayLike, nz: ArrayLike) -> Self:
-        """From points in any order."""
+        """From the values `nz` at redshifts `z`, in any order."""
         z, nz = as_curve(z, nz, "n(z)")
         order = np.argsort(z, kind="stable")
         z, nz = z[order], nz[order]
@@ -54,7 +57,7 @@ class RedshiftDistribution:
 
     @classmethod
     def histogram(cls, z_min: ArrayLike, z_max: ArrayLike, counts: ArrayLike) -> Self:
-        """From the number of galaxies in each of some bins that do not overlap."""
+        """From the `counts` of galaxies in bins from `z_min` to `z_max`, which do not overlap."""
         bins = np.column_stack(
             [*as_curve(z_min, z_max, "the bins of n(z)"), as_curve(z_min, counts, "n(z)")[1]]
         )
@@ -66,7 +69,7 @@ class RedshiftDistribution:
 
     @classmethod
     def gaussian(cls, z_mean: float, z_sigma: float, z_min: float = 0.0, z_max: float = Z_MAX) -> Self:
-        """A Gaussian, cut sharply at `z_min` and `z_max`."""
+        """A Gaussian of mean `z_mean` and standard deviation `z_sigma`, cut at `z_min` and `z_max`."""
         if not z_sigma > 0:
             raise InputError(f"z_sigma must be positive, not {z_sigma:g}")
         low, high = max(z_min, z_mean - 7 * z_sigma), min(z_max, z_mean + 7 * z_sigma)
@@ -74,7 +77,7 @@ class RedshiftDistribution:
 
     @classmethod
     def tophat(cls, z_min: float, z_max: float) -> Self:
-        """Constant between two redshifts."""
+        """Constant from `z_min` to `z_max`."""
         return cls(np.array([z_min, z_max], dtype=float), np.ones(2))
 
     @classmethod
@@ -93,10 +96,15 @@ class RedshiftDistribution:
 
 @dataclass(frozen=True)
 class Intensity:
-    """A map of specific intensity: a band times the sum of the emitters."""
+    """A map of specific intensity: what `band` reads of all the emitters, in Jy/sr.
+
+    `calibration` multiplies its model. It is a number, or the name of a parameter.
+    """
 
     band: Band
     calibration: Setting = 1.0
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         if not isinstance(self.band, Band):
@@ -105,20 +113,26 @@ class Intensity:
 
 @dataclass(frozen=True)
 class ComptonY:
-    """A map of the Compton y parameter."""
+    """A map of the Compton y parameter. `calibration`, a number or a parameter's name, multiplies it."""
 
     calibration: Setting = 1.0
 
 
 @dataclass(frozen=True)
 class Galaxies:
-    """The overdensity of a tracer, with the linear bias `bias` + `bias_slope` z or a halo occupation."""
+    """The overdensity of a tracer whose redshifts follow `nz`.
+
+    It has the linear bias `bias` + `bias_slope` z, or the halo occupation `hod`. `calibration` multiplies
+    its model. That and the bias's two terms are numbers, or the names of parameters.
+    """
 
     nz: RedshiftDistribution
     bias: Setting | None = None
     bias_slope: Setting = 0.0
     calibration: Setting = 1.0
     hod: Occupation | None = None
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         if not isinstance(self.nz, RedshiftDistribution):
@@ -138,7 +152,7 @@ class Galaxies:
 
 @dataclass(frozen=True)
 class CMBLensing:
-    """A map of the convergence that lenses the CMB."""
+    """A map of the CMB's lensing convergence. `calibration`, a number or a parameter, multiplies it."""
 
     calibration: Setting = 1.0
 
@@ -148,6 +162,7 @@ class Template:
     """A Milky Way template, scaled to the intensity field `reference`.
 
     Its cross-power with a tracer is `alpha[tracer]`, or zero, times that of the reference's continuum.
+    `calibration` multiplies it too. Each is a number, or the name of a parameter.
     """
 
     reference: str

@@ -21,6 +21,7 @@ from faintline.theory.occupation import Occupation
 from faintline.theory.profiles import GalaxyProfile, Pressure, Profile
 
 _HOSTS = (GalaxyProfile, Occupation, Matter, Pressure)
+_NARROWEST_DEX = 0.005
 
 
 def _mass_grid(grids: Grids, *limits: Setting) -> MassGrid:
@@ -32,6 +33,12 @@ def _mass_grid(grids: Grids, *limits: Setting) -> MassGrid:
             name = limit if isinstance(limit, str) else "the pressure's log10_M_min"
             raise InputError(f"{name} must stay between {lowest:g} and {top - 1:g}")
     return MassGrid(min(low for low, _ in ranges), grids.mass)
+
+
+def _refuse_a_spike(width: str, grids: Grids) -> None:
+    """So narrow a peak would fall between the nodes of every grid, and they would agree on zero."""
+    if 0 < (widest := grids.ranges[width][1]) < _NARROWEST_DEX:
+        raise InputError(f"{width} = {widest:g} dex is too narrow for the mass integral")
 
 
 class _Nodes:
@@ -87,6 +94,8 @@ class HaloMean:
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
         cosmology = self.cosmology
         profile = self.profile
+        if isinstance(profile, GalaxyProfile) and not profile.relation:
+            _refuse_a_spike(profile.sigma_M, grids)
         grid = _mass_grid(grids, profile.lower_limit)
         at = _Nodes(nodes)
 
@@ -95,7 +104,7 @@ class HaloMean:
             return haloes.mass_function(*arguments) * (haloes.halo_bias(*arguments) if self.biased else 1)
 
         # Matter as a whole is unbiased, so only what haloes lose by their extent is integrated.
-        whole = float(isinstance(profile, Matter))
+        whole = 1.0 if isinstance(profile, Matter) else 0.0
         density = at.per_redshift(abundance)
         shapes = profile.shapes(cosmology, at.k, grid.mass, at.z)
         integrate = at.integrator([density * (shape - whole) for shape in shapes])

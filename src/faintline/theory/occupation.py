@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import erfc
 
 from faintline.core.arrays import Array, Values
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.physics import haloes
 from faintline.physics.cosmology import Cosmology
@@ -20,9 +21,12 @@ class Occupation:
 
         N_c = (1 + erf[ln(M / M_min) / sigma_lnM]) / 2,    N_s = ((M - M0) / M1)^alpha above M0.
 
-    Each setting X becomes X + X_tilt (a - `a_pivot`) at scale factor a. Satellites follow an NFW profile u
-    whose scale radius is `beta_g` times the halo's, out to `beta_max` R200m. Without `needs_central`, their
-    number is N_s alone.
+    The settings are `log10_M_min`, `sigma_lnM`, `log10_M0`, `log10_M1`, `alpha` and `f_c`. Each is a number
+    or a parameter's name. At scale factor a, each gains (a - `a_pivot`) times its tilt: `log10_M_min_tilt`,
+    `sigma_lnM_tilt`, `log10_M0_tilt`, `log10_M1_tilt`, `alpha_tilt` or `f_c_tilt`.
+
+    Satellites follow an NFW profile u whose scale radius is `beta_g` times the halo's, out to `beta_max`
+    R200m. Without `needs_central`, their number is N_s alone.
     """
 
     log10_M_min: Setting = 12.0
@@ -45,6 +49,8 @@ class Occupation:
     has_centrals: ClassVar[bool] = True
     lower_limit: ClassVar[float] = 8.0
 
+    __repr__ = short_repr
+
     def __post_init__(self) -> None:
         for name in ("sigma_lnM", "beta_g", "beta_max"):
             if not isinstance(value := getattr(self, name), str) and not value > 0:
@@ -52,17 +58,20 @@ class Occupation:
 
     @property
     def parameters(self) -> tuple[str, ...]:
+        """Those that its settings name."""
         return names_in(*(getattr(self, entry.name) for entry in fields(self)))
 
     def overdensity(self, cosmology: Cosmology, z: Array) -> Array:
+        """The haloes' density at `z`, over the mean density of matter in `cosmology`."""
         return np.full_like(z, 200.0)
 
     def shapes(self, cosmology: Cosmology, k: Array, mass: Array, z: Array) -> list[Array]:
+        """Both parts' transforms in `cosmology`, at `k` (1/Mpc), `mass` (Msun) and `z`."""
         stretch = {"core": self.beta_g, "edge": self.beta_max}
         return [np.ones(1), haloes.nfw_transform(cosmology, k, mass, z, ringing=False, **stretch)]
 
     def loads(self, grid: MassGrid, z: Array) -> Loads:
-        """The observed centrals and the satellites in each halo."""
+        """The observed centrals and the satellites in each halo of the mass `grid`, at `z`."""
 
         def evaluate(values: Values) -> list[Array]:
             centrals = self.centrals(grid, z, values)
@@ -77,7 +86,7 @@ class Occupation:
         return evaluate
 
     def centrals(self, grid: MassGrid, z: Array, values: Values) -> Array:
-        """N_c, kept above zero so that it can divide."""
+        """N_c on the mass `grid`, at `z` and the parameters' `values`, kept positive so as to divide."""
         width = self._at("sigma_lnM", z, values)
         below = np.log(10) * (self._at("log10_M_min", z, values) - grid.log10_mass[:, None])
         return np.maximum(erfc(below / np.where(width > 0, width, np.nan)) / 2, 1e-100)

@@ -11,6 +11,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from faintline.core.arrays import Array, Values
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.core.functions import UserFunction
 from faintline.core.quadrature import gauss_legendre
@@ -52,7 +53,9 @@ class GalaxyProfile:
 
     def loads(self, grid: MassGrid, z: Array) -> Loads:
         """The light of the central and of the satellites in each halo: in Msun, or a relation's Lsun."""
-        subhaloes = self.has_satellites * haloes.subhalo_function(grid.mass / grid.mass[:, None])
+        subhaloes = haloes.subhalo_function(grid.mass / grid.mass[:, None])
+        if not self.has_satellites:
+            subhaloes = np.zeros_like(subhaloes)
         mass, log10_mass = grid.mass[:, None], grid.log10_mass[:, None]
         scaled_mass = mass / np.sqrt(2 * np.pi)
 
@@ -73,7 +76,9 @@ class GalaxyProfile:
 class Pressure:
     """The generalised NFW electron pressure of Arnaud et al. 2010, with Planck 2013's numbers.
 
-    Masses are M500c. `mass_bias` is 1 - b, and `x_out` cuts the profile, in units of R500.
+    Its shape is `P0` / [y^`gamma` (1 + y^`alpha`)^((`beta` - `gamma`) / `alpha`)], with y = `c500` r / R500,
+    out to `x_out` R500. It grows as M^(2/3 + `alpha_P`), and `P0` is multiplied by (h / 0.7)^`P0_hexp`.
+    Masses are M500c, in Msun, from 10^`log10_M_min` up. `mass_bias` is 1 - b.
     """
 
     mass_bias: float = 0.8
@@ -90,6 +95,8 @@ class Pressure:
     has_centrals: ClassVar[bool] = False
     parameters: ClassVar[tuple[str, ...]] = ()
 
+    __repr__ = short_repr
+
     def __post_init__(self) -> None:
         for name in ("mass_bias", "P0", "c500", "alpha"):
             if not getattr(self, name) > 0:
@@ -99,13 +106,18 @@ class Pressure:
 
     @property
     def lower_limit(self) -> float:
+        """log10 of the lightest halo's mass, in Msun."""
         return self.log10_M_min
 
     def overdensity(self, cosmology: Cosmology, z: Array) -> Array:
+        """The haloes' density at `z`, over the mean density of matter in `cosmology`."""
         return 500 / cosmology.matter_fraction(z)
 
     def shapes(self, cosmology: Cosmology, k: Array, mass: Array, z: Array) -> list[Array]:
-        """The Fourier transform of the physical pressure over comoving space, in Mpc^3 eV/cm^3."""
+        """The Fourier transform of the physical pressure over comoving space, in Mpc^3 eV/cm^3.
+
+        It is for `cosmology`, at `k` (1/Mpc), `mass` (Msun) and `z`.
+        """
         biased = self.mass_bias * mass
         h70 = cosmology.h / 0.7
         expansion = cosmology.hubble(z) / (100 * cosmology.h)
@@ -120,6 +132,7 @@ class Pressure:
         return [4 * np.pi * radius**3 * pressure * shape]
 
     def loads(self, grid: MassGrid, z: Array) -> Loads:
+        """One for each halo of the mass `grid`, at any `z`: no parameter changes the gas."""
         return lambda _: [np.ones((grid.mass.size, 1))]
 
     @cached_property

@@ -75,6 +75,7 @@ class ShellCorrection:
     ) -> None:
         self._emission = emission
         self._rsd = rsd
+        self._parts = 2 if rsd else 1  # the density, and any distortion
         self.smooth = smooth
         self._shells: list[Shell] = []
         self._sources: list[tuple[Source, int]] = []  # each in one of the shells, which many can share
@@ -103,7 +104,7 @@ class ShellCorrection:
         return bool(self._rows.size)
 
     def add_terms(self, table: TermTable) -> None:
-        slots = np.zeros((len(self._sources), 1 + self._rsd, self._centres.size), dtype=np.intp)
+        slots = np.zeros((len(self._sources), self._parts, self._centres.size), dtype=np.intp)
         for index in np.union1d(self._first, self._second):
             source, shell = self._sources[index]
             for part, found in enumerate(self._slots(table, source, self._shells[shell].place)):
@@ -119,10 +120,12 @@ class ShellCorrection:
         """What multiplies the density, and then any distortion, which has no bias, at each window."""
         cosmology = self._emission.sky.cosmology
         k = self._centres / cosmology.comoving_distance(place.z)
-        for amplitude, biased in ((source.amplitude, True), (source.unbiased if self._rsd else None, False)):
-            if amplitude is not None:
-                haloes = HaloMean(cosmology, source.profile, biased) if source.profile else None
-                yield table.slots(_Weight(amplitude, haloes), k, place.z, *source.channel)
+        parts = [(source.amplitude, True)]
+        if self._rsd and source.unbiased is not None:
+            parts.append((source.unbiased, False))
+        for amplitude, biased in parts:
+            haloes = HaloMean(cosmology, source.profile, biased) if source.profile else None
+            yield table.slots(_Weight(amplitude, haloes), k, place.z, *source.channel)
 
     def _pair_up(self, pairs: Names) -> tuple[Indices, Indices, Indices]:
         """Each term's row and two sources, for those that are near enough to correlate."""
@@ -181,7 +184,7 @@ class ShellCorrection:
 
     def _corrections(self, ell: Array, basis: csr_array) -> Array:
         """Each term's weight, shaped (density or distortion, the same, term)."""
-        parts = 1 + self._rsd
+        parts = self._parts
         weights = np.zeros((parts, parts, self._rows.size))
         shell = np.array([shell for _, shell in self._sources])
         first, second = shell[self._first], shell[self._second]

@@ -1,7 +1,7 @@
 """The one rule for when Limber's approximation is corrected, and the spectra that follow from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -59,8 +59,14 @@ class LineOfSight:
 
     limber: bool | None = None
     rsd: bool | None = None
+    # The latest correction of each kind, with what it was for. No parameter's value changes it.
+    _latest: dict[tuple[float, bool], tuple[object, ShellCorrection]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def __post_init__(self) -> None:
+        if self.limber not in (None, True, False) or self.rsd not in (None, True, False):
+            raise InputError("limber and rsd can each be true, false or left out")
         if self.rsd and self.limber:
             raise InputError("rsd needs limber = false, since the Limber approximation has no distortions")
 
@@ -92,11 +98,7 @@ class LineOfSight:
         if not self.limber:
             return self.corrected(limber, emission, pairs, windows, errors > _NUMERICAL_ERROR)
         row = errors.argmax()
-        label = (
-            data.labels[row]
-            if data is not None
-            else f"{' x '.join(pairs[row])} at ell = {windows.centres[row]:g}"
-        )
+        label = data.labels[row] if data else f"{' x '.join(pairs[row])} at ell = {windows.centres[row]:g}"
         emission.caveats.append(
             f"{label}: the Limber approximation is off by up to {errors.max():.1%}; "
             "remove `limber = true` and any `rsd = false` to have it corrected"
@@ -122,12 +124,20 @@ class LineOfSight:
         size = abs(windows.weights)
         is_low = size @ (SMOOTH_HOLDS_ABOVE / windows.ell.clip(2)) ** 2 > size.sum(axis=1)
         rsd = bool(self.limber) or self.rsd is not False  # Limber's is judged against the real sky
-        corrections = (
-            ShellCorrection(emission, pairs, windows, chosen, rsd=rsd, smooth=low, ln_ell_step=step)
-            for low in (False, True)
-            if (chosen := np.flatnonzero(rows & (is_low == low))).size
-        )
-        return [correction for correction in corrections if correction]
+        corrections = []
+        for low in (False, True):
+            if not (chosen := np.flatnonzero(rows & (is_low == low))).size:
+                continue
+            purpose = (emission, windows, chosen.tolist(), pairs.tolist())
+            kept_for, correction = self._latest.get((step, low), (None, None))
+            if kept_for != purpose:
+                correction = ShellCorrection(
+                    emission, pairs, windows, chosen, rsd=rsd, smooth=low, ln_ell_step=step
+                )
+                self._latest[step, low] = purpose, correction
+            if correction:
+                corrections.append(correction)
+        return corrections
 
 
 def _are_too_large(errors: Array, data: Bandpowers | None) -> bool:
