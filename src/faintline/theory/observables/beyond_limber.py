@@ -16,6 +16,7 @@ from scipy.sparse import csc_array, csr_array
 from faintline.core.arrays import Array, Indices, Names, Values
 from faintline.core.quadrature import lagrange_basis
 from faintline.records.measurements import Windows
+from faintline.theory.emission import Emission
 from faintline.theory.emitters import Source
 from faintline.theory.engine.grids import Grids, Kernel
 from faintline.theory.engine.terms import Evaluator, Factor, TermTable
@@ -25,7 +26,6 @@ from faintline.theory.lensing import deflection_factor
 from faintline.theory.observables.layers import Shell, shells_of
 from faintline.theory.observables.limber import component_name
 from faintline.theory.observables.shells import UNCORRELATED_MPC, Place, Shells, neighbourhoods
-from faintline.theory.sky import Emission
 
 LN_ELL_STEP = 0.04  # a cubic follows the baryon wiggles at this spacing
 _UNRESOLVED = 0.003  # rms in ln(distance)
@@ -45,7 +45,8 @@ class _Weight:
 
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
         places, index = np.unique(nodes[:, 1:], axis=0, return_inverse=True)
-        amplitude, ones = self.amplitude.on(places, grids), np.ones((len(places), 1))
+        amplitude = self.amplitude.on(places, grids)
+        ones = np.ones((len(places), 1))
         haloes = self.haloes.on(nodes[:, [1, 0]], grids) if self.haloes else None
 
         def evaluate(values: Values) -> Array:
@@ -72,7 +73,10 @@ class ShellCorrection:
         smooth: bool,
         ln_ell_step: float = LN_ELL_STEP,
     ) -> None:
-        self._emission, self._rsd, self.smooth = emission, rsd, smooth
+        self._emission = emission
+        self._rsd = rsd
+        self._parts = 2 if rsd else 1  # the density, and any distortion
+        self.smooth = smooth
         self._shells: list[Shell] = []
         self._sources: list[tuple[Source, int]] = []  # each in one of the shells, which many can share
         self._rows, self._first, self._second = self._pair_up(pairs[rows])
@@ -86,7 +90,8 @@ class ShellCorrection:
         self._weights = self._corrections(ell, basis)
         # A halo's profile is taken at the middle of each window.
         steps, centre_of_row = np.unique(np.rint(np.log(windows.centres + 0.5) / 0.01), return_inverse=True)
-        self._centres, self._centre_of_term = np.exp(0.01 * steps), centre_of_row[self._rows]
+        self._centres = np.exp(0.01 * steps)
+        self._centre_of_term = centre_of_row[self._rows]
         self._rows = rows[self._rows]
         kinds = {(source.component, source.emits): source for source, _ in self._sources}
         kind = np.array([list(kinds).index((s.component, s.emits)) for s, _ in self._sources], dtype=np.intp)
@@ -99,7 +104,7 @@ class ShellCorrection:
         return bool(self._rows.size)
 
     def add_terms(self, table: TermTable) -> None:
-        slots = np.zeros((len(self._sources), 1 + self._rsd, self._centres.size), dtype=np.intp)
+        slots = np.zeros((len(self._sources), self._parts, self._centres.size), dtype=np.intp)
         for index in np.union1d(self._first, self._second):
             source, shell = self._sources[index]
             for part, found in enumerate(self._slots(table, source, self._shells[shell].place)):
@@ -115,10 +120,12 @@ class ShellCorrection:
         """What multiplies the density, and then any distortion, which has no bias, at each window."""
         cosmology = self._emission.sky.cosmology
         k = self._centres / cosmology.comoving_distance(place.z)
-        for amplitude, biased in ((source.amplitude, True), (source.unbiased if self._rsd else None, False)):
-            if amplitude is not None:
-                haloes = HaloMean(cosmology, source.profile, biased) if source.profile else None
-                yield table.slots(_Weight(amplitude, haloes), k, place.z, *source.channel)
+        parts = [(source.amplitude, True)]
+        if self._rsd and source.unbiased is not None:
+            parts.append((source.unbiased, False))
+        for amplitude, biased in parts:
+            haloes = HaloMean(cosmology, source.profile, biased) if source.profile else None
+            yield table.slots(_Weight(amplitude, haloes), k, place.z, *source.channel)
 
     def _pair_up(self, pairs: Names) -> tuple[Indices, Indices, Indices]:
         """Each term's row and two sources, for those that are near enough to correlate."""
@@ -132,7 +139,8 @@ class ShellCorrection:
 
         @cache
         def numbers(source: Source, z_min: float, z_max: float) -> range:
-            first, knots = len(self._sources), source.kernel.knots
+            first = len(self._sources)
+            knots = source.kernel.knots
             found = shells(source.kernel, max(z_min, knots[0]), min(z_max, knots[-1]))
             self._sources += [(source, shell) for shell in found]
             return range(first, len(self._sources))
@@ -176,7 +184,7 @@ class ShellCorrection:
 
     def _corrections(self, ell: Array, basis: csr_array) -> Array:
         """Each term's weight, shaped (density or distortion, the same, term)."""
-        parts = 1 + self._rsd
+        parts = self._parts
         weights = np.zeros((parts, parts, self._rows.size))
         shell = np.array([shell for _, shell in self._sources])
         first, second = shell[self._first], shell[self._second]
@@ -222,7 +230,8 @@ class ShellCorrection:
 def _multipole_nodes(windows: Windows, step: float) -> tuple[Array, csr_array]:
     """Some multipoles, and the (row, multipole) weights that stand in for the windows."""
     used = np.unique(windows.weights.indices[windows.weights.data != 0])
-    ell, weights = windows.ell[used], windows.weights[:, used]
+    ell = windows.ell[used]
+    weights = windows.weights[:, used]
     below, share = np.divmod(np.log(ell + 0.5) / step, 1)
     stencil = np.arange(-1.0, 3)
     steps, column = np.unique(below[:, None] + stencil, return_inverse=True)

@@ -1,18 +1,18 @@
 """The one rule for when Limber's approximation is corrected, and the spectra that follow from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from faintline.core.arrays import Array, Flags, Names
 from faintline.core.errors import InputError
 from faintline.records.measurements import Bandpowers, Windows
+from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import TOLERANCE, Observable, ParameterSpace, build
 from faintline.theory.engine.terms import TermTable
 from faintline.theory.observables.beyond_limber import LN_ELL_STEP, ShellCorrection
 from faintline.theory.observables.limber import AngularSpectra
-from faintline.theory.sky import Emission
 
 SMOOTH_HOLDS_ABOVE = 40  # the multipole above which the continuum, hot gas and lensing need no correction
 _LARGEST_ERROR = 0.01  # of a row, however noisy the data
@@ -59,16 +59,30 @@ class LineOfSight:
 
     limber: bool | None = None
     rsd: bool | None = None
+    # The latest correction of each kind, with what it was for. No parameter's value changes it.
+    _latest: dict[tuple[float, bool], tuple[object, ShellCorrection]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def __post_init__(self) -> None:
+        if self.limber not in (None, True, False) or self.rsd not in (None, True, False):
+            raise InputError("limber and rsd can each be true, false or left out")
         if self.rsd and self.limber:
             raise InputError("rsd needs limber = false, since the Limber approximation has no distortions")
 
     def spectra(
-        self, limber: AngularSpectra, emission: Emission, data: Bandpowers, space: ParameterSpace
+        self,
+        limber: AngularSpectra,
+        emission: Emission,
+        pairs: Names,
+        windows: Windows,
+        space: ParameterSpace,
+        data: Bandpowers | None = None,
     ) -> Observable:
-        """The model of `data`, from Limber's. If that is demanded and fails, `emission` gets a caveat."""
-        pairs, windows = data.row_fields, data.windows
+        """The model of these rows, from Limber's. If that is demanded and fails, `emission` gets a caveat.
+
+        Precise `data` can show a failure that would otherwise be too small to matter.
+        """
         if self.limber is False or self.rsd:
             return self.corrected(limber, emission, pairs, windows)
         try:
@@ -83,8 +97,10 @@ class LineOfSight:
             return limber
         if not self.limber:
             return self.corrected(limber, emission, pairs, windows, errors > _NUMERICAL_ERROR)
+        row = errors.argmax()
+        label = data.labels[row] if data else f"{' x '.join(pairs[row])} at ell = {windows.centres[row]:g}"
         emission.caveats.append(
-            f"{data.labels[errors.argmax()]}: the Limber approximation is off by up to {errors.max():.1%}; "
+            f"{label}: the Limber approximation is off by up to {errors.max():.1%}; "
             "remove `limber = true` and any `rsd = false` to have it corrected"
         )
         return limber
@@ -108,20 +124,32 @@ class LineOfSight:
         size = abs(windows.weights)
         is_low = size @ (SMOOTH_HOLDS_ABOVE / windows.ell.clip(2)) ** 2 > size.sum(axis=1)
         rsd = bool(self.limber) or self.rsd is not False  # Limber's is judged against the real sky
-        corrections = (
-            ShellCorrection(emission, pairs, windows, chosen, rsd=rsd, smooth=low, ln_ell_step=step)
-            for low in (False, True)
-            if (chosen := np.flatnonzero(rows & (is_low == low))).size
-        )
-        return [correction for correction in corrections if correction]
+        corrections = []
+        for low in (False, True):
+            if not (chosen := np.flatnonzero(rows & (is_low == low))).size:
+                continue
+            purpose = (emission, windows, chosen.tolist(), pairs.tolist())
+            kept_for, correction = self._latest.get((step, low), (None, None))
+            if kept_for != purpose:
+                correction = ShellCorrection(
+                    emission, pairs, windows, chosen, rsd=rsd, smooth=low, ln_ell_step=step
+                )
+                self._latest[step, low] = purpose, correction
+            if correction:
+                corrections.append(correction)
+        return corrections
 
 
-def _are_too_large(errors: Array, data: Bandpowers) -> bool:
+def _are_too_large(errors: Array, data: Bandpowers | None) -> bool:
     """Whether the rows' relative `errors` are too large to leave."""
+    if errors.max() > _LARGEST_ERROR:
+        return True
+    if data is None:
+        return False
     factor = data.cholesky
     # The factor's diagonal is each row's error once those before it are known.
     shifts = errors * data.value / (factor if factor.ndim == 1 else np.diag(factor))
-    return bool(errors.max() > _LARGEST_ERROR or np.linalg.norm(shifts[errors > TOLERANCE]) > _LARGEST_SHIFT)
+    return bool(np.linalg.norm(shifts[errors > TOLERANCE]) > _LARGEST_SHIFT)
 
 
 def _relative_errors(
