@@ -3,51 +3,92 @@
 `faintline.load("fit.toml")` builds an analysis from a config, and `faintline.Analysis` builds one from parts.
 """
 
-from importlib import import_module
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from faintline._version import __version__
 from faintline.core.errors import InputError, ModelWarning
+from faintline.core.lazy import lazy
 
 if TYPE_CHECKING:
     from faintline.analysis import Analysis
-    from faintline.analysis.comparison import compare
+    from faintline.analysis.comparison import Comparison, compare
+    from faintline.analysis.result import Result
     from faintline.config.fit import load
+    from faintline.config.stored_run import load_chain, load_run
     from faintline.config.survey import load_survey
+    from faintline.forecast import Fisher, analysis_fisher
     from faintline.inference import Gaussian, SamplerSettings, Uniform
-    from faintline.workflows.stored_run import load_run
+    from faintline.likelihoods import (
+        BandpowerLikelihood,
+        Bandpowers,
+        MeanIntensityLikelihood,
+        MeanLevels,
+        Tomography,
+        TomographyLikelihood,
+        Windows,
+    )
+    from faintline.plots.drawing import plot
+    from faintline.theory import (
+        Band,
+        CMBLensing,
+        ComptonY,
+        Cosmology,
+        Galaxies,
+        Intensity,
+        RedshiftDistribution,
+        Sky,
+    )
 
 __all__ = [
     "Analysis",
+    "Band",
+    "BandpowerLikelihood",
+    "Bandpowers",
+    "CMBLensing",
+    "Comparison",
+    "ComptonY",
+    "Cosmology",
+    "Fisher",
+    "Galaxies",
     "Gaussian",
     "InputError",
+    "Intensity",
+    "MeanIntensityLikelihood",
+    "MeanLevels",
     "ModelWarning",
+    "RedshiftDistribution",
+    "Result",
     "SamplerSettings",
+    "Sky",
+    "Tomography",
+    "TomographyLikelihood",
     "Uniform",
+    "Windows",
     "__version__",
+    "analysis_fisher",
     "compare",
     "load",
+    "load_chain",
     "load_run",
     "load_survey",
+    "plot",
 ]
 
-_HOMES = {
-    "Analysis": "analysis",
-    "Gaussian": "inference",
-    "SamplerSettings": "inference",
-    "Uniform": "inference",
-    "compare": "analysis.comparison",
-    "load": "config.fit",
-    "load_run": "workflows.stored_run",
-    "load_survey": "config.survey",
-}
-
-
-def __getattr__(name: str) -> Any:
-    """Import names and subpackages on first use, so that importing faintline is quick."""
-    if name in _HOMES:
-        return getattr(import_module(f"faintline.{_HOMES[name]}"), name)
-    if name.isidentifier() and not name.startswith("_") and find_spec(f"faintline.{name}"):
-        return import_module(f"faintline.{name}")
-    raise AttributeError(f"module 'faintline' has no attribute {name!r}")
+__getattr__, __dir__ = lazy(
+    __name__,
+    {
+        "analysis": ("Analysis",),
+        "analysis.comparison": ("Comparison", "compare"),
+        "analysis.result": ("Result",),
+        "config.fit": ("load",),
+        "config.stored_run": ("load_chain", "load_run"),
+        "config.survey": ("load_survey",),
+        "forecast": ("Fisher", "analysis_fisher"),
+        "inference": ("Gaussian", "SamplerSettings", "Uniform"),
+        "likelihoods": ("BandpowerLikelihood", "MeanIntensityLikelihood", "TomographyLikelihood"),
+        "plots.drawing": ("plot",),
+        "records.measurements": ("Bandpowers", "MeanLevels", "Tomography", "Windows"),
+        "theory": ("Band", "Cosmology", "RedshiftDistribution", "Sky"),
+        "theory.fields": ("CMBLensing", "ComptonY", "Galaxies", "Intensity"),
+    },
+)

@@ -25,12 +25,14 @@ class Faintline(Likelihood):  # type: ignore[misc]
 
     @classmethod
     def build(cls, options: Mapping[str, Any]) -> Analysis:
+        """The analysis of the `config` among Cobaya's `options`."""
         if not options.get("config"):
             raise InputError("give the path of a faintline config as `config`")
         return load(options["config"])
 
     @classmethod
     def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = None) -> dict[str, Any]:
+        """Cobaya's `defaults`, with the parameters and marks of the config in `input_options`."""
         analysis = cls.build(input_options or {})
         # Cobaya records these beside its chain, where `faintline plot` finds them.
         marks: dict[str, Any] = {"synthetic": analysis.synthetic}
@@ -39,11 +41,13 @@ class Faintline(Likelihood):  # type: ignore[misc]
         return defaults | {"params": _parameters(analysis)} | marks
 
     def initialize(self) -> None:
+        """Build the analysis."""
         self._analysis = self.build({"config": self.config})
         if self._analysis.synthetic:
             self.log.warning("SYNTHETIC DATA: these results describe a model, not the sky.")
 
     def logp(self, _derived: dict[str, float] | None = None, **values: float) -> float:
+        """ln L at the free parameters' `values`. The derived quantities are put in `_derived`."""
         analysis = self._analysis
         for name, prior in analysis.priors.items():
             # Cobaya would take any other error for a likelihood of zero, and cut the prior in silence.
@@ -63,7 +67,7 @@ class Faintline(Likelihood):  # type: ignore[misc]
 
 
 def likelihood_of(analysis: Analysis) -> type[Faintline]:
-    """The likelihood class of an analysis that was built in Python."""
+    """The likelihood class of an `analysis` that was built in Python."""
     return type("Faintline", (Faintline,), {"build": classmethod(lambda *_: analysis)})
 
 

@@ -1,5 +1,6 @@
 """Theory, likelihoods and inference joined: the posterior, its samples and their summary."""
 
-from faintline.analysis.posterior import Analysis
+from faintline.analysis.fitting import Analysis
+from faintline.analysis.sed import Sed, seds
 
-__all__ = ["Analysis"]
+__all__ = ["Analysis", "Sed", "seds"]

@@ -1,28 +1,32 @@
 """Runs side by side: their line intensities, their checks, and the odds between those of the same data."""
 
 import math
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
-from io import StringIO
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from rich.console import Console, Group
+from rich.table import Table
+from rich.text import Text
 from threadpoolctl import threadpool_limits
 
-from faintline.analysis.detection import Evidences, evidences, line_amplitudes, null_test
+from faintline.analysis.amplitudes import line_amplitudes
+from faintline.analysis.detection import Evidences, evidences, null_test
 from faintline.analysis.outdated import OutdatedResult
-from faintline.analysis.posterior import Analysis
+from faintline.analysis.posterior import Posterior
 from faintline.analysis.predictive import predictive_checks
 from faintline.analysis.result import Result
+from faintline.core.display import Shown, described
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.files import FilePath
 from faintline.core.output import writing
 from faintline.core.progress import Report, silent
 from faintline.io.stored import write_json
 from faintline.plots.comparison_tables import describe
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FORMAT = 1
 COMPARISON_FILE = "comparison.json"
@@ -37,32 +41,43 @@ _NOT_WEIGHED: dict[str, Any] = dict.fromkeys(("ln_z", "ln_z_whole", "null", "aga
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
-    """`runs` holds each run's figures, as comparison.json does. Printing it gives the command's tables."""
+class Comparison(Shown):
+    """`runs` holds each run's figures and `question` what was asked, as comparison.json does."""
 
     runs: Mapping[str, Mapping[str, Any]]
     question: Mapping[str, Any]
 
-    def __rich__(self) -> Group:
-        return Group(*describe(self.runs))
+    def __repr__(self) -> str:
+        return described(self, runs=list(self.runs))
 
-    def __str__(self) -> str:
-        Console(file=(text := StringIO()), width=200, color_system=None, force_jupyter=False).print(self)
-        return text.getvalue()
+    def _shown(self) -> Iterable[Table | Text]:
+        return describe(self.runs)
+
+    def plot(self, name: str | None = None) -> "Figure":
+        """The figure of this `name`: "robustness", "profile" or "predictive". By default, its first."""
+        from faintline.plots.comparison import figures_of
+
+        figures = figures_of(self.runs)
+        name = name or next(iter(figures), _FIGURES[0])
+        if name not in figures:
+            raise InputError(f"this comparison has no figure '{name}'; {suggest(name, figures)}")
+        return figures[name]()
 
     def save(self, folder: FilePath, *, plots: bool = True, force: bool = False) -> None:
-        """Write comparison.json and the figures."""
+        """Write comparison.json in `folder`, with the figures if `plots`. Only `force` replaces any."""
         with writing(Path(folder), force=force, last=COMPARISON_FILE) as output:
             output.claim(COMPARISON_FILES)
             self.write(output.stage, plots=plots)
 
     def write(self, folder: Path, *, plots: bool) -> None:
-        """As `save`, into a folder that is known to be free."""
+        """As `save`, with or without `plots`, into a `folder` that is known to be free."""
         write_json(folder / COMPARISON_FILE, {"format": FORMAT, "question": self.question, "runs": self.runs})
         if plots:
-            from faintline.plots.comparison import draw_comparison
+            from faintline.plots.comparison import figures_of
+            from faintline.plots.style import save
 
-            draw_comparison(self.runs, folder)
+            for stem, draw in figures_of(self.runs).items():
+                save(draw(), folder / stem)
 
 
 def compare(
@@ -73,10 +88,11 @@ def compare(
     seed: int = 0,
     report: Report = silent,
 ) -> Comparison:
-    """Weigh and check results, given by name.
+    """Weigh and check `results`, given by name.
 
     Each run in which `parameter` is free is tested against its value `null`. By default that is the
     amplitude of [CII], or else of another line. A run is set against the first of those with the same data.
+    `seed` sets the draws, and `report(message, fraction)` is told the progress.
     """
     check_count(len(results))
     current = {title: result for title, result in results.items() if isinstance(result, Result)}
@@ -97,7 +113,7 @@ def compare(
                 name = tested.get(title)
                 line = line_amplitudes(result.analysis).get(name or "", "CII")
                 runs[title] = _from_summary(result.summary, line) | {
-                    **_described(found[title]),
+                    **_stored(found[title]),
                     "predictive": {"p": p, "checks": [asdict(check) for check in checks]},
                     "null": _against_null(result, name, null, found[title], rng) if name else None,
                     "against": _against_earlier(title, current, found),
@@ -110,7 +126,7 @@ def check_count(count: int) -> None:
         raise InputError(f"a comparison takes 1 to {MAX_RUNS} runs, not {count}")
 
 
-def choose_parameters(analyses: Mapping[str, Analysis], asked: str | None, null: float) -> dict[str, str]:
+def choose_parameters(analyses: Mapping[str, Posterior], asked: str | None, null: float) -> dict[str, str]:
     """The parameter to test, for each run that has it free."""
     if not math.isfinite(null):
         raise InputError(f"the null value must be finite, not {null}")
@@ -120,7 +136,8 @@ def choose_parameters(analyses: Mapping[str, Analysis], asked: str | None, null:
         }
         wanted = [name for name, line in amplitudes.items() if line == "CII"] or list(amplitudes)[:1]
     else:
-        wanted, free = [asked], dict.fromkeys(name for each in analyses.values() for name in each.names)
+        wanted = [asked]
+        free = dict.fromkeys(name for each in analyses.values() for name in each.names)
         if analyses and asked not in free:
             raise InputError(f"'{asked}' is not a free parameter, so it has no test; {suggest(asked, free)}")
     return {title: name for title, each in analyses.items() for name in wanted if name in each.priors}
@@ -128,15 +145,18 @@ def choose_parameters(analyses: Mapping[str, Analysis], asked: str | None, null:
 
 def _from_summary(summary: Mapping[str, Any], line: str) -> dict[str, Any]:
     """A run's fit, and the posterior of a line: its intensity, or its power in masked spectra."""
-    parameters, wanted = summary["parameters"], rf"I_{line}|P_CII_(?!mean_).*"
+    parameters = summary["parameters"]
+    declared = summary["quantities"].items()
+    compared = {name: each for name, each in declared if each["compared"] and each["line"] == line}
     return {key: summary[key] for key in _FROM_SUMMARY} | {
         "rows": sum(entry["rows"] for entry in summary["likelihoods"].values()),
         "free": sum(not entry["derived"] for entry in parameters.values()),
-        "lines": {name: entry for name, entry in parameters.items() if re.fullmatch(wanted, name)},
+        "lines": {name: parameters[name] for name in compared},
+        "quantities": compared,
     }
 
 
-def _described(found: Evidences) -> dict[str, Any]:
+def _stored(found: Evidences) -> dict[str, Any]:
     return {"ln_z": asdict(found.physical), "ln_z_whole": asdict(found.whole), "positive": found.positive}
 
 
@@ -152,7 +172,7 @@ def _against_null(
         "best": best,
         "error": error,
         "errors_away": (best - value) / error if error else None,
-        **_described(test.evidences),
+        **_stored(test.evidences),
         "ln_bayes": asdict(own.physical.over(test.evidences.physical)),
         "delta_chi2": test.delta_chi2,
         "significance": test.significance,
@@ -182,14 +202,14 @@ def _misfit(result: Result) -> float:
     return float(result.summary["chi2_prior"] - 2 * result.analysis.log_likelihood(best))
 
 
-def same_data(first: Analysis, second: Analysis) -> bool:
+def same_data(first: Posterior, second: Posterior) -> bool:
     """Whether two analyses fit the same numbers with the same errors, in any order and under any names."""
     ours, theirs = _fingerprint(first), _fingerprint(second)
     alike = ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-6, atol=0)
     return alike and _same_functions(first, second)
 
 
-def _fingerprint(analysis: Analysis) -> np.ndarray:
+def _fingerprint(analysis: Posterior) -> np.ndarray:
     likelihoods = analysis.likelihoods.values()
     values = np.concatenate([[], *(likelihood.data.value for likelihood in likelihoods)])
     errors = np.concatenate([[], *(likelihood.error_bars().ravel() for likelihood in likelihoods)])
@@ -199,7 +219,7 @@ def _fingerprint(analysis: Analysis) -> np.ndarray:
     return np.concatenate([np.sort(values), np.sort(errors), np.ravel(peak), modes])
 
 
-def _same_functions(first: Analysis, second: Analysis) -> bool:
+def _same_functions(first: Posterior, second: Posterior) -> bool:
     """The data of a user's likelihood are hidden in the function, or are among its fixed arguments."""
     ours, theirs = ([own.function for own in each.own_likelihoods.values()] for each in (first, second))
     read = {name for own in first.own_likelihoods.values() for name in own.parameters}

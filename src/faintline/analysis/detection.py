@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr
 
-from faintline.analysis.posterior import Analysis
+from faintline.analysis.amplitudes import line_amplitudes
+from faintline.analysis.posterior import Posterior
 from faintline.analysis.result import Result
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
@@ -49,23 +50,6 @@ class NullTest:
         return math.copysign(math.sqrt(self.delta_chi2), self.profile.best - self.value)
 
 
-def line_amplitudes(analysis: Analysis) -> dict[str, str]:
-    """The free parameters to which a line's brightness is proportional, each with its line."""
-    known = {"A_CII": "CII"} | {f"r_{line}": line for line in analysis.sky.transitions}
-    for place, function in analysis.sky.functions.items():
-        if (line := place.removeprefix("lines.")) != place:
-            known |= {name: line for name in function.parameters if _scales(analysis, name, line)}
-    return {name: line for name, line in known.items() if name in analysis.priors}
-
-
-def _scales(analysis: Analysis, name: str, line: str) -> bool:
-    if name not in analysis.priors or f"I_{line}" not in analysis.derived_names:
-        return False
-    factors, point = np.array([[1.0], [-0.5]]), analysis.prior.probes(2)[1]
-    one, other = analysis.derived(np.where(np.array(analysis.names) == name, factors, 1) * point)[f"I_{line}"]
-    return bool(one != 0 and np.isclose(other, -one / 2, rtol=1e-6, atol=0))
-
-
 def evidences(result: Result, rng: np.random.Generator) -> Evidences:
     """From new draws of the proposal that the run has already fitted."""
     analysis = result.analysis
@@ -74,8 +58,10 @@ def evidences(result: Result, rng: np.random.Generator) -> Evidences:
 
 
 def null_test(result: Result, name: str, value: float, rng: np.random.Generator) -> NullTest:
-    analysis, column = result.analysis, result.analysis.names.index(name)
-    own, best = analysis.priors[name], np.array(list(result.best.values()))
+    analysis = result.analysis
+    column = analysis.names.index(name)
+    own = analysis.priors[name]
+    best = np.array(list(result.best.values()))
     others = {
         other: replace(prior, start=result.best[other])
         for other, prior in analysis.priors.items()
@@ -95,7 +81,7 @@ def null_test(result: Result, name: str, value: float, rng: np.random.Generator)
     )
 
 
-def _reaching(analysis: Analysis, name: str, bounds: tuple[float, float]) -> Analysis:
+def _reaching(analysis: Posterior, name: str, bounds: tuple[float, float]) -> Posterior:
     """An analysis whose grids hold wherever `name` is within `bounds`."""
     prior = analysis.priors[name]
     low, high = analysis.sky.parameters[name].domain if name in analysis.sky.parameters else bounds

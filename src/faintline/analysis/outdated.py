@@ -1,23 +1,35 @@
 """A run that an earlier release made with a model that this one no longer has."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from getdist import MCSamples
+from faintline.analysis.summarised import Summarised
+
+if TYPE_CHECKING:
+    from getdist import MCSamples
+
+    from faintline.plots.drawing import MarkedChain
 
 
-@dataclass(frozen=True, eq=False)
-class OutdatedResult:
-    """What a run's files hold. It has no analysis, so it has no evidence and no predictive checks.
+@dataclass(frozen=True, eq=False, repr=False)
+class OutdatedResult(Summarised):
+    """What a run's files hold: its `summary`, and its chain as `stored`.
 
-    The first of the summary's `warnings` says why.
+    It has no analysis, so it has no evidence and no predictive checks. The first of the summary's `warnings`
+    says why.
     """
 
     summary: dict[str, Any]
-    samples: MCSamples
+    stored: "MarkedChain"
+
+    @property
+    def samples(self) -> "MCSamples":
+        """The free and derived parameters, and the data's `chi2`."""
+        return self.stored.samples
 
     @property
     def converged(self) -> bool:
+        """Whether the run had converged."""
         return bool(self.summary["converged"])
 
     @property
@@ -25,3 +37,7 @@ class OutdatedResult:
         """The free parameters at the posterior's maximum."""
         entries = self.summary["parameters"].items()
         return {name: entry["best"] for name, entry in entries if not entry["derived"]}
+
+    def marked(self) -> "MarkedChain":
+        """The samples, with all that their figures must say of them."""
+        return self.stored

@@ -10,6 +10,7 @@ from faintline.core.errors import InputError, located, suggest
 from faintline.core.functions import UserFunction
 from faintline.inference.priors import Gaussian, Prior, Uniform
 from faintline.likelihoods.base import Likelihood
+from faintline.theory.observables.means import line_quantities
 from faintline.theory.parameters import function_defaults, plain_label
 from faintline.theory.sky import Sky
 
@@ -30,7 +31,7 @@ def split_parameters(
     own: dict[str, float | Prior] = {}
     for name, likelihood in likelihoods.items():
         priors = likelihood.own_priors()
-        for shared in sorted(own.keys() & priors.keys()):
+        if shared := min(own.keys() & priors.keys(), default=None):
             raise InputError(f"likelihoods.{name}: its parameter {shared} already belongs to {named[shared]}")
         own |= priors
         named |= dict.fromkeys([*likelihood.named_parameters(), *priors], f"likelihoods.{name}")
@@ -38,17 +39,17 @@ def split_parameters(
     functions = [*sky.functions.values(), *functions]
     fixed = {name: entry.default for name, entry in sky.parameters.items() if entry.default is not None}
     fixed |= function_defaults(functions)
-    derived = {f"{prefix}_{line}" for prefix in ("I", "bI") for line in sky.transitions}
+    derived = {quantity.name for line in sky.transitions for quantity in line_quantities(line, sky.z_pivot)}
     read = {name: function.place for function in functions for name in function.parameters}
     optional = (read.keys() & fixed.keys()) - named.keys()
     named |= {name: place for name, place in read.items() if name not in derived or place in sky.functions}
     for name, place in named.items():
         if name not in given and name not in optional:
             raise InputError(f"{place}: the parameter '{name}' is not defined; {suggest(name, given)}")
-        if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name) or re.fullmatch("b?I_.*|chi2|weight", name):
+        if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name) or name in (*derived, "chi2", "weight"):
             raise InputError(
                 f"{place}: '{name}' cannot name a parameter; use letters, digits and underscores, "
-                "and leave chi2, weight, I_* and bI_* to the results"
+                "and leave chi2, weight and the lines' intensities to the results"
             )
     free: dict[str, Prior] = {}
     for name, setting in given.items():

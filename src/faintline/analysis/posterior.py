@@ -3,37 +3,33 @@
 import re
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from faintline.analysis.batches import Batches, as_columns
 from faintline.analysis.parameters import default_label, split_parameters
 from faintline.core.arrays import Array, Values
+from faintline.core.display import described
 from faintline.core.errors import InputError, ModelWarning, located
 from faintline.core.functions import UserFunction
-from faintline.core.progress import Report, silent
-from faintline.inference.priors import JointPrior, Prior
+from faintline.inference.priors import JointPrior, Prior, Uniform
 from faintline.inference.settings import SamplerSettings
 from faintline.likelihoods.base import Likelihood
-from faintline.likelihoods.masked_model import MaskedModel
 from faintline.likelihoods.repeats import refuse_repeats
+from faintline.records.quantities import Deriver
 from faintline.theory.engine.resolution import (
     TOLERANCE,
     ParameterSpace,
     Predictor,
     checked_components,
     describe_point,
-    resolve,
 )
-from faintline.theory.observables.means import LineIntensities
+from faintline.theory.observables.means import LineQuantities
 from faintline.theory.sky import Emission, Sky
-
-if TYPE_CHECKING:
-    from faintline.analysis.result import Result
 
 _PROBES = 96
 
@@ -61,14 +57,8 @@ class _Term:
         return chi2
 
 
-class Analysis:
-    """A posterior. It is ready on construction, with grids that hold `tolerance` across the prior.
-
-    `parameters` maps names to fixed values or priors; the model's other parameters keep their defaults.
-    A likelihood can also be a plain function, from named parameters and line intensities to ln L. Those are
-    kept in `own_likelihoods`, and `likelihoods` holds the ones with data.
-    Points are shaped (n, len(names)). A single point, shaped (len(names),), gives a single result.
-    """
+class Posterior:
+    """The model and the densities of an `Analysis`, which documents the arguments."""
 
     def __init__(
         self,
@@ -81,7 +71,9 @@ class Analysis:
     ) -> None:
         if not likelihoods:
             raise InputError("likelihoods: there must be at least one")
-        self.sky, self.parameters, self._given = sky, dict(parameters), dict(likelihoods)
+        self.sky = sky
+        self.parameters = dict(parameters)
+        self._given = dict(likelihoods)
         self.likelihoods = {
             name: entry for name, entry in likelihoods.items() if isinstance(entry, Likelihood)
         }
@@ -90,7 +82,8 @@ class Analysis:
             for name, entry in likelihoods.items()
             if not isinstance(entry, Likelihood)
         }
-        self.sampler, self.tolerance = sampler or SamplerSettings(), tolerance
+        self.sampler = sampler or SamplerSettings()
+        self.tolerance = tolerance
         self.fixed, self.priors = split_parameters(
             sky, self.likelihoods, parameters, list(self.own_likelihoods.values())
         )
@@ -119,28 +112,31 @@ class Analysis:
         refuse_repeats(sky, self.likelihoods)
         # Points are taken so many at a time that the work stays in the processor's cache.
         self._batch = 256 if sum(len(term.conversion) for term in self._terms) < 500 else 64
-        intensities = LineIntensities(emission)
-        masked = [term.predictor for term in self._terms if isinstance(term.predictor, MaskedModel)]
-        self._derivers: list[Callable[[Values], Array]] = [
-            resolve(intensities, space, tolerance),
-            *(model.derived for model in masked),
+        self._derivers: list[Deriver] = [
+            LineQuantities(emission, space, tolerance),
+            *(term.predictor for term in self._terms if isinstance(term.predictor, Deriver)),
         ]
-        derived = intensities.labels | {
-            name: label for model in masked for name, label in model.labels.items()
-        }
-        self.derived_names = list(derived)
+        self.quantities = {each.name: each for deriver in self._derivers for each in deriver.quantities}
+        self.derived_names = list(self.quantities)
+        if taken := sorted(self.quantities.keys() & {*self.names, *self.fixed}):
+            raise InputError(
+                f"parameters: '{taken[0]}' cannot name a parameter, since a result has that name"
+            )
         self.labels = {name: prior.label or default_label(sky, name) for name, prior in self.priors.items()}
-        self.labels |= derived
+        self.labels |= {name: quantity.label for name, quantity in self.quantities.items()}
         self.nuisance_names = [name for name in self.names if name not in parameters]
         for function in self.own_likelihoods.values():
             for name in function.parameters:
-                if name not in (*self.names, *self.fixed, *derived):
+                if name not in (*self.names, *self.fixed, *self.quantities):
                     raise InputError(f"{function.place}: it reads {name}, but the model has no such line")
             function.check(self._arguments(function, probes))
         self._refuse_idle_parameters(probes[1:8:2])
         self.warnings = list(dict.fromkeys(emission.caveats))
         for message in self.warnings:
             warnings.warn(message, ModelWarning, stacklevel=2)
+
+    def __repr__(self) -> str:
+        return described(self, free=self.names, likelihoods=list(self._given), synthetic=self.synthetic)
 
     @property
     def synthetic(self) -> bool:
@@ -152,95 +148,70 @@ class Analysis:
         """How many linear amplitudes the likelihoods fit by themselves."""
         return sum(getattr(term.predictor, "marginalised", 0) for term in self._terms)
 
-    def with_parameters(self, **parameters: float | Prior) -> "Analysis":
-        """The same analysis with these values or priors in place of its own."""
-        return Analysis(
+    def with_parameters(self, **parameters: float | Prior) -> Self:
+        """The same analysis with these `parameters`, each a value or a prior, in place of its own."""
+        return type(self)(
             self.sky, self._given, self.parameters | parameters, self.sampler, tolerance=self.tolerance
         )
 
     def log_prior(self, points: ArrayLike) -> Array:
-        """The normalised log prior density, -inf outside the bounds."""
+        """The normalised log prior density at `points`, -inf outside the bounds."""
         return self._in_batches(self.prior.log_density, points)
 
     def log_likelihood(self, points: ArrayLike) -> Array:
-        """The normalised log likelihood. Its accuracy is promised within the prior."""
+        """The normalised log likelihood at `points`. Its accuracy is promised within the prior."""
         return self._in_batches(self._log_likelihood, points)
 
     def log_prob(self, points: ArrayLike) -> Array:
-        """The log prior plus the log likelihood. The model is not evaluated outside the prior."""
+        """The log prior plus the log likelihood at `points`. The model is not evaluated outside the prior."""
         return self._in_batches(self._log_prob, points)
 
     def prior_transform(self, unit_cube: ArrayLike) -> Array:
-        """The points at these quantiles of the prior, as nested samplers ask."""
+        """The points at the quantiles `unit_cube` of the prior, as nested samplers ask."""
         return self._in_batches(lambda batch: self.prior.from_normal(ndtri(batch)), unit_cube)
 
     def chi2(self, points: ArrayLike) -> dict[str, Array]:
-        """Each likelihood's chi-squared."""
+        """Each likelihood's chi-squared at `points`."""
         table = self._in_batches(
             lambda batch: np.reshape(self._chi2(batch), (len(self._terms), len(batch))).T, points
         )
         return dict(zip(self.likelihoods, table.T, strict=True))
 
     def models(self, points: Array) -> dict[str, Array]:
-        """Each likelihood's model at a batch of points within the prior, shaped (row, point)."""
+        """Each likelihood's model at a batch of `points` within the prior, shaped (row, point)."""
         values = self._values(points)
         return {term.name: term.model(values) + np.zeros(len(points)) for term in self._terms}
 
     def derived(self, points: ArrayLike) -> dict[str, Array]:
-        """I and bI of each line at the pivot redshift, in Jy/sr, and the powers of masked spectra."""
+        """Each of `quantities` at `points`, in its own unit: such as I and bI of each line, in Jy/sr."""
 
         def derive(batch: Array) -> Array:
-            tables = [deriver(self._values(batch)) for deriver in self._derivers]
+            tables = [deriver.derived(self._values(batch)) for deriver in self._derivers]
             return np.vstack([np.broadcast_to(table, (len(table), len(batch))) for table in tables]).T
 
         table = self._in_batches(derive, points)
         return dict(zip(self.derived_names, table.T, strict=True))
 
-    def predict(self, **values: float) -> dict[str, Array]:
-        """Each likelihood's model, in its data's row order and unit. Other parameters are at their start.
+    def predict(self, **values: ArrayLike) -> dict[str, Array]:
+        """Each likelihood's model at `values` of any parameters, in its data's row order and unit.
 
-        Any parameter can be set. For a fixed one, or a value outside the prior, the grids are chosen anew.
+        Other parameters are at their start. Values can be arrays of samples, which add a first axis.
+        For a fixed parameter, or a value outside the prior, the grids are chosen anew.
         """
-        analysis, point = self._serving(values)
-        return {term.name: term.model(point)[:, 0] for term in analysis._terms}
+        analysis, batches = self._serving(values)
+        return {term.name: batches.joined(map(term.model, batches)) for term in analysis._terms}
 
-    def components(self, **values: float) -> dict[str, dict[str, Array]]:
-        """As `predict`, with each model split into dust, lines, tSZ and shot noise."""
-        analysis, point = self._serving(values)
-        return {
-            term.name: {
-                name: term.likelihood.express(part * term.conversion)[:, 0]
-                for name, part in term.predictor.by_component(point).items()
+    def components(self, **values: ArrayLike) -> dict[str, dict[str, Array]]:
+        """As `predict` at these `values`, with each model split into dust, lines, tSZ and shot noise."""
+        analysis, batches = self._serving(values)
+        found = {}
+        for term in analysis._terms:
+            parts = [term.predictor.by_component(batch) for batch in batches]
+            found[term.name] = {
+                name: batches.joined(term.likelihood.express(part[name] * term.conversion) for part in parts)
+                for name in parts[0]
             }
-            for term in analysis._terms
-        }
-
-    def mock(self, rng: np.random.Generator | None, **values: float) -> dict[str, Likelihood[Any]]:
-        """The likelihoods, with synthetic data about `predict(**values)`: noisy, unless `rng` is None."""
-        drawn = {}
-        for (name, likelihood), model in zip(
-            self.likelihoods.items(), self.predict(**values).values(), strict=True
-        ):
-            value = likelihood.draw(model, rng) if rng else model
-            drawn[name] = replace(likelihood, data=replace(likelihood.data, value=value, synthetic=True))
-        return drawn
-
-    def sample(
-        self,
-        checkpoint: str | Path | None = None,
-        *,
-        force: bool = False,
-        report: Report = silent,
-        **settings: int,
-    ) -> "Result":
-        """Sample until converged. `settings` override the sampler's: `seed`, `ess`, `walkers`, `max_steps`.
-
-        A `checkpoint` file is saved as the run goes and resumed from, unless `force` starts afresh.
-        """
-        from faintline.analysis.result import sample
-
-        chosen = replace(self.sampler, **settings)
-        return sample(self, chosen, Path(checkpoint) if checkpoint else None, force, report)
+        return found
 
     def _values(self, points: Array) -> Values:
         return dict(zip(self.names, np.ascontiguousarray(points.T), strict=True))
@@ -267,8 +238,9 @@ class Analysis:
     def _log_likelihood(self, points: Array) -> Array:
         terms = zip(self._terms, self._chi2(points), strict=True)
         total = sum((term.likelihood.log_likelihood(chi2) for term, chi2 in terms), np.zeros(len(points)))
-        for function in self.own_likelihoods.values() if len(points) else ():
-            total += function(self._arguments(function, points))
+        if len(points):
+            for function in self.own_likelihoods.values():
+                total += function(self._arguments(function, points))
         return total
 
     def _arguments(self, function: UserFunction, points: Array) -> Values:
@@ -283,22 +255,29 @@ class Analysis:
         log_prob[inside] += self._log_likelihood(points[inside])
         return log_prob
 
-    def _serving(self, values: Mapping[str, float]) -> tuple["Analysis", Values]:
-        """An analysis whose grids hold at these values, and the point for it."""
-        point = self.prior.start_values | dict(values)
-        if all(
-            name in self.priors and self.priors[name].min <= x <= self.priors[name].max
-            for name, x in point.items()
+    def _serving(self, values: Mapping[str, ArrayLike]) -> tuple[Self, Batches]:
+        """An analysis whose grids hold at these values, and the points for it."""
+        columns, count = as_columns({**self.prior.start_values, **values})
+        if count:  # a result's draws bring the fixed values too
+            columns = {name: x for name, x in columns.items() if (x != self.fixed.get(name)).any()}
+        ranges = {name: (float(x.min()), float(x.max())) for name, x in columns.items()}
+        analysis = self
+        if not all(
+            name in self.priors and self.priors[name].min <= low and high <= self.priors[name].max
+            for name, (low, high) in ranges.items()
         ):
-            return self, {name: np.array([float(x)]) for name, x in point.items()}
-        return self.with_parameters(**point), {}
+            analysis = self.with_parameters(
+                **{name: low if low == high else Uniform(low, high) for name, (low, high) in ranges.items()}
+            )
+        return analysis, Batches({name: columns[name] for name in analysis.names}, count, self._batch)
 
     def _refuse_idle_parameters(self, points: Array) -> None:
         """A free parameter that moves no prediction would only hand back its prior."""
         own = {name for likelihood in self.likelihoods.values() for name in likelihood.own_priors()}
         read = {name for function in self.own_likelihoods.values() for name in function.parameters}
         models: list[Callable[[Values], Array]] = [term.predictor for term in self._terms]
-        models += self._derivers if read & set(self.derived_names) else []
+        if read & self.quantities.keys():
+            models += [deriver.derived for deriver in self._derivers]
         for index, name in enumerate(self.names):
             if name in own | read:
                 continue

@@ -39,7 +39,9 @@ def predictive_checks(result: Result, rng: np.random.Generator) -> tuple[float |
     analysis = result.analysis
     points = rng.choice(result.chain.positions.reshape(-1, len(analysis.names)), _SAMPLES)
     batches = [analysis.models(batch) for batch in np.split(points, _BATCHES)]
-    checks, total, size = [], np.zeros(_SAMPLES), 0
+    checks = []
+    total = np.zeros(_SAMPLES)
+    size = 0
     for name, likelihood in analysis.likelihoods.items():
         models = np.hstack([batch[name] for batch in batches])
         for part, rows, chi2 in _parts(likelihood, analysis.sky, models):
@@ -55,11 +57,13 @@ def predictive_checks(result: Result, rng: np.random.Generator) -> tuple[float |
 def _parts(likelihood: Likelihood[Any], sky: Sky, models: Array) -> Iterator[tuple[str, int, Array]]:
     """The whole, then each field or pair against its own block of the covariance."""
     yield "", len(models), likelihood.chi2(models)
-    panels, noise = np.array(likelihood.layout(sky).panels), likelihood.noise
+    panels = np.array(likelihood.layout(sky).panels)
     names = list(dict.fromkeys(panels.tolist()))
-    for name in names if len(names) > 1 else ():
+    if len(names) < 2:
+        return
+    for name in names:
         rows = np.flatnonzero(panels == name)
-        part = noise.select(rows)
+        part = likelihood.noise.select(rows)
         pulls = whitened(part.cholesky, part.value[:, None] - models[rows])
         yield name, rows.size, np.einsum("rp,rp->p", pulls, pulls)
 

@@ -7,15 +7,17 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from getdist import MCSamples
 from scipy.special import chdtrc
 
 from faintline._version import __version__
-from faintline.analysis.posterior import Analysis
+from faintline.analysis.amplitudes import amplitudes_of
+from faintline.analysis.posterior import Posterior
 from faintline.analysis.run import Checkpoint, run_chain, starting_point, successor_of
+from faintline.analysis.summarised import Summarised
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.core.files import FilePath
@@ -28,8 +30,13 @@ from faintline.inference.target import Target
 from faintline.io import chains
 from faintline.io.stored import read_json, write_json
 
+if TYPE_CHECKING:
+    from faintline.plots.drawing import MarkedChain
+
 FORMAT = 1
-CHAIN_ROOT, FIT_FILE, SUMMARY_FILE = "chain", "fit.json", SUMMARY
+CHAIN_ROOT = "chain"
+FIT_FILE = "fit.json"
+SUMMARY_FILE = SUMMARY
 RESULT_FILES = (SUMMARY, FIT_FILE, *(CHAIN_ROOT + end for end in chains.SUFFIXES))
 POOR_FIT_PTE = 0.01
 
@@ -41,7 +48,7 @@ def foreign_chains(folder: Path) -> list[str]:
 
 
 def sample(
-    analysis: Analysis, settings: SamplerSettings, checkpoint: Path | None, force: bool, report: Report
+    analysis: Posterior, settings: SamplerSettings, checkpoint: Path | None, force: bool, report: Report
 ) -> "Result":
     """As `Analysis.sample`. A checkpoint that `force` replaces stays until the new chain has finished."""
     if checkpoint is None:
@@ -53,20 +60,25 @@ def sample(
     return Result(analysis, finished, settings)
 
 
-@dataclass(frozen=True, eq=False)
-class Result:
-    """The samples of an analysis, without burn-in. An unconverged chain is kept, and marked."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Summarised):
+    """The samples of an `analysis`, without burn-in. An unconverged chain is kept, and marked.
 
-    analysis: Analysis
+    `Analysis.sample` makes one, from the `checkpoint` that it ends with and the sampler's `settings`.
+    """
+
+    analysis: Posterior
     checkpoint: Checkpoint
     settings: SamplerSettings
 
     @property
     def chain(self) -> Chain:
+        """The walkers' paths, and the state of the sampler."""
         return self.checkpoint.chain
 
     @property
     def converged(self) -> bool:
+        """Whether the chain meets the stopping rule of its settings."""
         return self.chain.converged(self.settings)
 
     @property
@@ -78,6 +90,34 @@ class Result:
     def best(self) -> dict[str, float]:
         """The free parameters at the posterior's maximum."""
         return dict(zip(self.analysis.names, self._best[0].tolist(), strict=True))
+
+    def draws(self, count: int = 1000, seed: int = 0) -> dict[str, Array | float]:
+        """`count` samples of each free parameter, chosen with `seed`, and the value of each fixed one.
+
+        They are the values that `analysis.predict(**draws)` takes.
+        """
+        if count < 1:
+            raise InputError(f"the number of draws must be 1 or more, not {count}")
+        points = self.chain.positions.reshape(-1, len(self.analysis.names))
+        chosen = np.random.default_rng(seed).choice(points, count, replace=count > len(points))
+        return {**self.analysis.fixed, **dict(zip(self.analysis.names, chosen.T, strict=True))}
+
+    def marked(self) -> "MarkedChain":
+        """The samples, with all that their figures must say of them."""
+        from faintline.plots.drawing import POOR_FIT, MarkedChain
+
+        analysis = self.analysis
+        return MarkedChain(
+            self.samples,
+            "run",
+            synthetic=analysis.synthetic,
+            converged=self.converged,
+            warnings=[*analysis.warnings, POOR_FIT] if self.summary["poor_fit"] else analysis.warnings,
+            quantities=analysis.quantities,
+            nuisances=analysis.nuisance_names,
+            find_fits=lambda: self._fits,
+            walk=(len(self.chain.walkers), self.chain.thin),
+        )
 
     @cached_property
     def run_id(self) -> str:
@@ -106,6 +146,7 @@ class Result:
             **self._goodness_of_fit(),
             "z_pivot": self.analysis.sky.z_pivot,
             "parameters": self._parameters(),
+            "quantities": {name: asdict(each) for name, each in self.analysis.quantities.items()},
             "fixed": self.analysis.fixed,
             "sampler": asdict(self.settings)
             | {
@@ -122,21 +163,22 @@ class Result:
         }
 
     def save(self, folder: FilePath, *, force: bool = False) -> None:
-        """Write the chain, fit.json and summary.json, from which `faintline plot` can draw."""
+        """Write the chain, fit.json and summary.json in `folder`. Only `force` replaces earlier ones."""
         with writing(Path(folder), force=force) as output:
             output.claim([*RESULT_FILES, *foreign_chains(output.folder)])
             self.write(output.stage)
 
     def write(self, folder: Path) -> None:
-        """As `save`, into a folder that is known to be free."""
+        """As `save`, into a `folder` that is known to be free."""
         self._weighted.write(folder / CHAIN_ROOT)
-        write_json(folder / FIT_FILE, self._fit())
+        write_json(folder / FIT_FILE, {"format": FORMAT, "likelihoods": self._fits})
         write_json(folder / SUMMARY_FILE, self.summary)
 
     def is_whole_in(self, folder: Path) -> bool:
-        """Whether none of the files that `save` wrote has since been deleted or cut short."""
+        """Whether none of the files that `save` wrote in `folder` has since been deleted or cut short."""
         chain = self._weighted
-        least_lines = (len(chain.weights) + 1 + chain.synthetic, len(chain.names), len(chain.ranges), 1)
+        header = 2 if chain.synthetic else 1
+        least_lines = (header + len(chain.weights), len(chain.names), len(chain.ranges), 1)
         try:
             read_json(folder / FIT_FILE, FORMAT)
             return all(
@@ -148,17 +190,18 @@ class Result:
 
     @cached_property
     def _weighted(self) -> chains.WeightedChain:
-        analysis, positions = self.analysis, self.chain.positions.swapaxes(0, 1)
+        analysis = self.analysis
+        positions = self.chain.positions.swapaxes(0, 1)
         is_new = np.ones(positions.shape[:2], dtype=bool)
         is_new[:, 1:] = (positions[:, 1:] != positions[:, :-1]).any(axis=2)
         points, log_likelihood = positions[is_new], self.chain.log_likelihood.T[is_new]
         perfect = sum(likelihood.log_likelihood(np.zeros(1)) for likelihood in analysis.likelihoods.values())
         derived = analysis.derived(points) | {"chi2": 2 * (perfect - log_likelihood)}
         ranges = {name: (prior.min, prior.max) for name, prior in analysis.priors.items()}
-        for name in analysis.derived_names:
-            # An amplitude that its prior keeps positive makes the intensity pile up at zero too.
-            line = name.partition("_")[2]
-            if any(ranges.get(f"{amplitude}_{line}", (-1,))[0] >= 0 for amplitude in ("r", "A")):
+        for name, quantity in analysis.quantities.items():
+            # An amplitude that its prior keeps positive makes the quantity pile up at zero too.
+            is_kept_positive = any(ranges[each][0] >= 0 for each in amplitudes_of(analysis, quantity))
+            if is_kept_positive and derived[name].min() >= 0:
                 ranges[name] = (0.0, np.inf)
         return chains.WeightedChain(
             names=[*analysis.names, *(f"{name}*" for name in derived)],
@@ -181,7 +224,8 @@ class Result:
 
     def _goodness_of_fit(self) -> dict[str, Any]:
         """A Gaussian prior counts as one more measurement, in chi-squared and in the degrees of freedom."""
-        analysis, best = self.analysis, self._best[0]
+        analysis = self.analysis
+        best = self._best[0]
         chi2 = {name: float(value) for name, value in analysis.chi2(best).items()}
         chi2_prior = float(analysis.prior.chi2(best[None])[0])
         rows = {name: likelihood.data.value.size for name, likelihood in analysis.likelihoods.items()}
@@ -199,7 +243,9 @@ class Result:
         }
 
     def _parameters(self) -> dict[str, dict[str, Any]]:
-        analysis, weighted, diagnostics = self.analysis, self._weighted, self.chain.diagnostics
+        analysis = self.analysis
+        weighted = self._weighted
+        diagnostics = self.chain.diagnostics
         best = self.best | {name: float(value) for name, value in analysis.derived(self._best[0]).items()}
         described = {}
         for index, name in enumerate(best):
@@ -222,11 +268,12 @@ class Result:
                 }
         return described
 
-    def _fit(self) -> dict[str, Any]:
+    @cached_property
+    def _fits(self) -> dict[str, Any]:
         """The data and the best-fit model by component, so that they can be drawn without the inputs."""
         analysis = self.analysis
         models, components = analysis.predict(**self.best), analysis.components(**self.best)
-        entries = {
+        return {
             name: {
                 "kind": likelihood.kind,
                 "synthetic": likelihood.data.synthetic,
@@ -239,4 +286,3 @@ class Result:
             }
             for name, likelihood in analysis.likelihoods.items()
         }
-        return {"format": FORMAT, "likelihoods": entries}

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from faintline.analysis.posterior import Analysis
+from faintline.analysis.posterior import Posterior
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.core.identity import START_AFRESH, Identity, Option, in_words, options_of
 from faintline.core.progress import Report
@@ -30,6 +31,8 @@ class Checkpoint:
     chain: Chain
     identity: Mapping[str, str]
 
+    __repr__ = short_repr
+
     def write(self, path: Path) -> None:
         header = {"format": CHECKPOINT_FORMAT, "identity": json.dumps(self.identity)}
         write_arrays(path, header | self.chain.to_arrays())
@@ -42,7 +45,7 @@ class Checkpoint:
         except (KeyError, TypeError, ValueError):
             raise InputError(f"{path}: this is not the checkpoint of a run") from None
 
-    def changes(self, analysis: Analysis, settings: SamplerSettings) -> dict[str, str]:
+    def changes(self, analysis: Posterior, settings: SamplerSettings) -> dict[str, str]:
         """What differs between the chain's posterior and this one, and how."""
         if changes := identify(analysis, settings).changes_since(self.identity):
             return changes
@@ -58,7 +61,7 @@ def successor_of(checkpoint: Path) -> Path:
 
 
 def starting_point(
-    path: Path, analysis: Analysis, settings: SamplerSettings, *, force: bool
+    path: Path, analysis: Posterior, settings: SamplerSettings, *, force: bool
 ) -> tuple[Checkpoint | None, Path]:
     """The checkpoint to go on from, if any, and where to save: at `path`, or at its successor."""
     if not path.exists():
@@ -76,7 +79,7 @@ def starting_point(
     return None, successor_of(path)
 
 
-def _matching(path: Path, analysis: Analysis, settings: SamplerSettings) -> Checkpoint:
+def _matching(path: Path, analysis: Posterior, settings: SamplerSettings) -> Checkpoint:
     stored = Checkpoint.read(path)
     if changes := stored.changes(analysis, settings):
         raise InputError(f"{path} holds a different run ({in_words(changes)})")
@@ -84,7 +87,11 @@ def _matching(path: Path, analysis: Analysis, settings: SamplerSettings) -> Chec
 
 
 def run_chain(
-    analysis: Analysis, settings: SamplerSettings, start: Checkpoint | None, path: Path | None, report: Report
+    analysis: Posterior,
+    settings: SamplerSettings,
+    start: Checkpoint | None,
+    path: Path | None,
+    report: Report,
 ) -> Checkpoint:
     """The finished chain. Whatever stops it early, `path` holds the last whole block of steps."""
     if not analysis.names:
@@ -106,12 +113,14 @@ def run_chain(
         else:
             start = Checkpoint(begin(target, settings, report), identify(analysis, settings).entries)
             save(start)
-        state, saved, saved_at = start, start, time.monotonic()
+        state = saved = start
+        saved_at = time.monotonic()
         try:
             for chain in extend(target, start.chain, settings):
                 state = replace(start, chain=chain)
                 if time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
-                    saved, saved_at = state, save(state)
+                    saved_at = save(state)
+                    saved = state
                 ess, r_hat = chain.diagnostics.ess.min(), chain.diagnostics.r_hat.max()
                 message = f"Step {chain.steps:,}: {ess:,.0f} effective samples, R-hat {r_hat:.3f}"
                 report(message, chain.steps / (chain.steps_needed(settings) or settings.max_steps))
@@ -121,7 +130,7 @@ def run_chain(
     return state
 
 
-def identify(analysis: Analysis, settings: SamplerSettings) -> Identity:
+def identify(analysis: Posterior, settings: SamplerSettings) -> Identity:
     """Everything that decides the chain, by name. Labels and the stopping rule do not."""
     sky = analysis.sky
     fixed = {

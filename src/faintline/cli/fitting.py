@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.console import Group
 
 from faintline.cli.terminal import (
     NOT_CONVERGED,
@@ -17,6 +18,7 @@ from faintline.cli.terminal import (
     console,
     named_values,
     progress,
+    wide_console,
 )
 from faintline.core.errors import InputError
 
@@ -47,14 +49,14 @@ def run(
     config: Config, output: Output = None, seed: Seed = None, no_plots: NoPlots = False, force: Force = False
 ) -> None:
     """Sample a posterior until it has converged. An unfinished run is resumed."""
-    from faintline.cli.summary import show_summary
+    from faintline.plots.summary_tables import run_summary
     from faintline.workflows.output import output_folder
     from faintline.workflows.run import run
 
     folder = output_folder(config, output)
     with progress() as report:
         summary = run(config, folder, seed=seed, plots=not no_plots, force=force, report=report)
-    show_summary(summary, folder)
+    wide_console().print(Group(*run_summary(summary), f"The results are in {folder}"))
     if not summary["converged"]:
         raise typer.Exit(NOT_CONVERGED)
 
@@ -107,7 +109,8 @@ def mock(
     from faintline.workflows.output import output_folder
 
     asked = named_values("--at", at)
-    folder, as_maps = output_folder(config, output), "mock" in read_toml(config)
+    folder = output_folder(config, output)
+    as_maps = "mock" in read_toml(config)
     if as_maps:
         from faintline.workflows.mock_maps import mock_maps
 

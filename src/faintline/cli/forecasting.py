@@ -1,11 +1,9 @@
 """The commands for planning and for model-free spectra: forecast and sed."""
 
-import math
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
+from rich.console import Group
 
 from faintline.cli.terminal import (
     Config,
@@ -18,11 +16,8 @@ from faintline.cli.terminal import (
     progress,
     wide_console,
 )
-from faintline.plots.tables import figures_table
 
 commands = typer.Typer()
-
-_BY_BOUNDS = 0.8  # the bounds matter once they narrow a parameter to this share of its error
 
 
 @commands.command()
@@ -46,6 +41,7 @@ def forecast(
 ) -> None:
     """Forecast the errors of a fit, or of a survey that has no data yet."""
     fiducial, true = named_values("--at", at), named_values("--truth", truth)
+    from faintline.plots.summary_tables import forecast_summary
     from faintline.workflows.forecast import forecast
     from faintline.workflows.output import output_folder
 
@@ -62,7 +58,8 @@ def forecast(
             force=force,
             report=report,
         )
-    _show(summary, folder)
+    shown = forecast_summary(summary, biased=bool(true))
+    wide_console().print(Group(*shown, f"The forecast is in {folder / 'forecast.json'}"))
 
 
 @commands.command()
@@ -73,43 +70,3 @@ def sed(config: Config, output: Output = None, no_plots: NoPlots = False, force:
 
     for path in sed(config, output_folder(config, output), plots=not no_plots, force=force):
         console().print(f"Wrote {path}")
-
-
-def _show(summary: Mapping[str, Any], folder: Path) -> None:
-    screen = wide_console()
-    if summary["synthetic"]:
-        screen.print("SYNTHETIC DATA: this forecast describes a model, not the sky.", style="bold yellow")
-    shown = {name: entry for name, entry in summary["parameters"].items() if not entry["nuisance"]}
-    biases = ["bias", "bias / error"] if summary["truth"] else []
-    table = figures_table(["parameter", "fiducial", "error", "within bounds", *biases])
-    for name, entry in shown.items():
-        cells = [f"{entry['fiducial']:.4g}", _number(entry["error"]), _number(entry["sd"])]
-        if summary["truth"]:
-            cells += [_number(entry["bias"]), _number(entry["bias"] / (entry["error"] or math.nan))]
-        table.add_row(name, *cells, style="bold" if name.startswith(("I_", "P_CII_")) else None)
-    screen.print(table)
-    if any(name.startswith("I_") for name in shown):
-        screen.print(f"Line intensities are in Jy/sr, at z = {summary['z_pivot']:g}.")
-    if any(name.startswith("P_CII_") for name in shown):
-        screen.print("Powers are in Jy^2/sr. Their posteriors are skewed, so a run's tails are longer.")
-    if summary["degenerate"]:
-        names = ", ".join(summary["degenerate"])
-        screen.print(
-            f"Degenerate: {names}. Fix some of them, or give them Gaussian priors.", style="bold red"
-        )
-    bounded = [
-        name
-        for name, entry in shown.items()
-        if not entry["derived"] and entry["sd"] < _BY_BOUNDS * entry["error"] < math.inf
-    ]
-    if bounded:
-        screen.print(f"The priors' bounds narrow {', '.join(bounded)}.")
-    if summary["truth"]:
-        screen.print(f"The wrong model adds {summary['misfit']:.3g} to the best chi-squared.")
-    for message in summary["warnings"]:
-        screen.print(f"Warning: {message}", style="bold yellow")
-    screen.print(f"The forecast is in {folder / 'forecast.json'}")
-
-
-def _number(value: float) -> str:
-    return f"{value:.3g}" if math.isfinite(value) else "degenerate"

@@ -16,9 +16,7 @@ from faintline.core.errors import InputError, located
 from faintline.core.files import FilePath
 from faintline.inference import Gaussian, SamplerSettings, Uniform
 from faintline.inference.priors import Prior
-from faintline.likelihoods import (
-    Likelihood,
-)
+from faintline.likelihoods import Likelihood
 from faintline.records.tracers import Tracer
 from faintline.theory import EmissionLine, Sky
 
@@ -56,7 +54,8 @@ class FitConfig(SkyConfig):
         self, folder: Path, known: Mapping[str, Tracer] | None = None
     ) -> tuple[Sky, dict[str, Likelihood[Any]], dict[str, float | Prior], SamplerSettings]:
         """The arguments of its `Analysis`. `known` describes fields as a data file would."""
-        spectra, tracers = {}, dict(known or {})
+        spectra = {}
+        tracers = dict(known or {})
         for name, section in self.likelihoods.items():
             if isinstance(section, BandpowersSection):
                 with located(f"likelihoods.{name}"):
@@ -89,8 +88,9 @@ def load(
     likelihoods: Mapping[str, Likelihood[Any] | Callable[..., ArrayLike]] | None = None,
     parameters: Mapping[str, float | Prior | None] | None = None,
 ) -> Analysis:
-    """The analysis that a config describes, with the user's own parts as `Sky` and `Analysis` take them.
+    """The analysis that the config at `path` describes, with any parts of the user's own.
 
+    `sed` and `luminosity` are functions, as `Sky` takes them.
     `lines`, `likelihoods` and `parameters` add to the config's, or replace those of the same name.
     A parameter that is None is taken out.
     """

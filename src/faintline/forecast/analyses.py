@@ -61,21 +61,22 @@ def analysis_fisher(
     truth: Mapping[str, float] | None = None,
     whiteners: Mapping[str, Whitener] | None = None,
 ) -> Fisher:
-    """The expected errors of the free parameters and of what they derive, with the Gaussian priors.
+    """The expected errors of the free parameters of `analysis` and of what they derive, with its priors.
 
-    `at` and `fit` choose the `fiducial_point`; `at` can also change a fixed value. `truth` gives the sky
-    other values than the model's, of any parameter, and the result the `bias` that follows.
-    `whiteners` stand in for the covariances of some likelihoods.
+    The fiducial point is the start, or with `fit` the data's best fit, but for the values in `at`, which can
+    also change fixed ones. `truth` gives the sky other values than the model's, of any parameter, and the
+    result the `bias` that follows. `whiteners` stand in for the covariances of some likelihoods.
     """
     at = at or {}
     if not analysis.names:
         raise InputError("parameters: none is free, so there is nothing to forecast")
-    for name in analysis.own_likelihoods:
+    if name := next(iter(analysis.own_likelihoods), None):
         raise InputError(f"likelihoods.{name}: a plain function has no expected errors; leave it out")
     if held := {name: value for name, value in at.items() if name not in analysis.names}:
         analysis = analysis.with_parameters(**held)
     fiducial = fiducial_point(analysis, at, fit=fit)
-    point, prior = np.array(list(fiducial.values())), analysis.prior
+    point = np.array(list(fiducial.values()))
+    prior = analysis.prior
 
     def model(points: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -103,7 +104,19 @@ def analysis_fisher(
     bounds = {
         name: (p.min, p.max) for name, p in analysis.priors.items() if (p.min, p.max) != (-math.inf, math.inf)
     }
-    fisher = Fisher(fiducial, white[:, :-1], white[:, -1], NUMERICAL, derived, bounds, analysis.labels)
+    fisher = Fisher(
+        fiducial,
+        white[:, :-1],
+        white[:, -1],
+        NUMERICAL,
+        derived,
+        bounds,
+        analysis.labels,
+        analysis.quantities,
+        analysis.nuisance_names,
+        analysis.synthetic,
+        analysis.warnings,
+    )
     return fisher.with_priors(
         **{name: p.sigma for name, p in analysis.priors.items() if isinstance(p, Gaussian)}
     )

@@ -1,22 +1,28 @@
 """A Fisher matrix that names its parameters, and what can be done with one."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
+from faintline.core.display import Shown, described
 from faintline.core.errors import InputError, suggest
 from faintline.forecast.draws import bounded_draws
+from faintline.records.quantities import Quantity
 
 if TYPE_CHECKING:
     from getdist import MCSamples
+    from matplotlib.figure import Figure
+    from rich.table import Table
+    from rich.text import Text
 
     from faintline.io.chains import WeightedChain
+    from faintline.plots.drawing import MarkedChain
 
 EXACT, NUMERICAL = 1e-12, 1e-6  # the precision of derivatives that are given, and of finite differences
 DRAWS = 40_000
@@ -41,13 +47,15 @@ class Derived:
 
 
 @dataclass(frozen=True, eq=False)
-class Fisher:
+class Fisher(Shown):
     """The expected chi-squared about `fiducial`, |root @ (parameters - fiducial) - residual|^2.
 
     The matrix is kept as its square root, which holds nearly collinear parameters to twice the digits.
     `residual` is what the model misses of the truth, in units of the noise. A combination of parameters is
     degenerate if its weight, with each parameter's own taken as 1, is below `precision`.
     `bounds` are flat priors. They cut the samples, and have no part in the matrix or the errors.
+    `derived` holds functions of the parameters, which `quantities` declares, and `labels` are LaTeX.
+    Tables leave out the `nuisances`. They and the figures carry the mark `synthetic`, and any `warnings`.
     """
 
     fiducial: Mapping[str, float]
@@ -57,9 +65,14 @@ class Fisher:
     derived: Mapping[str, Derived] = field(default_factory=dict)
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
+    quantities: Mapping[str, Quantity] = field(default_factory=dict)
+    nuisances: Sequence[str] = ()
+    synthetic: bool = False
+    warnings: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        size, root = len(self.fiducial), np.asarray(self.root, dtype=float)
+        size = len(self.fiducial)
+        root = np.asarray(self.root, dtype=float)
         if root.ndim != 2 or root.shape[1] != size:
             raise InputError(f"there are {size} parameters, but the derivatives are shaped {root.shape}")
         residual = np.zeros(len(root)) if self.residual is None else self.residual
@@ -73,7 +86,7 @@ class Fisher:
 
     @classmethod
     def from_matrix(cls, fiducial: Mapping[str, float], matrix: ArrayLike) -> Self:
-        """From a matrix made elsewhere, in the order of `fiducial`."""
+        """From a `matrix` made elsewhere, in the order of `fiducial`."""
         matrix = np.asarray(matrix, dtype=float)
         if matrix.shape != (len(fiducial),) * 2 or not np.isfinite(matrix).all():
             raise InputError(f"the matrix must be finite and {len(fiducial)} x {len(fiducial)}")
@@ -92,6 +105,7 @@ class Fisher:
 
     @property
     def matrix(self) -> Array:
+        """The Fisher matrix, in the order of `names`."""
         return self.root.T @ self.root
 
     @property
@@ -128,8 +142,9 @@ class Fisher:
         return float(np.sum((self.residual - self.root @ self._solution[2]) ** 2))
 
     def marginalise(self, *names: str) -> Self:
-        """Without these parameters, whose uncertainty stays in the others. What they derive goes too."""
-        gone, kept = self._columns(names), [i for i, name in enumerate(self.names) if name not in names]
+        """Without the parameters `names`, whose error stays in the others. What they derive goes too."""
+        gone = self._columns(names)
+        kept = [i for i, name in enumerate(self.names) if name not in names]
         scale = _or_one(np.linalg.norm(self.root, axis=0))
         basis, weights, _ = np.linalg.svd((self.root / scale)[:, gone])
         rest = basis[:, np.count_nonzero(weights > self.precision) :].T
@@ -165,7 +180,7 @@ class Fisher:
         )
 
     def with_priors(self, **sigmas: float) -> Self:
-        """With Gaussian priors of these widths, centred on the fiducial values."""
+        """With Gaussian priors of widths `sigmas`, by name, centred on the fiducial values."""
         for name, sigma in sigmas.items():
             if not sigma > 0:
                 raise InputError(f"the prior on {name} needs a positive width, not {sigma:g}")
@@ -201,14 +216,18 @@ class Fisher:
             derived,
             bounds,
             {**other.labels, **self.labels},
+            {**other.quantities, **self.quantities},
+            [*self.nuisances, *other.nuisances],
+            self.synthetic or other.synthetic,
+            list(dict.fromkeys([*self.warnings, *other.warnings])),
         )
 
     def samples(self, count: int = DRAWS, seed: int = 0) -> "MCSamples":
-        """Draws from the Gaussian, within `bounds`, for GetDist to plot beside a chain."""
+        """`count` draws from the Gaussian within `bounds`, made with `seed`, for GetDist."""
         return self.chain(count, seed).samples
 
     def chain(self, count: int = DRAWS, seed: int = 0) -> "WeightedChain":
-        """The draws of `samples`, as a chain that can be written."""
+        """The `count` draws of `samples` for this `seed`, as a chain that can be written."""
         from faintline.io.chains import WeightedChain
 
         ranges = {name: self.bounds[name] for name in self.names if name in self.bounds}
@@ -227,8 +246,62 @@ class Fisher:
             weights=np.ones(count),
             minus_log_posterior=np.sum((offsets @ self.root.T - self.residual) ** 2, axis=1) / 2,
             columns=centre + offsets @ self._gradients.T,
-            synthetic=False,
+            synthetic=self.synthetic,
         )
+
+    def summary(self, draws: "WeightedChain | None") -> dict[str, Any]:
+        """The figures of forecast.json. `draws`, from `chain`, give the widths within the bounds."""
+        spreads = dict(zip(self.errors, draws.columns.std(axis=0), strict=True)) if draws else {}
+        values = {**self.fiducial, **{name: entry.value for name, entry in self.derived.items()}}
+        bias = self.bias
+        parameters = {
+            name: {
+                "fiducial": values[name],
+                "error": error,
+                "sd": spreads.get(name, math.inf),
+                "bias": bias[name],
+                "derived": name in self.derived,
+                "nuisance": name in self.nuisances,
+            }
+            for name, error in self.errors.items()
+        }
+        return {
+            "synthetic": self.synthetic,
+            "parameters": parameters,
+            "quantities": {name: asdict(each) for name, each in self.quantities.items() if name in values},
+            "degenerate": self.degenerate,
+            "misfit": self.misfit,
+            "warnings": list(self.warnings),
+        }
+
+    def marked(self, draws: "WeightedChain | None" = None) -> "MarkedChain":
+        """Some `draws`, by default those of `chain`, with all that their figures must say of them."""
+        from faintline.plots.drawing import MarkedChain
+
+        return MarkedChain(
+            (draws or self.chain()).samples,
+            "forecast",
+            synthetic=self.synthetic,
+            warnings=self.warnings,
+            quantities=self.quantities,
+            nuisances=self.nuisances,
+        )
+
+    def plot(self, params: Sequence[str] = ()) -> "Figure":
+        """A triangle plot of `params`: by default the first ten parameters, and the lines."""
+        return self.marked().plot(params)
+
+    def __repr__(self) -> str:
+        return described(self, names=self.names, synthetic=self.synthetic)
+
+    def _shown(self) -> "Iterable[Table | Text]":
+        from faintline.plots.summary_tables import forecast_summary
+
+        try:
+            draws = self.chain()
+        except DegeneracyError:  # the table names the parameters at fault
+            draws = None
+        return forecast_summary(self.summary(draws), biased=bool(self.residual.any()))
 
     def _columns(self, names: Sequence[str]) -> list[int]:
         for name in names:
@@ -247,7 +320,8 @@ class Fisher:
         """The constrained directions, each one error long; the degenerate ones; and the best fit's offset."""
         scale = _or_one(np.linalg.norm(self.root, axis=0))
         left, weights, right = np.linalg.svd(self.root / scale, full_matrices=False)
-        axes, known = right.T / scale[:, None], weights > self.precision
+        axes = right.T / scale[:, None]
+        known = weights > self.precision
         spread = axes[:, known] / weights[known]
         return spread, axes[:, ~known], spread @ (self.residual @ left[:, known])
 

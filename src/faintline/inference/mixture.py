@@ -40,7 +40,8 @@ class Mixture:
     @classmethod
     def fit(cls, points: Array, shares: Array, dof: float, iterations: int) -> Self:
         """Expectation-maximisation, from each point's weight `shares`d out as (component, point)."""
-        size, weights = points.shape[1], shares.sum(axis=0)
+        size = points.shape[1]
+        weights = shares.sum(axis=0)
         pull = shares
         for _ in range(iterations):
             alive = shares.sum(axis=1) > 1e-5 * weights.sum()

@@ -9,17 +9,23 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from faintline.core.arrays import Array
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 
 
 @dataclass(frozen=True)
 class Uniform:
-    """A flat prior. `start` is by default its middle. `label` is LaTeX, without dollars."""
+    """A flat prior from `min` to `max`, in the parameter's own unit.
+
+    `start` is by default its middle. `label` is LaTeX, without dollars.
+    """
 
     min: float
     max: float
     start: float | None = field(default=None, kw_only=True)
     label: str | None = field(default=None, kw_only=True)
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.max - self.min):
@@ -29,7 +35,10 @@ class Uniform:
 
 @dataclass(frozen=True)
 class Gaussian:
-    """A Gaussian prior, cut at `min` and `max`. `start` is by default its median."""
+    """A Gaussian prior of this `mean` and `sigma`, cut at `min` and `max`, in the parameter's own unit.
+
+    `start` is by default its median. `label` is LaTeX, without dollars.
+    """
 
     mean: float
     sigma: float
@@ -37,6 +46,8 @@ class Gaussian:
     max: float = math.inf
     start: float | None = field(default=None, kw_only=True)
     label: str | None = field(default=None, kw_only=True)
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.mean) and 0 < self.sigma < math.inf):

@@ -69,7 +69,8 @@ def profile(
     `widths` are the posterior's. `null_start` is near the best fit of the others at `null`, which can lie
     in another valley; that one is then followed too.
     """
-    centre, scale = best[slices.column], np.delete(widths, slices.column)
+    centre = best[slices.column]
+    scale = np.delete(widths, slices.column)
     values = _grid(centre, widths[slices.column], bounds, null)
     chi2 = np.full(values.size, np.inf)
 

@@ -15,6 +15,7 @@ import emcee
 import numpy as np
 
 from faintline.core.arrays import Array
+from faintline.core.display import described
 from faintline.core.progress import Report
 from faintline.inference.diagnostics import Diagnostics, diagnose
 from faintline.inference.mixture import Mixture
@@ -45,6 +46,9 @@ class Chain:
     thin: int
     accepted: int
     calls: int
+
+    def __repr__(self) -> str:
+        return described(self, walkers=len(self.walkers), steps=self.steps, thin=self.thin)
 
     @cached_property
     def diagnostics(self) -> Diagnostics:
@@ -106,7 +110,8 @@ def begin(target: Target, settings: SamplerSettings, report: Report) -> Chain:
 
 def extend(target: Target, chain: Chain, settings: SamplerSettings) -> Iterator[Chain]:
     """Yield the chain after each block of steps, until it has converged or reached `max_steps`."""
-    last, check = 0, 64
+    last = 0
+    check = 64
     while not chain.finished(settings):
         before = last
         while check <= chain.steps:
@@ -134,7 +139,8 @@ def _patched(target: Target, chain: Chain) -> Chain:
 
 
 def _advance(target: Target, chain: Chain, steps: int) -> Chain:
-    mixture, bend = chain.proposal.mixture, chain.proposal.shear.bend
+    mixture = chain.proposal.mixture
+    bend = chain.proposal.shear.bend
 
     def propose(walkers: Array, random: np.random.RandomState) -> tuple[Array, Array]:
         draws = mixture.draw(len(walkers), random)
@@ -149,7 +155,10 @@ def _advance(target: Target, chain: Chain, steps: int) -> Chain:
     start = emcee.State(
         chain.walkers, log_prob=chain.walker_density, random_state=_unpack(chain.random_state)
     )
-    accepted, calls, walkers, kept, densities = chain.accepted, target.calls, chain.walkers, [], []
+    accepted = chain.accepted
+    calls = target.calls
+    walkers = chain.walkers
+    kept, densities = [], []
     states = sampler.sample(start, iterations=steps, store=False, skip_initial_state_check=True)
     for step, state in enumerate(states, start=chain.steps + 1):
         accepted += int((state.coords[:, 0] != walkers[:, 0]).sum())

@@ -9,7 +9,8 @@ from faintline.core.errors import InputError
 class SamplerSettings:
     """Stop once every parameter has `ess` effective samples, or after `max_steps`.
 
-    By default there are 128 walkers, or four a parameter if that is more.
+    By default there are 128 `walkers`, or four a parameter if that is more.
+    The same `seed` gives the same chain.
     """
 
     seed: int = 0
@@ -29,6 +30,7 @@ class SamplerSettings:
                 raise InputError(f"{name} must be between {low:,} and {high:,}, not {value:,}")
 
     def walker_count(self, dimensions: int) -> int:
+        """The number of walkers for as many free parameters as `dimensions`."""
         if self.walkers is not None and self.walkers < 2 * dimensions + 4:
             raise InputError(f"sampler.walkers: {dimensions} parameters need {2 * dimensions + 4} or more")
         return self.walkers or max(128, 4 * dimensions)

@@ -1,7 +1,7 @@
 """Runs side by side: their line intensities, profile likelihoods and predictive checks."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,25 +12,27 @@ from matplotlib.ticker import MaxNLocator
 from scipy.interpolate import PchipInterpolator
 
 from faintline.plots.posterior import drawable
-from faintline.plots.style import COLOURS, literal, paper_style, save
+from faintline.plots.style import COLOURS, finished, literal, paper_style
 
 _Runs = Mapping[str, Mapping[str, Any]]
 _MAX_LINES, _MAX_CHECKS = 6, 24
 
 
-def draw_comparison(runs: _Runs, folder: Path) -> None:
-    """The figures of the `runs` of comparison.json, leaving out any that would be empty."""
+def figures_of(runs: _Runs) -> dict[str, Callable[[], Figure]]:
+    """How to draw each figure of the `runs` of comparison.json, leaving out any that would be empty."""
     synthetic = any(run["synthetic"] for run in runs.values())
-    with paper_style():
-        if len(runs) > 1 and any(run["lines"] for run in runs.values()):
-            save(robustness(runs), folder / "robustness", synthetic=synthetic)
-        if tested := {_marked(title, run): run["null"] for title, run in runs.items() if run["null"]}:
-            save(profiles(tested), folder / "profile", synthetic=synthetic)
-        if checked := {title: run for title, run in runs.items() if run["predictive"]["checks"]}:
-            save(predictive(checked), folder / "predictive", synthetic=synthetic)
+    figures: dict[str, Callable[[], Figure]] = {}
+    if len(runs) > 1 and any(run["lines"] for run in runs.values()):
+        figures["robustness"] = partial(robustness, runs, synthetic=synthetic)
+    if tested := {_marked(title, run): run["null"] for title, run in runs.items() if run["null"]}:
+        figures["profile"] = partial(profiles, tested, synthetic=synthetic)
+    if checked := {title: run for title, run in runs.items() if run["predictive"]["checks"]}:
+        figures["predictive"] = partial(predictive, checked, synthetic=synthetic)
+    return figures
 
 
-def robustness(runs: _Runs) -> Figure:
+@paper_style()
+def robustness(runs: _Runs, *, synthetic: bool = False) -> Figure:
     """Each run's median, 68% and 95% intervals, beside its goodness of fit."""
     labels = {name: entry["label"] for run in runs.values() for name, entry in run["lines"].items()}
     names = list(labels)[:_MAX_LINES]
@@ -40,7 +42,7 @@ def robustness(runs: _Runs) -> Figure:
         axes.axvline(0, color="0.5", linewidth=0.8)
         for row, run in enumerate(runs.values()):
             if entry := run["lines"].get(name):
-                colour = COLOURS[run["poor_fit"]]
+                colour = COLOURS[1] if run["poor_fit"] else COLOURS[0]
                 for level, width in (("95", 1.0), ("68", 3.2)):
                     limits = entry["intervals"][level]
                     axes.hlines(row, limits["lower"], limits["upper"], colour, linewidth=width)
@@ -54,22 +56,27 @@ def robustness(runs: _Runs) -> Figure:
         range(len(runs)), [rf"$\chi^2$ = {run['chi2']:.0f} / {run['dof']}" for run in runs.values()]
     )
     fits.tick_params(length=0)
-    poor = "; orange marks a poor fit" * any(run["poor_fit"] for run in runs.values())
-    figure.suptitle(f"Medians, with 68% and 95% intervals{poor}", fontsize=11)
-    return figure
+    title = "Medians, with 68% and 95% intervals"
+    if any(run["poor_fit"] for run in runs.values()):
+        title += "; orange marks a poor fit"
+    figure.suptitle(title, fontsize=11)
+    return finished(figure, synthetic=synthetic)
 
 
-def profiles(tests: _Runs) -> Figure:
+@paper_style()
+def profiles(tests: _Runs, *, synthetic: bool = False) -> Figure:
     """A panel for each parameter that was tested, with a curve for each run."""
     labels = {test["parameter"]: test["posterior"]["label"] for test in tests.values()}
-    figure = Figure(figsize=(4.6 * len(labels) + 2.2 * (len(tests) > 1), 3.8), layout="constrained")
+    legend_width = 2.2 if len(tests) > 1 else 0
+    figure = Figure(figsize=(4.6 * len(labels) + legend_width, 3.8), layout="constrained")
     panels = dict(zip(labels, figure.subplots(1, len(labels), squeeze=False)[0], strict=True))
     curves = []
     for index, test in enumerate(tests.values()):
         values, rise = (np.array(test["profile"][key]) for key in ("values", "delta_chi2"))
         # The signed root of a profile is nearly straight, so it is what is interpolated.
         root = PchipInterpolator(values, np.sqrt(rise) * np.sign(values - values[rise.argmin()]))
-        fine, colour = np.linspace(values[0], values[-1], 300), COLOURS[index % len(COLOURS)]
+        fine = np.linspace(values[0], values[-1], 300)
+        colour = COLOURS[index % len(COLOURS)]
         dashes = ("-", "--", ":", "-.")[index // len(COLOURS) % 4]
         axes = panels[test["parameter"]]
         curves += axes.plot(fine, root(fine) ** 2, dashes, color=colour)
@@ -84,10 +91,11 @@ def profiles(tests: _Runs) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(6))
     if len(tests) > 1:
         figure.legend(curves, list(map(literal, tests)), loc="outside right center", fontsize=10)
-    return figure
+    return finished(figure, synthetic=synthetic)
 
 
-def predictive(runs: _Runs) -> Figure:
+@paper_style()
+def predictive(runs: _Runs, *, synthetic: bool = False) -> Figure:
     """The p-value of all the data and of each part, or of the worst parts if there are many."""
     table: dict[str, dict[str, float]] = {
         "all": {title: run["predictive"]["p"] for title, run in runs.items()}
@@ -96,7 +104,8 @@ def predictive(runs: _Runs) -> Figure:
         checks = run["predictive"]["checks"]
         several = len({check["likelihood"] for check in checks}) > 1
         for check in checks:
-            if name := " ".join([check["likelihood"]] * several + [check["part"]]).strip():
+            whole = f"{check['likelihood']} {check['part']}" if several else check["part"]
+            if name := whole.strip():
                 table.setdefault(f"{name} ", {})[title] = check["p"]  # spaced, so that none is "all"
     worst = sorted(list(table)[1:], key=lambda name: min(table[name].values()))[:_MAX_CHECKS]
     names = [name for name in table if name == "all" or name in worst]
@@ -116,7 +125,7 @@ def predictive(runs: _Runs) -> Figure:
     axes.tick_params(length=0)
     _name_rows(axes, runs)
     axes.set_title("Posterior predictive $p$", fontsize=11)
-    return figure
+    return finished(figure, synthetic=synthetic)
 
 
 def _marked(title: str, run: Mapping[str, Any]) -> str:

@@ -18,8 +18,7 @@ def describe(runs: _Runs) -> Iterator[Table | Text]:
     if any(run["synthetic"] for run in runs.values()):
         yield Text(SYNTHETIC, "bold yellow")
     yield _fits(runs)
-    if units := _units(runs):
-        yield Text(units)
+    yield from map(Text, _units(runs))
     weighed = {title: run for title, run in runs.items() if run["ln_z"]}
     if tested := {title: run for title, run in runs.items() if run["null"]}:
         yield _detections(tested)
@@ -51,23 +50,29 @@ def _fits(runs: _Runs) -> Table:
     return figures_table(["run", *names, "chi2 / dof", "PTE", "predictive p", "worst part"], rows)
 
 
-def _units(runs: _Runs) -> str:
-    pivots = [f"{run['z_pivot']:g}" for run in runs.values() if _begin(run["lines"], "I_")]
-    place = pivots[0] if len(set(pivots)) == 1 else ", ".join(pivots) + " in turn, so they do not compare"
-    notes = [f"Line intensities are in Jy/sr, at z = {place}."] if pivots else []
-    notes += ["Powers are in Jy^2/sr."] * any(_begin(run["lines"], "P_") for run in runs.values())
-    return " ".join(notes)
-
-
-def _begin(names: Iterable[str], prefix: str) -> bool:
-    return any(name.startswith(prefix) for name in names)
+def _units(runs: _Runs) -> Iterable[str]:
+    """The notes of the quantities in the table, unless the runs have them at different redshifts."""
+    declared: dict[str, list[Mapping[str, Any]]] = {}
+    for run in runs.values():
+        for name in run["lines"]:
+            declared.setdefault(name, []).append(run["quantities"][name])
+    notes = []
+    for name, versions in declared.items():
+        redshifts = [f"{each['z']:g}" for each in versions if each["z"] is not None]
+        if len(set(redshifts)) > 1:
+            place = f"at z = {', '.join(redshifts)} in turn"
+            notes.append(f"{name} is in {versions[0]['unit']}, {place}, so they do not compare.")
+        elif versions[0]["note"]:
+            notes.append(versions[0]["note"])
+    return dict.fromkeys(notes)
 
 
 def _detections(runs: _Runs) -> Table:
     rows = []
     for title, run in runs.items():
         test = run["null"]
-        entry, (lower, upper) = test["posterior"], test["profile"]["intervals"]["95"]
+        entry = test["posterior"]
+        lower, upper = test["profile"]["intervals"]["95"]
         rows.append(
             [
                 title,

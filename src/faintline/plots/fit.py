@@ -1,7 +1,7 @@
 """Data against the best-fit model, by component, with residuals."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from faintline.core.arrays import Array
-from faintline.plots.style import COLOURS, can_draw, literal
+from faintline.plots.style import COLOURS, can_draw, file_name, finished, literal, paper_style
 
 PANELS_ON_A_PAGE = 20
 
@@ -19,18 +19,35 @@ def page_count(fit: Mapping[str, Any]) -> int:
     return math.ceil(len(set(fit["layout"]["panels"])) / PANELS_ON_A_PAGE)
 
 
-def fit_pages(fit: Mapping[str, Any]) -> Iterator[Figure]:
-    """Figures for one likelihood's entry in fit.json, with a panel for each field or pair."""
-    panels = list(dict.fromkeys(fit["layout"]["panels"]))
-    return (_page(fit, panels[i : i + PANELS_ON_A_PAGE]) for i in range(0, len(panels), PANELS_ON_A_PAGE))
+def fit_stems(name: str, fit: Mapping[str, Any]) -> list[str]:
+    """The file name of each page, without its extension."""
+    return [f"fit_{name}_{page + 1}" if page else f"fit_{name}" for page in range(page_count(fit))]
+
+
+def named_for_files(fits: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+    """Likelihoods' names, by ones under which no two share a file, even where letter case does not count."""
+    named: dict[str, str] = {}
+    taken: set[str] = set()
+    for name, fit in fits.items():
+        safe = file_name(name)
+        while taken & (stems := {stem.casefold() for stem in fit_stems(safe, fit)}):
+            safe += "_"
+        named[safe] = name
+        taken |= stems
+    return named
 
 
 def _axis_label(text: str) -> str:
     return text if can_draw(text) else literal(text)
 
 
-def _page(fit: Mapping[str, Any], panels: list[str]) -> Figure:
+@paper_style()
+def fit_page(
+    fit: Mapping[str, Any], page: int = 1, *, synthetic: bool = False, caveats: Sequence[str] = ()
+) -> Figure:
+    """A `page` of one likelihood's entry in fit.json, with a panel for each field or pair."""
     layout = fit["layout"]
+    panels = list(dict.fromkeys(layout["panels"]))[(page - 1) * PANELS_ON_A_PAGE : page * PANELS_ON_A_PAGE]
     columns = min(4, len(panels) if len(panels) <= 3 else math.ceil(math.sqrt(len(panels))))
     rows = math.ceil(len(panels) / columns)
     width, height = 3.7 * columns, 3.6 * rows  # inches
@@ -51,7 +68,7 @@ def _page(fit: Mapping[str, Any], panels: list[str]) -> Figure:
         bottom.set_xlabel(_axis_label(layout["x_label"]))
         if layout["x_names"]:
             names = [literal(name) for name in layout["x_names"]]
-            bottom.set_xticks(range(len(names)), names, rotation=90 * (len(names) > 6))
+            bottom.set_xticks(range(len(names)), names, rotation=90 if len(names) > 6 else 0)
             bottom.set_xlim(-0.5, len(names) - 0.5)
         handles, labels = top.get_legend_handles_labels()
         legend |= dict(zip(labels, handles, strict=True))
@@ -60,7 +77,7 @@ def _page(fit: Mapping[str, Any], panels: list[str]) -> Figure:
         "ncols": min(len(legend), 1 + 2 * columns),
     }
     figure.legend(list(legend.values()), list(legend), loc="upper center", **placement)
-    return figure
+    return finished(figure, synthetic=synthetic, caveats=caveats)
 
 
 def _panel(top: Axes, bottom: Axes, fit: Mapping[str, Any], rows: np.ndarray) -> None:
@@ -79,8 +96,8 @@ def _panel(top: Axes, bottom: Axes, fit: Mapping[str, Any], rows: np.ndarray) ->
     )
     top.plot(x, model, color=COLOURS[0], label="best fit", linewidth=1.8, **style)
     dashes = ("--", "-.", ":")
-    for index, (name, part) in enumerate(fit["components"].items() if len(fit["components"]) > 1 else ()):
-        if np.abs(shown(part)).max() > 1e-3 * np.abs(model).max():
+    for index, (name, part) in enumerate(fit["components"].items()):
+        if len(fit["components"]) > 1 and np.abs(shown(part)).max() > 1e-3 * np.abs(model).max():
             look: dict[str, Any] = {
                 "linestyle": dashes[index % 3],
                 "color": COLOURS[1 + index % (len(COLOURS) - 1)],

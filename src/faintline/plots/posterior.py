@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 
 from faintline.core.errors import InputError
 from faintline.io.chains import quiet
-from faintline.plots.style import COLOURS, can_draw, literal, shortened
+from faintline.plots.style import COLOURS, can_draw, finished, literal, paper_style, shortened
 
 _TRACED_WALKERS, _TRACED_STEPS = 4, 500
 
@@ -42,7 +42,15 @@ def _label(parameter: ParamInfo) -> str:
     return drawable(parameter.label or parameter.name.replace("_", r"\_"))
 
 
-def triangle(runs: Mapping[str, MCSamples], names: Sequence[str], outlined: Sequence[bool] = ()) -> Figure:
+@paper_style()
+def triangle(
+    runs: Mapping[str, MCSamples],
+    names: Sequence[str],
+    outlined: Sequence[bool] = (),
+    *,
+    synthetic: bool = False,
+    caveats: Sequence[str] = (),
+) -> Figure:
     """The 68% and 95% contours of each run, filled unless `outlined`, with a legend if there are several."""
     for samples in runs.values():
         for parameter in samples.paramNames.names:
@@ -50,9 +58,13 @@ def triangle(runs: Mapping[str, MCSamples], names: Sequence[str], outlined: Sequ
                 parameter.label = _label(parameter)
     plotter = getdist_plots.get_subplot_plotter(subplot_size=max(1.25, 4.5 / len(names)))
     settings = plotter.settings
-    settings.tight_layout, settings.scaling, settings.figure_legend_frame = False, False, False
-    settings.axes_fontsize, settings.axes_labelsize, settings.legend_fontsize = 10, 13, 13
-    settings.axis_tick_x_rotation, settings.axis_tick_powerlimits = 45, (-3, 4)
+    settings.tight_layout = False
+    settings.scaling = False
+    settings.figure_legend_frame = False
+    settings.axes_fontsize = 10
+    settings.axes_labelsize = settings.legend_fontsize = 13
+    settings.axis_tick_x_rotation = 45
+    settings.axis_tick_powerlimits = (-3, 4)
     settings.num_plot_contours = 2
     colours = [COLOURS[index % len(COLOURS)] for index in range(len(runs))]
     with quiet(), _smoothing(names):
@@ -69,7 +81,9 @@ def triangle(runs: Mapping[str, MCSamples], names: Sequence[str], outlined: Sequ
     figure.subplots_adjust(left=0.1, bottom=0.1, right=1, top=0.995, wspace=0, hspace=0)
     # GetDist's own tick finder is slow, and can leave an axis with a single tick.
     for (row, column), axes in np.ndenumerate(plotter.subplots):
-        for axis in () if axes is None else (axes.xaxis, axes.yaxis)[: 1 + (row > column)]:
+        if axes is None:
+            continue
+        for axis in (axes.xaxis, axes.yaxis) if row > column else (axes.xaxis,):
             low, high = np.interp([0.07, 0.93], [0, 1], axis.get_view_interval())
             ticks = MaxNLocator(4, steps=[1, 2, 3, 4, 5, 10]).tick_values(low, high)
             axis.set_ticks([tick for tick in ticks if low <= tick <= high])
@@ -78,7 +92,7 @@ def triangle(runs: Mapping[str, MCSamples], names: Sequence[str], outlined: Sequ
     _keep_legend_clear(figure, plotter.subplots)
     figure.align_labels()
     pyplot.close(figure)
-    return figure
+    return finished(figure, synthetic=synthetic, caveats=caveats)
 
 
 @contextmanager
@@ -117,7 +131,16 @@ def _without_long_tails(runs: Mapping[str, MCSamples], names: Sequence[str]) -> 
     return limits
 
 
-def traces(samples: MCSamples, names: Sequence[str], walkers: int, thin: int) -> Figure:
+@paper_style()
+def traces(
+    samples: MCSamples,
+    names: Sequence[str],
+    walkers: int,
+    thin: int,
+    *,
+    synthetic: bool = False,
+    caveats: Sequence[str] = (),
+) -> Figure:
     """A few walkers' paths over the range that holds 95% of all of them at each step."""
     columns = 1 if len(names) <= 4 else 2 if len(names) <= 12 else 3
     rows = math.ceil(len(names) / columns)
@@ -140,4 +163,4 @@ def traces(samples: MCSamples, names: Sequence[str], walkers: int, thin: int) ->
         f"{_TRACED_WALKERS} of {walkers} walkers, with the mean and 95% range of all", fontsize=11
     )
     figure.align_ylabels()
-    return figure
+    return finished(figure, synthetic=synthetic, caveats=caveats)

@@ -1,5 +1,6 @@
 """The look that all figures share. They are drawn without pyplot, so no display is needed."""
 
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ FORMATS = ("pdf", "png")
 # Text that is longer, or mathematics larger in points, would make a figure too big to draw.
 _MAX_CHARACTERS, _MAX_POINTS = 400, 1000
 _MAX_CAVEATS = 12
+_MAX_NAME_BYTES = 200
 _DPI = 150
 _MARK = "SYNTHETIC DATA"
 
@@ -57,6 +59,12 @@ def paper_style() -> Iterator[None]:
 def printable(text: str) -> str:
     """Users' text on one line, without the codes that would steer a terminal."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def file_name(text: str) -> str:
+    """Users' text as one name in a folder, on any system."""
+    name = re.sub(r'[/\\:*?"<>|]|^\.+$', "_", printable(text))
+    return name.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
 
 
 def shortened(text: str) -> str:
@@ -134,7 +142,7 @@ def save(
 ) -> list[Path]:
     """Write `figure` to `stem`.pdf and `stem`.png, and return their paths.
 
-    `synthetic` and `caveats` are those of `finished`, for a figure that does not have its marks yet.
+    A figure of your own gets the mark of `synthetic` data and any `caveats` above it. Ours have theirs.
     """
     box = finished(figure, synthetic=synthetic, caveats=caveats).get_tightbbox().padded(0.08)
     paths = [Path(f"{stem}.{extension}") for extension in FORMATS]

@@ -17,11 +17,13 @@ from faintline.analysis.comparison import (
     compare,
 )
 from faintline.analysis.outdated import OutdatedResult
+from faintline.analysis.posterior import Posterior
 from faintline.analysis.result import Result
 from faintline.analysis.run import Checkpoint
 from faintline.config.fit import FitConfig
 from faintline.config.paths import inputs_of
 from faintline.config.schema import read_config
+from faintline.config.stored_run import CHECKPOINT_FILE, load_run
 from faintline.config.variants import VariantsConfig, read_variants
 from faintline.core.errors import InputError, located
 from faintline.core.output import writing
@@ -29,7 +31,6 @@ from faintline.core.progress import Report, silent
 from faintline.io.stored import read_json
 from faintline.workflows.output import output_folder
 from faintline.workflows.run import reseeded, run_built
-from faintline.workflows.stored_run import CHECKPOINT_FILE, load_run
 
 
 def compare_runs(
@@ -47,12 +48,15 @@ def compare_runs(
     check_count(len(sources))
     report("Building the models", None)
     configs: dict[str, FitConfig] = {}
+    analyses: Mapping[str, Posterior]
     results: Mapping[str, Result | OutdatedResult] = {}
     if path := next((source for source in sources if source.is_file() and source.suffix == ".toml"), None):
         configs = {name: reseeded(config, seed) for name, config in read_variants(path).items()}
         if len(sources) > 1:
             raise InputError(f"{path}: a config of variants is compared alone")
-        analyses, folder, subject = _built(configs, path), output_folder(path, output), [path.name]
+        analyses = built = _built(configs, path)
+        subject = [path.name]
+        folder = output_folder(path, output)
     else:
         results = {title: load_run(run) for title, run in zip(_titles(sources), sources, strict=True)}
         analyses = {title: each.analysis for title, each in results.items() if isinstance(each, Result)}
@@ -63,7 +67,7 @@ def compare_runs(
     with writing(folder, force=force, last=COMPARISON_FILE) as out:
         out.claim(COMPARISON_FILES, renewed=_answers(folder / COMPARISON_FILE, question))
         if path:
-            results = _run_variants(configs, analyses, path, folder, force, report)
+            results = _run_variants(configs, built, path, folder, force, report)
         comparison = replace(
             compare(results, parameter, null, seed=seed or 0, report=report), question=question
         )

@@ -25,7 +25,8 @@ def point_at(sections: Mapping[str, Any], drawn: Mapping[str, Measurement], targ
     """Make the likelihoods' tables name the drawn data, beside the config `target`. Returns their files."""
     files = []
     for name, data in drawn.items():
-        section, file = sections[name], _file(target, name, data)
+        section = sections[name]
+        file = _file(target, name, data)
         for key in ("covariance", "fields", "ell_range", "quantity", "beams", *TableKeys.model_fields):
             section.pop(key, None)
         section |= {"data": file.name, "synthetic": True}

@@ -1,28 +1,31 @@
 """`faintline forecast`: from the config of a fit or a survey to a Fisher matrix, its draws and a figure."""
 
-import math
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from faintline._version import __version__
 from faintline.analysis import Analysis
 from faintline.analysis.result import CHAIN_ROOT, SUMMARY_FILE
 from faintline.config.fit import FitConfig
 from faintline.config.paths import inputs_of
+from faintline.config.stored_run import load_chain
 from faintline.config.survey import SurveyConfig, read_fit_or_survey
 from faintline.core.errors import InputError, ModelWarning, located
 from faintline.core.output import writing
 from faintline.core.progress import Report, silent
 from faintline.forecast.analyses import analysis_fisher
 from faintline.forecast.fisher import DegeneracyError, Fisher
-from faintline.forecast.stored import FILE, write_fisher
+from faintline.forecast.stored import DRAWS_ROOT, FILE, write_fisher
 from faintline.io import chains
 
-DRAWS = "forecast"  # the folder of the draws and the figure, and the root of their chain
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from faintline.plots.drawing import MarkedChain
 
 
 def forecast(
@@ -39,83 +42,56 @@ def forecast(
 ) -> dict[str, Any]:
     """Forecast, and return the summary. A run that `folder` holds is drawn beneath the forecast."""
     config = read_fit_or_survey(path)
-    names = [*(DRAWS + suffix for suffix in chains.SUFFIXES), "triangle.pdf", "triangle.png"]
+    names = [*(DRAWS_ROOT + suffix for suffix in chains.SUFFIXES), "triangle.pdf", "triangle.png"]
     with writing(folder, inputs_of(config, path), force=force, last=FILE) as output:
-        output.claim([FILE, *(Path(DRAWS, name) for name in names)])
-        fisher, draws, summary = _forecast(config, path, at, truth, fit, seed, report)
+        output.claim([FILE, *(Path(DRAWS_ROOT, name) for name in names)])
+        report("Building the model", None)
+        with located(path), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ModelWarning)
+            fisher = _fisher(config, path.parent, at or {}, truth or {}, fit)
+        # Reading the data, and a survey's covariance, can add to the warnings of the analysis.
+        messages = {str(entry.message): entry.category for entry in caught}
+        for message, category in messages.items():
+            warnings.warn(message, category, stacklevel=2)
+        fisher = replace(fisher, warnings=list(messages))
+        draws = None
+        with suppress(DegeneracyError):  # priors can be too wide to show beside the data; the summary says so
+            draws = fisher.chain(seed=config.sampler.seed if seed is None else seed)
+        summary = fisher.summary(draws) | {
+            "z_pivot": config.model.z_pivot,
+            "at": at or {},
+            "truth": truth or {},
+            "versions": {"faintline": __version__},
+        }
         write_fisher(fisher, output.stage / FILE, summary)
         if draws:
-            draws.write(output.stage / DRAWS / DRAWS)
+            draws.write(output.stage / DRAWS_ROOT / DRAWS_ROOT)
         if plots and draws:
+            from faintline.plots.style import save
+
             report("Drawing", None)
-            _draw(folder, output.stage / DRAWS / DRAWS)
+            save(_triangle(fisher.marked(draws), folder), output.stage / DRAWS_ROOT / "triangle")
     return summary
-
-
-def _forecast(
-    config: FitConfig,
-    path: Path,
-    at: Mapping[str, float] | None,
-    truth: Mapping[str, float] | None,
-    fit: bool,
-    seed: int | None,
-    report: Report,
-) -> tuple[Fisher, chains.WeightedChain | None, dict[str, Any]]:
-    report("Building the model", None)
-    with located(path), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ModelWarning)
-        fisher, facts = _fisher(config, path.parent, at or {}, truth or {}, fit)
-    messages = {str(entry.message): entry.category for entry in caught}
-    for message, category in messages.items():
-        warnings.warn(message, category, stacklevel=2)
-    draws = None
-    with suppress(DegeneracyError):  # priors can be too wide to show beside the data; the summary says so
-        draws = replace(
-            fisher.chain(seed=config.sampler.seed if seed is None else seed), synthetic=facts["synthetic"]
-        )
-    spreads = dict(zip(fisher.errors, draws.columns.std(axis=0), strict=True)) if draws else {}
-    values = {**fisher.fiducial, **{name: entry.value for name, entry in fisher.derived.items()}}
-    summary = facts | {
-        "z_pivot": config.model.z_pivot,
-        "parameters": {
-            name: {
-                "fiducial": values[name],
-                "error": error,
-                "sd": spreads.get(name, math.inf),
-                "bias": fisher.bias[name],
-                "derived": name in fisher.derived,
-                "nuisance": name not in fisher.derived and name not in config.parameters,
-            }
-            for name, error in fisher.errors.items()
-        },
-        "degenerate": fisher.degenerate,
-        "at": at or {},
-        "truth": truth or {},
-        "misfit": fisher.misfit,
-        "warnings": list(messages),
-        "versions": {"faintline": __version__},
-    }
-    return fisher, draws, summary
 
 
 def _fisher(
     config: FitConfig, folder: Path, at: Mapping[str, float], truth: Mapping[str, float], fit: bool
-) -> tuple[Fisher, dict[str, Any]]:
+) -> Fisher:
     if isinstance(config, SurveyConfig):
         if fit:
             raise InputError("--best-fit needs data, and a survey has none")
         plan = config.plan(folder)
-        fisher = plan.survey.fisher(plan.parameters, at, truth=truth, likelihoods=plan.likelihoods)
-        return fisher, {"synthetic": True}
-    analysis = Analysis(*config.parts(folder))
-    return analysis_fisher(analysis, at, fit=fit, truth=truth), {"synthetic": analysis.synthetic}
+        return plan.survey.fisher(plan.parameters, at, truth=truth, likelihoods=plan.likelihoods)
+    return analysis_fisher(Analysis(*config.parts(folder)), at, fit=fit, truth=truth)
 
 
-def _draw(folder: Path, root: Path) -> None:
-    from faintline.workflows.plot import prepare
+def _triangle(draws: "MarkedChain", folder: Path) -> "Figure":
+    from faintline.plots.drawing import plot
 
     if (folder / SUMMARY_FILE).is_file():
+        title = folder.resolve().name
         with suppress(InputError):  # the run can be one of another model
-            prepare([folder / CHAIN_ROOT, root]).draw(root.parent)
-            return
-    prepare([root]).draw(root.parent)
+            return plot(
+                {"run" if title == "forecast" else title: load_chain(folder / CHAIN_ROOT), "forecast": draws}
+            )
+    return draws.plot()

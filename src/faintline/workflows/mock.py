@@ -1,22 +1,17 @@
 """`faintline mock`: draw synthetic data from a config's model, and write a config that fits them."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from faintline.analysis import Analysis
 from faintline.config.paths import inputs_of, relocated
-from faintline.config.survey import Plan, SurveyConfig, read_fit_or_survey
+from faintline.config.survey import SurveyConfig, read_fit_or_survey
 from faintline.core.errors import located
 from faintline.core.output import writing
+from faintline.forecast.mock import mock_survey
 from faintline.forecast.survey import NAME
 from faintline.io.stored import write_toml
-from faintline.likelihoods import Likelihood
-from faintline.records.tracers import Tracer
-from faintline.theory import Galaxies, Intensity
 from faintline.workflows.drawn import point_at, truth_note, whole_truth, write_drawn
 
 
@@ -40,38 +35,22 @@ def mock(
     if isinstance(config, SurveyConfig):
         with located(path):
             plan = config.plan(path.parent)
-            analysis, drawn = _survey_mock(plan, truth, rng)
+            drawn, truth = mock_survey(plan.survey, plan.parameters, rng, truth, likelihoods=plan.likelihoods)
         table = relocated(plan.config, path.parent, folder)
         own = {"kind": "bandpowers"} | config.survey.model_dump(include={"limber", "rsd"}, exclude_none=True)
         table["likelihoods"] = {NAME: own} | table["likelihoods"]
     else:
-        analysis, table = config.build(path), relocated(config, path.parent, folder)
+        analysis = config.build(path)
+        table = relocated(config, path.parent, folder)
         with located("--at"):
             drawn = analysis.mock(rng, **truth)
-    truth, target = whole_truth(analysis, truth), folder / f"{path.stem}_mock.toml"
-    note, data = truth_note(truth, seed if noise else None), {name: each.data for name, each in drawn.items()}
+        truth = whole_truth(analysis, truth)
+    target = folder / f"{path.stem}_mock.toml"
+    note = truth_note(truth, seed if noise else None)
+    data = {name: each.data for name, each in drawn.items()}
     files = point_at(table["likelihoods"], data, target)
     with writing(folder, inputs_of(config, path), force=force, last=target.name) as output:
         output.claim([target.name, *files])
         write_drawn(data, output.stage / target.name, note)
         write_toml(output.stage / target.name, table, f"A fit to SYNTHETIC DATA. {note}")
-    return target, truth
-
-
-def _survey_mock(
-    plan: Plan, truth: Mapping[str, float], rng: np.random.Generator | None
-) -> tuple[Analysis, dict[str, Likelihood[Any]]]:
-    survey = plan.survey
-    survey.refuse_too_dense()
-    blank = survey.blank_analysis(plan.parameters, plan.likelihoods)
-    with located("--at"):
-        drawn = blank.mock(rng, **truth)
-    own = survey.likelihood(blank, truth)
-    value = own.draw(own.data.value, rng) if rng else own.data.value
-    tracers = {}
-    for name, entry in survey.sky.fields.items():
-        if isinstance(entry, Intensity):
-            tracers[name] = Tracer.of_band(entry.band)
-        elif isinstance(entry, Galaxies):
-            tracers[name] = Tracer.of_galaxies(entry.nz.z, entry.nz.nz)
-    return blank, drawn | {NAME: replace(own, data=replace(own.data, value=value, tracers=tracers))}
+    return target, dict(truth)

@@ -1,23 +1,24 @@
 """`faintline run`: from a config to a folder of chains, a summary and figures."""
 
+import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from faintline.analysis import Analysis
-from faintline.analysis.result import CHAIN_ROOT, FORMAT, RESULT_FILES, SUMMARY_FILE, Result, foreign_chains
+from faintline.analysis.result import FORMAT, RESULT_FILES, SUMMARY_FILE, Result, foreign_chains
 from faintline.analysis.run import run_chain, starting_point
 from faintline.config.fit import FitConfig
 from faintline.config.paths import inputs_of, relocated
 from faintline.config.schema import read_config
+from faintline.config.stored_run import CHECKPOINT_FILE, CONFIG_FILE
 from faintline.core.errors import InputError, located
-from faintline.core.output import Output, writing
+from faintline.core.output import writing
 from faintline.core.progress import Report, silent
 from faintline.io.stored import read_json, write_toml
-from faintline.workflows.output import figure_files, has_figures
-from faintline.workflows.stored_run import CHECKPOINT_FILE, CONFIG_FILE
 
 
 def run(
@@ -33,8 +34,11 @@ def run(
     config = reseeded(read_config(path, FitConfig), seed)
     report("Building the model", None)
     result = run_built(config, config.build(path), path, folder, plots=plots, force=force, report=report)
-    summary = read_json(folder / SUMMARY_FILE, FORMAT)
-    return summary | {"warnings": result.analysis.warnings}  # an earlier release may not have known them all
+    # An earlier release may not have known all the warnings, or declared its quantities.
+    return read_json(folder / SUMMARY_FILE, FORMAT) | {
+        "warnings": result.analysis.warnings,
+        "quantities": {name: asdict(each) for name, each in result.analysis.quantities.items()},
+    }
 
 
 def reseeded(config: FitConfig, seed: int | None) -> FitConfig:
@@ -55,11 +59,12 @@ def run_built(
     inputs: Iterable[Path] = (),
 ) -> Result:
     """Bring the run in `folder` to its end. `analysis` is that of `config`, whose paths start at `path`."""
-    checkpoint, settings = folder / CHECKPOINT_FILE, analysis.sampler
+    checkpoint = folder / CHECKPOINT_FILE
+    settings = analysis.sampler
     with writing(folder, [*inputs, *inputs_of(config, path)], force=force) as output:
         earlier = _earlier_summary(folder)
         written = [*RESULT_FILES, *([] if _is_runs_own(config, path, folder) else [CONFIG_FILE])]
-        figures = figure_files(folder, [*earlier.get("likelihoods", ()), *analysis.likelihoods])
+        figures = _figure_files(folder, [*earlier.get("likelihoods", ()), *analysis.likelihoods])
         is_a_run = checkpoint.exists() and (not earlier or "run_id" in earlier)
         output.check([*written, *figures, CHECKPOINT_FILE], renewed=is_a_run)
         output.claim(foreign_chains(folder))
@@ -78,10 +83,10 @@ def run_built(
         if working != checkpoint:
             output.claim([CHECKPOINT_FILE, working.name], renewed=True)
             result.checkpoint.write(output.stage / CHECKPOINT_FILE)
-        if plots and (is_new or not has_figures(folder, analysis.likelihoods)):
+        if plots and (is_new or not _has_figures(folder, analysis.likelihoods)):
             report("Drawing", None)
             output.claim(figures, renewed=True)
-            _draw(output)
+            _draw(result, output.stage)
     return result
 
 
@@ -102,13 +107,26 @@ def _write_config(table: dict[str, Any], analysis: Analysis, folder: Path) -> No
     write_toml(folder / CONFIG_FILE, table, f"{note} SYNTHETIC DATA." if analysis.synthetic else note)
 
 
-def _draw(output: Output) -> None:
-    from faintline.workflows.plot import prepare
+def _figure_files(folder: Path, likelihoods: Iterable[str]) -> list[str]:
+    """The figures in `folder` of a fit with these likelihoods."""
+    stems = "|".join(["triangle", "traces", *(rf"fit_{re.escape(name)}(_\d+)?" for name in likelihoods)])
+    return [
+        path.name for path in sorted(folder.glob("*")) if re.fullmatch(rf"({stems})\.(pdf|png)", path.name)
+    ]
 
-    is_staged = (output.stage / SUMMARY_FILE).exists()
+
+def _has_figures(folder: Path, likelihoods: Collection[str]) -> bool:
+    stems = ["triangle", "traces", *(f"fit_{name}" for name in likelihoods)]
+    return all((folder / f"{stem}.{kind}").exists() for stem in stems for kind in ("pdf", "png"))
+
+
+def _draw(result: Result, folder: Path) -> None:
+    from faintline.plots.drawing import Drawing
+    from faintline.plots.style import save
+
     try:
-        drawing = prepare([(output.stage if is_staged else output.folder) / CHAIN_ROOT])
+        drawing = Drawing({"run": result.marked()})
+        for stem, figure in zip(drawing.stems, drawing.figures(), strict=True):
+            save(figure, folder / stem)
     except InputError as error:  # a chain that has hardly moved still has its summary
-        warnings.warn(f"no figures were drawn: {error}", stacklevel=2)
-    else:
-        drawing.draw(output.stage)
+        warnings.warn(f"not all figures were drawn: {error}", stacklevel=2)

@@ -1,22 +1,23 @@
-"""What `faintline plot` reads. Anyone may have edited these files, so all that is used is checked."""
+"""Stored chains, to be drawn. Anyone may have edited these files, so all that is used is checked."""
 
 import warnings
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError, model_validator
 
 from faintline.analysis.result import CHAIN_ROOT, FIT_FILE, FORMAT, SUMMARY_FILE
+from faintline.analysis.undeclared import undeclared_nuisances, undeclared_quantities
 from faintline.core.errors import InputError
 from faintline.forecast import stored as forecasts
 from faintline.io.chain_descriptions import beside
-from faintline.io.chain_reader import StoredChain, read_chain
+from faintline.io.chain_reader import read_chain
 from faintline.io.stored import read_json
 from faintline.io.tables import read_text
-from faintline.workflows.stored_run import known_faults
-
-FORECAST_ROOT = "forecast"
+from faintline.plots.drawing import POOR_FIT, MarkedChain
+from faintline.records.quantities import Quantity
 
 _Count = Annotated[int, Field(ge=1, le=10**9)]
 _Numbers = list[FiniteFloat | None]  # null was not finite
@@ -31,21 +32,33 @@ class _Sampler(BaseModel):
 
 class _Parameter(BaseModel):
     derived: bool
+    nuisance: bool = False
 
 
-class _Forecast(BaseModel):
+class _Declared(BaseModel):
+    """What a run and a forecast both say of their chain."""
+
     warnings: list[str] = []
+    z_pivot: float | None = None
+    parameters: dict[str, _Parameter] = {}
+    quantities: dict[str, Quantity] | None = None
+
+    def marks(self, names: Sequence[str]) -> dict[str, Any]:
+        """The `quantities` and `nuisances` of a chain with these columns."""
+        if self.quantities is None:
+            quantities = undeclared_quantities(names, self.z_pivot)
+            return {"quantities": quantities, "nuisances": undeclared_nuisances(names)}
+        nuisances = [name for name, entry in self.parameters.items() if entry.nuisance]
+        return {"quantities": self.quantities, "nuisances": nuisances}
 
 
-class Summary(BaseModel):
+class _Summary(_Declared):
     """The part of summary.json that figures need."""
 
     synthetic: bool
     converged: bool
     poor_fit: bool
     warnings: list[str]
-    z_pivot: float
-    parameters: dict[str, _Parameter]
     sampler: _Sampler
 
 
@@ -90,54 +103,59 @@ class _Fits(BaseModel):
     likelihoods: dict[str, _Fit]
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    """A chain to draw, with its summary if it is that of a run."""
-
-    root: Path
-    chain: StoredChain
-    summary: Summary | None = None
-    is_whole: bool = True  # a run's chain has the samples that its summary counts
-
-    @property
-    def title(self) -> str:
-        return self.root.parent.resolve().name if self.summary else self.root.name
-
-    @property
-    def caveats(self) -> list[str]:
-        """Why the result may not be trusted."""
-        unconverged = [] if self.chain.converged else ["NOT CONVERGED: do not trust these intervals"]
-        return unconverged + self.chain.caveats
+def read_other(root: Path, burn_in: float) -> MarkedChain:
+    """A chain that is no run: the draws of a forecast, or anyone's."""
+    chain = read_chain(root, burn_in)
+    is_forecast = root.name == forecasts.DRAWS_ROOT
+    declared = _Declared()
+    if is_forecast and (path := root.parent.resolve().parent / forecasts.FILE).is_file():
+        declared = _checked(path, read_json(path, forecasts.FORMAT), _Declared)
+    return MarkedChain(
+        chain.samples,
+        "forecast" if is_forecast else "chain",
+        synthetic=chain.synthetic,
+        converged=chain.converged,
+        warnings=chain.caveats + declared.warnings,
+        dropped=chain.dropped,
+        **declared.marks(chain.samples.paramNames.list()),
+    )
 
 
-def read_source(root: Path, burn_in: float) -> Source:
-    if not _is_run(root):
-        chain = read_chain(root, burn_in)
-        return Source(root, replace(chain, caveats=chain.caveats + _forecast_warnings(root)))
-    path = root.with_name(SUMMARY_FILE)
-    summary = _checked(path, read_json(path, FORMAT), Summary)
-    caveats = list(known_faults(root.parent) or summary.warnings)
+def read_run(folder: Path, faults: Sequence[str] = ()) -> MarkedChain:
+    """The chain of a run. Any `faults` take the place of the warnings that it was stored with."""
+    path = folder / SUMMARY_FILE
+    summary = _checked(path, read_json(path, FORMAT), _Summary)
+    caveats = list(faults or summary.warnings)
     if summary.poor_fit:
-        caveats.append("the fit is poor: the model does not describe these data")
+        caveats.append(POOR_FIT)
     # A run has one file, without burn-in. A chain_1.txt beside it is something else.
-    table = beside(root, ".txt")
+    table = beside(folder / CHAIN_ROOT, ".txt")
     if not table.is_file():
         raise InputError(f"{table} is missing; `faintline run` writes it again")
-    chain = read_chain(root, 0, [table])
-    sampler, weights = summary.sampler, chain.samples.weights
+    chain = read_chain(folder / CHAIN_ROOT, 0, [table])
+    sampler = summary.sampler
+    weights = chain.samples.weights
     expected = sampler.walkers * (sampler.steps // sampler.thin)
     is_whole = bool(weights.sum() == expected and not (weights % 1).any())
     if not is_whole:
         caveats.append(
             f"{table.name} was cut short or edited: it has {weights.sum():,.0f} samples, not {expected:,}"
         )
-    chain = replace(
-        chain, synthetic=chain.synthetic or summary.synthetic, converged=summary.converged, caveats=caveats
+    has_paths = is_whole and chain.samples.paramNames.numNonDerived() > 0
+    return MarkedChain(
+        chain.samples,
+        "run",
+        synthetic=chain.synthetic or summary.synthetic,
+        converged=summary.converged,
+        warnings=caveats,
+        find_fits=partial(_read_fits, folder),
+        walk=(sampler.walkers, sampler.thin) if has_paths else None,
+        dropped=chain.dropped,
+        **summary.marks([*summary.parameters]),
     )
-    return Source(root, chain, summary, is_whole)
 
 
-def read_fits(folder: Path) -> dict[str, dict[str, Any]]:
+def _read_fits(folder: Path) -> dict[str, dict[str, Any]]:
     """Each likelihood's entry in a run's fit.json."""
     if not (path := folder / FIT_FILE).is_file():
         warnings.warn(f"{path} is missing, so the fit is not drawn", stacklevel=2)
@@ -145,18 +163,11 @@ def read_fits(folder: Path) -> dict[str, dict[str, Any]]:
     return _checked(path, read_json(path, FORMAT), _Fits).model_dump()["likelihoods"]
 
 
-def _is_run(root: Path) -> bool:
+def is_run(root: Path) -> bool:
     """Other programs write a summary.json too."""
     if root.name != CHAIN_ROOT or not (summary := root.with_name(SUMMARY_FILE)).is_file():
         return False
     return root.with_name(FIT_FILE).is_file() or '"run_id"' in read_text(summary)
-
-
-def _forecast_warnings(root: Path) -> list[str]:
-    path = root.parent.resolve().parent / forecasts.FILE
-    if root.name != FORECAST_ROOT or not path.is_file():
-        return []
-    return _checked(path, read_json(path, forecasts.FORMAT), _Forecast).warnings
 
 
 def _checked(path: Path, content: dict[str, Any], model: type[_Model]) -> _Model:

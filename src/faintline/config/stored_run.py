@@ -4,14 +4,14 @@ import re
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from faintline._version import __version__
 from faintline.analysis import Analysis
 from faintline.analysis.outdated import OutdatedResult
-from faintline.analysis.result import CHAIN_ROOT, FORMAT, SUMMARY_FILE, Result
+from faintline.analysis.result import FORMAT, SUMMARY_FILE, Result
 from faintline.analysis.run import Checkpoint
 from faintline.config.fit import FitConfig
 from faintline.config.likelihoods import BandpowersSection
@@ -21,17 +21,22 @@ from faintline.core.errors import InputError, ModelWarning
 from faintline.core.files import FilePath
 from faintline.core.identity import in_words
 from faintline.core.output import settle
-from faintline.io.chain_reader import read_chain
+from faintline.io.chain_reader import find_root
 from faintline.io.stored import read_json
 
-CHECKPOINT_FILE, CONFIG_FILE = "checkpoint.npz", "resolved.toml"
+if TYPE_CHECKING:
+    from faintline.plots.drawing import MarkedChain
+
+CHECKPOINT_FILE = "checkpoint.npz"
+CONFIG_FILE = "resolved.toml"
+DEFAULT_BURN_IN = 0.3
 _BEFORE_0_3 = ("0.1.0", "0.2.0")
 # No release reads these differently, so a change in them is an edit of the run's config or data.
 _USERS_OWN = re.compile(r"sampler|parameters|cosmology|the order|likelihoods\..*\.data\.(value|covariance)$")
 
 
 def load_run(folder: FilePath) -> Result | OutdatedResult:
-    """The result in a folder of `faintline run`. Its inputs must still be where they were, unchanged.
+    """The result in a `folder` of `faintline run`. Its inputs must still be where they were, unchanged.
 
     A run of an earlier release whose model has since been mended is opened from its files, with a warning.
     """
@@ -45,7 +50,8 @@ def load_run(folder: FilePath) -> Result | OutdatedResult:
                 f"{folder}: there is no {name} here, so this is no finished `faintline run`; "
                 "results from Python are compared there, by faintline.compare"
             )
-    config, stored = read_config(folder / CONFIG_FILE, FitConfig), Checkpoint.read(folder / CHECKPOINT_FILE)
+    config = read_config(folder / CONFIG_FILE, FitConfig)
+    stored = Checkpoint.read(folder / CHECKPOINT_FILE)
     if not stored.chain.steps:
         raise InputError(f"{folder}: the run has no samples yet; finish it with `faintline run`")
     try:
@@ -72,7 +78,29 @@ def load_run(folder: FilePath) -> Result | OutdatedResult:
     )
 
 
-def known_faults(folder: Path) -> list[str]:
+def load_chain(path: FilePath, burn_in: float = DEFAULT_BURN_IN) -> "MarkedChain":
+    """The chain at `path`, to be drawn: a run's folder, a forecast's draws, or any GetDist or Cobaya root.
+
+    It needs none of a run's inputs. `burn_in` is the share that is dropped from a Markov chain that does not
+    say that it has been.
+    """
+    return chain_at(root_of(path), burn_in)
+
+
+def root_of(path: FilePath) -> Path:
+    """The root of the chain that `path` names."""
+    path = Path(path)
+    settle(path if path.is_dir() else path.parent)
+    return find_root(path)
+
+
+def chain_at(root: Path, burn_in: float) -> "MarkedChain":
+    from faintline.config.stored_chains import is_run, read_other, read_run  # which bring matplotlib
+
+    return read_run(root.parent, _known_faults(root.parent)) if is_run(root) else read_other(root, burn_in)
+
+
+def _known_faults(folder: Path) -> list[str]:
     """What this release has against a run of an earlier one, if the run's inputs are there to tell by."""
     if _earlier_release(folder):
         with suppress(InputError), warnings.catch_warnings(action="ignore", category=ModelWarning):
@@ -92,10 +120,7 @@ def _as_released(
         changes = stored.changes(analysis, analysis.sampler)
         faults.append("it leaves out lines and hot gas beyond z = 0.05 to 6")
     for name, section in config.likelihoods.items():
-        is_real_space = isinstance(section, BandpowersSection) and (section.limber, section.rsd) == (
-            False,
-            False,
-        )
+        is_real_space = isinstance(section, BandpowersSection) and section.limber is section.rsd is False
         if is_real_space and not analysis.likelihoods[name].data.synthetic:
             faults.append(f"likelihoods.{name} has no redshift-space distortions, which real data do")
     analysis.warnings += [
@@ -113,11 +138,15 @@ def _earlier_release(folder: Path) -> str | None:
 
 
 def _outdated(folder: Path, cause: str) -> OutdatedResult:
-    summary: dict[str, Any] = read_json(folder / SUMMARY_FILE, FORMAT)
+    from faintline.config.stored_chains import read_run
+
+    stored = read_run(folder)
+    summary = read_json(folder / SUMMARY_FILE, FORMAT)
     message = (
         f"faintline {_earlier_release(folder)} made this run, and its model is now known to be wrong or in "
         f"doubt ({cause}); run it again"
     )
     warnings.warn(f"{folder}: {message}", ModelWarning, stacklevel=3)
     summary["warnings"] = [message, *summary["warnings"]]
-    return OutdatedResult(summary, read_chain(folder / CHAIN_ROOT, 0, [folder / f"{CHAIN_ROOT}.txt"]).samples)
+    summary["quantities"] = {name: asdict(quantity) for name, quantity in stored.quantities.items()}
+    return OutdatedResult(summary, replace(stored, warnings=[message, *stored.warnings]))

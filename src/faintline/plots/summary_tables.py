@@ -1,0 +1,123 @@
+"""The summaries of a run and of a forecast, as tables and notes."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rich.table import Table
+from rich.text import Text
+
+from faintline.plots.tables import SYNTHETIC, figures_table, interval, rounded
+
+_Summary = Mapping[str, Any]
+_BY_BOUNDS = 0.8  # the bounds matter once they narrow a parameter to this share of its error
+
+
+def run_summary(summary: _Summary) -> Iterator[Table | Text]:
+    """From the content of summary.json."""
+    if summary["synthetic"]:
+        yield Text(SYNTHETIC, "bold yellow")
+    shown = _without_nuisances(summary)
+    table = figures_table(["parameter", "mean", "sd", "median", "best", "68%", "95%"])
+    for name, entry in shown.items():
+        numbers = [rounded(entry[key], entry) for key in ("mean", "sd", "median", "best")]
+        if _has_long_tail(entry):
+            numbers[:2] = "-", "-"
+        limits = [interval(limit, entry) for limit in entry["intervals"].values()]
+        table.add_row(Text(name), *numbers, *limits, style=_style(summary, name))
+    yield table
+    if any(map(_has_long_tail, shown.values())):
+        yield Text("A dash marks a tail so long that the mean and sd say nothing; quote the median.")
+    yield from _notes(summary)
+    yield Text(_goodness(summary))
+    if summary["poor_fit"]:
+        yield Text(
+            "The fit is poor: the model does not describe these data, so do not trust its intervals.",
+            "bold red",
+        )
+    yield from _warnings(summary)
+    yield Text(_convergence(summary), "" if summary["converged"] else "bold red")
+
+
+def forecast_summary(summary: _Summary, *, biased: bool) -> Iterator[Table | Text]:
+    """From the content of forecast.json. It is `biased` if its model is not the truth."""
+    if summary["synthetic"]:
+        yield Text("SYNTHETIC DATA: this forecast describes a model, not the sky.", "bold yellow")
+    shown = _without_nuisances(summary)
+    biases = ["bias", "bias / error"] if biased else []
+    table = figures_table(["parameter", "fiducial", "error", "within bounds", *biases])
+    for name, entry in shown.items():
+        cells = [f"{entry['fiducial']:.4g}", _number(entry["error"]), _number(entry["sd"])]
+        if biased:
+            cells += [_number(entry["bias"]), _number(entry["bias"] / (entry["error"] or math.nan))]
+        table.add_row(Text(name), *cells, style=_style(summary, name))
+    yield table
+    yield from _notes(summary)
+    declared = summary["quantities"].items()
+    if curved := [name for name, each in declared if each["headline"] and not each["amplitude"]]:
+        yield Text(f"The posteriors of {', '.join(curved)} can be skewed, with longer tails than these.")
+    if names := ", ".join(summary["degenerate"]):
+        yield Text(f"Degenerate: {names}. Fix some of them, or give them Gaussian priors.", "bold red")
+    bounded = [
+        name
+        for name, entry in shown.items()
+        if not entry["derived"] and entry["sd"] < _BY_BOUNDS * entry["error"] < math.inf
+    ]
+    if bounded:
+        yield Text(f"The priors' bounds narrow {', '.join(bounded)}.")
+    if biased:
+        yield Text(f"The wrong model adds {summary['misfit']:.3g} to the best chi-squared.")
+    yield from _warnings(summary)
+
+
+def _without_nuisances(summary: _Summary) -> dict[str, Mapping[str, Any]]:
+    return {name: entry for name, entry in summary["parameters"].items() if not entry.get("nuisance")}
+
+
+def _style(summary: _Summary, name: str) -> str:
+    return "bold" if summary["quantities"].get(name, {}).get("headline") else ""
+
+
+def _notes(summary: _Summary) -> list[Text]:
+    notes = dict.fromkeys(quantity["note"] for quantity in summary["quantities"].values())
+    return [Text(note) for note in notes if note]
+
+
+def _warnings(summary: _Summary) -> list[Text]:
+    return [Text(f"Warning: {warning}", "bold yellow") for warning in summary["warnings"]]
+
+
+def _number(value: float) -> str:
+    return f"{value:.3g}" if math.isfinite(value) else "degenerate"
+
+
+def _has_long_tail(entry: Mapping[str, Any]) -> bool:
+    """Whether a few samples decide the mean and the standard deviation."""
+    return bool(entry["sd"] > entry["intervals"]["95"]["upper"] - entry["intervals"]["95"]["lower"])
+
+
+def _goodness(summary: _Summary) -> str:
+    text = f"chi-squared {summary['chi2']:.1f} for {summary['dof']} degrees of freedom"
+    if summary["pte"] is not None:
+        text += f", PTE {summary['pte']:.2g}"
+    shares = [
+        f"{name} {entry['chi2']:.1f} on {entry['rows']} rows"
+        for name, entry in summary["likelihoods"].items()
+    ]
+    if summary["chi2_prior"]:
+        shares.append(f"Gaussian priors {summary['chi2_prior']:.1f}")
+    return text + (f" ({'; '.join(shares)})." if len(shares) > 1 else ".")
+
+
+def _convergence(summary: _Summary) -> str:
+    sampler = summary["sampler"]
+    ess, r_hat = (math.nan if summary[key] is None else summary[key] for key in ("ess_min", "r_hat_max"))
+    figures = f"{ess:,.0f} effective samples, R-hat {r_hat:.3f}, {summary['n_calls']:,} likelihood calls."
+    if summary["converged"]:
+        return f"Converged: {figures}"
+    text = f"Not converged after {sampler['steps']:,} steps: {figures}"
+    if sampler["stuck_walkers"]:
+        text += f" {sampler['stuck_walkers']} walkers never moved."
+    if sampler["steps_needed"]:
+        text += f" About {sampler['steps_needed']:,} steps are needed."
+    return f"{text} Raise sampler.max_steps and run again to go on."
