@@ -15,8 +15,10 @@ from faintline.core.errors import InputError
 from faintline.inference.priors import Prior
 from faintline.likelihoods.whitening import whitener
 from faintline.records.measurements import Measurement
+from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import Observable, ParameterSpace, Predictor, resolve
-from faintline.theory.sky import Emission, Sky
+from faintline.theory.settings import SkySettings
+from faintline.theory.sky import Sky
 
 _Data = TypeVar("_Data", bound=Measurement)
 
@@ -64,7 +66,7 @@ class Likelihood(ABC, Generic[_Data]):
     def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> Predictor:
         """The model of the rows, good to `tolerance` throughout `space`."""
 
-    def conversion(self, sky: Sky) -> Array:
+    def conversion(self, sky: SkySettings) -> Array:
         """For each row, the factor that takes the predictor's value to the data's unit."""
         return np.ones(self.data.value.size)
 
@@ -113,7 +115,8 @@ class Likelihood(ABC, Generic[_Data]):
 
     def draw(self, model: Array, rng: np.random.Generator) -> Array:
         """Data about one `model`, shaped (row,), with this likelihood's noise."""
-        factor, size = self.noise.cholesky, self.data.value.size
+        factor = self.noise.cholesky
+        size = self.data.value.size
         noise = rng.standard_normal(size)
         if self.n_simulations is not None:
             noise *= math.sqrt((self.n_simulations - 1) / rng.chisquare(self.n_simulations - size))
@@ -125,7 +128,8 @@ class Likelihood(ABC, Generic[_Data]):
 
     @cached_property
     def _log_normalisation(self) -> float:
-        factor, size = self.noise.cholesky, self.data.value.size
+        factor = self.noise.cholesky
+        size = self.data.value.size
         log_volume = float(np.log(factor if factor.ndim == 1 else np.diag(factor)).sum())
         if (count := self.n_simulations) is None:
             return -log_volume - size / 2 * math.log(2 * math.pi)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from faintline.core.arrays import Array
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.core.memory import require_memory
 
@@ -24,10 +25,12 @@ def require_window_memory(entries: float) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Bandpower windows: row r of a model is `weights[r] @ C(ell)`, with no renormalisation."""
+    """Bandpower windows: row r of a model is `weights`[r] @ C(`ell`), with no renormalisation."""
 
     ell: Array
     weights: csr_array
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         try:
@@ -48,7 +51,7 @@ class Windows:
 
     @classmethod
     def at(cls, ell: ArrayLike) -> Self:
-        """Each row is the spectrum at one multipole."""
+        """Each row is the spectrum at one multipole of `ell`."""
         unique, column = np.unique(np.asarray(ell, dtype=float).ravel(), return_inverse=True)
         if not unique.size:
             raise InputError("windows need a multipole")
