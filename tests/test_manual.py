@@ -24,11 +24,21 @@ def in_a_clone(command):
     shutil.copytree(CONFIGS, "configs")
 
 
-@pytest.mark.parametrize("block", blocks("docs/python.md", "python"), ids=["from a config", "from parts"])
-def test_python_page(block, in_a_clone):
+def test_python_page(in_a_clone):
     names = {}
-    exec(block, names)
-    assert names["result"].converged
+    for block in blocks("docs/python.md", "python"):
+        exec(block, names)
+        assert names["result"].converged
+    assert (names["curve"].shape, names["spectra"].shape) == ((1, 20), (200, 1, 20))
+    assert names["models"].shape == (200, names["model"].size)
+    # The curve at the pivot is the chain's own I_CII. A quantile of 200 draws is good to 0.11 sd.
+    interval = json.loads(Path("chains/from_python/summary.json").read_text())["parameters"]["I_CII"]
+    assert (names["low"][1], names["high"][1]) == pytest.approx(
+        [interval["intervals"]["68"][end] for end in ("lower", "upper")], abs=0.35 * interval["sd"]
+    )
+    assert Path("triangle.pdf").read_bytes().startswith(b"%PDF")
+    for figure in (names["triangle"], *names["figures"], names["overlay"]):
+        assert "SYNTHETIC DATA" in [text.get_text() for text in figure.texts]
 
 
 def test_own_models_page(in_a_clone):

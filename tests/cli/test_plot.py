@@ -10,7 +10,9 @@ import pytest
 from fitting import edited_config
 from matplotlib.text import Text
 
+from faintline import load_chain
 from faintline.plots import style
+from faintline.plots.drawing import Drawing
 from faintline.workflows import plot as workflow
 
 STORED_RUN = Path(__file__).parents[1] / "stored/format1/run"  # which did not converge
@@ -143,10 +145,9 @@ def test_nothing_outside_a_run_is_written(command):
     Path("theirs/run/fit_x").mkdir()
     Path("outside.pdf").write_text("mine")
     Path("theirs/run/triangle.pdf").symlink_to(Path("outside.pdf").resolve())
-    drawing = workflow.prepare(["theirs/run"], ["r_CII"], 0.3)
     written = workflow.plot(["theirs/run"], parameters=["r_CII"])
-    assert written == [Path("theirs/run", name) for name in drawing.files]
-    assert len({name.lower() for name in drawing.files}) == 8
+    assert all(path.parent == Path("theirs/run") and path.is_file() for path in written)
+    assert len({path.name.lower() for path in written}) == 8
     assert (Path("outside.pdf").read_text(), sorted(map(str, Path().iterdir()))) == (
         "mine",
         ["outside.pdf", "theirs"],
@@ -174,6 +175,6 @@ def test_a_run_whose_chain_was_cut_says_so_and_ignores_other_tables(command):
     rows = Path("run/chain.txt").read_text().splitlines(keepends=True)
     Path("run/chain.txt").write_text("".join(rows[:200]))
     Path("run/chain_1.txt").write_text("ell value\n100 3\n")
-    drawing = workflow.prepare(["run"], [], 0.3)
-    assert "chain.txt was cut short" in drawing.caveats[-1]
-    assert "traces.png" not in drawing.files
+    chain = load_chain("run")
+    assert "chain.txt was cut short" in chain.caveats[-1]
+    assert "traces" not in Drawing({"run": chain}).stems

@@ -8,26 +8,19 @@ from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array, Values
 from faintline.core.errors import InputError
+from faintline.theory.samples import as_numbers
 
 
 def as_columns(values: Mapping[str, ArrayLike]) -> tuple[dict[str, Array], int | None]:
     """Arrays of one length; and that length, or None if all the values are single numbers."""
-    arrays = {}
-    for name, value in values.items():
-        try:
-            arrays[name] = array = np.asarray(value, dtype=float)
-        except (TypeError, ValueError):
-            raise InputError(f"parameters.{name}: give a number, or an array of samples") from None
-        if array.ndim > 1 or not array.size:
-            raise InputError(
-                f"parameters.{name}: samples are a list of one or more, not shaped {array.shape}"
-            )
+    arrays = {name: as_numbers(value, name) for name, value in values.items()}
+    for name, array in arrays.items():
         if not np.isfinite(array).all():
-            raise InputError(f"parameters.{name}: a value is NaN or infinite")
+            raise InputError(f"parameters.{name}: the model is NaN at a value that is not finite")
     lengths = {name: array.size for name, array in arrays.items() if array.ndim}
     if len(set(lengths.values())) > 1:
         found = ", ".join(f"{name} has {length}" for name, length in lengths.items())
-        raise InputError(f"the parameters must have the same number of samples, but {found}")
+        raise InputError(f"arrays of samples must be of one length, but {found}")
     count = max(lengths.values(), default=None)
     return {name: np.full(count or 1, array) for name, array in arrays.items()}, count
 

@@ -1,6 +1,5 @@
 """Checking a user's parameters against those that the sky and the likelihoods read."""
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ from faintline.core.functions import UserFunction
 from faintline.inference.priors import Gaussian, Prior, Uniform
 from faintline.likelihoods.base import Likelihood
 from faintline.theory.observables.means import line_quantities
-from faintline.theory.parameters import function_defaults, plain_label
+from faintline.theory.parameters import ModelParameter, check_together, function_defaults, plain_label
 from faintline.theory.sky import Sky
 
 MAX_FREE = 200
@@ -37,8 +36,7 @@ def split_parameters(
         named |= dict.fromkeys([*likelihood.named_parameters(), *priors], f"likelihoods.{name}")
     given = {**given, **{name: prior for name, prior in own.items() if name not in given}}
     functions = [*sky.functions.values(), *functions]
-    fixed = {name: entry.default for name, entry in sky.parameters.items() if entry.default is not None}
-    fixed |= function_defaults(functions)
+    fixed = sky.defaults | function_defaults(functions)
     derived = {quantity.name for line in sky.transitions for quantity in line_quantities(line, sky.z_pivot)}
     read = {name: function.place for function in functions for name in function.parameters}
     optional = (read.keys() & fixed.keys()) - named.keys()
@@ -57,22 +55,18 @@ def split_parameters(
             if name not in sky.parameters and name not in named:
                 known = [other for other in (*sky.parameters, *named) if other not in given]
                 raise InputError(f"nothing uses this parameter; {suggest(name, known)}")
-            low, high = sky.parameters[name].domain if name in sky.parameters else (-math.inf, math.inf)
+            parameter = sky.parameters.get(name, ModelParameter(None, name))
+            low, high = parameter.domain
             if isinstance(setting, Gaussian):
                 # Its tails would otherwise reach values, such as T_d < 0, that mean nothing.
                 free[name] = replace(setting, min=max(setting.min, low), max=min(setting.max, high))
             elif isinstance(setting, Uniform):
                 free[name] = setting
-            elif low <= setting <= high and math.isfinite(setting):
-                fixed[name] = float(setting)
             else:
-                raise InputError(
-                    f"the model is NaN at {setting:g}; it has a meaning from {low:g} to {high:g}"
-                )
-    if "A_CII" in given and "r_CII" in given:
-        raise InputError("parameters: A_CII and r_CII both set the [CII] amplitude; give one")
-    if ("z_turn" in given) != ("delta_turn" in given):
-        raise InputError("parameters: z_turn and delta_turn go together; give both or neither")
+                parameter.check(setting)
+                fixed[name] = float(setting)
+    with located("parameters"):
+        check_together(given)
     if len(free) > MAX_FREE:
         raise InputError(f"parameters: {len(free)} are free, and the limit is {MAX_FREE}")
     return {name: value for name, value in fixed.items() if name not in free}, free

@@ -21,6 +21,7 @@ from faintline.inference.settings import SamplerSettings
 from faintline.likelihoods.base import Likelihood
 from faintline.likelihoods.repeats import refuse_repeats
 from faintline.records.quantities import Deriver
+from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import (
     TOLERANCE,
     ParameterSpace,
@@ -29,7 +30,7 @@ from faintline.theory.engine.resolution import (
     describe_point,
 )
 from faintline.theory.observables.means import LineQuantities
-from faintline.theory.sky import Emission, Sky
+from faintline.theory.sky import Sky
 
 _PROBES = 96
 

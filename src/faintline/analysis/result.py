@@ -91,16 +91,19 @@ class Result(Summarised):
         """The free parameters at the posterior's maximum."""
         return dict(zip(self.analysis.names, self._best[0].tolist(), strict=True))
 
-    def draws(self, count: int = 1000, seed: int = 0) -> dict[str, Array | float]:
-        """`count` samples of each free parameter, chosen with `seed`, and the value of each fixed one.
+    def draws(self, count: int = 1000, seed: int = 0, *, sky_only: bool = False) -> dict[str, Any]:
+        """`count` samples of each free parameter, chosen with `seed`, and the values that were fixed.
 
-        They are the values that `analysis.predict(**draws)` takes.
+        They are for `analysis.predict(**draws)`. A sky's curves take them `sky_only`: without the
+        likelihoods' own parameters.
         """
         if count < 1:
             raise InputError(f"the number of draws must be 1 or more, not {count}")
-        points = self.chain.positions.reshape(-1, len(self.analysis.names))
+        analysis = self.analysis
+        points = self.chain.positions.reshape(-1, len(analysis.names))
         chosen = np.random.default_rng(seed).choice(points, count, replace=count > len(points))
-        return {**self.analysis.fixed, **dict(zip(self.analysis.names, chosen.T, strict=True))}
+        values = analysis.parameters | dict(zip(analysis.names, chosen.T, strict=True))
+        return {name: x for name, x in values.items() if not sky_only or name in analysis.sky.parameter_names}
 
     def marked(self) -> "MarkedChain":
         """The samples, with all that their figures must say of them."""

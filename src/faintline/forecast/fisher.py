@@ -50,7 +50,7 @@ class Derived:
 class Fisher(Shown):
     """The expected chi-squared about `fiducial`, |root @ (parameters - fiducial) - residual|^2.
 
-    The matrix is kept as its square root, which holds nearly collinear parameters to twice the digits.
+    The matrix is kept as its square `root`, which holds nearly collinear parameters to twice the digits.
     `residual` is what the model misses of the truth, in units of the noise. A combination of parameters is
     degenerate if its weight, with each parameter's own taken as 1, is below `precision`.
     `bounds` are flat priors. They cut the samples, and have no part in the matrix or the errors.
