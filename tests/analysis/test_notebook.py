@@ -119,6 +119,13 @@ def test_figures_need_no_files_and_ignore_the_users_settings(result, tmp_path, m
             result.plot_fit(*arguments)
 
 
+def test_the_style_leaves_a_notebook_interactive():
+    with matplotlib.rc_context({"interactive": False}):
+        with faintline.plots.paper_style():
+            matplotlib.interactive(True)  # as Jupyter's backend does when the first triangle loads it
+        assert matplotlib.is_interactive()
+
+
 def test_an_overlay_of_a_result_a_forecast_and_anyones_samples(analysis, result):
     elsewhere = Analysis(replace(analysis.sky, z_pivot=3), analysis.likelihoods, PARAMETERS)
     theirs = MCSamples(samples=np.random.default_rng(0).normal(5e3, 1e3, (500, 1)), names=["I_CII"])
@@ -170,7 +177,7 @@ def test_a_new_quantity_needs_only_its_declaration(monkeypatch, tmp_path):
             return np.vstack([super().derived(free), 2 * free["r_CII"]])
 
     monkeypatch.setattr("faintline.analysis.posterior.LineQuantities", WithOneMore)
-    result = mock_analysis().sample(ess=500)
+    result = mock_analysis().with_parameters(log10_L0=-7.25).sample(ess=500)
     result.save(tmp_path)
     assert "It has no unit." in str(result)
     assert "It has no unit." in str(faintline.analysis_fisher(result.analysis))

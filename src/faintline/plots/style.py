@@ -54,6 +54,9 @@ def paper_style() -> Iterator[None]:
     }
     with matplotlib.style.context(["default", settings]):
         yield
+        is_interactive = matplotlib.is_interactive()
+    # Jupyter turns this on at pyplot's first figure. Were that undone, the user's own would no longer show.
+    matplotlib.interactive(is_interactive)
 
 
 def printable(text: str) -> str:
