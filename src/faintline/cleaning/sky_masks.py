@@ -14,13 +14,17 @@ _CELL_RADIUS = np.radians(5.0)  # beyond the corners of any cell
 _SAMPLES_AT_ONCE = 2**20
 
 
+def check_apodisation(radius_deg: float) -> None:
+    if not 0 <= radius_deg <= MAX_APODISATION_DEG:
+        raise InputError(f"the apodisation must be 0 to {MAX_APODISATION_DEG:g} degrees, not {radius_deg:g}")
+
+
 def apodise(mask: Pixels, radius_deg: float) -> Array:
-    """The mask times a taper that rises from 0 at its zeros to 1 at `radius_deg` from them.
+    """The RING map `mask` times a taper that rises from 0 at its zeros to 1 at `radius_deg` from them.
 
     The taper is (1 - cos(pi x)) / 2, with x the chord to the nearest zero over that of the radius.
     """
-    if not 0 <= radius_deg <= MAX_APODISATION_DEG:
-        raise InputError(f"the apodisation must be 0 to {MAX_APODISATION_DEG:g} degrees, not {radius_deg:g}")
+    check_apodisation(radius_deg)
     tapered = np.array(mask, dtype=float)
     if radius_deg:
         _taper(tapered, tapered > 0, np.radians(radius_deg), *healpix.rings(healpix.nside_of(tapered)))

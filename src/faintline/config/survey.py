@@ -1,28 +1,25 @@
 """The config of a planned survey: a fit's config with a `[survey]` table in place of data."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
-from pydantic import Field
-
-from faintline.config.fields import FieldSection, IntensitySection, TemplateSection
+from faintline.config.fields import FieldSection, IntensitySection
 from faintline.config.fit import FitConfig
-from faintline.config.keys import Keys
+from faintline.config.keys import Keys, without
 from faintline.config.likelihoods import LikelihoodSection
-from faintline.config.schema import Interval, Section, Setting, read_config
-from faintline.core.errors import InputError, located, suggest
+from faintline.config.schema import Section, read_config
+from faintline.core.display import described
+from faintline.core.errors import InputError, located
 from faintline.core.files import FilePath
-from faintline.forecast.instruments import Depth, DustForeground, redshift_slices
-from faintline.forecast.survey import MAX_FIELDS, Spectra, Survey
+from faintline.forecast.layout import Depth, SlicedGalaxies, Spectrometer, lay_out, refuse_taken
+from faintline.forecast.survey import Survey
 from faintline.inference.priors import Prior
 from faintline.io.stored import read_toml
 from faintline.likelihoods import Likelihood
+from faintline.physics.milky_way import DustForeground
 from faintline.records.tracers import Tracer
-from faintline.theory import Galaxies, Sky
-from faintline.theory.observables.shells import even_channels
+from faintline.theory import Galaxies, Sky, Template
 
 
 class DepthSection(Section):
@@ -32,69 +29,29 @@ class DepthSection(Section):
     slices: Any = None
     area_deg2: float | None = None
 
-    def build(self, is_galaxies: bool, share: float = 1.0) -> Depth:
-        needed, foreign = (
-            ("per_deg2", ("noise", "beam_arcmin")) if is_galaxies else ("noise", ("per_deg2", "slices"))
-        )
-        for key in self.model_fields_set.intersection(foreign):
-            raise InputError(f"'{key}' is not for {'galaxies' if is_galaxies else 'a map'}")
+    def build(self, is_galaxies: bool) -> Depth | SlicedGalaxies:
+        needed = "per_deg2" if is_galaxies else "noise"
+        foreign = ("noise", "beam_arcmin") if is_galaxies else ("per_deg2", "slices")
+        if stray := self.model_fields_set.intersection(foreign):
+            raise InputError(f"'{min(stray)}' is not for {'galaxies' if is_galaxies else 'a map'}")
         if (level := getattr(self, needed)) is None:
             raise InputError(f"the key '{needed}' is missing")
-        if is_galaxies:
-            return Depth.of_galaxies(level * share, self.area_deg2)
-        return Depth(level, self.beam_arcmin, self.area_deg2)
+        if not is_galaxies:
+            return Depth(level, self.beam_arcmin, self.area_deg2)
+        if self.slices is None:
+            return Depth.of_galaxies(level, self.area_deg2)
+        return SlicedGalaxies(level, self.slices, self.area_deg2)
 
 
-class SpectrometerSection(Section):
-    band_GHz: Interval
-    channels: Annotated[int, Field(ge=1, le=MAX_FIELDS)]
-    noise_1GHz: float | list[float]
-    beam_arcmin: float = 0.0
-    calibration: Setting = 1.0
-    area_deg2: float | None = None
-
-    def build(self) -> Iterator[tuple[IntensitySection, Depth]]:
-        """The channels, from the lowest frequency. The beam is that of the middle, and narrows as 1 / nu."""
-        low, high = self.band_GHz
-        if np.size(self.noise_1GHz) not in (1, self.channels):
-            raise InputError(f"noise_1GHz is one number, or one for each of the {self.channels} channels")
-        width, noises = (high - low) / self.channels, np.broadcast_to(self.noise_1GHz, self.channels)
-        for band, noise in zip(even_channels(low, high, self.channels), noises.tolist(), strict=True):
-            keys = {"nu_GHz": band.nu_GHz, "bandpass": {"width_GHz": width}, "calibration": self.calibration}
-            yield (
-                IntensitySection.model_validate({"kind": "intensity"} | keys),
-                Depth(noise / width, self.beam_arcmin * (low + high) / (2 * band.nu_GHz), self.area_deg2),
-            )
-
-
-class SurveySection(Section):
-    area_deg2: float
-    ell_edges: list[int]
-    spectra: Spectra = "cross"
-    cmb: bool = True
-    limber: bool = False
-    rsd: bool | None = None
-    spectrometers: dict[str, SpectrometerSection] = {}
+class SurveySection(Keys[Survey]):
+    spectrometers: dict[str, Keys[Spectrometer]] = {}
     fields: dict[str, DepthSection] = {}
-    foregrounds: dict[str, Keys[DustForeground]] = {}
-
-    def slice_edges(self, slices: Any, galaxies: Galaxies, sky: Sky) -> Any:
-        """Redshifts: so many equal steps, or where a line crosses from one channel to the next."""
-        if type(slices) is int and 1 <= slices <= MAX_FIELDS:
-            return np.linspace(galaxies.nz.z[0], galaxies.nz.z[-1], slices + 1)
-        if not isinstance(slices, str):
-            raise InputError(f"slices is a line's name, or a whole number from 1 to {MAX_FIELDS}")
-        if slices not in sky.transitions:
-            raise InputError(f"slices: unknown line '{slices}'; {suggest(slices, sky.transitions)}")
-        edges = [
-            np.linspace(s.band_GHz[0], s.band_GHz[1], s.channels + 1) for s in self.spectrometers.values()
-        ]
-        return np.unique(sky.transitions[slices][0][0] / np.concatenate([[], *edges]) - 1)
+    foregrounds: dict[str, Keys[Annotated[DustForeground, without("T_scatter", "isotropic")]]] = {}
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
-    """A survey, with the config's other likelihoods and its parameters.
+class SurveyPlan:
+    """A `survey`, with the config's other `likelihoods` and its `parameters`.
 
     `config` names every channel and slice, as that of a fit must. The slices' n(z) are left to its data.
     """
@@ -104,67 +61,71 @@ class Plan:
     parameters: dict[str, float | Prior]
     config: FitConfig
 
+    def __repr__(self) -> str:
+        return described(self, survey=self.survey, likelihoods=self.likelihoods, parameters=self.parameters)
+
 
 class SurveyConfig(FitConfig):
     survey: SurveySection
     likelihoods: dict[str, LikelihoodSection] = {}
 
-    def plan(self, folder: Path) -> Plan:
-        fields, depths, tracers = self._channels_and_slices(folder)
+    def plan(self, folder: Path) -> SurveyPlan:
+        fields, spectrometers, wanted, foregrounds = dict(self.fields), {}, {}, {}
+        for name, keys in self.survey.spectrometers.items():
+            with located(f"survey.spectrometers.{name}"):
+                spectrometers[name] = keys.make()
+                refuse_taken(channels := _channel_tables(name, spectrometers[name]), fields)
+                fields |= channels
+        sky = self.model_copy(update={"fields": fields}).build_sky(folder)
+        for name, section in self.survey.fields.items():
+            with located(f"survey.fields.{name}"):
+                wanted[name] = section.build(isinstance(sky[name], Galaxies))
+        for name, dust in self.survey.foregrounds.items():
+            with located(f"survey.foregrounds.{name}"):
+                foregrounds[name] = dust.make()
+        try:
+            sky, depths = lay_out(sky, spectrometers, wanted)
+        except InputError as error:  # it names a table within [survey]
+            raise InputError(f"survey.{error}") from None
+        self._refuse_forgotten_fields()
+        fields, tracers = _with_slices(fields, sky)
         tables = {key: getattr(self, key) for key in FitConfig.model_fields}
         config = FitConfig.model_validate(tables | {"fields": fields})
         sky, likelihoods, parameters, _ = config.parts(folder, tracers)
-        foregrounds = {}
-        for name, section in self.survey.foregrounds.items():
-            with located(f"survey.foregrounds.{name}"):
-                foregrounds[name] = section.make()
         with located("survey"):
-            plain = self.survey.model_dump(exclude={"spectrometers", "fields", "foregrounds"})
-            return Plan(
-                Survey(sky, depths, foregrounds=foregrounds, **plain), likelihoods, parameters, config
-            )
+            survey = self.survey.make(sky=sky, depths=depths, foregrounds=foregrounds)
+        return SurveyPlan(survey, likelihoods, parameters, config)
 
-    def _channels_and_slices(
-        self, folder: Path
-    ) -> tuple[dict[str, FieldSection], dict[str, Depth], dict[str, Tracer]]:
-        survey = self.survey
-        fields, depths, tracers = dict(self.fields), dict[str, Depth](), dict[str, Tracer]()
-
-        def add(stem: str, parts: list[tuple[Any, Depth]]) -> list[str]:
-            names = [f"{stem}_{number:0{len(str(len(parts)))}}" for number in range(1, len(parts) + 1)]
-            for name, (section, depth) in zip(names, parts, strict=True):
-                if name in fields:
-                    raise InputError(f"it makes a field '{name}', and there is one already")
-                fields[name], depths[name] = section, depth
-            return names
-
-        for name, spectrometer in survey.spectrometers.items():
-            with located(f"survey.spectrometers.{name}"):
-                add(name, list(spectrometer.build()))
-        sky = self.model_copy(update={"fields": dict(fields)}).build_sky(folder)
-        for name, section in survey.fields.items():
-            with located(f"survey.fields.{name}"):
-                entry = sky[name]
-                depth = section.build(isinstance(entry, Galaxies))
-                if section.slices is None or not isinstance(entry, Galaxies):
-                    depths[name] = depth
-                    continue
-                if not (slices := redshift_slices(entry.nz, survey.slice_edges(section.slices, entry, sky))):
-                    raise InputError(f"slices: no spectrometer sees {section.slices} from these galaxies")
-                cut = fields[name].model_copy(update={"nz": None})
-                names = add(name, [(cut, section.build(True, share)) for _, share in slices])
-                tracers |= {
-                    part: Tracer.of_galaxies(nz.z, nz.nz) for part, (nz, _) in zip(names, slices, strict=True)
-                }
-                for other, template in fields.items():
-                    if isinstance(template, TemplateSection) and name in template.alpha:
-                        alpha = template.alpha | dict.fromkeys(names, template.alpha[name])
-                        fields[other] = template.model_copy(update={"alpha": alpha})
-        # With no other likelihood, a field that the survey leaves out can only have been forgotten.
+    def _refuse_forgotten_fields(self) -> None:
+        """With no other likelihood, a field that the survey leaves out can only have been forgotten."""
         references = {getattr(section, "reference", None) for section in self.fields.values()}
-        for name in () if self.likelihoods else self.fields.keys() - survey.fields.keys() - references:
+        left_out = self.fields.keys() - self.survey.fields.keys() - references
+        if left_out and not self.likelihoods:
+            name = min(left_out)
             raise InputError(f"fields.{name}: give its noise or density in [survey.fields.{name}]")
-        return fields, depths, tracers
+
+
+def _channel_tables(name: str, spectrometer: Spectrometer) -> dict[str, IntensitySection]:
+    bandpass = {"width_GHz": spectrometer.instrument.channel_GHz}
+    keys = {"kind": "intensity", "bandpass": bandpass, "calibration": spectrometer.calibration}
+    return {
+        part: IntensitySection.model_validate(keys | {"nu_GHz": channel.band.nu_GHz})
+        for part, channel in spectrometer.fields(name).items()
+    }
+
+
+def _with_slices(
+    fields: dict[str, FieldSection], sky: Sky
+) -> tuple[dict[str, FieldSection], dict[str, Tracer]]:
+    """A table for every field of the survey's sky, and the n(z) of the slices, which no table holds."""
+    tables, tracers = dict(fields), {}
+    for name, entry in sky.fields.items():
+        if isinstance(entry, Galaxies) and name not in fields:
+            tables[name] = fields[name.rpartition("_")[0]].model_copy(update={"nz": None})
+            tracers[name] = Tracer.of_galaxies(entry.nz.z, entry.nz.nz)
+        elif isinstance(entry, Template):
+            tables[name] = fields[name].model_copy(update={"alpha": dict(entry.alpha)})
+    return tables, tracers
 
 
 def read_fit_or_survey(path: Path) -> FitConfig:
@@ -172,8 +133,8 @@ def read_fit_or_survey(path: Path) -> FitConfig:
     return read_config(path, SurveyConfig if "survey" in read_toml(path) else FitConfig)
 
 
-def load_survey(path: FilePath) -> Plan:
-    """The survey that a config describes, with its parameters and any other likelihoods."""
+def load_survey(path: FilePath) -> SurveyPlan:
+    """The survey that the config at `path` describes, with its parameters and any other likelihoods."""
     config = read_config(Path(path), SurveyConfig)
     with located(path):
         return config.plan(Path(path).parent)

@@ -10,7 +10,8 @@ from faintline.forecast.multitracer import multitracer_fisher
 
 if TYPE_CHECKING:
     from faintline.forecast.analyses import analysis_fisher
-    from faintline.forecast.instruments import Depth, DustForeground, redshift_slices
+    from faintline.forecast.layout import Depth, SlicedGalaxies, Spectrometer, redshift_slices
+    from faintline.physics.milky_way import DustForeground, MilkyWay
     from faintline.forecast.stored import read_fisher, write_fisher
     from faintline.forecast.survey import Survey
     from faintline.forecast.tomographic import TomographicBox
@@ -24,6 +25,9 @@ __all__ = [
     "Fisher",
     "Foreground",
     "ManyBands",
+    "MilkyWay",
+    "SlicedGalaxies",
+    "Spectrometer",
     "Survey",
     "TomographicBox",
     "analysis_fisher",
@@ -41,10 +45,11 @@ __all__ = [
 
 _HOMES = {
     "forecast.analyses": ("analysis_fisher",),
-    "forecast.instruments": ("Depth", "DustForeground", "redshift_slices"),
+    "forecast.layout": ("Depth", "SlicedGalaxies", "Spectrometer", "redshift_slices"),
     "forecast.stored": ("read_fisher", "write_fisher"),
     "forecast.survey": ("Survey",),
     "forecast.tomographic": ("TomographicBox",),
+    "physics.milky_way": ("DustForeground", "MilkyWay"),
     "physics.sed_modes": ("dust_modes",),
     "theory.observables.shells": ("channel_shells", "even_channels", "shell_spectra"),
 }
@@ -56,3 +61,7 @@ def __getattr__(name: str) -> Any:
         if name in names:
             return getattr(import_module(f"faintline.{module}"), name)
     raise AttributeError(f"module 'faintline.forecast' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations_with_replacement, pairwise
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -18,7 +18,11 @@ from faintline.core.quadrature import gauss_legendre
 from faintline.forecast.analyses import analysis_fisher, fiducial_point
 from faintline.forecast.covariance import gaussian_covariance, mode_count, whiten
 from faintline.forecast.fisher import Fisher
-from faintline.forecast.instruments import Depth, DustForeground, band_of
+from faintline.forecast.layout import MAX_FIELDS, Depth, SlicedGalaxies, Spectrometer, band_of, lay_out
+from faintline.physics.instruments import Instrument
+from faintline.physics.milky_way import MilkyWay
+from faintline.records.tracers import Tracer
+from faintline.core.display import described
 from faintline.inference.priors import Prior
 from faintline.likelihoods import BandpowerLikelihood, Likelihood
 from faintline.records.measurements import MAX_MULTIPOLE, MAX_ROWS, Bandpowers, Windows
@@ -30,7 +34,6 @@ from faintline.theory.sky import Emission
 
 NAME = "survey"  # of its likelihood
 MAX_DENSE_ROWS = 8_000
-MAX_FIELDS = 300
 _SUMMED_BELOW, _LN_ELL_STEP = 100, 0.03
 Spectra = Literal["cross", "cross+galaxies", "maps", "all"]
 _GALAXIES_IN_PAIR = {"cross": [1], "cross+galaxies": [1, 2], "maps": [0], "all": [0, 1, 2]}
@@ -40,17 +43,18 @@ _GALAXIES_IN_PAIR = {"cross": [1], "cross+galaxies": [1, 2], "maps": [0], "all":
 class Survey:
     """The fields of `sky` that have `depths`, seen over `area_deg2` in the bands [low, high) of `ell_edges`.
 
+    Each depth is a `Depth` or any `Instrument` of one channel. `planned` also makes channels and slices.
     `spectra` chooses what is fitted: maps with galaxies, also galaxies with each other, the maps alone,
-    or all. Noise, beams, the CMB and the `foregrounds` are known, so that they enter only the covariance.
+    or all. Noise, beams, the `cmb` and the `foregrounds` are known, so that they enter only the covariance.
     Limber's approximation is corrected unless `limber`, with distortions unless `rsd` is false.
     """
 
     sky: Sky
-    depths: Mapping[str, Depth]
+    depths: Mapping[str, Instrument]
     area_deg2: float
     ell_edges: Sequence[int]
     spectra: Spectra = "cross"
-    foregrounds: Mapping[str, DustForeground] = field(default_factory=dict)
+    foregrounds: Mapping[str, MilkyWay] = field(default_factory=dict)
     cmb: bool = True
     limber: bool = False
     rsd: bool | None = None
@@ -80,6 +84,29 @@ class Survey:
                 "on this area; start higher, or widen it"
             )
 
+    @classmethod
+    def planned(
+        cls,
+        sky: Sky,
+        area_deg2: float,
+        ell_edges: Sequence[int],
+        *,
+        spectrometers: Mapping[str, Spectrometer] | None = None,
+        fields: Mapping[str, Depth | SlicedGalaxies] | None = None,
+        **rest: Any,
+    ) -> Self:
+        """A survey of `area_deg2` in the bands of `ell_edges`, as the tables under `[survey]` describe it.
+
+        The channels of the `spectrometers`, and the slices of any `SlicedGalaxies` among the `fields`, join
+        the fields of `sky`. `rest` are a survey's other arguments, such as `foregrounds`.
+        """
+        sky, depths = lay_out(sky, spectrometers or {}, fields or {})
+        return cls(sky, depths, area_deg2, ell_edges, **rest)
+
+    def __repr__(self) -> str:
+        shown = {name: getattr(self, name) for name in ("area_deg2", "ell_edges", "spectra")}
+        return described(self, fields=list(self.depths), **shown)
+
     def fisher(
         self,
         parameters: Mapping[str, float | Prior],
@@ -88,7 +115,11 @@ class Survey:
         truth: Mapping[str, float] | None = None,
         likelihoods: Mapping[str, Likelihood[Any]] | None = None,
     ) -> Fisher:
-        """As `analysis_fisher`, for the survey and any other `likelihoods`. No dense covariance is built."""
+        """The forecast of `parameters`, from the survey and any other `likelihoods`.
+
+        `at` has the fiducial values, by default the priors' start. `truth` has those of a sky that the model
+        lacks, which adds each parameter's bias. No dense covariance is built.
+        """
         at = at or {}
         held = {name: x for name, x in at.items() if not isinstance(parameters.get(name), Prior)}
         analysis = self.blank_analysis({**parameters, **held}, likelihoods)
@@ -107,17 +138,46 @@ class Survey:
         parameters: Mapping[str, float | Prior],
         likelihoods: Mapping[str, Likelihood[Any]] | None = None,
     ) -> Analysis:
-        """An analysis of the survey's data, which are its model at the parameters' start, without noise."""
+        """An analysis of the survey's model at the start of the `parameters`, and of other `likelihoods`."""
         self.refuse_too_dense()
         blank = self.blank_analysis(parameters, likelihoods)
         return Analysis(self.sky, {**blank.likelihoods, NAME: self.likelihood(blank, {})}, parameters)
+
+    def mock(
+        self,
+        parameters: Mapping[str, float | Prior],
+        rng: np.random.Generator | None,
+        likelihoods: Mapping[str, Likelihood[Any]] | None = None,
+        **truth: float,
+    ) -> dict[str, Likelihood[Any]]:
+        """The likelihood "survey" and any other `likelihoods`, with synthetic data.
+
+        They are drawn at `truth`, with the other `parameters` at their start: noisy, unless `rng` is None.
+        """
+        self.refuse_too_dense()
+        return self.draw(self.blank_analysis(parameters, likelihoods), rng, truth)
+
+    def draw(
+        self, blank: Analysis, rng: np.random.Generator | None, truth: Mapping[str, float]
+    ) -> dict[str, Likelihood[Any]]:
+        """As `mock`, with its `rng` and `truth`. One `blank` from `blank_analysis` serves many draws."""
+        drawn = blank.mock(rng, **truth)
+        own = self.likelihood(blank, truth)
+        value = own.draw(own.data.value, rng) if rng else own.data.value
+        tracers = {}
+        for name, entry in self.sky.fields.items():
+            if isinstance(entry, Intensity):
+                tracers[name] = Tracer.of_band(entry.band)
+            elif isinstance(entry, Galaxies):
+                tracers[name] = Tracer.of_galaxies(entry.nz.z, entry.nz.nz)
+        return drawn | {NAME: replace(own, data=replace(own.data, value=value, tracers=tracers))}
 
     def blank_analysis(
         self,
         parameters: Mapping[str, float | Prior],
         likelihoods: Mapping[str, Likelihood[Any]] | None = None,
     ) -> Analysis:
-        """An analysis that predicts the survey's rows, but holds no data or covariance for them."""
+        """An analysis of `parameters` and other `likelihoods` that has the survey's rows, without data."""
         if NAME in (likelihoods or {}):
             raise InputError(f"likelihoods.{NAME}: this name is the survey's own; choose another")
         (first, second), windows = self._rows(self._pairs)
@@ -129,7 +189,7 @@ class Survey:
         return Analysis(self.sky, {NAME: own, **(likelihoods or {})}, parameters)
 
     def likelihood(self, blank: Analysis, values: Mapping[str, float]) -> Likelihood[Any]:
-        """That of a `blank_analysis`, with the model and the covariance at these values of its parameters."""
+        """That of the analysis `blank`, with the model and covariance at these `values` of its parameters."""
         model = blank.predict(**values)[NAME]
         start = blank.prior.start_values
         bands = zip(self.total_power(blank.fixed | start | dict(values)), self._modes, strict=True)
@@ -144,7 +204,7 @@ class Survey:
             raise InputError(f"{rows:,} rows can be forecast, but data can have only {MAX_DENSE_ROWS:,}")
 
     def total_power(self, values: Mapping[str, float]) -> Array:
-        """Signal, foregrounds and noise in Jy/sr, shaped (band, field, field), for all parameters' values."""
+        """Signal, foregrounds and noise in Jy/sr, shaped (band, field, field), at the parameters' `values`."""
         entries = [self.sky[name] for name in self.depths]
         power = self._signal(values)
         windows = self._windows(1)
@@ -158,9 +218,10 @@ class Survey:
                 mean(self.sky.cosmology.cmb_power(windows.ell)), np.outer(per_kelvin, per_kelvin)
             )
         bands = {name: band_of(self.sky, name) for name in self.depths}
+        templates = [name for name in self.depths if isinstance(self.sky[name], Template)]
         for name, dust in self.foregrounds.items():
             with located(f"foregrounds.{name}"):
-                power += np.multiply.outer(mean(dust.angular(windows.ell)), dust.between(self.sky, bands))
+                power += np.multiply.outer(mean(dust.spectrum(windows.ell)), dust.covariance(bands, templates))
         for index, (name, depth) in enumerate(self.depths.items()):
             with located(f"field '{name}'"):
                 power[:, index, index] += mean(depth.noise_power(windows.ell))
@@ -217,8 +278,8 @@ class Survey:
 
     @cached_property
     def _areas(self) -> Array:
-        own = [math.inf if depth.area_deg2 is None else depth.area_deg2 for depth in self.depths.values()]
-        return np.minimum(own, self.area_deg2)
+        stated = [getattr(depth, "area_deg2", None) for depth in self.depths.values()]
+        return np.minimum([math.inf if area is None else area for area in stated], self.area_deg2)
 
     @cached_property
     def _modes(self) -> Array:

@@ -11,11 +11,12 @@ from itertools import combinations_with_replacement
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from faintline.core.arrays import Array, Flags, Indices
-from faintline.core.errors import InputError
-from faintline.physics.beams import ln_beam
+from faintline.core.display import short_repr
+from faintline.core.errors import InputError, suggest
+from faintline.physics.instruments import Instrument
 
 Frame: TypeAlias = Literal["galactic", "equatorial", "ecliptic"]
 Pixels: TypeAlias = NDArray[np.floating[Any]]
@@ -41,15 +42,23 @@ def _healpy() -> Any:
 
 @dataclass(frozen=True, eq=False)
 class SkyMap:
-    """A RING map, NaN where it has no data. `frame` is None and `unit` empty where they are not known."""
+    """The `values` of a RING map, NaN where it has no data.
+
+    `frame` is "galactic", "equatorial" or "ecliptic". It is None, and `unit` empty, where they are not known.
+    `synthetic` labels the results, and `source` names the map in messages.
+    """
 
     values: Pixels
     frame: Frame | None = None
     unit: str = ""
     synthetic: bool = False
+    source: str = ""
+
+    __repr__ = short_repr
 
     @property
     def nside(self) -> int:
+        """Its resolution."""
         return nside_of(self.values)
 
 
@@ -63,6 +72,17 @@ def nside_of(values: NDArray[Any]) -> int:
 def check_nside(nside: int) -> None:
     if not 1 <= nside <= MAX_NSIDE or nside & (nside - 1):
         raise InputError(f"nside must be a power of two up to {MAX_NSIDE}, not {nside}")
+
+
+def check_frame(frame: str | None) -> None:
+    if frame is not None and frame not in FRAME_LETTERS:
+        raise InputError(f"unknown frame '{frame}'; {suggest(frame, FRAME_LETTERS)}")
+
+
+def as_pixels(values: ArrayLike) -> Pixels:
+    """Floating-point values, with NaN for the masked entries of a masked array."""
+    array = np.asanyarray(values)
+    return np.ma.filled(array if array.dtype.kind == "f" else array.astype(float), np.nan)
 
 
 def bad_pixels(values: Pixels) -> Flags:
@@ -189,7 +209,7 @@ def cross_spectra(harmonics: Sequence[Harmonics]) -> Array:
 
 def gaussian_beam(fwhm_arcmin: float, ell_max: int) -> Array:
     """B_ell, from ell = 0."""
-    return np.exp(ln_beam(fwhm_arcmin, np.arange(ell_max + 1.0)))
+    return Instrument(beam_arcmin=fwhm_arcmin).transfer(ell_max)
 
 
 def pixel_window(nside: int, ell_max: int) -> Array:

@@ -4,6 +4,7 @@ Maps are Gaussian. Galaxies are a Poisson sample of a lognormal field, whose cro
 map is exactly that of its logarithm.
 """
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -12,37 +13,47 @@ from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError
 from faintline.core.legendre import Legendre
 from faintline.core.work import Seed, stream
+from faintline.physics.bands import Band
 from faintline.records import healpix
 from faintline.records.healpix import Pixels
 from faintline.records.objects import Objects
-from faintline.simulation.sphere_survey import Survey
+from faintline.simulation.sphere_survey import SphereSurvey
 
 _MEAN_DUST = 3.0  # times its fluctuations, so that it is seldom negative
+_DUST_FLAT_BELOW = 10  # the multipole
+_CLOUD_ELL = 30
+_CLOUD_SCATTER = 0.4  # of the logarithm of the dust's brightness
 _SUBPIXELS = 1024  # along a pixel's side
+_ENOUGH_TO_TELL = 100  # objects
 _REFINEMENTS = 4
 
 
 class MockSphere:
-    """Draws the skies of one survey.
+    """Draws the skies of one survey, given its maps' `bands` and its catalogues' `nz`, as (z, n).
 
     `spectra` holds all but dust and noise for `survey.names`, in Jy/sr, shaped (field, field, 3 nside).
     """
 
-    def __init__(self, survey: Survey, spectra: Array) -> None:
-        self.survey, self._spectra = survey, spectra
+    def __init__(
+        self, survey: SphereSurvey, bands: Mapping[str, Band], nz: Mapping[str, tuple[Array, Array]], spectra: Array
+    ) -> None:
+        self.survey, self.bands = survey, bands
+        self._nz, self._spectra = nz, spectra
         nside, count = survey.nside, len(survey.maps)
         self._ell = np.arange(3.0 * nside)
-        widths = [each.beam_fwhm_arcmin for each in survey.maps.values()] + [0.0] * len(survey.tracers)
-        beams = np.array([healpix.gaussian_beam(width, 3 * nside - 1) for width in widths])
+        self._dust_spectrum = survey.milky_way.spectrum(self._ell, _DUST_FLAT_BELOW)
+        self._dust_shares = survey.milky_way.patterns(bands)
+        beams = np.ones((len(survey.names), 3 * nside))
+        beams[:count] = [each.transfer(3 * nside - 1) for each in survey.maps.values()]
         self.transfers = beams * healpix.pixel_window(nside, 3 * nside - 1)
         seen = spectra * self.transfers * self.transfers[:, None]
-        if survey.tracers:
+        if survey.catalogues:
             seen[count:, count:] = _gaussianised(seen[count:, count:])
         self._roots = healpix.spectral_roots(seen)
         self._variances = np.diagonal(seen).T[count:] @ (2 * self._ell + 1) / (4 * np.pi)
-        amplitude = self.transfers[:count] * np.sqrt(survey.milky_way.spectrum(self._ell))
+        amplitude = self.transfers[:count] * np.sqrt(self._dust_spectrum)
         self._dust_roots = amplitude.T[..., None] * self._dust_shares
-        self.completeness = {name: each.completeness(nside) for name, each in survey.tracers.items()}
+        self.completeness = {name: each.completeness(nside) for name, each in survey.catalogues.items()}
 
     def draw(self, seed: Seed) -> tuple[dict[str, Pixels], dict[str, Objects]]:
         """The maps, in Jy/sr and the Galactic frame, and the catalogues."""
@@ -57,9 +68,9 @@ class MockSphere:
                 values = healpix.synthesise(dust[place], nside) + self._mean_dust[place]
                 values = values * self._envelope + healpix.synthesise(signal[place], nside)
             white = stream(seed, "noise", place).standard_normal(values.size, dtype=np.float32)
-            maps[name] = (values + white * np.sqrt(each.noise * values.size / (4 * np.pi))).astype(np.float32)
+            maps[name] = (values + white * each.rms(values.size)[0]).astype(np.float32)
         catalogues = {}
-        for place, name in enumerate(survey.tracers):
+        for place, name in enumerate(survey.catalogues):
             logarithm = healpix.synthesise(signal[len(maps) + place], nside) - self._variances[place] / 2
             catalogues[name] = self._sample(name, logarithm, stream(seed, "objects", place))
         return maps, catalogues
@@ -69,42 +80,35 @@ class MockSphere:
         count, total = len(self.survey.maps), self._spectra.copy()
         shares = self._dust_shares
         total[:count, :count] += np.multiply.outer(
-            shares @ shares.T, self.survey.milky_way.spectrum(self._ell)
+            shares @ shares.T, self._dust_spectrum
         )
         for place, each in enumerate(self.survey.maps.values()):
-            total[place, place] += each.noise / self.transfers[place] ** 2
+            total[place, place] += each.white_power / self.transfers[place] ** 2
         return total
 
     @cached_property
-    def _dust_shares(self) -> Array:
-        """Each map's share of independent patterns: the column, the temperature, and a template's own."""
-        shares = np.zeros((len(self.survey.maps), 2 + len(self.survey.maps)))
-        for place, each in enumerate(self.survey.maps.values()):
-            column, temperature = self.survey.milky_way.brightness(each.band)
-            if each.correlation is None:
-                shares[place, :2] = column, temperature
-            else:
-                shares[place, [0, 2 + place]] = (
-                    column * each.correlation,
-                    column * (1 - each.correlation**2) ** 0.5,
-                )
-        return shares[:, shares.any(axis=0)]
-
-    @cached_property
     def _mean_dust(self) -> Array:
-        variance = self.survey.milky_way.spectrum(self._ell) @ (2 * self._ell + 1) / (4 * np.pi)
-        return _MEAN_DUST * np.sqrt(variance) * self._dust_shares[:, 0]
+        variance = self._dust_spectrum @ (2 * self._ell + 1) / (4 * np.pi)
+        dust = self.survey.milky_way
+        columns = [dust.brightness(band)[0] * dust.templates.get(name, 1.0) for name, band in self.bands.items()]
+        return _MEAN_DUST * np.sqrt(variance) * np.array(columns)
 
     @cached_property
     def _envelope(self) -> Array:
-        return self.survey.milky_way.envelope(self.survey.galactic_mask())
+        """What multiplies the dust, with a mean square of 1 under the mask."""
+        nside, ell = self.survey.nside, np.arange(_CLOUD_ELL + 1.0)
+        power = np.where(ell > 1, np.hypot(ell, 4) ** -2.4, 0.0)
+        roots = _CLOUD_SCATTER * np.sqrt(4 * np.pi * power / (power @ (2 * ell + 1)))[:, None, None]
+        clouds = healpix.synthesise(healpix.gaussian_harmonics(roots, stream(0, "clouds", 0))[0], nside)
+        envelope = np.exp(clouds) / np.hypot(healpix.centres(nside)[2], 0.1)
+        return envelope / np.sqrt(np.average(envelope**2, weights=self.survey.galactic_mask()))
 
     @cached_property
     def _rates(self) -> dict[str, tuple[Indices, float]]:
         """The pixels that each footprint can reach, and their mean number of objects before any are lost."""
         rates, nside, centres = {}, self.survey.nside, healpix.centres(self.survey.nside)
         to_galactic = healpix.rotation("equatorial", "galactic")
-        for name, tracer in self.survey.tracers.items():
+        for name, tracer in self.survey.catalogues.items():
             completeness = self.completeness[name].values
             if not (inside := completeness > 0).any():
                 raise InputError(f"the footprint of '{name}' is smaller than a pixel")
@@ -115,8 +119,8 @@ class MockSphere:
 
     def _sample(self, name: str, logarithm: Array, rng: np.random.Generator) -> Objects:
         """Objects fall evenly within each pixel, and are then lost to incompleteness and to stars."""
-        tracer, nside = self.survey.tracers[name], self.survey.nside
-        completeness, (pixels, rate) = self.completeness[name].values, self._rates[name]
+        nside, completeness = self.survey.nside, self.completeness[name].values
+        pixels, rate = self._rates[name]
         parents = np.repeat(
             healpix.nested_index(nside, pixels), rng.poisson(rate * np.exp(logarithm[pixels]))
         )
@@ -125,9 +129,26 @@ class MockSphere:
         vectors = healpix.rotation("galactic", "equatorial") @ galactic
         weight = _weight(galactic)
         kept = rng.random(weight.size) < completeness[healpix.pixels_at(nside, vectors)] / weight
-        (x, y, z), weight = vectors[:, kept], weight[kept]
+        x, y, z = vectors[:, kept]
         ra, dec = np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))
-        return Objects(ra, dec, weight, tracer.redshifts(weight.size, rng), synthetic=True)
+        return Objects(ra, dec, weight[kept], _redshifts(*self._nz[name], ra.size, rng), synthetic=True)
+
+
+def were_drawn_in(objects: Objects, nside: int) -> bool:
+    """Whether a mock spread these objects evenly within pixels of `nside`.
+
+    It puts each at the very centre of one of a pixel's million parts, where no observed ones all lie.
+    """
+    vectors = healpix.unit_vectors(objects.ra[:_ENOUGH_TO_TELL], objects.dec[:_ENOUGH_TO_TELL])
+    galactic = healpix.rotation("equatorial", "galactic") @ vectors
+    parts = healpix.pixels_at(nside * _SUBPIXELS, galactic, nested=True)
+    return np.allclose(healpix.centres(nside * _SUBPIXELS, parts, nested=True), galactic, rtol=0, atol=1e-10)
+
+
+def _redshifts(table_z: Array, nz: Array, count: int, rng: np.random.Generator) -> Array:
+    z = np.linspace(table_z[0], table_z[-1], 2001)
+    below = np.cumsum(np.maximum(np.interp((z[1:] + z[:-1]) / 2, table_z, nz), 0))
+    return np.interp(rng.random(count), np.append(0, below) / below[-1], z)
 
 
 def _weight(galactic: Array) -> Array:

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from faintline.core.arrays import Array
+from faintline.core.display import described
 from faintline.core.errors import InputError, located
 from faintline.core.legendre import Legendre
 from faintline.records import healpix
@@ -33,7 +34,8 @@ class Master:
     """The estimator for some named fields, built once for their masks and applied to many skies.
 
     `masks` are RING maps of weights. `transfers` gives B_ell, from ell = 0, for each field whose beam or
-    pixel window is to be divided out. `ell_max` ends the transforms, the guard bins and the windows.
+    pixel window is to be divided out. The bins of `ell_edges` are [low, high). `ell_max` ends the transforms,
+    the guard bins and the windows, and `iterations` refines the transforms as healpy's do.
     Fields whose masks do not overlap have no entry in `pairs`.
 
     Each field is transformed on the pixels of its own mask, since averaging pixels would alias its power.
@@ -74,7 +76,11 @@ class Master:
         self._mask_correlations = self._correlations(self._masks)
         self._decouplings, self._windows = self._decouple()
 
+    def __repr__(self) -> str:
+        return described(self, names=self.names, nside=self.nside, ell_edges=self.bins.ell_edges.tolist())
+
     def mask(self, name: str) -> Array:
+        """The weights of the field with this `name`."""
         return self._masks[self._mask_of[name]]
 
     def beams(self) -> dict[str, Array]:
@@ -82,7 +88,7 @@ class Master:
         return {name: self.bins.means(each)[self.bins.reported] for name, each in self._transfers.items()}
 
     def pseudo_spectra(self, maps: Mapping[str, ArrayLike]) -> Array:
-        """Spectra of the maps, less their means, times their masks: (field, field, multipole).
+        """Spectra of the `maps`, less their means, times their masks: (field, field, multipole).
 
         The maps come without weights, at their masks' resolution or at `nside`, and each is transformed
         once. Pixels under the mask are not read.
@@ -107,7 +113,7 @@ class Master:
         )
 
     def covariance(self, pseudo: Array) -> Array:
-        """The Gaussian covariance of `values`, in the narrow-kernel approximation of pseudo-spectra.
+        """The Gaussian covariance of `values`, in the narrow-kernel approximation of `pseudo`.
 
         That is the improved one of Nicola et al. (arXiv:2010.09717), as in NaMaster.
         """
@@ -134,12 +140,12 @@ class Master:
         return blocks.reshape(len(self.pairs) * size, -1)
 
     def bandpowers(self, maps: Mapping[str, ArrayLike]) -> Bandpowers:
-        """Every auto- and cross-spectrum of the maps, with noise left in."""
+        """Every auto- and cross-spectrum of the `maps`, with noise left in."""
         pseudo = self.pseudo_spectra(maps)
         return self.record(self.values(pseudo), self.covariance(pseudo))
 
     def record(self, values: Array, covariance: Array) -> Bandpowers:
-        """`values` with their labels and windows."""
+        """`values` and their `covariance`, with their labels and windows."""
         first, second = np.repeat(self.pairs, self.bins.ell.size, axis=0).T
         weights = csr_array(np.vstack([self._windows[pair] for pair in self.pairs]))
         return Bandpowers(
@@ -152,7 +158,7 @@ class Master:
         )
 
     def coupled(self, name: str, spectrum: Array) -> Array:
-        """The mean pseudo-spectrum of a field whose map has this spectrum."""
+        """The mean pseudo-spectrum of the field `name`, if its map has this `spectrum`."""
         mask = self._mask_correlations[self._masks_of(name, name)]
         return self._legendre.spectrum(self._legendre.correlation(spectrum) * mask)
 
@@ -221,7 +227,8 @@ def _distinct(masks: Mapping[str, ArrayLike]) -> tuple[list[Array], dict[str, in
                 mask = _checked_mask(given)
             same = (place for place, other in enumerate(found) if np.array_equal(mask, other))
             by_identity[id(given)] = next(same, len(found))
-            found += [mask] * (by_identity[id(given)] == len(found))
+            if by_identity[id(given)] == len(found):
+                found.append(mask)
         places[name] = by_identity[id(given)]
     return found, places
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from faintline.core.errors import InputError, located, suggest
+from faintline.core.errors import InputError, suggest
 from faintline.records import healpix
 from faintline.records.healpix import Pixels
 from faintline.records.measurements import Bandpowers
@@ -23,20 +23,21 @@ def master(
     pixel_window: bool = False,
     weighted: bool = False,
 ) -> Bandpowers:
-    """The cross-spectrum of two RING maps, the spectrum of one, or all spectra of a dictionary of maps.
+    """The spectrum of the RING map `map1`, its cross with `map2`, or all spectra of a dictionary of maps.
 
-    Bins are [low, high), and by default end by 2 nside. `mask` holds weights, and NaN and UNSEEN pixels
-    join it. The maps come without those weights unless `weighted`. Their means are removed; a Gaussian beam
-    and the pixel window are divided out only if asked for. Lone maps are named "map1" and "map2".
+    The bins of `ell_edges` are [low, high), and by default end by 2 nside. `mask` holds weights, and NaN and
+    UNSEEN pixels join it. The maps, in any unit, come without those weights unless `weighted`. Their means
+    are removed. A Gaussian beam of `beam_fwhm_arcmin`, one for all or one a name, and the `pixel_window` are
+    divided out only if asked for. Lone maps are named "map1" and "map2".
     """
     if isinstance(map1, Mapping) and map2 is not None:
         raise InputError("with a dictionary of maps, leave map2 as None")
     given = map1 if isinstance(map1, Mapping) else {"map1": map1} | ({} if map2 is None else {"map2": map2})
-    maps = {name: _pixels(values) for name, values in given.items()}
+    maps = {name: healpix.as_pixels(values) for name, values in given.items()}
     if not maps:
         raise InputError("there are no maps")
     first = next(iter(maps))
-    weights = np.ones(maps[first].shape) if mask is None else np.array(_pixels(mask), dtype=float)
+    weights = np.ones(maps[first].shape) if mask is None else np.array(healpix.as_pixels(mask), dtype=float)
     weights[healpix.bad_pixels(weights)] = 0
     for name, values in maps.items():
         check_sizes(values, weights, name, first if mask is None else "the mask")
@@ -48,9 +49,8 @@ def master(
     )
     nside = healpix.nside_of(weights)
     window = healpix.pixel_window(nside, 3 * nside) if pixel_window else 1.0
-    with located("beam_fwhm_arcmin"):
-        for name in widths.keys() - maps.keys():
-            raise InputError(f"there is no map '{name}'; {suggest(name, maps)}")
+    if unknown := [name for name in widths if name not in maps]:
+        raise InputError(f"beam_fwhm_arcmin: there is no map '{unknown[0]}'; {suggest(unknown[0], maps)}")
     transfers = {name: healpix.gaussian_beam(widths.get(name, 0.0), 3 * nside) * window for name in maps}
     spectra = Master(dict.fromkeys(maps, weights), ell_edges, transfers).bandpowers(maps)
     corrections = {
@@ -64,9 +64,3 @@ def master(
 def unweighted(values: Pixels, weights: Pixels) -> Pixels:
     """A map that was multiplied by `weights`, as it was before. It is NaN where they are zero."""
     return np.divide(values, weights, out=np.full_like(values, np.nan), where=weights > 0)
-
-
-def _pixels(values: ArrayLike) -> Pixels:
-    """Floating-point values, with NaN for the masked entries of a masked array."""
-    array = np.asanyarray(values)
-    return np.ma.filled(array if array.dtype.kind == "f" else array.astype(float), np.nan)
