@@ -1,21 +1,23 @@
 """Averages over the sky: mean levels, tomography, line intensities and the luminosity density."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from faintline.core.arrays import Array
+from faintline.core.arrays import Array, Values
 from faintline.core.errors import InputError
 from faintline.physics.cosmology import Z_MAX
 from faintline.physics.units import C_KM_S, JY_MPC2_GHZ_IN_L_SUN
-from faintline.theory.emitters import InfraredAmplitude
+from faintline.records.quantities import Quantity
+from faintline.theory.emission import Emission
+from faintline.theory.emitters import InfraredAmplitude, Line
 from faintline.theory.engine.grids import Overlap, overlap
+from faintline.theory.engine.resolution import ParameterSpace, resolve
 from faintline.theory.engine.terms import TermTable
 from faintline.theory.fields import ComptonY, Intensity
 from faintline.theory.halo_integrals import HaloMean
-from faintline.theory.sky import Emission
 
 
 class RedshiftIntegrals:
@@ -34,7 +36,8 @@ class RedshiftIntegrals:
             if not isinstance(sky[name], Intensity | ComptonY):
                 raise InputError(f"field '{name}' has no mean level; use an intensity or compton_y field")
         self.size = len(fields)
-        self._cosmology, self._biased = sky.cosmology, biased
+        self._cosmology = sky.cosmology
+        self._biased = biased
         self._calibrations = [sky[name].calibration for name in fields]
         shared = cache(overlap)
         self._parts = [
@@ -52,11 +55,11 @@ class RedshiftIntegrals:
             return z, basis.sum(axis=1)
 
         for row, source, common in self._parts:
-            assert source.profile is not None
             z, weights = rule(common)
-            amplitude = table.slots(source.amplitude, z, *source.channel)
-            haloes = table.slots(HaloMean(self._cosmology, source.profile, self._biased), z, 0.0)
-            table.add(source.component, row, source.gain * weights, amplitude, haloes)
+            slots = [table.slots(source.amplitude, z, *source.channel)]
+            if source.profile:  # without one, the amplitude already holds any bias
+                slots.append(table.slots(HaloMean(self._cosmology, source.profile, self._biased), z, 0.0))
+            table.add(source.component, row, source.gain * weights, *slots)
         for row, calibration in enumerate(self._calibrations):
             table.scale(row, calibration)
 
@@ -84,27 +87,67 @@ class LuminosityDensity:
 
 @dataclass(frozen=True, eq=False)
 class LineIntensities:
-    """I and bI of each line at the pivot redshift, in Jy/sr. For a ladder they are its first rung's."""
+    """I and bI of each line at the redshifts `z`, in Jy/sr. For a ladder they are its first rung's.
+
+    The rows run over (line, I or bI, z). By default they are for the pivot redshift and all `lines`.
+    """
 
     emission: Emission
+    z: Array | None = None
+    lines: Sequence[Line] = ()
 
     @property
     def labels(self) -> dict[str, str]:
         """The name and the LaTeX label of each row."""
         return {
-            f"{prefix}_{line.name}": rf"{prefix}_\mathrm{{{line.name}}}\,[\mathrm{{Jy/sr}}]"
+            quantity.name: quantity.label
             for line in self.emission.lines
-            for prefix in ("I", "bI")
+            for quantity in line_quantities(line.name, self.emission.sky.z_pivot)
         }
 
     @property
     def size(self) -> int:
-        return 2 * len(self.emission.lines)
+        return 2 * len(self.lines or self.emission.lines) * (1 if self.z is None else self.z.size)
 
     def add_terms(self, table: TermTable) -> None:
-        cosmology, z = self.emission.sky.cosmology, self.emission.sky.z_pivot
-        for index, line in enumerate(self.emission.lines):
+        cosmology = self.emission.sky.cosmology
+        z = np.array([self.emission.sky.z_pivot]) if self.z is None else self.z
+        rows = np.arange(self.size).reshape(-1, 2, z.size)
+        for line, (plain_rows, biased_rows) in zip(self.lines or self.emission.lines, rows, strict=True):
             weight = C_KM_S / cosmology.hubble(z) / (4 * np.pi * line.transitions[0][0])
-            for biased in (False, True):
+            for own_rows, biased in ((plain_rows, False), (biased_rows, True)):
                 haloes = table.slots(HaloMean(cosmology, line.profile, biased), z, 0.0)
-                table.add(line.name, 2 * index + biased, weight, table.slots(line.amplitude, z), haloes)
+                table.add(line.name, own_rows, weight, table.slots(line.amplitude, z), haloes)
+
+
+def line_quantities(line: str, z: float, amplitude: str | None = None) -> tuple[Quantity, Quantity]:
+    """What a fit reports of a line at redshift `z`: its mean intensity, and that times its bias."""
+    plain, biased = (
+        Quantity(
+            f"{symbol}_{line}",
+            rf"{symbol}_\mathrm{{{line}}}\,[\mathrm{{Jy/sr}}]",
+            unit="Jy/sr",
+            line=line,
+            z=z,
+            note=f"Line intensities are in Jy/sr, at z = {z:g}.",
+            amplitude=amplitude,
+        )
+        for symbol in ("I", "bI")
+    )
+    # The ladder is fitted as an interloper, so it would only crowd a triangle plot.
+    return replace(plain, headline=True, compared=True, triangle=None if line == "CO" else "after"), biased
+
+
+class LineQuantities:
+    """The `Deriver` that every posterior has: the `line_quantities` of each line at the pivot redshift."""
+
+    def __init__(self, emission: Emission, space: ParameterSpace, tolerance: float) -> None:
+        self.quantities = [
+            quantity
+            for line in emission.lines
+            for quantity in line_quantities(line.name, emission.sky.z_pivot, line.proportional_to)
+        ]
+        self._predictor = resolve(LineIntensities(emission), space, tolerance)
+
+    def derived(self, free: Values) -> Array:
+        return self._predictor(free)
