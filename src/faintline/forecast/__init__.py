@@ -11,10 +11,10 @@ from faintline.forecast.multitracer import multitracer_fisher
 if TYPE_CHECKING:
     from faintline.forecast.analyses import analysis_fisher
     from faintline.forecast.layout import Depth, SlicedGalaxies, Spectrometer, redshift_slices
-    from faintline.physics.milky_way import DustForeground, MilkyWay
     from faintline.forecast.stored import read_fisher, write_fisher
     from faintline.forecast.survey import Survey
     from faintline.forecast.tomographic import TomographicBox
+    from faintline.physics.milky_way import DustForeground, MilkyWay
     from faintline.physics.sed_modes import dust_modes
     from faintline.theory.observables.shells import channel_shells, even_channels, shell_spectra
 

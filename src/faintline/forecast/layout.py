@@ -94,7 +94,9 @@ class SlicedGalaxies:
 
     def __post_init__(self) -> None:
         Depth.of_galaxies(self.per_deg2)  # which checks it
-        if not (isinstance(self.slices, str) or (type(self.slices) is int and 1 <= self.slices <= MAX_FIELDS)):
+        if not (
+            isinstance(self.slices, str) or (type(self.slices) is int and 1 <= self.slices <= MAX_FIELDS)
+        ):
             raise InputError(f"slices is a line's name, or a whole number from 1 to {MAX_FIELDS}")
 
     def _edges(self, galaxies: Galaxies, sky: Sky, spectrometers: Iterable[Spectrometer]) -> Array:
@@ -115,7 +117,9 @@ def lay_out(
     for name, spectrometer in spectrometers.items():
         with located(f"spectrometers.{name}"):
             channels = spectrometer.fields(name)
-            refuse_taken([part for part in channels if not _alike(entries.get(part), channels[part])], entries)
+            refuse_taken(
+                [part for part in channels if not _alike(entries.get(part), channels[part])], entries
+            )
         entries |= channels
         depths |= spectrometer.depths(name)
     sky = replace(sky, fields=dict(entries))
@@ -155,7 +159,7 @@ def refuse_taken(names: Iterable[str], fields: Mapping[str, object]) -> None:
 
 
 def redshift_slices(nz: RedshiftDistribution, edges: ArrayLike) -> list[tuple[RedshiftDistribution, float]]:
-    """The parts of `nz` between the rising redshifts `edges`, each with its share. Empty ones are left out."""
+    """The parts of `nz` between the rising redshifts `edges`, with their shares. Empty ones are left out."""
     slices = []
     for low, high in pairwise(np.clip(edges, nz.z[0], nz.z[-1])):
         if high - low > 1e-6:

@@ -13,24 +13,23 @@ from scipy.sparse import csr_array
 
 from faintline.analysis import Analysis
 from faintline.core.arrays import Array, Indices
+from faintline.core.display import described
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.quadrature import gauss_legendre
 from faintline.forecast.analyses import analysis_fisher, fiducial_point
 from faintline.forecast.covariance import gaussian_covariance, mode_count, whiten
 from faintline.forecast.fisher import Fisher
 from faintline.forecast.layout import MAX_FIELDS, Depth, SlicedGalaxies, Spectrometer, band_of, lay_out
-from faintline.physics.instruments import Instrument
-from faintline.physics.milky_way import MilkyWay
-from faintline.records.tracers import Tracer
-from faintline.core.display import described
 from faintline.inference.priors import Prior
 from faintline.likelihoods import BandpowerLikelihood, Likelihood
+from faintline.physics.instruments import Instrument
+from faintline.physics.milky_way import MilkyWay
 from faintline.records.measurements import MAX_MULTIPOLE, MAX_ROWS, Bandpowers, Windows
 from faintline.theory import Galaxies, Intensity, Sky, Template
+from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import ParameterSpace, resolve
 from faintline.theory.observables.limber import AngularSpectra
 from faintline.theory.observables.line_of_sight import LineOfSight
-from faintline.theory.sky import Emission
 
 NAME = "survey"  # of its likelihood
 MAX_DENSE_ROWS = 8_000
@@ -143,35 +142,6 @@ class Survey:
         blank = self.blank_analysis(parameters, likelihoods)
         return Analysis(self.sky, {**blank.likelihoods, NAME: self.likelihood(blank, {})}, parameters)
 
-    def mock(
-        self,
-        parameters: Mapping[str, float | Prior],
-        rng: np.random.Generator | None,
-        likelihoods: Mapping[str, Likelihood[Any]] | None = None,
-        **truth: float,
-    ) -> dict[str, Likelihood[Any]]:
-        """The likelihood "survey" and any other `likelihoods`, with synthetic data.
-
-        They are drawn at `truth`, with the other `parameters` at their start: noisy, unless `rng` is None.
-        """
-        self.refuse_too_dense()
-        return self.draw(self.blank_analysis(parameters, likelihoods), rng, truth)
-
-    def draw(
-        self, blank: Analysis, rng: np.random.Generator | None, truth: Mapping[str, float]
-    ) -> dict[str, Likelihood[Any]]:
-        """As `mock`, with its `rng` and `truth`. One `blank` from `blank_analysis` serves many draws."""
-        drawn = blank.mock(rng, **truth)
-        own = self.likelihood(blank, truth)
-        value = own.draw(own.data.value, rng) if rng else own.data.value
-        tracers = {}
-        for name, entry in self.sky.fields.items():
-            if isinstance(entry, Intensity):
-                tracers[name] = Tracer.of_band(entry.band)
-            elif isinstance(entry, Galaxies):
-                tracers[name] = Tracer.of_galaxies(entry.nz.z, entry.nz.nz)
-        return drawn | {NAME: replace(own, data=replace(own.data, value=value, tracers=tracers))}
-
     def blank_analysis(
         self,
         parameters: Mapping[str, float | Prior],
@@ -204,7 +174,7 @@ class Survey:
             raise InputError(f"{rows:,} rows can be forecast, but data can have only {MAX_DENSE_ROWS:,}")
 
     def total_power(self, values: Mapping[str, float]) -> Array:
-        """Signal, foregrounds and noise in Jy/sr, shaped (band, field, field), at the parameters' `values`."""
+        """Signal, foregrounds and noise in Jy/sr, shaped (band, field, field), at these `values`."""
         entries = [self.sky[name] for name in self.depths]
         power = self._signal(values)
         windows = self._windows(1)
@@ -221,17 +191,22 @@ class Survey:
         templates = [name for name in self.depths if isinstance(self.sky[name], Template)]
         for name, dust in self.foregrounds.items():
             with located(f"foregrounds.{name}"):
-                power += np.multiply.outer(mean(dust.spectrum(windows.ell)), dust.covariance(bands, templates))
+                power += np.multiply.outer(
+                    mean(dust.spectrum(windows.ell)), dust.covariance(bands, templates)
+                )
         for index, (name, depth) in enumerate(self.depths.items()):
             with located(f"field '{name}'"):
                 power[:, index, index] += mean(depth.noise_power(windows.ell))
         return power
 
     def _signal(self, values: Mapping[str, float]) -> Array:
-        """Every pair is integrated on one grid, since errors that differed would pass for structure."""
+        """Every pair is integrated on one grid, since errors that differed would pass for structure.
+
+        `Sky.spectra` would also verify that grid on every row, which doubles the time.
+        """
         pairs = self._modelled([0, 1, 2])
         fields, windows = self._rows(pairs)
-        emission = Emission(self.sky, [name for name, value in values.items() if value])
+        emission = Emission(self.sky, fixed=values)
         limber = AngularSpectra(emission, fields.T.tolist(), windows, {}, np.ones(fields.shape[1]))
         sight = LineOfSight(self.limber, self.rsd)
         spectra = limber if self.limber else sight.corrected(limber, emission, fields.T, windows)

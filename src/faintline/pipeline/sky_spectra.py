@@ -14,10 +14,13 @@ from faintline.core.errors import InputError
 from faintline.core.progress import Report, silent
 from faintline.core.work import stream
 from faintline.pipeline.overdensity import Footprint, Overdensity, surroundings
+from faintline.pipeline.sphere_joining import JoinedSky
+from faintline.pipeline.sphere_settings import SphereSettings
 from faintline.records import healpix
 from faintline.records.healpix import Pixels
 from faintline.records.measurements import Bandpowers
-from faintline.spectra import Master
+from faintline.records.tracers import Tracer
+from faintline.spectra.sphere import Master, Pair
 
 _SCALING_NSIDE = 64
 _DECONVOLUTIONS = 12
@@ -87,6 +90,63 @@ def measure_sky(
         sky = (healpix.synthesise(each, estimator.nside) for each in harmonics)
         draws.append(estimator.values(estimator.pseudo_spectra(dict(zip(estimator.names, sky, strict=True)))))
     return estimator.record(values, sample_covariance(draws))
+
+
+def measure_joined(
+    sky: JoinedSky, pairs: Sequence[Pair], settings: SphereSettings, seed: int, report: Report
+) -> tuple[Master, Bandpowers, dict[str, float]]:
+    """The estimator, every spectrum, and the factors that took maps to Jy/sr. `pairs` are those to fit."""
+    report("Coupling the masks", None)
+    estimator = estimator_for(
+        sky.mask,
+        sky.transfers,
+        sky.footprints,
+        settings.ell_edges,
+        near_tracers=settings.near_tracers,
+        ell_max=settings.ell_max,
+        nsides={name: each.sky_map.nside for name, each in sky.maps.items()},
+    )
+    for a, b in pairs:
+        if (a, b) not in estimator.pairs and (b, a) not in estimator.pairs:
+            raise InputError(f"{a} x {b}: the two have no sky in common; leave this out of spectra.pairs")
+    count, rows = settings.n_simulations, len(pairs) * estimator.bins.ell.size
+    if count is not None and count <= rows + 2:
+        raise InputError(f"spectra.simulations: {rows} bandpowers need more than {rows + 2}, not {count}")
+    own = Simulations(settings.simulations, seed) if isinstance(settings.simulations, int) else None
+    maps = {name: each.sky_map.values for name, each in sky.maps.items()}
+    spectra = measure_sky(estimator, maps, sky.tracers, own, report)
+
+    factors = {
+        name: each.band.unit_in_jy_sr(each.sky_map.unit) for name, each in sky.maps.items() if each.band
+    }
+    for name, each in sky.maps.items():
+        if reference := each.reference:
+            factors[name] = each.scale or factors[reference] * template_scale(
+                maps[reference], maps[name], estimator.mask(name)
+            )
+    units = dict.fromkeys(factors, "Jy/sr")
+    spectra = replace(rescaled(spectra, factors), unit=units, tracers=_tracers(sky), synthetic=sky.synthetic)
+    if isinstance(settings.simulations, Mapping):
+        report("Reading the simulations", None)
+        spectra = replace(spectra, covariance=_covariance_of(settings.simulations, spectra))
+    return estimator, spectra, factors
+
+
+def _tracers(sky: JoinedSky) -> dict[str, Tracer]:
+    tracers = {}
+    for name, each in sky.maps.items():
+        if each.kind != "template":
+            tracers[name] = Tracer.of_band(each.band) if each.band else Tracer(each.kind)
+    return tracers | {name: Tracer.of_galaxies(*each.nz) for name, each in sky.tracers.items() if each.nz}
+
+
+def _covariance_of(simulations: Mapping[str, Bandpowers], like: Bandpowers) -> Array:
+    values = []
+    for name, simulation in simulations.items():
+        if simulation.labels != like.labels:
+            raise InputError(f"{name} is not the all_spectra of a measurement with these fields and bins")
+        values.append(simulation.value)
+    return sample_covariance(values)
 
 
 def template_scale(reference: Pixels, template: Pixels, mask: Array) -> float:

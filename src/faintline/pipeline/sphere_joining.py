@@ -26,7 +26,7 @@ _MOST_ZEROS = 0.005  # of the unmasked pixels
 
 @dataclass(frozen=True, eq=False)
 class JoinedSky:
-    """Maps on their own pixels, without weights and in a known unit, with what is to be divided out of each."""
+    """Maps on their own pixels, without weights and in a known unit, and the `transfers` to divide out."""
 
     frame: Frame | None
     maps: Mapping[str, ObservedMap]
@@ -169,7 +169,7 @@ def _counting_nside(catalogue: ObservedCatalogue, nside: int, bins: MultipoleBin
         if catalogue.nside < nside:
             raise InputError(f"nside is {catalogue.nside}, below the measurement's {nside}")
         return catalogue.nside
-    # Finer pixels would find the clustering of a mock smoothed, and the configs of 0.2.0's do not name theirs.
+    # Finer pixels would find a mock's clustering smoothed, and the configs of 0.2.0's do not name theirs.
     if were_drawn_in(catalogue.objects, catalogue.completeness.nside):
         return max(nside, catalogue.completeness.nside)
     return counting_nside(nside, int(bins.ell_edges[-1]) - 1)
@@ -212,4 +212,6 @@ def _ready(observed: ObservedMap, masks: list[SkyMap], nside: int) -> ObservedMa
 
 def _transfer(observed: ObservedMap, nside: int) -> Array:
     beam = observed.instrument.transfer(3 * nside)
-    return beam * healpix.pixel_window(observed.sky_map.nside, beam.size - 1) if observed.pixel_window else beam
+    return (
+        beam * healpix.pixel_window(observed.sky_map.nside, beam.size - 1) if observed.pixel_window else beam
+    )

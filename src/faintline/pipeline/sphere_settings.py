@@ -69,7 +69,9 @@ class SphereSettings:
         with located("spectra"):
             healpix.check_nside(nside)
             if maps and nside > skies[coarsest].nside:
-                raise InputError(f"nside is {nside}, but the map '{coarsest}' has only {skies[coarsest].nside}")
+                raise InputError(
+                    f"nside is {nside}, but the map '{coarsest}' has only {skies[coarsest].nside}"
+                )
         mixed = self.nside is None and len({sky.nside for sky in skies.values()}) > 1
         with located(f"spectra, at the resolution of '{coarsest}'" if mixed else "spectra"):
             return nside, MultipoleBins.around(self.ell_edges, nside, self.ell_max)
@@ -86,7 +88,9 @@ class Pairing:
     def check(self, masks: Collection[object], cleaned: Mapping[str, CleanedMap]) -> None:
         check_names(self.maps, self.catalogues, cleaned)
         if not self.maps and (masks or not self.catalogues):
-            raise InputError("there are no [maps.NAME]; masks are theirs, and a catalogue has its completeness")
+            raise InputError(
+                "there are no [maps.NAME]; masks are theirs, and a catalogue has its completeness"
+            )
         bands = self._of_kind("intensity")
         for name, each in self.maps.items():
             if each.reference is not None and each.reference not in bands:
@@ -140,7 +144,9 @@ class Pairing:
         return first, second
 
 
-def check_names(maps: Collection[str], catalogues: Collection[str], cleaned: Mapping[str, CleanedMap]) -> None:
+def check_names(
+    maps: Collection[str], catalogues: Collection[str], cleaned: Mapping[str, CleanedMap]
+) -> None:
     """Fields name files and FITS extensions, neither of which can be trusted with letter case."""
     for name in (names := [*maps, *catalogues, *cleaned]):
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}", name):

@@ -20,7 +20,9 @@ _SHOWN_NSIDE = 64
 
 
 @paper_style()
-def plot_bandpowers(spectra: Bandpowers, cleaned: Mapping[str, tuple[str, Bandpowers]] | None = None) -> Figure:
+def plot_bandpowers(
+    spectra: Bandpowers, cleaned: Mapping[str, tuple[str, Bandpowers]] | None = None
+) -> Figure:
     """A panel for each of the `spectra`. `cleaned` adds others, by name, to the panels of their target."""
     pairs = list(dict.fromkeys(map(tuple, spectra.row_fields.tolist())))[:MOST_PANELS]
     figure, panels = _grid(len(pairs), (3.5, 2.7))

@@ -35,7 +35,11 @@ class MockSphere:
     """
 
     def __init__(
-        self, survey: SphereSurvey, bands: Mapping[str, Band], nz: Mapping[str, tuple[Array, Array]], spectra: Array
+        self,
+        survey: SphereSurvey,
+        bands: Mapping[str, Band],
+        nz: Mapping[str, tuple[Array, Array]],
+        spectra: Array,
     ) -> None:
         self.survey, self.bands = survey, bands
         self._nz, self._spectra = nz, spectra
@@ -79,9 +83,7 @@ class MockSphere:
         """What is measured of an isotropic sky on average: all but shot noise, with beams divided out."""
         count, total = len(self.survey.maps), self._spectra.copy()
         shares = self._dust_shares
-        total[:count, :count] += np.multiply.outer(
-            shares @ shares.T, self._dust_spectrum
-        )
+        total[:count, :count] += np.multiply.outer(shares @ shares.T, self._dust_spectrum)
         for place, each in enumerate(self.survey.maps.values()):
             total[place, place] += each.white_power / self.transfers[place] ** 2
         return total
@@ -90,7 +92,9 @@ class MockSphere:
     def _mean_dust(self) -> Array:
         variance = self._dust_spectrum @ (2 * self._ell + 1) / (4 * np.pi)
         dust = self.survey.milky_way
-        columns = [dust.brightness(band)[0] * dust.templates.get(name, 1.0) for name, band in self.bands.items()]
+        columns = [
+            dust.brightness(band)[0] * dust.templates.get(name, 1.0) for name, band in self.bands.items()
+        ]
         return _MEAN_DUST * np.sqrt(variance) * np.array(columns)
 
     @cached_property
