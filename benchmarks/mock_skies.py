@@ -20,8 +20,8 @@ from faintline.config.schema import read_config
 from faintline.likelihoods import BandpowerLikelihood
 from faintline.pipeline.overdensity import Footprint, overdensity
 from faintline.pipeline.sky_spectra import estimator_for, measure_sky
+from faintline.pipeline.sphere_mocks import APODISATION_DEG, GALACTIC_APODISATION_DEG
 from faintline.theory import RedshiftDistribution
-from faintline.workflows.mock_maps import APODISATION_DEG, GALACTIC_APODISATION_DEG
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 NSIDE, EDGES = 256, np.arange(100, 501, 50)

@@ -24,10 +24,15 @@ def example(name):
     return runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
 
 
-def test_python_blocks():
+def test_python_blocks(tmp_path):
     names = {}
     for block in blocks("python"):
         exec(block, names)
+    (tmp_path / "plan.toml").write_text(blocks("toml")[0])
+    plan = faintline.load_survey(tmp_path / "plan.toml")
+    assert plan.survey.depths == names["survey"].depths and len(repr(plan)) < 300
+    assert plan.survey.fisher(plan.parameters).errors == names["forecast"].errors
+    assert names["analysis"].likelihoods["survey"].data.value.size == 6 * 6 * 3
     assert names["xi"][0, 46] > names["xi"][1, 46] > 0  # large angles reach further along the line of sight
     assert names["fisher"].fix(b=2.2).bias["S_L"] == pytest.approx(0.3)
 

@@ -5,6 +5,7 @@ import re
 import runpy
 import shlex
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +16,12 @@ from sphere_maps import caps
 from faintline.io.objects import read_objects
 from faintline.io.sky_maps import read_map
 from faintline.physics.bands import Band
+from faintline.physics.instruments import Instrument
 from faintline.pipeline.overdensity import Footprint, overdensity
 from faintline.pipeline.sky_spectra import estimator_for, measure_sky
 from faintline.records import healpix
 from faintline.simulation.sphere_sky import MockSphere
-from faintline.simulation.sphere_survey import MilkyWay, MockMap, MockTracer, Survey
+from faintline.simulation.sphere_survey import MilkyWay, MockCatalogue, SphereSurvey
 
 NSIDE = 32
 SMALL = [
@@ -31,17 +33,15 @@ SMALL = [
 
 
 def small_sphere(milky_way):
-    maps = {
-        "band": MockMap(Band(545), 60.0, 1e5),
-        "high": MockMap(Band(857)),
-        "template": MockMap(Band(545), correlation=0.8),
-    }
-    tracer = MockTracer(30_000, 20_000, np.array([1.0, 2.0]), np.array([0.0, 1.0]))
+    maps = {"band": Instrument(1e5, 60.0), "high": Instrument(), "template": Instrument()}
+    bands = {"band": Band(545), "high": Band(857), "template": Band(545)}
+    dust = replace(milky_way, templates={"template": 0.8})
+    survey = SphereSurvey(NSIDE, maps, {"g": MockCatalogue(30_000, 20_000)}, dust)
     shares = np.array([[1e5, 0], [2e5, 0], [0, 0], [0.8, 0.6]])
     # The galaxies' density has a standard deviation of 0.4, so it is far from Gaussian.
     spectra = np.multiply.outer(shares @ shares.T, 0.8 * (np.arange(3 * NSIDE) + 10.0) ** -2)
     spectra[..., :2] = 0
-    return MockSphere(Survey(NSIDE, maps, {"g": tracer}, milky_way), spectra)
+    return MockSphere(survey, bands, {"g": (np.array([1.0, 2.0]), np.array([0.0, 1.0]))}, spectra)
 
 
 def test_masked_skies_have_their_spectra_and_errors():
@@ -124,5 +124,5 @@ def test_the_manuals_commands_and_python(command):
     for line in re.search(r"```bash\n(.*?)```", page, re.DOTALL)[1].splitlines():
         assert command(*shlex.split(line)[1:])[0] == 0
     names = {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1], names)
     assert names["cross"].value.shape == (9,) and (names["cross"].value > 0).all()

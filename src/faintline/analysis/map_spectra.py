@@ -40,6 +40,7 @@ class MapSpectra(Shown):
         seed: int,
         report: Report,
     ) -> None:
+        """Measure a joined `sky`. `settings`, `cleaned`, `seed` and `report` are those of `measure_maps`."""
         self._sky = sky
         self._targets = {name: each.target for name, each in cleaned.items()}
         self._pairing = Pairing(sky.maps, sky.tracers, settings.pairs)

@@ -41,7 +41,7 @@ def measure_maps(
     masks: Sequence[SkyMask] = (),
     *,
     ell_edges: Sequence[int] | None = None,
-    pairs: Sequence[str] | None = None,
+    pairs: Sequence[str | tuple[str, str]] | None = None,
     nside: int | None = None,
     ell_max: int | None = None,
     near_tracers: bool = SphereSettings.near_tracers,
@@ -54,22 +54,28 @@ def measure_maps(
     """The spectra of `maps` under the product of `masks`, and of `catalogues`, with windows and a covariance.
 
     The bins of `ell_edges` are [low, high); by default about 16, to 2 nside or to where a beam fades.
-    `pairs` are the spectra to fit, as ["p545 x qso"]; by default each map with each catalogue or lensing map.
-    `nside` is that of the maps' mask, by default the coarsest map's, and `ell_max` ends the transforms.
-    With `near_tracers`, maps are cut to within 3 degrees of the catalogues' sky.
+    `pairs` are the spectra to fit, as ["p545 x qso"] or [("p545", "qso")]; by default each map with each
+    catalogue or lensing map. `nside` is that of the maps' mask, by default the coarsest map's, and `ell_max`
+    ends the transforms. With `near_tracers`, maps are cut to within 3 degrees of the catalogues' sky.
 
     The covariance is analytic, unless `simulations` is a number of Gaussian skies to draw from `seed`, or a
     list of the `all_spectra` of your own. `cleaned` names maps to make from others. `frame` is that of maps
     and masks that state none. `report(stage, share)` is told of the progress.
     """
-    maps, catalogues, masks, cleaned = dict(maps), dict(catalogues or {}), list(masks), cleaned or {}
+    maps, catalogues, masks = dict(maps), dict(catalogues or {}), list(masks)  # `join` empties these
+    cleaned = cleaned or {}
     _require(ObservedMap, "maps", *maps.values())
     _require(ObservedCatalogue, "catalogues", *catalogues.values())
     _require(SkyMask, "masks", *masks)
     _require(CleanedMap, "cleaned", *cleaned.values())
-    settings = SphereSettings(ell_edges, ell_max, nside, pairs, near_tracers, _named(simulations))
-    Pairing(maps, catalogues, pairs).check(masks, cleaned)
+    listed = pairs if pairs is None or isinstance(pairs, str) else [*map(_as_text, pairs)]
+    settings = SphereSettings(ell_edges, ell_max, nside, listed, near_tracers, _named(simulations))
+    Pairing(maps, catalogues, listed).check(masks, cleaned)
     return MapSpectra(join(maps, catalogues, masks, settings, frame, report), settings, cleaned, seed, report)
+
+
+def _as_text(pair: str | tuple[str, str]) -> str:
+    return pair if isinstance(pair, str) else " x ".join(pair)
 
 
 def _named(simulations: int | Sequence[Bandpowers] | None) -> int | dict[str, Bandpowers] | None:

@@ -44,13 +44,14 @@ def clean_spectra(
     name: str,
     beams: Mapping[str, Array] | None = None,
 ) -> tuple[Bandpowers, Array]:
-    """The cross-spectra of the cleaned `target`, called `name`, with `tracers`, and the coefficients.
+    """The cross-spectra with `tracers` of `target` less `others`, called `name`, and the coefficients.
 
     `spectra` holds every pair. Each mode is weighted by the target's inverse power, which is Eq. 2's N.
     Given each map's `beams` in each bin, a blurrier map than the target is not sharpened to match it.
     The result has the target's windows and unit.
     """
-    names, own = [target, *others], rows_of(spectra, target, target)
+    names = [target, *others]
+    own = rows_of(spectra, target, target)
     blur = np.array(
         [np.minimum(beams[each] / beams[target], 1) if beams else np.ones(own.size) for each in names]
     )
@@ -62,7 +63,8 @@ def clean_spectra(
     )
     mixing = np.zeros((rows.shape[1], spectra.value.size))
     mixing[np.arange(rows.shape[1]), rows] = np.append(1, -kappa)[:, None] * np.tile(blur, len(tracers))
-    kept, unit = spectra.select(rows[0]), spectra.unit
+    kept = spectra.select(rows[0])
+    unit = spectra.unit
     cleaned = replace(
         kept,
         field1=[name] * kept.value.size,

@@ -70,7 +70,8 @@ class SurveyConfig(FitConfig):
     likelihoods: dict[str, LikelihoodSection] = {}
 
     def plan(self, folder: Path) -> SurveyPlan:
-        fields, spectrometers, wanted, foregrounds = dict(self.fields), {}, {}, {}
+        fields = dict(self.fields)
+        spectrometers, wanted, foregrounds = {}, {}, {}
         for name, keys in self.survey.spectrometers.items():
             with located(f"survey.spectrometers.{name}"):
                 spectrometers[name] = keys.make()

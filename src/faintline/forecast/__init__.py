@@ -1,8 +1,8 @@
 """Fisher forecasts: of any Gaussian fields, of many bands, and of any analysis or survey."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from faintline.core.lazy import lazy
 from faintline.forecast.covariance import gaussian_covariance, mode_count
 from faintline.forecast.fisher import DegeneracyError, Fisher
 from faintline.forecast.many_bands import Foreground, ManyBands
@@ -11,6 +11,7 @@ from faintline.forecast.multitracer import multitracer_fisher
 if TYPE_CHECKING:
     from faintline.forecast.analyses import analysis_fisher
     from faintline.forecast.layout import Depth, SlicedGalaxies, Spectrometer, redshift_slices
+    from faintline.forecast.mock import mock_survey
     from faintline.forecast.stored import read_fisher, write_fisher
     from faintline.forecast.survey import Survey
     from faintline.forecast.tomographic import TomographicBox
@@ -35,6 +36,7 @@ __all__ = [
     "dust_modes",
     "even_channels",
     "gaussian_covariance",
+    "mock_survey",
     "mode_count",
     "multitracer_fisher",
     "read_fisher",
@@ -46,6 +48,7 @@ __all__ = [
 _HOMES = {
     "forecast.analyses": ("analysis_fisher",),
     "forecast.layout": ("Depth", "SlicedGalaxies", "Spectrometer", "redshift_slices"),
+    "forecast.mock": ("mock_survey",),
     "forecast.stored": ("read_fisher", "write_fisher"),
     "forecast.survey": ("Survey",),
     "forecast.tomographic": ("TomographicBox",),
@@ -55,13 +58,5 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
-    """What needs the halo model is imported on first use, so that the engine alone loads quickly."""
-    for module, names in _HOMES.items():
-        if name in names:
-            return getattr(import_module(f"faintline.{module}"), name)
-    raise AttributeError(f"module 'faintline.forecast' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__
+# What needs the halo model is imported on first use, so that the engine alone loads quickly.
+__getattr__, __dir__ = lazy(__name__, _HOMES)

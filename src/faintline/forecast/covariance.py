@@ -12,17 +12,19 @@ MAX_DENSE_PAIRS = 10_000
 
 
 def mode_count(ell_edges: ArrayLike, area_deg2: ArrayLike) -> Array:
-    """The sum of (2 ell + 1) f_sky over the whole multipoles of each band [low, high), for each area."""
+    """The sum of (2 ell + 1) f_sky over the whole multipoles [low, high) of `ell_edges`, by `area_deg2`."""
     return np.multiply.outer(np.diff(np.ceil(ell_edges) ** 2), np.divide(area_deg2, SKY_DEG2))
 
 
 def gaussian_covariance(power: ArrayLike, pairs: ArrayLike, n_modes: ArrayLike) -> Array:
     """Cov(C_AB, C_CD) = (C_AC C_BD + C_AD C_BC) / n_modes in one band, shaped (pair, pair).
 
-    `power` is (field, field), with noise. `n_modes` is a number, or one for each pair: footprints then lie
-    within one another, so that two spectra covary as on the larger.
+    `power` is (field, field), with noise, and `pairs` are its (i, j) indices. `n_modes` is a number, or one
+    for each pair: footprints then lie within one another, so that two spectra covary as on the larger.
     """
-    power, (a, b), modes = np.asarray(power, dtype=float), np.transpose(pairs), np.atleast_1d(n_modes)
+    power = np.asarray(power, dtype=float)
+    a, b = np.transpose(pairs)
+    modes = np.atleast_1d(n_modes)
     covariance = power[np.ix_(a, a)] * power[np.ix_(b, b)]
     crossed = power[np.ix_(a, b)]
     covariance += crossed * crossed.T

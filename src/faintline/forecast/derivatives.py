@@ -26,8 +26,10 @@ def jacobian(
     `scales` are the parameters' sizes, or 0 if unknown. No point is outside `limits`, shaped (2, parameter).
     """
     lower, upper = (-np.inf, np.inf) if limits is None else limits
-    steps, longest = STEP * np.where(scales > 0, scales, 1.0), np.where(scales > 0, 0.03 * scales, np.inf)
-    slopes, pending = np.zeros((point.size, centre.size)), np.arange(point.size)
+    steps = STEP * np.where(scales > 0, scales, 1.0)
+    longest = np.where(scales > 0, 0.03 * scales, np.inf)
+    slopes = np.zeros((point.size, centre.size))
+    pending = np.arange(point.size)
     for _ in range(_ROUNDS):
         offsets = np.diag(steps)[pending]
         ahead, behind = np.clip(point + offsets, lower, upper), np.clip(point - offsets, lower, upper)

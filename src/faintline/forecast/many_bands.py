@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import block_diag, solve_triangular
 
 from faintline.core.arrays import Array
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.forecast.fisher import DegeneracyError, Fisher
 
@@ -27,8 +28,11 @@ class Foreground:
     power: float = 1.0
     coherence: ArrayLike = 1.0
 
+    __repr__ = short_repr
+
     @property
     def correlation(self) -> Array:
+        """`coherence` as a matrix, shaped (band, band)."""
         size = np.size(self.spectrum)
         if np.ndim(self.coherence) and np.shape(self.coherence) != (size, size):
             raise InputError(f"a foreground's coherence is a number, or a {size} x {size} matrix")
@@ -43,6 +47,7 @@ class ManyBands:
     `noise` is the maps' power, one a band or a matrix, and the `foregrounds` add to it. `density_power` is
     D. If the line correlates with the galaxies by only `line_correlation`, the rest of it is noise too,
     which depends on its `line_amplitude`. The galaxies' own shot noise is taken to be negligible.
+    `n_modes` is the number of modes in the band of multipoles. Any consistent units will do.
     """
 
     line: ArrayLike
@@ -53,6 +58,8 @@ class ManyBands:
     density_power: float = 1.0
     line_correlation: float = 1.0
     line_amplitude: float = 0.0
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         size = np.size(self.line)
@@ -73,7 +80,7 @@ class ManyBands:
     def with_template(
         self, amplitude: float, noise: float, correlation: ArrayLike = 1.0, foreground: int = 0
     ) -> Self:
-        """With a last band that holds only `amplitude` times one foreground, and its own `noise`.
+        """With a last band that holds only `amplitude` times the `foreground` of this index, and `noise`.
 
         `correlation` is that of the template's pattern with the foreground's, in all bands or in each.
         """
@@ -81,9 +88,11 @@ class ManyBands:
             raise InputError(f"a template traces a foreground, and there is no foregrounds[{foreground}]")
         foregrounds = []
         for index, entry in enumerate(self.foregrounds):
-            matrix, traced = block_diag(entry.correlation, 1.0), index == foreground
+            traced = index == foreground
+            matrix = block_diag(entry.correlation, 1.0)
             matrix[-1, :-1] = matrix[:-1, -1] = correlation if traced else 0.0
-            foregrounds.append(Foreground(np.append(entry.spectrum, amplitude * traced), entry.power, matrix))
+            spectrum = np.append(entry.spectrum, amplitude if traced else 0.0)
+            foregrounds.append(Foreground(spectrum, entry.power, matrix))
         return replace(
             self,
             line=np.append(self.line, 0.0),

@@ -20,14 +20,15 @@ def multitracer_fisher(
     *,
     truth: ArrayLike | None = None,
 ) -> Fisher:
-    """The information in the spectra `pairs`, summed over independent bands.
+    """The information in the spectra `pairs`, summed over independent bands, at the `fiducial` values.
 
     `covariance(**values)` is the fields' power per mode, noise included, shaped (field, field) or
     (band, field, field). `pairs` are (i, j) indices. None takes every spectrum, which is the map-space form
     (n_modes / 2) Tr(C^-1 dC C^-1 dC). `n_modes` is a number, one for each band, or shaped (band, pair).
     `truth` is the power of a sky that the model does not describe, and gives the result its `bias`.
     """
-    names, point = list(fiducial), np.array(list(fiducial.values()), dtype=float)
+    names = list(fiducial)
+    point = np.array(list(fiducial.values()), dtype=float)
     if not names or not np.isfinite(point).all():
         raise InputError("fiducial must give a finite value for each of one or more parameters")
     power = _by_band(covariance(**fiducial), "the covariance")

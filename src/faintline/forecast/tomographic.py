@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import fft
 
 from faintline.core.arrays import Array
+from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.lines import LINES_GHZ
@@ -24,7 +25,8 @@ class TomographicBox:
     """A periodic box over `z_range`, with `channels` of equal depth and `pixels` a side of `width_Mpc`.
 
     `continuum_fraction` is the continuum's dI/dz over the line's intensity, 2.5 / A_CII. The continuum is a
-    greybody with the line's bias. Without `width_Mpc` the box is a cube.
+    greybody of `T_d` (K) and `beta`, with the bias of the line, whose rest frequency is `rest_GHz`. Without
+    `width_Mpc` the box is a cube. `cosmology` gives its distances and the matter's power.
     """
 
     continuum_fraction: float
@@ -36,6 +38,8 @@ class TomographicBox:
     beta: float = 1.5
     rest_GHz: float = LINES_GHZ["CII"]
     cosmology: Cosmology = field(default_factory=Cosmology)
+
+    __repr__ = short_repr
 
     def __post_init__(self) -> None:
         if not (self.z_range[0] < self.z_range[1] and self.width > 0):
@@ -61,7 +65,7 @@ class TomographicBox:
         return 2 * np.pi * np.fft.rfftfreq(self.channels, self.depth / self.channels)
 
     def density_power(self, k_perp: ArrayLike) -> Array:
-        """The matter's, in the middle of the box, shaped (k_par, k_perp)."""
+        """The matter's at `k_perp` (1/Mpc) in the middle of the box, in Mpc^3, shaped (k_par, k_perp)."""
         k = np.hypot(self.k_par[:, None], np.ravel(k_perp))
         return self.cosmology.matter_power(k.clip(1e-6), np.mean(self.z_range)) * (k > 0)
 
@@ -80,21 +84,21 @@ class TomographicBox:
         return 1 + self.continuum_fraction * float(np.ptp(self.z_range)) * transform / transform[0]
 
     def cross_power(self, k_perp: ArrayLike, *, hubble: bool = False) -> Array:
-        """The mean of P(k_perp, k_par), shaped (k_par, k_perp)."""
+        """The mean P at `k_perp` (1/Mpc) in Mpc^3, shaped (k_par, k_perp). `hubble` is as in `response`."""
         return self.response(hubble=hubble)[:, None] * self.density_power(k_perp)
 
     def leakage(self, k_perp: ArrayLike) -> Array:
         """The power that the continuum brings from other k_par, over the line's, shaped (k_par, k_perp).
 
-        It has no mean in the cross-power, and acts there as noise.
+        `k_perp` is in 1/Mpc. This has no mean in the cross-power, and acts there as noise.
         """
-        power, folded = self.density_power(k_perp), self._folded(self.channels)
+        power = self.density_power(k_perp)
         shares = np.abs(self._mixing[: self.k_par.size]) ** 2
         np.fill_diagonal(shares, 0)
-        return shares @ power[folded] / power.clip(1e-300)
+        return shares @ power[self._folded(self.channels)] / power.clip(1e-300)
 
     def draw(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """A synthetic Gaussian density, and the intensity over S_L, each shaped (channel, y, x)."""
+        """A synthetic Gaussian density from `rng`, and the intensity over S_L, shaped (channel, y, x)."""
         shape = (self.channels, self.pixels, self.pixels)
         rings, ring = np.unique(self._k_perp[:, : self.pixels // 2 + 1], return_inverse=True)
         root = np.sqrt(self.density_power(rings) / self._voxel).astype(np.float32)
@@ -104,17 +108,21 @@ class TomographicBox:
         return density, density + np.tensordot(self._continuum.astype(np.float32), density, 1)
 
     def measure(self, first: Array, second: Array, k_edges: ArrayLike) -> Array:
-        """The cross-power of two cubes in bins of k_perp, shaped (k_par, bin); NaN in an empty bin."""
+        """The cross-power of the cubes `first` and `second`, shaped (k_par, bin); NaN in an empty bin.
+
+        `k_edges` bin k_perp, in 1/Mpc.
+        """
         if not first.shape == second.shape == (self.channels, self.pixels, self.pixels):
             raise InputError(f"cubes must be shaped {(self.channels, self.pixels, self.pixels)}")
         a, b = (fft.rfftn(cube, axes=(1, 2, 0)).reshape(self.k_par.size, -1) for cube in (first, second))
-        low, high, k = np.ravel(k_edges)[:-1], np.ravel(k_edges)[1:], self._k_perp.reshape(-1, 1)
+        low, high = np.ravel(k_edges)[:-1], np.ravel(k_edges)[1:]
+        k = self._k_perp.reshape(-1, 1)
         inside = ((k >= low) & (k < high)).astype(np.float32)
         with np.errstate(invalid="ignore"):
             return (a * b.conj()).real @ inside / inside.sum(axis=0) * (self._voxel / first.size)
 
     def mode_counts(self, k_edges: ArrayLike, cut: int = 0) -> Array:
-        """The modes in bins of |k| that are left without the `cut` lowest k_par, of which 0 is the first."""
+        """The modes between `k_edges` in |k| (1/Mpc), without the `cut` lowest k_par, of which 0 is one."""
         k, weights = self._kept_modes(cut)
         return np.histogram(k, np.ravel(k_edges), weights=weights)[0]
 

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from astropy.table import Table
-
 from faintline.core.errors import InputError
 from faintline.io.catalogue_files import source_of
 from faintline.io.catalogue_reader import UNUSED, Catalogue
 from faintline.io.objects import Weights, _default_weights, _keep_within, _product
 from faintline.io.selection import Selection
+from faintline.io.tables import refuse_unknown_columns
 from faintline.records.objects import Objects
 
 
@@ -29,7 +28,12 @@ def objects_of(
     columns = dict(keys.pop("columns", None) or {})
     if redshift and columns.setdefault("redshift", redshift) != redshift:
         raise InputError(f"redshift is '{redshift}', but `columns` gives '{columns['redshift']}'")
-    catalogue = Catalogue(source_of(Table(table, copy=False)), Selection(columns, **keys))
+    refuse_unknown_columns(Selection(columns), ("ra", "dec", "redshift", "weight"))
+    try:
+        source = source_of(table)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the objects must be a table, with columns of one length: {error}") from None
+    catalogue = Catalogue(source, Selection(columns, **keys))
     if z_range:
         _keep_within(catalogue, z_range)
     if weights is None:

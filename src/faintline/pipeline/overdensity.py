@@ -121,7 +121,8 @@ def surroundings(footprints: Sequence[Footprint], nside: int) -> Array:
 
 def _refuse_another_footprint(pixels: Indices, footprint: Footprint) -> None:
     """A mask in the wrong frame, or one of more sky than the catalogue has, leaves whole regions bare."""
-    nside, shares = healpix.nside_of(footprint.mask), np.where(footprint.mask > 0, footprint.completeness, 0)
+    nside = healpix.nside_of(footprint.mask)
+    shares = np.where(footprint.mask > 0, footprint.completeness, 0)
     bare = 1.0
     if pixels.size:
         per_cell = pixels.size * shares.size / shares.sum(dtype=float) / 12

@@ -83,7 +83,8 @@ def measure_sky(
     if simulations is None:
         report("Computing the covariance", None)
         return estimator.record(values, estimator.covariance(pseudo))
-    roots, draws = healpix.spectral_roots(_unmasked(estimator, pseudo)), []
+    roots = healpix.spectral_roots(_unmasked(estimator, pseudo))
+    draws = []
     for index in range(simulations.count):
         report("Simulating the covariance", index / simulations.count)
         harmonics = healpix.gaussian_harmonics(roots, stream(simulations.seed, "covariance", index))

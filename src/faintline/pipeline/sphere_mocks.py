@@ -33,7 +33,7 @@ class MockMaps:
     __repr__ = short_repr
 
 
-def mock_sphere(sky: Sky, survey: SphereSurvey, seed: Seed = 1, **values: float) -> MockMaps:
+def mock_sphere(sky: Sky, survey: SphereSurvey, seed: Seed = 0, **values: float) -> MockMaps:
     """Draw what `survey` sees of `sky`. `values` are parameters, and the rest keep their defaults.
 
     The `seed` changes neither the masks nor the Milky Way's clouds.
@@ -47,8 +47,8 @@ def mock_sphere(sky: Sky, survey: SphereSurvey, seed: Seed = 1, **values: float)
 
 def modelled(sky: Sky, survey: SphereSurvey) -> tuple[list[Pair], Array]:
     """The pairs of fields, and the multipoles, at which a mock needs the model."""
-    _bands(sky, survey), _distributions(sky, survey)  # which refuse fields of the wrong kind
-    templates = [name for name in survey.maps if isinstance(sky[name], Template)]
+    _distributions(sky, survey)  # like `_bands`, it refuses fields of the wrong kind
+    templates = [name for name in _bands(sky, survey) if isinstance(sky[name], Template)]
     others = [name for name in survey.names if name not in templates]
     pairs = [*combinations_with_replacement(others, 2), *product(templates, survey.catalogues)]
     return pairs, np.unique(np.geomspace(2, 3 * survey.nside + 4, _NODES).round())

@@ -135,7 +135,7 @@ class Pairing:
         return [name for name, each in self.maps.items() if each.kind in kinds]
 
     def _pair(self, text: str) -> Pair:
-        names, known = [name.strip() for name in str(text).split(" x ")], [*self.maps, *self.catalogues]
+        names, known = [name.strip() for name in text.split(" x ")], [*self.maps, *self.catalogues]
         if len(names) != 2:
             raise InputError(f'write a pair of fields as "a x b", not "{text}"')
         if unknown := [name for name in names if name not in known]:

@@ -81,7 +81,8 @@ class MockSphere:
 
     def expected(self) -> Array:
         """What is measured of an isotropic sky on average: all but shot noise, with beams divided out."""
-        count, total = len(self.survey.maps), self._spectra.copy()
+        count = len(self.survey.maps)
+        total = self._spectra.copy()
         shares = self._dust_shares
         total[:count, :count] += np.multiply.outer(shares @ shares.T, self._dust_spectrum)
         for place, each in enumerate(self.survey.maps.values()):
@@ -110,7 +111,9 @@ class MockSphere:
     @cached_property
     def _rates(self) -> dict[str, tuple[Indices, float]]:
         """The pixels that each footprint can reach, and their mean number of objects before any are lost."""
-        rates, nside, centres = {}, self.survey.nside, healpix.centres(self.survey.nside)
+        rates = {}
+        nside = self.survey.nside
+        centres = healpix.centres(nside)
         to_galactic = healpix.rotation("equatorial", "galactic")
         for name, tracer in self.survey.catalogues.items():
             completeness = self.completeness[name].values
@@ -123,7 +126,8 @@ class MockSphere:
 
     def _sample(self, name: str, logarithm: Array, rng: np.random.Generator) -> Objects:
         """Objects fall evenly within each pixel, and are then lost to incompleteness and to stars."""
-        nside, completeness = self.survey.nside, self.completeness[name].values
+        nside = self.survey.nside
+        completeness = self.completeness[name].values
         pixels, rate = self._rates[name]
         parents = np.repeat(
             healpix.nested_index(nside, pixels), rng.poisson(rate * np.exp(logarithm[pixels]))
