@@ -14,13 +14,17 @@ _CELL_RADIUS = np.radians(5.0)  # beyond the corners of any cell
 _SAMPLES_AT_ONCE = 2**20
 
 
+def check_apodisation(radius_deg: float) -> None:
+    if not 0 <= radius_deg <= MAX_APODISATION_DEG:
+        raise InputError(f"the apodisation must be 0 to {MAX_APODISATION_DEG:g} degrees, not {radius_deg:g}")
+
+
 def apodise(mask: Pixels, radius_deg: float) -> Array:
-    """The mask times a taper that rises from 0 at its zeros to 1 at `radius_deg` from them.
+    """The RING map `mask` times a taper that rises from 0 at its zeros to 1 at `radius_deg` from them.
 
     The taper is (1 - cos(pi x)) / 2, with x the chord to the nearest zero over that of the radius.
     """
-    if not 0 <= radius_deg <= MAX_APODISATION_DEG:
-        raise InputError(f"the apodisation must be 0 to {MAX_APODISATION_DEG:g} degrees, not {radius_deg:g}")
+    check_apodisation(radius_deg)
     tapered = np.array(mask, dtype=float)
     if radius_deg:
         _taper(tapered, tapered > 0, np.radians(radius_deg), *healpix.rings(healpix.nside_of(tapered)))
@@ -95,7 +99,8 @@ def regrid(source: SkyMap, nside: int, frame: Frame) -> Pixels:
         return healpix.resized(source.values, nside)
     finest = max(nside, source.nside, _CELL_NSIDE)
     sampling = max(min(4 * finest, 2048), 2 * nside, finest)
-    rotation, nested = healpix.rotation(frame, source.frame), healpix.to_nested(source.values)
+    rotation = healpix.rotation(frame, source.frame)
+    nested = healpix.to_nested(source.values)
     cells = min(_CELL_NSIDE, nside)
     means = np.zeros((12 * cells**2, (nside // cells) ** 2), dtype=nested.dtype)
     wanted = np.arange(len(means))
