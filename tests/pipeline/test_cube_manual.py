@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from faintline.config.keys import Keys
 from faintline.io.tables import read_table
-from faintline.pipeline import Separation
-from faintline.van_cuyck.files import AnalysisSection
+from faintline.van_cuyck import Separation
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -33,7 +33,7 @@ def test_poker_in_python():
 
 def test_the_stated_defaults_of_the_analysis():
     table = tomllib.loads(blocks("measuring.md", "toml")[-1])["analysis"]
-    assert AnalysisSection(**table).build() == Separation()
+    assert Keys[Separation](**table).make() == Separation()
 
 
 @pytest.mark.slow

@@ -25,7 +25,7 @@ def files(sky, tmp_path_factory):
     write_cube(folder / "sky.fits", cube)
     for name, level in (("a", 1), ("b", 1), ("null", 0)):
         data = level * cube.data + rng.normal(0, 1e4, cube.data.shape)
-        write_cube(folder / f"{name}.fits", Cube(data, sky.geometry, synthetic=True))
+        write_cube(folder / f"{name}.fits", Cube(data, sky.geometry, synthetic=True, facts=cube.facts))
     write_catalogue(folder / "galaxies.fits", sky.catalogue["ra", "dec", "redshift", "Mstar"][sky.bright])
     return folder
 

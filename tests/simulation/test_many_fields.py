@@ -8,7 +8,7 @@ import pytest
 
 from faintline.io import sides
 from faintline.physics import haloes
-from faintline.records.catalogues import CO_COLUMNS_GHZ
+from faintline.records.catalogues import flux_columns
 from faintline.simulation import (
     SIDES_COSMOLOGY,
     DustTemplates,
@@ -47,7 +47,7 @@ POISSON = {
     "CI_faint": ((0.0022, 0.0039), (0.0023, 0.0035), (0.0028, 0.0041)),
 }
 # The lines that the halo model adds up for each component, and the channels that it is tested in.
-CLUSTERED = {"CO": CO_COLUMNS_GHZ, "CO_faint": CO_COLUMNS_GHZ, "CII": {"ICII_de_Looze": 1900.54}}
+CLUSTERED = {"CO": flux_columns("CO"), "CO_faint": flux_columns("CO"), "CII": {"ICII_de_Looze": 1900.54}}
 CHANNELS = range(0, 69, 4)
 SHELL_EDGES = np.expm1(np.linspace(0, np.log(11), 61))
 

@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 
 from faintline.core.errors import InputError
 from faintline.io import sides
-from faintline.records.catalogues import INTERLOPERS_GHZ
+from faintline.records.catalogues import flux_columns
 from faintline.simulation import COMPONENTS, DustTemplates, Geometry, MockSky, SkyModel, complete_catalogue
 from faintline.simulation.beam import smooth
 from faintline.simulation.continuum import continuum_flux
@@ -33,9 +33,9 @@ def test_line_cubes_are_histograms_of_the_catalogue(sky):
             binned(sky, nu, kept * sky.catalogue[name] * nu / 299792.458 / 4) for name, nu in observed.items()
         )
 
-    carbon = {name: rest for name, rest in INTERLOPERS_GHZ.items() if name.startswith("ICI")}
+    carbon = flux_columns("CI")
     expected = {
-        "faint": lines(INTERLOPERS_GHZ, ~sky.bright),
+        "faint": lines(flux_columns("CO") | carbon, ~sky.bright),
         "CI_bright": lines(carbon, sky.bright),
         "CII": lines({"ICII_de_Looze": 1900.54}, 1),
         "CII_L18": lines({"ICII_Lagache": 1900.54}, 1),

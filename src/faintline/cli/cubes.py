@@ -58,6 +58,7 @@ def clean(
     force: Force = False,
 ) -> None:
     """Remove the continuum from a FITS cube, keeping its header, layout and unit."""
+    from faintline.cleaning.cubes import cleaning_notes
     from faintline.workflows import clean as workflow
 
     with progress() as report:
@@ -79,19 +80,9 @@ def clean(
             cards=dict(map(_parse_card, card or ())),
         )
     screen = console()
-    depth, height, width = done["shape"]
-    low, high = done["band_GHz"]
-    mark = "SYNTHETIC DATA: " if done["synthetic"] else ""
-    chosen = " (chosen by cross-validation)" if done["lam_was_chosen"] else ""
-    screen.print(
-        f"{mark}{width} x {height} pixels, "
-        f"{depth} channels from {low:g} to {high:g} GHz, in {done['unit']}; "
-        f"{done['flagged_fraction']:.1%} of the voxels are flagged"
-    )
-    screen.print(
-        f"Continuum: {done['cleaning']}{chosen}. "
-        "It takes some line power with it, which `faintline measure` corrects for."
-    )
+    marks = {key: done[key] for key in ("lam_was_chosen", "flagged_fraction", "synthetic")}
+    for note in cleaning_notes(done["shape"], done["band_GHz"], done["unit"], done["cleaning"], **marks):
+        screen.print(note)
     screen.print(f"Wrote {', '.join(map(str, done['files']))}")
 
 

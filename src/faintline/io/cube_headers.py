@@ -15,8 +15,9 @@ from faintline.core.errors import CUT_SHORT, InputError
 from faintline.io.cube_writer import FACT_CARDS, FORMAT_VERSION
 from faintline.io.fits_files import Cards
 from faintline.io.formats import check_format
+from faintline.physics.beams import ARCSEC
 from faintline.physics.units import cmb_derivative
-from faintline.records.cubes import ARCSEC, Facts
+from faintline.records.cubes import Facts
 
 STATE_THE_BEAM = "state it (beam_fwhm_arcsec or dish_m; --beam or --dish)"
 LOST_BEAMS = f"the header promises a BEAMS table (CASAMBM), but {CUT_SHORT}, or was saved without it"

@@ -18,11 +18,6 @@ def flux_columns(species: str) -> dict[str, float]:
     return {column: line.nu_GHz for column, line in FLUX_COLUMNS.items() if line.species == species}
 
 
-CO_COLUMNS_GHZ = flux_columns("CO")
-CI_COLUMNS_GHZ = flux_columns("CI")
-CII_COLUMNS_GHZ = flux_columns("CII")
-INTERLOPERS_GHZ = CO_COLUMNS_GHZ | CI_COLUMNS_GHZ
-
 FLAG_COLUMNS = ("qflag", "issb")
 COLUMN_UNITS = {
     "redshift": "",
@@ -46,6 +41,7 @@ COLUMN_UNITS = {
 class MassLimits:
     """The stellar mass down to which a survey is complete, in bins that end at each `z_max`.
 
+    `log10_M` is each bin's limit, in Msun.
     The default is COSMOS2015 (Laigle et al. 2016) as Van Cuyck et al. 2023 use it.
     """
 
@@ -61,6 +57,6 @@ class MassLimits:
             raise InputError("log10_M holds logarithms of masses in Msun, between 0 and 15")
 
     def selects(self, redshift: ArrayLike, stellar_mass: ArrayLike) -> Flags:
-        """Which galaxies are bright: at or above the limit. None is beyond the last bin."""
+        """Whether each `stellar_mass` in Msun reaches the limit at its `redshift`. None does past the last."""
         limits = np.append(np.power(10.0, self.log10_M), np.inf)
         return np.greater_equal(stellar_mass, limits[np.searchsorted(self.z_max, redshift)])
