@@ -190,7 +190,7 @@ def _chosen_parameters(chains: Sequence[MarkedChain], asked: Sequence[str]) -> l
     for name in asked:
         if name not in shared:
             raise InputError(
-                f"params: '{name}' is not in every chain, or does not vary there; {suggest(name, shared)}"
+                f"'{name}' is not in every chain, or does not vary there; {suggest(name, shared)}"
             )
     places = {name: quantity.triangle for chain in chains for name, quantity in chain.quantities.items()}
     before = [name for name in shared if places.get(name) == "before"]

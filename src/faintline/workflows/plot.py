@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from faintline.config.stored_run import DEFAULT_BURN_IN, chain_at, root_of
+from faintline.core.errors import located
 from faintline.core.output import writing
 from faintline.core.progress import Report, silent
 from faintline.plots.drawing import Drawing
@@ -36,7 +37,8 @@ def plot(
         chains = dict(zip(titles, chains.values(), strict=True))
     for title, chain in chains.items():
         report(printable(f"{title}: {chain.dropped}"), None)
-    drawing = Drawing(chains, parameters)
+    with located("--params"):
+        drawing = Drawing(chains, parameters)
     for caveat in drawing.caveats:
         report(f"warning: {printable(caveat)}", None)
 
