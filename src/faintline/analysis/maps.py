@@ -6,7 +6,7 @@ from numbers import Integral
 from faintline.analysis.map_spectra import MapSpectra
 from faintline.core.errors import InputError
 from faintline.core.progress import Report, silent
-from faintline.io.object_tables import objects_of
+from faintline.io.objects import objects_of
 from faintline.physics.instruments import Instrument
 from faintline.physics.milky_way import MilkyWay
 from faintline.pipeline.sphere_inputs import ObservedCatalogue, ObservedMap, SkyMask

@@ -100,7 +100,7 @@ class Posterior:
         self._fixed_values = space.fixed
         for function in sky.functions.values():
             function.check({**space.fixed, **space.probes})
-        emission = Emission(sky, [*self.names, *(name for name, value in self.fixed.items() if value)])
+        emission = Emission(sky, self.names, self.fixed)
         self._terms = []
         for name, likelihood in self.likelihoods.items():
             with located(f"likelihoods.{name}"):

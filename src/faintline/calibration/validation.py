@@ -45,7 +45,8 @@ def weighted_posterior(
         zip(linear, np.linalg.solve(triangle, fitted + rng.standard_normal(fitted.shape)), strict=True)
     )
     weights = np.exp((chi2.min() - chi2) / 2)
-    return dict(zip(model.labels, model.derived(values), strict=True)), weights / weights.sum()
+    names = [quantity.name for quantity in model.quantities]
+    return dict(zip(names, model.derived(values), strict=True)), weights / weights.sum()
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,8 @@ def calibrate(
     force: Force = False,
 ) -> None:
     """Fit a prior on residual interlopers to many mock fields. Finished fields are kept."""
+    from faintline.core.output import output_folder
     from faintline.workflows.calibrate import calibrate
-    from faintline.workflows.output import output_folder
 
     folder = output_folder(config, output)
     with progress() as report:

@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich import box
-from rich.table import Table
 
 from faintline.cli.terminal import Config, Force, NoPlots, Output, Seed, console, progress, wide_console
 from faintline.core.errors import InputError
@@ -101,8 +99,8 @@ def measure(
     config: Config, output: Output = None, seed: Seed = None, no_plots: NoPlots = False, force: Force = False
 ) -> None:
     """Measure HEALPix maps and catalogues, or a cube: bandpowers with windows and a covariance."""
+    from faintline.core.output import output_folder
     from faintline.workflows import measure as workflow
-    from faintline.workflows.output import output_folder
 
     with progress() as report:
         summary = workflow.measure(config, output, seed=seed, plots=not no_plots, force=force, report=report)
@@ -110,32 +108,12 @@ def measure(
         for part in measurement_tables(summary):
             console().print(part)
     else:
-        _describe_maps(summary)
+        from faintline.analysis.map_spectra import described_maps
+
+        for part in described_maps(summary, "To be fitted" if summary["fit"] else "In bandpowers.fits"):
+            wide_console().print(part)
     folder = output_folder(config, output)
     console().print(f"Wrote {', '.join(summary['files'])} in {folder}")
     if summary.get("fit"):
         priors = ", with broad default priors," if summary["default_priors"] else ""
         console().print(f"Fit them{priors} with: faintline run {folder / summary['fit']}")
-
-
-def _list_corrections(summary: dict[str, Any]) -> None:
-    for name, what in summary["corrections"].items():
-        console().print(f"  {name.replace('_', ' ')}: {what}")
-
-
-def _describe_maps(summary: dict[str, Any]) -> None:
-    screen, edges = wide_console(), summary["ell_edges"]
-    mark = "SYNTHETIC DATA: " if summary["synthetic"] else ""
-    screen.print(
-        f"{mark}{len(edges) - 1} bins from ell = {edges[0]} to "
-        f"{edges[-1] - 1}, at nside {summary['nside']}, in the {summary['frame'] or 'unstated'} frame"
-    )
-    _list_corrections(summary)
-    table = Table("Field", "Area [deg^2]", "Made from", box=box.SIMPLE_HEAD)
-    for name, field in summary["fields"].items():
-        table.add_row(name, f"{field['area_deg2']:,.0f}", field["made_from"])
-    screen.print(table)
-    for name, terms in summary["cleaned"].items():
-        screen.print(f"{name} = " + " ".join(f"{weight:+.4g} {field}" for field, weight in terms.items()))
-    label = "To be fitted" if summary["fit"] else "In bandpowers.fits"
-    screen.print(f"{label}: {', '.join(summary['pairs'])}")

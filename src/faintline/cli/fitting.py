@@ -49,8 +49,8 @@ def run(
     config: Config, output: Output = None, seed: Seed = None, no_plots: NoPlots = False, force: Force = False
 ) -> None:
     """Sample a posterior until it has converged. An unfinished run is resumed."""
+    from faintline.core.output import output_folder
     from faintline.plots.summary_tables import run_summary
-    from faintline.workflows.output import output_folder
     from faintline.workflows.run import run
 
     folder = output_folder(config, output)
@@ -104,9 +104,9 @@ def mock(
     force: Force = False,
 ) -> None:
     """Draw synthetic data from a config's model, with a config that fits them, or maps if it has [mock]."""
+    from faintline.core.output import output_folder
     from faintline.io.stored import read_toml
     from faintline.workflows.mock import mock
-    from faintline.workflows.output import output_folder
 
     asked = named_values("--at", at)
     folder = output_folder(config, output)

@@ -41,9 +41,9 @@ def forecast(
 ) -> None:
     """Forecast the errors of a fit, or of a survey that has no data yet."""
     fiducial, true = named_values("--at", at), named_values("--truth", truth)
+    from faintline.core.output import output_folder
     from faintline.plots.summary_tables import forecast_summary
     from faintline.workflows.forecast import forecast
-    from faintline.workflows.output import output_folder
 
     folder = output_folder(config, output)
     with progress() as report:
@@ -65,7 +65,7 @@ def forecast(
 @commands.command()
 def sed(config: Config, output: Output = None, no_plots: NoPlots = False, force: Force = False) -> None:
     """Reconstruct b dI/dz in each band and galaxy field from cross-powers, with no model of the emission."""
-    from faintline.workflows.output import output_folder
+    from faintline.core.output import output_folder
     from faintline.workflows.sed import sed
 
     for path in sed(config, output_folder(config, output), plots=not no_plots, force=force):

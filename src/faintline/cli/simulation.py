@@ -37,9 +37,9 @@ def simulate(
 ) -> None:
     """Make one mock field: a clustered galaxy catalogue, its spectral cubes, and their analysis."""
     from faintline.analysis.mock_field import summary_tables
+    from faintline.core.output import output_folder
     from faintline.van_cuyck.tables import shown_tables
     from faintline.workflows import simulate as workflow
-    from faintline.workflows.output import output_folder
 
     with progress() as report:
         summary = workflow.simulate(

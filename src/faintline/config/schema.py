@@ -56,7 +56,9 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, table: Any) -> Any:
-        for key in table if isinstance(table, dict) else ():
+        if not isinstance(table, dict):
+            return table
+        for key in table:
             if key not in cls.model_fields:
                 raise InputError(f"unknown key '{key}'; {suggest(key, cls.model_fields)}")
         return table

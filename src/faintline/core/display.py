@@ -119,7 +119,10 @@ def _html(part: "Table | Text") -> str:
     for row, *cells in zip(part.rows, *(column.cells for column in part.columns), strict=True):
         entries = (_element("td", cell, side, *_css(row)) for cell, side in zip(cells, sides, strict=True))
         lines.append(f"<tr>{''.join(entries)}</tr>")
-    return "\n".join([*lines, "</table>"])
+    lines.append("</table>")
+    if part.caption:
+        lines.append(_element("p", part.caption))
+    return "\n".join(lines)
 
 
 def _element(tag: str, text: object, *css: str) -> str:

@@ -140,3 +140,8 @@ def _tidy(lock: Path, made: list[Path], *, always: bool) -> None:
             lock.unlink()
             for folder in made:
                 folder.rmdir()
+
+
+def output_folder(source: Path, output: Path | None) -> Path:
+    """`output`, or by default chains/<name of the config>."""
+    return Path("chains", source.stem) if output is None else output

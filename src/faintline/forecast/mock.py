@@ -30,7 +30,7 @@ def mock_survey(
     at = at or {}
     survey.refuse_too_dense()
     blank = survey.blank_analysis(parameters, likelihoods)
-    with located("--at"):
+    with located("at"):
         drawn = blank.mock(rng, **at)
     own = survey.likelihood(blank, at)
     value = own.draw(own.data.value, rng) if rng else own.data.value

@@ -1,6 +1,6 @@
 """The positions, weights and redshifts in a galaxy survey's catalogue."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,15 @@ from astropy.table import Table
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.core.files import FilePath
+from faintline.io.catalogue_files import source_of
 from faintline.io.catalogue_reader import UNUSED, Catalogue
 from faintline.io.catalogues import open_catalogue, write_catalogue
+from faintline.io.selection import Selection
+from faintline.io.tables import refuse_unknown_columns
 from faintline.records.objects import Objects
 
 Weights = Sequence[str | Sequence[str]]
+_NAMES = ("ra", "dec", "redshift", "weight")
 
 
 def read_objects(
@@ -30,27 +34,30 @@ def read_objects(
     `weights` names columns to multiply; an inner list is their sum, less 1 for each but the first.
     By default they are the column "weight", if there is one, and `redshift` is "redshift" or "z".
     """
-    columns = dict(keys.pop("columns", None) or {})
-    if redshift and columns.setdefault("redshift", redshift) != redshift:
-        raise InputError(f"redshift is '{redshift}', but `columns` gives '{columns['redshift']}'")
-    with open_catalogue(path, ("ra", "dec", "redshift", "weight"), columns=columns, **keys) as catalogue:
-        if z_range:
-            _keep_within(catalogue, z_range)
-        if weights is None:
-            weights = _default_weights(catalogue, stated="weight" in columns)
-        weight = _product(catalogue, weights)
-        catalogue.keep(weight > 0)
-        if not catalogue.size:
-            raise InputError("every object's weight is 0")
-        z = None
-        if catalogue.key("redshift") is not None:
-            # They could be stars, or members of the sample, and only the user knows.
-            cause = f'holds no redshift. To use no redshifts, set columns = {{ redshift = "{UNUSED}" }}'
-            catalogue.refuse(catalogue.lacks_redshift(), "redshift", cause)
-            z = catalogue.checked("redshift")
-        return Objects(
-            *catalogue.positions(), weight[weight > 0], z, bool(catalogue.source.meta.get("SYNTHET"))
-        )
+    columns = _columns(keys.pop("columns", None), redshift)
+    with open_catalogue(path, _NAMES, columns=columns, **keys) as catalogue:
+        return _objects_in(catalogue, weights, z_range, stated="weight" in columns)
+
+
+def objects_of(
+    table: Any,
+    weights: Weights | None = None,
+    redshift: str | None = None,
+    z_range: Sequence[float] | None = None,
+    **keys: Any,
+) -> Objects:
+    """The rows within `z_range` of an astropy `table`, a structured array or a dictionary of columns.
+
+    `weights`, `redshift` and the `keys` are as in `read_objects`.
+    """
+    columns = _columns(keys.pop("columns", None), redshift)
+    refuse_unknown_columns(Selection(columns), _NAMES)
+    try:
+        source = source_of(table)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the objects must be a table, with columns of one length: {error}") from None
+    catalogue = Catalogue(source, Selection(columns, **keys))
+    return _objects_in(catalogue, weights, z_range, stated="weight" in columns)
 
 
 def write_objects(path: Path, objects: Objects) -> None:
@@ -59,6 +66,33 @@ def write_objects(path: Path, objects: Objects) -> None:
     table["ra"].unit = table["dec"].unit = "deg"
     table.meta["SYNTHET"] = objects.synthetic
     write_catalogue(path, table)
+
+
+def _columns(given: Mapping[str, str | int] | None, redshift: str | None) -> dict[str, str | int]:
+    columns = dict(given or {})
+    if redshift and columns.setdefault("redshift", redshift) != redshift:
+        raise InputError(f"redshift is '{redshift}', but `columns` gives '{columns['redshift']}'")
+    return columns
+
+
+def _objects_in(
+    catalogue: Catalogue, weights: Weights | None, z_range: Sequence[float] | None, *, stated: bool
+) -> Objects:
+    if z_range:
+        _keep_within(catalogue, z_range)
+    if weights is None:
+        weights = _default_weights(catalogue, stated=stated)
+    weight = _product(catalogue, weights)
+    catalogue.keep(weight > 0)
+    if not catalogue.size:
+        raise InputError("every object's weight is 0")
+    z = None
+    if catalogue.key("redshift") is not None:
+        # They could be stars, or members of the sample, and only the user knows.
+        cause = f'holds no redshift. To use no redshifts, set columns = {{ redshift = "{UNUSED}" }}'
+        catalogue.refuse(catalogue.lacks_redshift(), "redshift", cause)
+        z = catalogue.checked("redshift")
+    return Objects(*catalogue.positions(), weight[weight > 0], z, bool(catalogue.source.meta.get("SYNTHET")))
 
 
 def _keep_within(catalogue: Catalogue, z_range: Sequence[float]) -> None:

@@ -16,8 +16,9 @@ from faintline.records.measurements import Bandpowers
 from faintline.records.recipes import StoredRecipe
 from faintline.records.residuals import QUANTITIES, ResidualPrior, SpectrumPrior
 from faintline.spectra.flat_bins import ELL_PER_K
+from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import ParameterSpace
-from faintline.theory.sky import Emission, Sky
+from faintline.theory.sky import Sky
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,6 +94,7 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
         return self.model(emission.sky.cosmology, space.fixed)
 
     def model(self, cosmology: Cosmology, fixed: Values) -> MaskedModel:
+        """The model of the spectra in this `cosmology`, with the parameters in `fixed` held."""
         spectra = [
             MaskedSpectrum(self.prior, spectrum, self.noise, rows, cosmology)
             for spectrum, rows in self.rows.items()

@@ -137,7 +137,6 @@ class MaskedModel:
             for spectrum in self._autos
             for quantity in spectrum.quantities(with_residual=(spectrum.prior, "interlopers") in uncertain)
         ]
-        self.labels = {quantity.name: quantity.label for quantity in self.quantities}
 
     def __call__(self, free: Values) -> Array:
         return sum(self.by_component(free).values(), np.zeros(1))

@@ -9,7 +9,7 @@ from faintline.cleaning.sky_masks import check_apodisation
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError, located, suggest
 from faintline.io.map_units import usual_spelling
-from faintline.io.object_tables import objects_of
+from faintline.io.objects import objects_of
 from faintline.physics.bands import Band
 from faintline.physics.instruments import Instrument
 from faintline.pipeline.overdensity import MIN_COMPLETENESS

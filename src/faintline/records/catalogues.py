@@ -57,6 +57,6 @@ class MassLimits:
             raise InputError("log10_M holds logarithms of masses in Msun, between 0 and 15")
 
     def selects(self, redshift: ArrayLike, stellar_mass: ArrayLike) -> Flags:
-        """Whether each `stellar_mass` in Msun reaches the limit at its `redshift`. None does past the last."""
+        """Which `stellar_mass`, in Msun, reach the limit at their `redshift`. Past the bins none does."""
         limits = np.append(np.power(10.0, self.log10_M), np.inf)
         return np.greater_equal(stellar_mass, limits[np.searchsorted(self.z_max, redshift)])

@@ -8,11 +8,8 @@ from numpy.typing import ArrayLike
 from faintline.core.arrays import Array
 from faintline.records.windows import Windows
 from faintline.theory import curves
-from faintline.theory.emission import Emission
 from faintline.theory.observables.line_of_sight import LineOfSight
 from faintline.theory.settings import SkySettings
-
-__all__ = ["Emission", "Sky"]
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,11 +9,10 @@ from faintline._version import __version__
 from faintline.cleaning import Cleaning
 from faintline.cleaning.cubes import cleaning_for, separate
 from faintline.core.errors import InputError, located
-from faintline.core.output import writing
+from faintline.core.output import output_folder, writing
 from faintline.core.progress import Report, silent
 from faintline.io.cube_headers import LOST_BEAMS, describe_unit
 from faintline.io.cube_reader import open_cube
-from faintline.workflows.output import output_folder
 
 _SUFFIXES = (".fits", ".fit", ".fts")
 

@@ -26,10 +26,9 @@ from faintline.config.schema import read_config
 from faintline.config.stored_run import CHECKPOINT_FILE, load_run
 from faintline.config.variants import VariantsConfig, read_variants
 from faintline.core.errors import InputError, located
-from faintline.core.output import writing
+from faintline.core.output import output_folder, writing
 from faintline.core.progress import Report, silent
 from faintline.io.stored import read_json
-from faintline.workflows.output import output_folder
 from faintline.workflows.run import reseeded, run_built
 
 

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from faintline.core.errors import InputError
+from faintline.core.output import output_folder
 from faintline.core.progress import Report, silent
 from faintline.io.stored import read_toml
-from faintline.workflows.output import output_folder
 
 
 def measure(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from faintline.config.drawn import point_at, truth_note, whole_truth, write_drawn
 from faintline.config.paths import inputs_of, relocated
 from faintline.config.survey import SurveyConfig, read_fit_or_survey
 from faintline.core.errors import located
@@ -12,7 +13,6 @@ from faintline.core.output import writing
 from faintline.forecast.mock import mock_survey
 from faintline.forecast.survey import NAME
 from faintline.io.stored import write_toml
-from faintline.workflows.drawn import point_at, truth_note, whole_truth, write_drawn
 
 
 def mock(

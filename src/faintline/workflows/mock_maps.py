@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from faintline.config.drawn import point_at, truth_note, whole_truth, write_drawn
 from faintline.config.maps import BAND_KEYS, MEASURED
 from faintline.config.mock_maps import MockMapsConfig
 from faintline.config.paths import inputs_of
@@ -21,7 +22,6 @@ from faintline.io.sky_maps import write_map
 from faintline.io.stored import write_toml
 from faintline.pipeline.sphere_mocks import APODISATION_DEG, GALACTIC_APODISATION_DEG, observe
 from faintline.simulation.sphere_sky import MockSphere
-from faintline.workflows.drawn import point_at, truth_note, whole_truth, write_drawn
 
 
 def mock_maps(

@@ -15,7 +15,7 @@ from faintline.config.paths import inputs_of, relocated
 from faintline.config.schema import read_config
 from faintline.config.simulate import SimulateConfig
 from faintline.core.errors import InputError, located
-from faintline.core.output import SUMMARY, writing
+from faintline.core.output import SUMMARY, output_folder, writing
 from faintline.core.progress import Report, silent
 from faintline.io.catalogues import write_catalogue
 from faintline.io.cube_writer import cube_writer
@@ -29,7 +29,6 @@ from faintline.simulation.overview import scan
 from faintline.simulation.sky import Map
 from faintline.simulation.summary import reported_channels
 from faintline.van_cuyck import FIGURES
-from faintline.workflows.output import output_folder
 
 RESOLVED, CATALOGUE, MEANS, OVERVIEW = "resolved.toml", "catalogue.fits", "mean_intensities.csv", "overview"
 SPECTRA, SURVEY = "power_spectra.csv", "survey.fits"

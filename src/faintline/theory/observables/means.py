@@ -97,15 +97,6 @@ class LineIntensities:
     lines: Sequence[Line] = ()
 
     @property
-    def labels(self) -> dict[str, str]:
-        """The name and the LaTeX label of each row."""
-        return {
-            quantity.name: quantity.label
-            for line in self.emission.lines
-            for quantity in line_quantities(line.name, self.emission.sky.z_pivot)
-        }
-
-    @property
     def size(self) -> int:
         return 2 * len(self.lines or self.emission.lines) * (1 if self.z is None else self.z.size)
 
