@@ -12,7 +12,11 @@ from faintline.core.lazy import lazy
 if TYPE_CHECKING:
     from faintline.analysis import Analysis
     from faintline.analysis.comparison import Comparison, compare
+    from faintline.analysis.maps import measure_maps, mock_sphere
+    from faintline.analysis.mock_field import simulate
     from faintline.analysis.result import Result
+    from faintline.calibration import Estimator, Recipe, calibrate, measure
+    from faintline.cleaning import Masking, clean_cube
     from faintline.config.fit import load
     from faintline.config.stored_run import load_chain, load_run
     from faintline.config.survey import load_survey
@@ -27,6 +31,7 @@ if TYPE_CHECKING:
         TomographyLikelihood,
         Windows,
     )
+    from faintline.physics.instruments import Instrument
     from faintline.plots.drawing import plot
     from faintline.theory import (
         Band,
@@ -48,14 +53,18 @@ __all__ = [
     "Comparison",
     "ComptonY",
     "Cosmology",
+    "Estimator",
     "Fisher",
     "Galaxies",
     "Gaussian",
     "InputError",
+    "Instrument",
     "Intensity",
+    "Masking",
     "MeanIntensityLikelihood",
     "MeanLevels",
     "ModelWarning",
+    "Recipe",
     "RedshiftDistribution",
     "Result",
     "SamplerSettings",
@@ -66,12 +75,18 @@ __all__ = [
     "Windows",
     "__version__",
     "analysis_fisher",
+    "calibrate",
+    "clean_cube",
     "compare",
     "load",
     "load_chain",
     "load_run",
     "load_survey",
+    "measure",
+    "measure_maps",
+    "mock_sphere",
     "plot",
+    "simulate",
 ]
 
 __getattr__, __dir__ = lazy(
@@ -79,13 +94,18 @@ __getattr__, __dir__ = lazy(
     {
         "analysis": ("Analysis",),
         "analysis.comparison": ("Comparison", "compare"),
+        "analysis.maps": ("measure_maps", "mock_sphere"),
+        "analysis.mock_field": ("simulate",),
         "analysis.result": ("Result",),
+        "calibration": ("Estimator", "Recipe", "calibrate", "measure"),
+        "cleaning": ("Masking", "clean_cube"),
         "config.fit": ("load",),
         "config.stored_run": ("load_chain", "load_run"),
         "config.survey": ("load_survey",),
         "forecast": ("Fisher", "analysis_fisher"),
         "inference": ("Gaussian", "SamplerSettings", "Uniform"),
         "likelihoods": ("BandpowerLikelihood", "MeanIntensityLikelihood", "TomographyLikelihood"),
+        "physics.instruments": ("Instrument",),
         "plots.drawing": ("plot",),
         "records.measurements": ("Bandpowers", "MeanLevels", "Tomography", "Windows"),
         "theory": ("Band", "Cosmology", "RedshiftDistribution", "Sky"),

@@ -20,7 +20,7 @@ from faintline.io.priors import read_prior, write_prior
 from faintline.io.sacc import read_sacc
 from faintline.likelihoods import MaskedLineLikelihood
 from faintline.physics.cosmology import Cosmology
-from faintline.pipeline import Injection, mock_survey
+from faintline.pipeline import Injection, survey_catalogue
 from faintline.records.cubes import Cube, Facts
 from faintline.records.recipes import StoredRecipe
 from faintline.simulation import Clustering, Geometry, MassLimits, MockSky, SkyModel
@@ -54,17 +54,17 @@ def calibration(kept):
 
 
 def measured_with(cube, sky, **changes):
-    return measure(cube, replace(RECIPE, **changes), mock_survey(sky), injection=None)
+    return measure(cube, replace(RECIPE, **changes), survey_catalogue(sky), injection=None)
 
 
 def test_a_measurement_is_the_commands(command, sky, cube):
     write_cube("cube.fits", cube)
-    write_catalogue("survey.fits", mock_survey(sky))
+    write_catalogue("survey.fits", survey_catalogue(sky))
     tables = KEYS.format('[mask]\ncatalogue = "survey.fits"\n[transfer]\ninjections = 2\n[spectra]')
     Path("m.toml").write_text(f'[cube]\ndata = "cube.fits"\n{tables}')
     status, printed, log = command("measure", "m.toml", "--no-plots")
     written = read_sacc("chains/m/bandpowers.fits")
-    for catalogue in (mock_survey(sky), "survey.fits"):
+    for catalogue in (survey_catalogue(sky), "survey.fits"):
         ours = measure(cube, Recipe(GEOMETRY, estimator=SPECTRA), catalogue, injection=Injection(2))
         assert_allclose(ours.table["power"], written.value, rtol=1e-4)  # the header rounds the beams
     assert "warning" not in log
@@ -91,8 +91,8 @@ def test_a_jackknife_removes_the_noise_and_unweighted_pixels_do_not_count(sky):
 
 
 def test_what_cannot_be_measured_is_refused(sky, cube):
-    survey, bare = mock_survey(sky), Cube(cube.data, GEOMETRY, synthetic=True)
-    photometric = mock_survey(sky, Masking(redshift_error=0.01))
+    survey, bare = survey_catalogue(sky), Cube(cube.data, GEOMETRY, synthetic=True)
+    photometric = survey_catalogue(sky, Masking(redshift_error=0.01))
     no_beam = Cube(cube.data, replace(GEOMETRY, beam_fwhm_arcsec=0), facts=Facts())
     moved = replace(RECIPE, geometry=Geometry.regular((81, 81), band_GHz=(288, 306), centre_deg=(150, 2)))
     for message, arguments in {

@@ -7,7 +7,7 @@ import pytest
 from faintline import InputError
 from faintline.core import cgroups
 from faintline.core.cores import usable_cores
-from faintline.core.memory import available_memory, require_memory, shared_memory
+from faintline.core.memory import require_memory, shared_memory
 from faintline.core.work import thread_count
 
 
@@ -46,7 +46,7 @@ def job(tmp_path, monkeypatch):
 )
 def test_the_limit_is_the_least_of_the_jobs_groups(job, membership, files):
     job(membership, files)
-    assert available_memory() == shared_memory(1e12) == 1e8
+    assert shared_memory() == shared_memory(1e12) == 1e8
     with pytest.raises(InputError, match=r"the limit is 0\.1 GB \(this job's"):
         require_memory(2e8, "this", "ask for more", limit=1e12)
 
@@ -70,9 +70,9 @@ def test_threads_follow_the_jobs_cores(job, monkeypatch, membership, files, slur
 @pytest.mark.parametrize("option", ["-v", "-d"])
 def test_what_ulimit_leaves_can_be_allocated(option):
     program = (
-        "import mmap; from faintline.core.memory import available_memory as free, shared_memory as shared; "
-        "reserved = mmap.mmap(-1, 300_000_000, mmap.MAP_PRIVATE); left = int(free()); "
-        "mmap.mmap(-1, left, mmap.MAP_PRIVATE); print(left, shared())"
+        "import mmap; from faintline.core.memory import _process_limits as limits, shared_memory; "
+        "reserved = mmap.mmap(-1, 300_000_000, mmap.MAP_PRIVATE); left = int(min(limits().values())); "
+        "mmap.mmap(-1, left, mmap.MAP_PRIVATE); print(left, shared_memory())"
     )
     command = ["sh", "-c", f'ulimit {option} 1000000; exec "$0" -c "$1"', sys.executable, program]
     left, shared = map(float, subprocess.run(command, capture_output=True, check=True).stdout.split())

@@ -249,5 +249,7 @@ def test_the_curves_page(monkeypatch):
     names = run_page("curves.md")
     assert (names["cross"].shape, names["line"].shape, names["band"].shape) == ((2, 20), (56,), (3, 56))
     at_pivot = names["curves"][:, np.isclose(names["z"], 2.6)][:, 0]
-    assert at_pivot == pytest.approx(names["result"].samples["I_CII"], rel=2 * TOLERANCE)  # two sets of grids
+    analysis, draws = names["analysis"], names["result"].draws(1000)
+    derived = analysis.derived(np.column_stack([draws[name] for name in analysis.names]))
+    assert at_pivot == pytest.approx(derived["I_CII"], rel=2 * TOLERANCE)  # two sets of grids
     assert names["sed"].value.size == 6

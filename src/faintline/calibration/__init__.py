@@ -14,5 +14,9 @@ __all__ = ["Calibration", "CubeMeasurement", "Estimator", "Recipe", "Validation"
 
 # A worker needs none of these, and should start quickly.
 __getattr__, __dir__ = lazy(
-    __name__, {"calibrating": ("Calibration", "calibrate"), "measuring": ("CubeMeasurement", "measure")}
+    __name__,
+    {
+        "calibration.calibrating": ("Calibration", "calibrate"),
+        "calibration.measuring": ("CubeMeasurement", "measure"),
+    },
 )

@@ -14,13 +14,11 @@ from faintline.core.errors import InputError
 _RESERVED_LATER = 200e6
 
 
-def available_memory(stated: float | None = None) -> float:
-    """The bytes that this process can fill. A `stated` limit stands for the machine's, but lifts no other."""
-    return min((_shared_limits(stated) | _process_limits()).values())
-
-
 def shared_memory(stated: float | None = None) -> float:
-    """The bytes that all the job's processes can fill together. `ulimit` binds each of them separately."""
+    """The bytes that all the job's processes can fill together. `ulimit` binds each of them separately.
+
+    A `stated` limit stands for the machine's, but lifts no other.
+    """
     return min(_shared_limits(stated).values())
 
 

@@ -35,7 +35,8 @@ def fiducial_point(analysis: Analysis, at: Mapping[str, float], *, fit: bool = F
             raise InputError(f"{name} = {at[name]:g} is outside its prior, {prior.min:g} to {prior.max:g}")
         point[name] = at[name]
     unset = [name for name in analysis.nuisance_names if isinstance(analysis.priors[name], Uniform)]
-    fitted = [name for name in (analysis.names if fit else unset) if name not in at]
+    candidates = analysis.names if fit else unset
+    fitted = [name for name in candidates if name not in at]
     if not fitted:
         return point
 

@@ -89,15 +89,15 @@ class Cosmology:
         return _tables(self).distance(_ln_a(z))
 
     def redshift_at(self, distance: ArrayLike) -> Array:
-        """The redshift at a comoving distance in Mpc."""
+        """The redshift at a comoving `distance` in Mpc."""
         return np.expm1(_tables(self).inverse_distance(distance))
 
     def hubble(self, z: ArrayLike) -> Array:
-        """H(z), in km/s/Mpc."""
+        """H at `z`, in km/s/Mpc."""
         return np.exp(_tables(self).ln_hubble(_ln_a(z)))
 
     def matter_fraction(self, z: ArrayLike) -> Array:
-        """Omega_m(z)."""
+        """Omega_m at `z`."""
         return self.Omega_m * np.add(1, z) ** 3 * (100 * self.h / self.hubble(z)) ** 2
 
     def linear_power(self, k: ArrayLike, z: ArrayLike) -> Array:
@@ -113,7 +113,7 @@ class Cosmology:
         return -_tables(self).ln_linear.ev(_ln_a(z), np.log(0.05), dx=1) / 2
 
     def cmb_power(self, ell: ArrayLike) -> Array:
-        """The lensed CMB's temperature spectrum in K^2 sr. Past ell = 8000 it is a power law."""
+        """The lensed CMB's temperature spectrum at `ell`, in K^2 sr. Past 8000 it is a power law."""
         spectrum = _cached("cmb", self, _run_camb_for_cmb)["temperature"]
         ell = np.asarray(ell, dtype=float)
         tail = np.maximum(ell / _CMB_ELL_MAX, 1) ** _CMB_TAIL_SLOPE

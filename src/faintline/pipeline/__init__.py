@@ -2,7 +2,7 @@
 
 from faintline.pipeline.cubes import measure_cube
 from faintline.pipeline.injection import Injection
-from faintline.pipeline.mock_surveys import mock_interlopers, mock_survey
+from faintline.pipeline.mock_surveys import mock_interlopers, survey_catalogue
 from faintline.pipeline.recipe import Estimator, Recipe
 from faintline.pipeline.results import ChannelResult, CubeSpectra
 
@@ -14,5 +14,5 @@ __all__ = [
     "Recipe",
     "measure_cube",
     "mock_interlopers",
-    "mock_survey",
+    "survey_catalogue",
 ]

@@ -66,8 +66,9 @@ def _refuse_unstated_errors(catalogue: Catalogue, z: Array, geometry: Geometry) 
     pattern = _ERROR_NAMES.format(
         z=rf"(\w+_)?(z|redshift|{re.escape(own)}|z_?(spec|phot|best|pdf)|photo?_?z)"
     )
-    found = [key for key, name in catalogue.names.items() if re.fullmatch(pattern, name)]
-    for heading in (catalogue.source.headings[key] for key in found):
+    headings = catalogue.source.headings
+    found = [headings[key] for key, name in catalogue.names.items() if re.fullmatch(pattern, name)]
+    for heading in found:
         if np.mean(np.abs(catalogue.numbers_or_nan(heading)) > harmless * (1 + z)) > _HARMLESS_SHARE:
             raise InputError(f"the column '{heading}' seems to hold the redshifts' errors; {remedy}")
     if not found and re.search("phot|pdf", own):

@@ -8,7 +8,7 @@ from faintline.core.work import stream
 from faintline.simulation import MockSky
 
 
-def mock_survey(sky: MockSky, masking: Masking = Masking()) -> Table:  # noqa: B008 (it is frozen)
+def survey_catalogue(sky: MockSky, masking: Masking = Masking()) -> Table:  # noqa: B008 (it is frozen)
     """The galaxies of `sky` that are bright in its model, as a survey would list them.
 
     The columns are ra and dec (degrees), Mstar (Msun), redshift, which is scattered by the
@@ -24,5 +24,7 @@ def mock_survey(sky: MockSky, masking: Masking = Masking()) -> Table:  # noqa: B
 
 
 def mock_interlopers(sky: MockSky, masking: Masking = Masking()) -> Interlopers:  # noqa: B008
-    """The galaxies of `mock_survey(sky, masking)`, ready to be masked."""
-    return Interlopers.from_catalogue(mock_survey(sky, masking), sky.geometry, None, masking.redshift_error)
+    """The galaxies of `survey_catalogue(sky, masking)`, ready to be masked."""
+    return Interlopers.from_catalogue(
+        survey_catalogue(sky, masking), sky.geometry, None, masking.redshift_error
+    )

@@ -27,10 +27,10 @@ _EDGE_CHANNELS = 5  # further from the band's edge, the cleaning no longer feels
 class Estimator:
     """Which angular spectra are measured, and how. k is in 1/arcmin, without 2 pi.
 
-    channels_GHz, or band_GHz as (low, high): the channels. By default, those with the line at z < 7.
+    channels_GHz, band_GHz: the channels, listed or as (low, high). By default, those with the line at z < 7.
     cross_GHz: pairs of channels to cross.
     k_edges: by default POKER's bins, as far as the widest beam passes 5% of the power.
-    padding, apodisation (pixels) and beta: as for `FlatGrid`.
+    padding, apodisation, beta: as for `FlatGrid`, with the apodisation in pixels.
     noise: how its power is removed: "white", measured beyond the beam; "splits", by crossing them; or
         "none". By default the data decide: splits if there are some, or "white" if the cube states it.
     """
@@ -125,7 +125,7 @@ class Recipe:
         return described(self, shape=self.geometry.cube_shape, line=self.line, **steps, **sizes)
 
     def redshift(self, channel: int) -> float:
-        """Of the line, in the channel with this index."""
+        """The line's redshift in the `channel` with this index."""
         return LINES_GHZ[self.line] / self.geometry.frequencies[channel] - 1
 
     def masks(self, sources: Interlopers, *, periodic: bool) -> tuple[Mask, Mask]:

@@ -83,7 +83,8 @@ def triangle(
     for (row, column), axes in np.ndenumerate(plotter.subplots):
         if axes is None:
             continue
-        for axis in (axes.xaxis, axes.yaxis) if row > column else (axes.xaxis,):
+        ticked = [axes.xaxis, axes.yaxis] if row > column else [axes.xaxis]
+        for axis in ticked:
             low, high = np.interp([0.07, 0.93], [0, 1], axis.get_view_interval())
             ticks = MaxNLocator(4, steps=[1, 2, 3, 4, 5, 10]).tick_values(low, high)
             axis.set_ticks([tick for tick in ticks if low <= tick <= high])

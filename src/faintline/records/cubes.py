@@ -122,22 +122,27 @@ class Geometry:
 
     @property
     def has_beam(self) -> bool:
+        """Whether any channel has a beam."""
         return bool(self.beam_fwhm_arcsec.any())
 
     @property
     def beam_sigma_arcsec(self) -> Array:
+        """The Gaussian sigma of each channel's beam."""
         return self.beam_fwhm_arcsec / FWHM_PER_SIGMA
 
     @property
     def pixel_sr(self) -> float:
+        """The solid angle of one pixel."""
         return (self.pixel_arcsec * ARCSEC) ** 2
 
     @property
     def area_sr(self) -> float:
+        """The solid angle of the whole field."""
         return self.shape[0] * self.shape[1] * self.pixel_sr
 
     @property
     def area_deg2(self) -> float:
+        """The field's area in square degrees."""
         return self.shape[0] * self.shape[1] * (self.pixel_arcsec / 3600) ** 2
 
     @property

@@ -106,7 +106,7 @@ def _built_in() -> tuple[DustTemplates, DustTemplates]:
 
 @dataclass(frozen=True)
 class GalaxyDust:
-    """U = U_0 10^(evolution min(z, z_max)) on the main sequence, and at least `U_starburst` in starbursts.
+    """`U = U_0 10^(evolution min(z, z_max))` on the main sequence, and at least `U_starburst` in starbursts.
 
     U is the mean radiation field in units of the Milky Way's, and its `scatter` is in dex.
     `main_sequence_templates` and `starburst_templates` take the place of the built-in ones.

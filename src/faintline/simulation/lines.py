@@ -29,9 +29,9 @@ def brightness_per_flux(rest_GHz: float, z: Array, distance: Array) -> Array:
 
 @dataclass(frozen=True)
 class CO:
-    """L'(1-0) = 10^log10_norm L_IR^slope, and ladders of flux ratios for J = 1 to 8.
+    """`L'(1-0) = 10^log10_norm L_IR^slope`, and ladders of flux ratios for J = 1 to 8.
 
-    The main sequence mixes the diffuse and clump ladders so that I_5 / I_2 = 10^log10_R52 U^R52_slope.
+    The main sequence mixes the diffuse and clump ladders so that `I_5 / I_2 = 10^log10_R52 U^R52_slope`.
 
     L' is in K km/s pc^2 and L_IR in Lsun. `starburst_offset` moves starbursts' L', and `scatter` is its own;
     both are in dex. `diffuse_ladder`, `clump_ladder` and `starburst_ladder` hold I_J / I_1.

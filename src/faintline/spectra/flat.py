@@ -44,7 +44,7 @@ def poker(
     `padding`, `apodisation` (pixels) and `beta` are those of `FlatGrid`; `beam_fwhm_arcsec` and `noise_power`
     (Jy^2/sr) those of `Poker`. Use the two classes to measure many maps.
     """
-    maps = [as_map(each) for each in ((image,) if image2 is None else (image, image2))]
+    maps = [as_map(image)] if image2 is None else [as_map(image), as_map(image2)]
     grid = FlatGrid(maps[0].shape, pixel_arcsec, k_edges, padding, apodisation, beta)
     weights = np.ones(grid.shape) if mask is None else as_map(mask, grid.shape)
     for each in maps:

@@ -89,6 +89,7 @@ class FlatGrid:
 
     @property
     def size(self) -> int:
+        """The number of pixels, with the padding."""
         return self.padded[0] * self.padded[1]
 
     @property

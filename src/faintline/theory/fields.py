@@ -82,7 +82,7 @@ class RedshiftDistribution:
 
     @classmethod
     def smail(cls, a: float, b: float, z0: float, z_min: float = 0.0, z_max: float = Z_MAX) -> Self:
-        """z^a exp[-(z / z0)^b], cut sharply at `z_min` and `z_max`."""
+        """`z^a exp[-(z / z0)^b]`, cut sharply at `z_min` and `z_max`."""
         if not (a >= 0 and b > 0 and z0 > 0):
             raise InputError("a Smail distribution needs a >= 0, b > 0 and z0 > 0")
         tail = z0 * (25 + 3 * a / b) ** min(1 / b, 20)

@@ -15,7 +15,7 @@ from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.core.progress import Report, silent
 from faintline.physics.lines import MOCK_LINES
-from faintline.pipeline import mock_interlopers, mock_survey
+from faintline.pipeline import mock_interlopers, survey_catalogue
 from faintline.pipeline.cubes import MIN_AREA
 from faintline.records.cubes import Geometry
 from faintline.simulation import MockSky
@@ -119,7 +119,7 @@ class Separation:
             k=grid.centres[grid.reported],
             averaged=averaged,
             channels=results,
-            survey=mock_survey(sky, self._masking()),
+            survey=survey_catalogue(sky, self._masking()),
             redshift_error=self.redshift_error,
             band=band,
             co_by_mass=self._co_by_mass(sky, channels[0]) if plots else None,

@@ -33,4 +33,5 @@ def sed(path: Path, folder: Path, *, plots: bool = True, force: bool = False) ->
                 from faintline.plots.style import save
 
                 save(spectra.plot(), output.stage / table.stem)
-    return [folder / name for name in (written + figures if plots else written)]
+    names = written + figures if plots else written
+    return [folder / name for name in names]

@@ -179,7 +179,7 @@ def shell_spectra(
     *,
     rsd: bool = True,
 ) -> Array:
-    """C_ell between tracers with these redshift distributions, shaped (ell, shell, shell).
+    """C_ell at `ell` between tracers whose n(z) are `shells`, in a `cosmology`, shaped (ell, shell, shell).
 
     `bias` is one number or one a shell. `rsd` adds linear distortions in redshift space.
     """
@@ -205,7 +205,7 @@ def shell_spectra(
 
 
 def channel_shells(bands: Sequence[Band], rest_GHz: float) -> list[RedshiftDistribution]:
-    """The redshifts at which each band sees a line, weighted as it reads a constant intensity."""
+    """The redshifts at which each of `bands` sees a line at `rest_GHz`, weighted as a constant intensity."""
     shells = []
     for band in bands:
         if band.frequencies is None:
@@ -216,7 +216,7 @@ def channel_shells(bands: Sequence[Band], rest_GHz: float) -> list[RedshiftDistr
 
 
 def even_channels(low_GHz: float, high_GHz: float, count: int) -> list[Band]:
-    """Top hats of one width that fill a range of frequencies."""
+    """`count` top hats of one width that fill the range from `low_GHz` to `high_GHz`."""
     if not (0 < low_GHz < high_GHz and count >= 1):
         raise InputError("channels need a range of frequencies, from low to high, and a count of 1 or more")
     edges = np.linspace(low_GHz, high_GHz, count + 1).tolist()
