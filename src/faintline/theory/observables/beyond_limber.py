@@ -194,8 +194,10 @@ class ShellCorrection:
             shares = csc_array(basis[self._rows[terms]])
             kernels = [self._shells[index].kernel for index in members]
             matter = Shells(self._emission.sky.cosmology, kernels, places, ell)
-            for node, (exact, limber) in enumerate(matter.spectra(rsd=self._rsd)):
-                blocks = exact.reshape(parts, members.size, parts, members.size).swapaxes(1, 2)
+            wanted = np.zeros((members.size, members.size), dtype=bool)
+            wanted[position[first[terms]], position[second[terms]]] = True
+            for node, (exact, limber) in enumerate(matter.spectra(wanted | wanted.T, rsd=self._rsd)):
+                blocks = exact.transpose(1, 3, 0, 2)
                 blocks[0, 0] -= limber
                 entries = slice(*shares.indptr[node : node + 2])
                 some = terms[shares.indices[entries]]

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from scipy.fft import next_fast_len, rfft
 from scipy.sparse import csr_array
 
-from faintline.core.arrays import Array, Indices
+from faintline.core.arrays import Array, Flags, Indices
 from faintline.core.errors import InputError
 from faintline.core.quadrature import gauss_legendre, gauss_nodes, lagrange_basis
 from faintline.physics.bands import Band
@@ -29,6 +29,7 @@ Z_NEAREST = 1e-3
 UNCORRELATED_MPC = 800.0
 _CELLS_IN_SHELL, _MODES_IN_SHELL = 16, 3  # the cells and the waves that fit across the thinnest shell
 _THICKEST = 0.01  # in ln(distance); thicker shells are resolved as if they were this thin
+_MODES_AT_ONCE, _TILE = 512, 32  # modes and kernels in one matrix product
 _LN_STEP = 0.01  # of the table of P
 
 
@@ -65,6 +66,17 @@ def neighbourhoods(places: Sequence[Place]) -> list[list[int]]:
     return groups
 
 
+def _tiles(wanted: Flags) -> list[tuple[slice, slice]]:
+    """Blocks that cover the upper triangle of a matrix where it is `wanted`, each as wide as it can be."""
+    tiles = []
+    for start in range(0, len(wanted), _TILE):
+        rows = slice(start, start + _TILE)
+        is_needed = np.logical_or.reduceat(wanted[rows].any(axis=0), np.arange(start, len(wanted), _TILE))
+        ends = start + _TILE * np.flatnonzero(np.diff(is_needed, prepend=False, append=False))
+        tiles += [(rows, slice(first, last)) for first, last in ends.reshape(-1, 2)]
+    return tiles
+
+
 class Shells:
     """The matter in some kernels, each weighted as it stands, at the multipoles `ell`.
 
@@ -92,7 +104,7 @@ class Shells:
         cells = next_fast_len(cells, real=True)
         edges = near + cell * np.arange(math.ceil((far - near) / cell) + 1)
         weights, self._u, self._owners, u, du = self._pieces(kernels, places, np.minimum(edges, far))
-        self._starts = np.flatnonzero(np.diff(self._owners, prepend=-1))
+        self._sums = csr_array(np.arange(self._size)[:, None] == self._owners, dtype=float)
         self._rate = cosmology.growth_rate(cosmology.redshift_at(np.exp(self._u)).clip(0, Z_MAX))[:, None]
         self._overlaps = (weights.multiply(1 / du) @ weights.T).toarray()
 
@@ -108,29 +120,44 @@ class Shells:
         # Sharp edges have some power at every wavenumber. What is past the last is added as one.
         self._beyond = self._overlaps - self._transforms.view(float) @ self._transforms.view(float).T
 
-    def spectra(self, *, rsd: bool) -> Iterator[tuple[Array, Array]]:
+    def spectra(self, wanted: Flags, *, rsd: bool) -> Iterator[tuple[Array, Array]]:
         """For each multipole, the spectra and Limber's approximation to those of the density.
 
-        The first is (kernel, kernel). With `rsd` it is twice as large each way: after the densities come
-        their distortions in redshift space.
+        The first is (kernel, part, kernel, part): the parts are the density and, with `rsd`, its distortion
+        in redshift space. It holds only for the pairs of kernels that the symmetric matrix `wanted` marks.
         """
         ell = self._ell
-        q = np.append(self._q, 2 * self._q[-1])  # the median of a tail that falls as 1 / q^2
-        ln_kappa, table = self._root_power(ell.min() + 0.5, math.hypot(ell.max() + 0.5, q[-1]))
-        for multipole in ell:
+        tail = 2 * self._q[-1]  # the median of a tail that falls as 1 / q^2
+        ln_kappa, table = self._root_power(ell.min() + 0.5, math.hypot(ell.max() + 0.5, tail))
+
+        def factors(multipole: float, q: Array) -> Array:
+            """What multiplies the matter, on (piece, part, q)."""
             kappa = np.hypot(q, multipole + 0.5)
             index, share = np.divmod((np.log(kappa) - ln_kappa) / _LN_STEP, 1)
             root = table[:, index.astype(int)] * (1 - share) + table[:, index.astype(int) + 1] * share
-            factors = [root, root * self._rate * (q / kappa) ** 2] if rsd else [root]
-            waves = np.vstack([self._whole(self._transforms * factor[:, :-1]) for factor in factors])
-            exact = waves.view(float) @ waves.view(float).T
-            tails = [factor[:, -1] for factor in factors]
-            exact += np.block([[self._between(self._beyond, a, b) for b in tails] for a in tails])
-            yield exact, self._between(self._overlaps, root[:, 0], root[:, 0])
+            return np.stack([root, root * self._rate * (q / kappa) ** 2] if rsd else [root], axis=1)
+
+        tiles = _tiles(wanted)
+        is_lower = np.tri(self._size, k=-1, dtype=bool)[:, None, :, None]
+        for multipole in ell:
+            at_zero, in_tail = factors(multipole, np.array([0, tail])).T
+            exact = np.array([[self._between(self._beyond, a, b) for b in in_tail] for a in in_tail])
+            exact = exact.transpose(2, 0, 3, 1).copy()
+            for start in range(0, self._q.size, _MODES_AT_ONCE):
+                modes = slice(start, start + _MODES_AT_ONCE)
+                pieces = np.multiply(
+                    self._transforms[:, None, modes], factors(multipole, self._q[modes]), order="C"
+                )
+                waves = self._whole(pieces.view(float).reshape(len(pieces), -1))
+                waves = waves.reshape(self._size, len(in_tail), -1)
+                for rows, columns in tiles:
+                    exact[rows, :, columns] += np.tensordot(waves[rows], waves[columns], axes=(2, 2))
+            exact = np.where(is_lower, exact.transpose(2, 3, 0, 1), exact)
+            yield exact, self._between(self._overlaps, at_zero[0], at_zero[0])
 
     def _whole(self, pieces: Array) -> Array:
         """Sum the rows of each kernel's pieces."""
-        return pieces if len(pieces) == self._size else np.add.reduceat(pieces, self._starts)
+        return pieces if len(pieces) == self._size else self._sums @ pieces
 
     def _between(self, overlaps: Array, first: Array, second: Array) -> Array:
         return self._whole(self._whole(overlaps * np.outer(first, second)).T).T
@@ -198,9 +225,9 @@ def shell_spectra(
     for group in neighbourhoods(places):
         matter = Shells(cosmology, [kernels[i] for i in group], [places[i] for i in group], multipoles)
         weights = np.array([np.broadcast_to(bias, len(shells))[group], np.ones(len(group))])[: 1 + rsd]
-        for spectra, (exact, _) in zip(result, matter.spectra(rsd=rsd), strict=True):
-            blocks = exact.reshape(weights.shape * 2)
-            spectra[np.ix_(group, group)] = np.einsum("ia,iajb,jb->ab", weights, blocks, weights)
+        every_pair = np.ones((len(group), len(group)), dtype=bool)
+        for spectra, (exact, _) in zip(result, matter.spectra(every_pair, rsd=rsd), strict=True):
+            spectra[np.ix_(group, group)] = np.einsum("ia,aibj,jb->ab", weights, exact, weights)
     return result
 
 
