@@ -13,7 +13,7 @@ from faintline.core.arrays import Array, Flags
 from faintline.core.display import described, short_repr
 from faintline.core.errors import InputError
 from faintline.core.jit import compiled
-from faintline.physics.lines import INTERLOPERS, line_named
+from faintline.physics.lines import INTERLOPERS, LINES_GHZ, line_named
 from faintline.records.catalogues import MassLimits
 from faintline.records.cubes import Geometry
 
@@ -58,7 +58,7 @@ class Masking:
         if self.lines is not None and (isinstance(self.lines, str) or not self.lines):
             raise InputError("lines must list one line or more")
         for line in self.lines or ():
-            line_named(line, INTERLOPERS)
+            line_named(line)
 
     @property
     def states_errors(self) -> bool:
@@ -67,7 +67,7 @@ class Masking:
 
     def lines_GHz(self, measured: str) -> list[float]:
         """The rest frequencies of the lines to mask, when the line named `measured` is the signal."""
-        return [INTERLOPERS[line].nu_GHz for line in self.lines or INTERLOPERS.keys() - {measured}]
+        return [LINES_GHZ[line] for line in self.lines or INTERLOPERS.keys() - {measured}]
 
 
 @dataclass(frozen=True, eq=False)
