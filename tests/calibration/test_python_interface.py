@@ -11,7 +11,7 @@ from fitting import CONFIGS, ROOT
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
-from faintline import Gaussian, InputError
+from faintline import Gaussian, InputError, clean_cube
 from faintline.calibration import Estimator, Recipe, Validation, calibrate, measure
 from faintline.cleaning import Cleaning, Masking
 from faintline.io.catalogues import write_catalogue
@@ -108,6 +108,22 @@ def test_what_cannot_be_measured_is_refused(sky, cube):
             measure(*arguments)
     exact = replace(RECIPE, masking=Masking(redshift_error=0))
     assert len(measure(cube, exact, photometric, injection=None).table) == 6
+
+
+def test_a_mask_covers_any_line_of_the_table():
+    # NII 205 um is at c / 205.18 um.
+    assert Masking(lines=("NII205",)).lines_GHz("CII") == pytest.approx([299_792.458 / 205.18], rel=1e-4)
+
+
+def test_arguments_of_the_wrong_type_are_named(cube):
+    for message, call in {
+        "geometry takes the type Geometry, not Cube": lambda: Recipe(cube),
+        "recipe takes the type Recipe, not Geometry": lambda: measure(cube, GEOMETRY),
+        "recipe takes the type Recipe, not SkyModel": lambda: calibrate(MODEL),
+        "cube takes the type Cube, not ndarray": lambda: clean_cube(cube.data),
+    }.items():
+        with pytest.raises(InputError, match=message):
+            call()
 
 
 def test_a_prior_fits_only_the_data_of_its_recipe(sky, cube, calibration):

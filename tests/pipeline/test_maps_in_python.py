@@ -154,7 +154,7 @@ def test_a_mock_and_a_forecast_see_one_milky_way():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda m: measured(m, maps={"a": m.maps["a"].sky_map}), "of type ObservedMap, not SkyMap"),
+        (lambda m: measured(m, maps={"a": m.maps["a"].sky_map}), "takes the type ObservedMap, not SkyMap"),
         (lambda m: measured(m, pairs=["a x gg"]), "did you mean 'g'"),
         (lambda m: measured(m, pairs=[("aa", "g")]), "did you mean 'a'"),
         (lambda m: replace(m.catalogues["g"], objects="g.fits"), "must be a table"),

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Integral
 
 from faintline.analysis.map_spectra import MapSpectra
-from faintline.core.errors import InputError
+from faintline.core.errors import require_type
 from faintline.core.progress import Report, silent
 from faintline.io.objects import objects_of
 from faintline.physics.instruments import Instrument
@@ -64,10 +64,10 @@ def measure_maps(
     """
     maps, catalogues, masks = dict(maps), dict(catalogues or {}), list(masks)  # `join` empties these
     cleaned = cleaned or {}
-    _require(ObservedMap, "maps", *maps.values())
-    _require(ObservedCatalogue, "catalogues", *catalogues.values())
-    _require(SkyMask, "masks", *masks)
-    _require(CleanedMap, "cleaned", *cleaned.values())
+    require_type(ObservedMap, "maps", *maps.values())
+    require_type(ObservedCatalogue, "catalogues", *catalogues.values())
+    require_type(SkyMask, "masks", *masks)
+    require_type(CleanedMap, "cleaned", *cleaned.values())
     listed = pairs if pairs is None or isinstance(pairs, str) else [*map(_as_text, pairs)]
     settings = SphereSettings(ell_edges, ell_max, nside, listed, near_tracers, _named(simulations))
     Pairing(maps, catalogues, listed).check(masks, cleaned)
@@ -83,10 +83,5 @@ def _named(simulations: int | Sequence[Bandpowers] | None) -> int | dict[str, Ba
         return None
     if isinstance(simulations, int | Integral):
         return int(simulations)
-    _require(Bandpowers, "simulations", *simulations)
+    require_type(Bandpowers, "simulations", *simulations)
     return {f"simulations[{place}]": each for place, each in enumerate(simulations)}
-
-
-def _require(kind: type, argument: str, *entries: object) -> None:
-    if wrong := [entry for entry in entries if not isinstance(entry, kind)]:
-        raise InputError(f"{argument}: each must be of type {kind.__name__}, not {type(wrong[0]).__name__}")

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from faintline.cleaning import Cleaning, Interlopers
 from faintline.core.display import Shown, described
-from faintline.core.errors import InputError, located, suggest
+from faintline.core.errors import InputError, located, require_type, suggest
 from faintline.core.files import FilePath
 from faintline.core.memory import require_memory
 from faintline.core.progress import Report, silent
@@ -51,6 +51,7 @@ def measure(
     reading: for a catalogue's file, its `columns`, `units`, `rows` and `hdu`, as in a config.
     report: is called with a message and the share that is done.
     """
+    require_type(Recipe, "recipe", recipe)
     geometry = recipe.geometry
     if (catalogue is None) != (recipe.masking is None):
         raise InputError("give a catalogue to mask, or else none and a recipe with masking=None")

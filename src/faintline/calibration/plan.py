@@ -11,7 +11,7 @@ from operator import attrgetter
 from numpy.typing import ArrayLike
 
 from faintline.cleaning import Cleaning, Masking
-from faintline.core.errors import InputError, located
+from faintline.core.errors import InputError, located, require_type
 from faintline.inference.priors import JointPrior, Prior
 from faintline.physics.instruments import Instrument
 from faintline.physics.lines import MOCK_LINES
@@ -55,6 +55,8 @@ class CalibrationPlan:
     instruments: dict[str, Instrument] = field(init=False)
 
     def __post_init__(self) -> None:
+        require_type(Recipe, "recipe", self.recipe)
+        require_type(SkyModel, "model", self.model)
         self._take_recipe()
         for name, prior in self.draws.items():
             with located(f"draws.{name}"):

@@ -11,7 +11,7 @@ from faintline.cleaning._spectra import Floats
 from faintline.cleaning.continuum import Cleaning, Sliceable
 from faintline.core.arrays import Array
 from faintline.core.display import Shown, described
-from faintline.core.errors import InputError
+from faintline.core.errors import InputError, require_type
 from faintline.core.memory import require_memory
 from faintline.core.progress import Report, silent
 from faintline.records.cubes import Cube
@@ -68,6 +68,7 @@ def clean_cube(
     components: how many principal components PCA removes.
     report: is called with a message and the fraction done.
     """
+    require_type(Cube, "cube", cube)
     require_memory(2.0 * cube.data.nbytes, "cleaning this cube", "`faintline clean` takes a slab at a time")
     data = cube.flagged()
     continuum = np.empty_like(data)

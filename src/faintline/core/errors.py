@@ -33,3 +33,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if not choices:
         return "there are none to choose from"
     return "choose from " + ", ".join(choices[:24]) + (", ..." if len(choices) > 24 else "")
+
+
+def require_type(kind: type, argument: str, *entries: object) -> None:
+    """Refuse an `argument` of a public function unless it, or each of its `entries`, is of this `kind`."""
+    if wrong := [entry for entry in entries if not isinstance(entry, kind)]:
+        raise InputError(f"{argument} takes the type {kind.__name__}, not {type(wrong[0]).__name__}")

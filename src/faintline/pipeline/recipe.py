@@ -10,7 +10,7 @@ import numpy as np
 from faintline.cleaning import Cleaning, Interlopers, Masking
 from faintline.core.arrays import Flags
 from faintline.core.display import described, short_repr
-from faintline.core.errors import InputError, located, suggest
+from faintline.core.errors import InputError, located, require_type, suggest
 from faintline.physics.lines import LINES_GHZ, MOCK_LINES, line_named
 from faintline.pipeline.cubes import field_name
 from faintline.pipeline.injection import Z_TRUSTED, Injection
@@ -111,9 +111,11 @@ class Recipe:
     grid: FlatGrid = field(init=False)
 
     def __post_init__(self) -> None:
+        require_type(Geometry, "geometry", self.geometry)
+        require_type(Estimator, "estimator", self.estimator)
         for name, kind in (("cleaning", Cleaning), ("masking", Masking)):
-            if not isinstance(getattr(self, name), kind | None):
-                raise InputError(f"{name} must be a {kind.__name__} or None, not {getattr(self, name)!r}")
+            if (step := getattr(self, name)) is not None:
+                require_type(kind, name, step)
         line_named(self.line, MOCK_LINES)
         object.__setattr__(self, "channels", self.estimator.channels(self.geometry, self.line))
         object.__setattr__(self, "crosses", self.estimator.crosses(self.geometry))
