@@ -32,6 +32,7 @@ from faintline.simulation import (
     DustTemplates,
     GalaxyDust,
     Lensing,
+    LineWidths,
     MagnificationTable,
     SkyModel,
     StarFormationLaw,
@@ -114,6 +115,7 @@ class SkySection(Keys[SkyModel]):
     ci: Keys[CI] = Keys[CI]()
     cii: Keys[CII] = Keys[CII]()
     bright: Keys[MassLimits] = Keys[MassLimits]()
+    widths: Keys[LineWidths] = Keys[LineWidths]()
 
     def build(self, cosmology: Cosmology, folder: Path) -> SkyModel:
         """The model, reading any tables that it names from `folder`."""

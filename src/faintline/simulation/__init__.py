@@ -12,6 +12,7 @@ from faintline.simulation.masses import StellarMasses
 from faintline.simulation.model import SIDES_COSMOLOGY, Clustering, SkyModel
 from faintline.simulation.sky import MockSky, white_noise
 from faintline.simulation.star_formation import StarFormationLaw
+from faintline.simulation.widths import LineWidths
 
 __all__ = [
     "CI",
@@ -27,6 +28,7 @@ __all__ = [
     "Geometry",
     "Instrument",
     "Lensing",
+    "LineWidths",
     "MagnificationTable",
     "MassLimits",
     "MockSky",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from faintline.core.errors import InputError, suggest
-from faintline.physics.lines import INTERLOPERS
+from faintline.physics.lines import INTERLOPERS, MOCK_LINES, line_named
 from faintline.records.catalogues import FLUX_COLUMNS, flux_columns
 
 COMPONENTS = ("continuum", "CO_bright", "CO_faint", "CI_bright", "CI_faint", "CII")
@@ -43,6 +43,12 @@ def parts_of(component: str) -> list[str]:
     if len(set(emission)) < len(emission):
         raise InputError(f"'{component}' holds {max(emission, key=emission.count)[0]} twice")
     return parts
+
+
+def others_than(line: str) -> str:
+    """The component that holds every line of a mock sky but this one, and no continuum."""
+    line_named(line, MOCK_LINES)
+    return " + ".join(name for name in MOCK_LINES if name != line)
 
 
 def _emission(part: str) -> list[tuple[str, bool]]:

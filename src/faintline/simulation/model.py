@@ -14,6 +14,7 @@ from faintline.simulation.lensing import Lensing, MagnificationTable
 from faintline.simulation.lines import CI, CII, CO
 from faintline.simulation.masses import StellarMasses
 from faintline.simulation.star_formation import StarFormationLaw
+from faintline.simulation.widths import LineWidths
 
 SIDES_COSMOLOGY = Cosmology(h=0.6774, Omega_c=0.2589, Omega_b=0.0486, n_s=0.9667, A_s=2.1405e-9)
 """Planck 2015, with sigma_8 = 0.8159."""
@@ -42,6 +43,7 @@ class SkyModel:
     A narrower `z_range` keeps the same haloes and stellar masses within it, and costs less.
     `clustering`, `masses`, `star_formation`, `lensing`, `dust`, `co`, `ci` and `cii` each hold one relation.
     `bright` splits the interlopers into those that a survey knows and those that it misses.
+    `widths` spreads the lines over channels; by default they have no width.
     """
 
     cosmology: Cosmology = field(default_factory=Cosmology)
@@ -55,6 +57,7 @@ class SkyModel:
     ci: CI = field(default_factory=CI)
     cii: CII = field(default_factory=CII)
     bright: MassLimits = field(default_factory=MassLimits)
+    widths: LineWidths = field(default_factory=LineWidths)
 
     __repr__ = short_repr
 

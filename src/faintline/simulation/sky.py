@@ -24,6 +24,7 @@ from faintline.simulation.catalogue import PROPERTIES, complete_catalogue, draw_
 from faintline.simulation.components import COMPONENTS, LINE_PARTS, parts_of
 from faintline.simulation.continuum import ContinuumBasis, continuum_basis, continuum_flux
 from faintline.simulation.model import SkyModel
+from faintline.simulation.widths import Emitters
 
 Map: TypeAlias = NDArray[np.float32]
 
@@ -47,7 +48,7 @@ class MockSky:
 
     catalogue: the galaxies, as `complete_catalogue` gives them. Those outside the field are left out.
     geometry: the pixels, channels and beams.
-    model: gives the dust templates, the [CII] relation and the limit between bright and faint.
+    model: gives the dust templates, the [CII] relation, the lines' widths and which galaxies are bright.
     noise_Jy_sr: the rms in a voxel, which the beam does not smooth: one value, or one for each channel.
     seed: that of the noise.
     threads: how many make the maps; by default one a core, up to 8. The maps do not depend on it.
@@ -188,30 +189,22 @@ class MockSky:
         return continuum_basis(self.catalogue, self.model.dust, self.geometry, self.pixel, self.threads)
 
     @cached_property
-    def _emitters(self) -> dict[str, list[Indices]]:
-        """For each line and channel, the rows of the galaxies in the field that have the line there."""
-        z = np.asarray(self.catalogue["redshift"])
-        # In order of redshift a channel's galaxies are neighbours, so every line shares one index.
-        order = np.argsort(np.where(self.pixel < 0, np.inf, z))[: np.count_nonzero(self.pixel >= 0)]
-        z = z[order]
-        edges = np.array(self.geometry.channel_edges)
-        return {
-            column: [
-                order[start:stop] for stop, start in np.searchsorted(z, line.nu_GHz / edges - 1, "right").T
-            ]
-            for column, line in FLUX_COLUMNS.items()
-        }
+    def _emitters(self) -> Emitters:
+        z, mass = np.asarray(self.catalogue["redshift"]), np.asarray(self.catalogue["Mstar"])
+        return Emitters.of(np.flatnonzero(self.pixel >= 0), z, mass, self.model.widths)
 
     def _line_sources(self, channel: int, part: str) -> Iterator[tuple[Indices, Array]]:
-        """A line has no width: all its flux is spread over the one channel that holds it."""
+        """For each line of a part, the rows that have it in a channel, and their mean Jy across that."""
         columns, bright = LINE_PARTS.get(part, ((), None))
+        low, high = (edges[channel] for edges in self.geometry.channel_edges)
         for column in columns:
-            rows = np.sort(self._emitters[column][channel])
+            rows, share = self._emitters.between(FLUX_COLUMNS[column].nu_GHz, low, high)
             if bright is not None:
-                rows = rows[self.bright[rows] == bright]
+                kept = self.bright[rows] == bright
+                rows, share = rows[kept], share[kept]
             observed = FLUX_COLUMNS[column].nu_GHz / (1 + np.asarray(self.catalogue["redshift"])[rows])
             per_flux = observed / (C_KM_S * self.geometry.channel_widths[channel])
-            yield rows, np.asarray(self.catalogue[column])[rows] * per_flux
+            yield rows, np.asarray(self.catalogue[column])[rows] * per_flux * share
 
 
 def check_noise(rms: ArrayLike, geometry: Geometry) -> None:
