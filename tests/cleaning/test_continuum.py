@@ -157,4 +157,4 @@ def test_slabs_give_the_same_as_the_whole_cube(cleaning, whole, monkeypatch):
     monkeypatch.setattr(continuum, "SLAB_VOXELS", 181 * 10 * 3)
     cube = np.add(*sky(110)).reshape(181, 11, 10)
     cube[5, 2, 3] = cube[:, 9] = np.nan
-    np.testing.assert_allclose(cleaning.lines(cube, [5, 180])[0], (cube - whole(cube))[[5, 180]], rtol=1e-6)
+    np.testing.assert_allclose(cleaning.lines(cube, [5, 180]), (cube - whole(cube))[[5, 180]], rtol=1e-6)

@@ -134,7 +134,7 @@ def test_a_noisy_edge_of_little_weight_does_not_steer_the_cleaning():
     weights[:4] = 1e-8
     assert Cleaning.chosen_for(noisy, NU, weights) == Cleaning.chosen_for(quiet[:, 4:], NU)
     pca = Cleaning("pca", components=1)
-    inner = pca.lines(quiet[:, 4:], [5])[0]
+    inner = pca.lines(quiet[:, 4:], [5])
     # Weighted, the edge is 80 more spectra of noise like the others', which barely turn the component.
-    assert np.std(pca.lines(noisy, [5], weights=weights)[0][:, 4:] - inner) < 10
-    assert np.std(pca.lines(noisy, [5])[0][:, 4:] - inner) > 100
+    assert np.std(pca.lines(noisy, [5], weights=weights)[:, 4:] - inner) < 10
+    assert np.std(pca.lines(noisy, [5])[:, 4:] - inner) > 100

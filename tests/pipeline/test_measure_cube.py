@@ -57,7 +57,7 @@ def test_mock_cii_comes_back_whole_without_noise(sky):
 def test_uneven_depth_leaves_no_power_that_splits_share(sky):
     cubes = noise(sky, 1e4, 2) * (2 + np.sin(2 * np.pi * np.arange(96) / 24))  # stripes at k = 0.5
     data = measure_cube(cubes, sky.geometry, CHANNELS, GRID, ARPLS, injection=None).bandpowers
-    cleaned = [ARPLS.lines(cube, CHANNELS)[0] for cube in cubes]
+    cleaned = [ARPLS.lines(cube, CHANNELS) for cube in cubes]
     estimator = Poker(GRID, np.ones(GRID.shape), 21.5)
     untreated = np.mean([estimator.power(*pair)[0] for pair in zip(*cleaned, strict=True)])
     assert untreated > 20 * np.sqrt(data.variance[0] / len(CHANNELS))

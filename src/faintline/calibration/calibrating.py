@@ -12,10 +12,13 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from faintline.calibration import statistics
-from faintline.calibration.ensemble import Ensemble, Record
-from faintline.calibration.fields import Variant, run_field
+from faintline.calibration.ensemble import Ensemble, Record, from_format_1
+from faintline.calibration.fields import run_field
 from faintline.calibration.fitting import fit_prior
+from faintline.calibration.measuring import CubeMeasurement
+from faintline.calibration.observing import Variant
 from faintline.calibration.plan import MAIN, CalibrationPlan, Validation
+from faintline.calibration.planning import plan_for
 from faintline.calibration.runner import affordable_workers, run_missing
 from faintline.calibration.saved_fields import fields_folder, identity_of
 from faintline.calibration.validation import BRIGHT_CO, Trial, validate_priors
@@ -25,10 +28,12 @@ from faintline.core.files import FilePath
 from faintline.core.output import writing
 from faintline.core.progress import Report, silent
 from faintline.inference.priors import Prior
+from faintline.likelihoods.masked_laws import field_values
 from faintline.pipeline import Recipe
 from faintline.plots.cube_tables import calibration_tables
+from faintline.records.catalogues import Completeness
+from faintline.records.empirical import EmpiricalPrior
 from faintline.records.measurements import Bandpowers
-from faintline.records.residuals import ResidualPrior
 from faintline.simulation import SkyModel
 
 if TYPE_CHECKING:
@@ -36,16 +41,17 @@ if TYPE_CHECKING:
 
 # These keep the three sets of skies apart from each other, and from those of other commands.
 _CALIBRATION, _VALIDATION, _MOCK = 2, 3, 4
-_MOST_PANELS = 6
 
 
 def calibrate(
-    recipe: Recipe,
+    recipe: CubeMeasurement | Recipe,
     model: SkyModel | None = None,
     *,
-    noise_Jy_sr: ArrayLike = CalibrationPlan.noise_Jy_sr,
+    completeness: float | Prior | Completeness | None = None,
+    noise_Jy_sr: ArrayLike | None = None,
     fields: int = CalibrationPlan.fields,
-    draws: Mapping[str, Prior] | None = None,
+    draws: Mapping[str, Prior | float] | None = None,
+    faint_scatter: float = CalibrationPlan.faint_scatter,
     variants: Mapping[str, ArrayLike] | None = None,
     validation: Validation | None = None,
     seed: int = CalibrationPlan.seed,
@@ -54,13 +60,18 @@ def calibrate(
     folder: FilePath | None = None,
     report: Report = silent,
 ) -> "Calibration":
-    """Follow a recipe on mock fields, and fit a prior to what it leaves, as `faintline calibrate` does.
+    """Follow a recipe on mock fields, and keep what it leaves as a prior, as `faintline calibrate` does.
 
-    recipe: that of the data, such as `measurement.recipe`.
+    recipe: what `measure` returned, whose footprint, depth, flags and noise the fields then have.
+        Or a bare `Recipe`, for whole fields of even depth.
     model: the `SkyModel` of the mock skies. Its survey takes the recipe's mass limits.
-    noise_Jy_sr: the rms of the white noise in a voxel: one value, or one for each channel.
+    completeness: the share of the galaxies above those limits that the catalogue lists: a number, a prior
+        or a `Completeness`. It must be stated for a measurement, and is 1 for a bare recipe.
+    noise_Jy_sr: for a bare recipe, the rms of white noise in a voxel: one value, or one for each channel.
     fields: how many. At least 20, and one more for each drawn parameter.
     draws: priors of the model's parameters that each field draws anew, by names such as "co.log10_norm".
+        For a measurement, "widths.fwhm_km_s" is drawn from 200 to 400 unless it is given, if only as 0.
+    faint_scatter: how far the uncatalogued galaxies' lines may be from what the stack predicts, in dex.
     variants: other values of `noise_Jy_sr`, by name, with which the same skies are also observed.
     validation: a `Validation`, to test the prior on other fields.
     seed: of the skies and their noise.
@@ -70,9 +81,8 @@ def calibrate(
     folder: where to keep each finished field, so that a later call resumes or adds to them.
     report: is called with a message and the share that is done.
     """
-    plan = CalibrationPlan(
-        recipe, model or SkyModel(), noise_Jy_sr, variants or {}, draws or {}, fields, seed
-    )
+    options = {"variants": variants or {}, "fields": fields, "seed": seed, "faint_scatter": faint_scatter}
+    plan = plan_for(recipe, model or SkyModel(), draws or {}, completeness, noise_Jy_sr, **options)
     workers = affordable_workers(plan, workers, max_memory_GB)
     with ExitStack() as stack:
         saved = None
@@ -85,42 +95,44 @@ def calibrate(
 def run_calibration(
     plan: CalibrationPlan, validation: Validation | None, workers: int, folder: Path | None, report: Report
 ) -> "Calibration":
-    """Run the fields that `folder` lacks, or all if there is none, and fit the priors."""
+    """Run the fields that `folder` lacks, or all if there is none, and make the priors."""
 
     def run(kind: str, series: int, count: int, variants: Mapping[str, Variant]) -> list[Record]:
-        jobs = {
-            f"{kind}_{n + 1:04d}.npz": partial(run_field, plan, series, n, variants) for n in range(count)
-        }
-        return run_missing(jobs, folder, workers, report, f"{kind.partition('_')[0].capitalize()} fields")
+        field = partial(run_field, plan, series, variants=variants, to_fit=series != _CALIBRATION)
+        jobs = {f"{kind}_{number + 1:04d}.npz": partial(field, number) for number in range(count)}
+        records = run_missing(jobs, folder, workers, report, f"{kind.partition('_')[0].capitalize()} fields")
+        return [each if f"{MAIN}.residual" in each else from_format_1(plan, each) for each in records]
 
-    variants = {name: Variant(instrument) for name, instrument in plan.instruments.items()}
+    variants = {name: Variant(noise) for name, noise in plan.noises.items()}
     plan.model.cosmology.hubble(0.0)  # CAMB runs once here, not in every worker
     ensemble = Ensemble(plan, run("calibration", _CALIBRATION, plan.fields, variants), MAIN)
     (mock,) = run("mock", _MOCK, 1, variants)
     unseen = []
     if validation:
-        tried = variants | {BRIGHT_CO: Variant(plan.instruments[MAIN], validation.co_factor)}
+        tried = variants | {BRIGHT_CO: Variant(plan.noises[MAIN], validation.co_factor)}
         unseen = run(f"validation_x{validation.co_factor:g}", _VALIDATION, validation.fields, tried)
 
     with threadpool_limits(1):
         priors = {name: fit_prior(replace(ensemble, variant=name)) for name in variants}
         mocks = {name: next(Ensemble(plan, [mock], name).bandpowers()) for name in variants}
-        powers = (mock["true"] @ ensemble.weights).tolist()
-        truth = {
-            f"P_{plan.recipe.line}_{s.tag}": p for s, p in zip(priors[MAIN].spectra, powers, strict=False)
-        }
-        truth |= dict(zip(plan.draws, mock["draws"].tolist(), strict=True))
+        truth = dict(zip(plan.draws, mock["draws"].tolist(), strict=True))
+        for kind, powers in (("_seen", mock[f"{MAIN}.masked"]), ("", mock["true"])):
+            for spectrum, power in zip(priors[MAIN].spectra, powers[: len(plan.channels)], strict=False):
+                truth[f"P_{plan.recipe.line}{kind}_{spectrum.tag}"] = float(power @ ensemble.weights)
         summary: dict[str, Any] = {
             "synthetic": True,
+            "line": plan.recipe.line,
             "seed": plan.seed,
             "n_fields": plan.fields,
-            "area_deg2": plan.recipe.geometry.area_deg2,
+            "area_deg2": priors[MAIN].recipe.area_deg2,
+            "scaled_by_stack": priors[MAIN].stacks is not None,
             "variants": {
                 name: {
-                    "channels": statistics.channel_summaries(replace(ensemble, variant=name)),
+                    "channels": statistics.channel_summaries(replace(ensemble, variant=name), prior),
+                    "error_scale": prior.error_scale,
                     "mock_truth": truth,
                 }
-                for name in variants
+                for name, prior in priors.items()
             },
         }
         trials = {}
@@ -144,11 +156,11 @@ class Calibration(Shown):
     priors, mocks: each variant's prior, and its measurement of one more field. The usual one is "main".
     truth: that field's line power in each channel, and its drawn parameters.
     summary: the fields' statistics and any validation, as in summary.json.
-    ensemble: the fields' own spectra, such as `ensemble["recovered"]`, shaped (field, spectrum, bin).
+    ensemble: the fields' own spectra, such as `ensemble["residual"]`, shaped (field, spectrum, bin).
     trials: the validation's fits, by kind and then by channel.
     """
 
-    priors: Mapping[str, ResidualPrior]
+    priors: Mapping[str, EmpiricalPrior]
     mocks: Mapping[str, Bandpowers]
     truth: Mapping[str, float]
     summary: dict[str, Any]
@@ -160,8 +172,8 @@ class Calibration(Shown):
         return described(self, fields=self.prior.n_fields, spectra=spectra, variants=list(self.priors))
 
     @property
-    def prior(self) -> ResidualPrior:
-        """The prior for `noise_Jy_sr`, to give to `MaskedLineLikelihood`."""
+    def prior(self) -> EmpiricalPrior:
+        """The prior for the usual noise, to give to `MaskedLineLikelihood`."""
         return self.priors[MAIN]
 
     @property
@@ -186,17 +198,18 @@ class Calibration(Shown):
         k = grid.centres[grid.reported]
         titles = [
             f"{recipe.geometry.frequencies[channel]:g} GHz, z = {recipe.redshift(channel):.1f}"
-            for channel in plan.channels[:_MOST_PANELS]
+            for channel in np.take(plan.channels, plan.shown)
         ]
         if figure == "scatter":
             return plots.scatter_between_fields(k, statistics.range_powers(fields), titles)
         if figure == "mask_bias":
             modes = grid.counts[grid.reported] * np.prod(grid.shape) / grid.size
-            return plots.mask_bias(k, statistics.mask_ratios(fields)[:, :_MOST_PANELS], modes, titles)
+            return plots.mask_bias(k, statistics.mask_ratios(fields), modes, titles)
         if figure == "validation":
             return plots.coverage(self.trials, titles)
-        variant = figure.partition("_")[2] or MAIN
-        return plots.fitted_distributions(self.priors[variant], replace(fields, variant=variant).quantities())
+        prior = self.priors[figure.partition("_")[2] or MAIN]
+        values = field_values(prior, prior.usual_stack)
+        return plots.field_distributions([values[place] for place in plan.shown], titles)
 
     def _shown(self) -> Iterable[Any]:
         return calibration_tables(self.summary)

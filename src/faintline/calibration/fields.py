@@ -1,125 +1,179 @@
 """One mock field, cleaned, masked and measured as real data are, with each part of its power kept."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from faintline.calibration.observing import MockObservation, Parts, Variant
 from faintline.calibration.plan import CalibrationPlan
+from faintline.cleaning import Interlopers
 from faintline.core.arrays import Array
-from faintline.core.progress import silent
-from faintline.core.work import stream
-from faintline.inference.priors import JointPrior
-from faintline.physics.instruments import Instrument
-from faintline.pipeline import mock_interlopers
-from faintline.pipeline.cubes import Steps, noise_level
+from faintline.core.errors import InputError
+from faintline.core.work import Seed, stream
+from faintline.inference.priors import JointPrior, Prior
+from faintline.pipeline import survey_catalogue
+from faintline.pipeline.cubes import field_name, noise_level
+from faintline.pipeline.recipe import Masks
+from faintline.pipeline.steps import Steps, spectrum_of, why_unusable
+from faintline.records.catalogues import FLUX_COLUMNS
+from faintline.records.recipes import Stack
 from faintline.simulation import MockSky
-from faintline.simulation.sky import white_noise
 from faintline.spectra import Poker
 
 RANGE_GHZ = 5.0  # the width over which Van Cuyck et al. give the scatter between fields
-RANGE_PARTS = ("CII", "CO_faint", "CI_faint")
-
-
-@dataclass(frozen=True)
-class Variant:
-    """One way of observing a sky: with this instrument's noise, and with its CO this many times as bright."""
-
-    instrument: Instrument
-    co_factor: float = 1.0
+RANGE_FIELDS = 54  # and their number of fields; only so many pay for those statistics
+FAINT_PARTS = ("CO_faint", "CI_faint")
 
 
 def run_field(
-    plan: CalibrationPlan, series: int, number: int, variants: Mapping[str, Variant]
+    plan: CalibrationPlan,
+    series: int,
+    number: int,
+    variants: Mapping[str, Variant],
+    *,
+    to_fit: bool = False,
+    whole_cubes: bool = False,
 ) -> dict[str, Any]:
     """The arrays of one field, on one thread. Those of a variant are named VARIANT.NAME.
 
     Powers are in Jy^2/sr, shaped (spectrum, bin). Fields with different (`series`, `number`) are independent.
+    One that is `to_fit` keeps its windows too. `whole_cubes` is that of `MockObservation`.
     """
-    recipe, seed = plan.recipe, (plan.seed, number, series)
-    normal = stream(seed, "parameters", 0).standard_normal((1, len(plan.draws)))
-    drawn = JointPrior(plan.draws).from_normal(normal)[0]
     with threadpool_limits(1):
-        model = plan.model.changed(dict(zip(plan.draws, drawn.tolist(), strict=True)))
-        sky = MockSky.draw(recipe.geometry, model, seed, threads=1)
-        mask, cores = recipe.masks(mock_interlopers(sky, plan.masking), periodic=True)
-        used = list(dict.fromkeys(channel for pair in plan.spectra for channel in pair))
-        steps = Steps(recipe.geometry, used, recipe.grid, plan.cleaning, cache(mask), cores)
-        record = {"draws": drawn} | _unmasked(sky, plan)
+        sky, drawn = draw_sky(plan, (plan.seed, number, series))
+        steps = _steps(plan, sky)
+        observation = MockObservation(sky, plan.recipe, steps, whole_cubes=whole_cubes)
+        record = {"draws": drawn, "true": _whole_field(plan, steps, observation.true)}
+        if number < RANGE_FIELDS and not to_fit:
+            record["ranges"] = _ranges(sky, plan)
+        estimators: dict[Any, Poker] = {}
         for name, variant in variants.items():
-            record |= {f"{name}.{key}": array for key, array in _observed(sky, plan, steps, variant).items()}
+            parts = observation.parts(variant)
+            arrays = _measured(plan, steps, parts, variant.line * observation.true, estimators, to_fit)
+            record |= {f"{name}.{key}": array for key, array in arrays.items()}
     return record
 
 
-def _unmasked(sky: MockSky, plan: CalibrationPlan) -> dict[str, Array]:
-    """The line's true power in each channel, and that of some parts averaged over the channels near it."""
-    geometry, grid, line = plan.recipe.geometry, plan.recipe.grid, plan.recipe.line
-    everywhere = np.ones(geometry.shape)
-    true = [
-        Poker(grid, everywhere, geometry.beam_fwhm_arcsec[channel]).power(sky.map(channel, line))
-        for channel in plan.channels
-    ]
-    unsmoothed = Poker(grid, everywhere)
-    count = max(1, round(RANGE_GHZ / geometry.channel_widths.mean()))
-    near = [np.argsort(np.abs(geometry.frequencies - geometry.frequencies[c]))[:count] for c in plan.channels]
-    ranges = [
-        [np.mean([unsmoothed.power(sky.map(c, part, beam=False)) for c in group], axis=0) for group in near]
-        for part in RANGE_PARTS
-    ]
-    return {"true": np.array(true), "ranges": np.array(ranges)}
+def draw_sky(plan: CalibrationPlan, seed: Seed) -> tuple[MockSky, Array]:
+    """A field's sky, and the values that it drew of the plan's `draws`."""
+    drawn = _draw(plan.draws, seed, "parameters")
+    model = plan.model.changed(dict(zip(plan.draws, drawn.tolist(), strict=True)))
+    sky = MockSky.draw(plan.recipe.geometry, model, seed, threads=1)
+    if plan.masking and plan.faint_scatter:
+        factor = 10 ** stream(seed, "faint lines", 0).normal(0, plan.faint_scatter)
+        factors = np.where(sky.bright, np.float32(1), np.float32(factor))
+        for column, line in FLUX_COLUMNS.items():
+            if line.name not in (plan.recipe.line, "CII"):
+                sky.catalogue[column] *= factors
+    return sky, drawn
 
 
-def _observed(sky: MockSky, plan: CalibrationPlan, steps: Steps, variant: Variant) -> dict[str, Array]:
-    """Cleaning is not linear, so the cube is cleaned twice: without its line, and with it."""
-    geometry, line = plan.recipe.geometry, plan.recipe.line
-    rms = variant.instrument.rms()
-    cube = np.empty(geometry.cube_shape, np.float32)
-    for channel, maps in enumerate(sky.maps(["continuum + interlopers"])):
-        cube[channel] = maps["continuum + interlopers"] + white_noise(geometry, rms, sky.seed, channel)
-        if variant.co_factor != 1:
-            cube[channel] += (variant.co_factor - 1) * sky.map(channel, "CO")
-    without = steps.clean([cube], silent)
-    for plane, maps in zip(cube, sky.maps([line]), strict=True):
-        plane += maps[line]
-    cleaned = steps.clean([cube], silent)
-    del cube
-    lines = [sky.map(c, "CI") + variant.co_factor * sky.map(c, "CO") for c in steps.channels]
-    weights = [steps.weights(place, maps) for place, maps in enumerate(cleaned)]
-    # The part of the map without [CII] that follows the interlopers; what is left over is continuum.
-    survival = list(map(_slope, without[:, 0], lines, weights))
-    signal = cleaned - without
+def _draw(priors: Mapping[str, Prior], seed: Seed, purpose: str) -> Array:
+    return JointPrior(priors).from_normal(stream(seed, purpose, 0).standard_normal((1, len(priors))))[0]
+
+
+def _steps(plan: CalibrationPlan, sky: MockSky) -> Steps:
+    recipe, conditions, masking = plan.recipe, plan.conditions, plan.masking
+    masks = Masks(lambda _: np.ones(recipe.geometry.shape, bool))
+    if masking:
+        completeness = plan.completeness
+        if isinstance(completeness, Prior):
+            completeness = _draw({"completeness": completeness}, sky.seed, "survey").item()
+        survey = survey_catalogue(sky, masking, completeness)
+        sources = Interlopers.from_catalogue(
+            survey, recipe.geometry, masking.mass_limits, masking.redshift_error
+        )
+        masks = recipe.masks(sources, periodic=True, covered=conditions.covered)
+    used = list(dict.fromkeys(channel for pair in plan.spectra for channel in pair))
+    observed = conditions.observed(recipe.geometry)
+    return Steps(
+        recipe.geometry,
+        used,
+        recipe.grid,
+        plan.cleaning,
+        cache(masks.mask),
+        masks.cores,
+        masks.stacked,
+        conditions.depth,
+        observed,
+    )
+
+
+def _whole_field(plan: CalibrationPlan, steps: Steps, maps: Any) -> Array:
+    """The power of the line's `maps` wherever there are data, with no galaxy masked."""
+    geometry, powers = steps.geometry, []
+    for channel, image in zip(plan.channels, maps, strict=False):
+        weights = steps.depth.image(channel) if steps.depth else np.ones(geometry.shape)
+        if steps.observed is not None:
+            weights = weights * steps.observed[channel]
+        powers.append(Poker(steps.grid, weights, geometry.beam_fwhm_arcsec[channel]).power(image))
+    return np.array(powers)
+
+
+def _ranges(sky: MockSky, plan: CalibrationPlan) -> Array:
+    """The power of the line and of the faint interlopers, averaged over the channels near those shown."""
+    geometry = plan.recipe.geometry
+    unsmoothed, nu = Poker(plan.recipe.grid, np.ones(geometry.shape)), geometry.frequencies
+    count = min(max(1, round(RANGE_GHZ / geometry.channel_widths.mean())), 10)
+    near = [np.argsort(np.abs(nu - nu[plan.channels[place]]))[:count] for place in plan.shown]
+    return np.array(
+        [
+            [
+                np.mean([unsmoothed.power(sky.map(c, part, beam=False)) for c in group], axis=0)
+                for group in near
+            ]
+            for part in (plan.recipe.line, *FAINT_PARTS)
+        ]
+    )
+
+
+def _measured(
+    plan: CalibrationPlan, steps: Steps, parts: Parts, true: Any, estimators: dict[Any, Poker], to_fit: bool
+) -> dict[str, Array]:
+    """The spectra of one variant's `parts`. Variants whose masks are the same share their `estimators`."""
+    # A source that is masked in one part is masked in all.
+    flags = parts.everything.maps + 0 * parts.residual.maps
     rows = []
     for pair in plan.spectra:
-        a, b = map(steps.channels.index, pair)
-        estimator = steps.estimator(cleaned, a, b, plan.fit_noise)
-
-        def both(maps: Any, a: int = a, b: int = b) -> list[Any]:
-            return [np.squeeze(maps[place]) for place in dict.fromkeys((a, b))]
-
-        recovered, rest = estimator.bandpowers(*both(cleaned)), estimator.bandpowers(*both(without))
-        interlopers = survival[a] * survival[b] * estimator.power(*both(lines))
-        kept = weights[a] > 0
-        rows.append(
-            {
-                "recovered": recovered.value,
-                "covariance": recovered.covariance,
-                "windows": recovered.windows.weights.toarray(),
-                "signal": estimator.power(*both(signal)),
-                "masked": estimator.power(*(sky.map(c, line) for c in dict.fromkeys(pair))),
-                "interlopers": interlopers,
-                "continuum": rest.value - interlopers,
-                "residual_covariance": rest.covariance,
-                "masked_area": 1 - kept.mean(),
-                "noise": noise_level(cleaned[a, 0], kept),
-            }
+        places = a, b = steps.channels.index(pair[0]), steps.channels.index(pair[1])
+        names = (
+            field_name(steps.geometry.frequencies[pair[0]]),
+            field_name(steps.geometry.frequencies[pair[1]]),
         )
-    return {key: np.array([row[key] for row in rows]) for key in rows[0]} | {"ell": recovered.windows.ell}
+        weights = steps.weights(a, flags[a])
+        if reason := why_unusable(flags[a], weights):
+            raise InputError(f"in a mock field, {names[0]} cannot be measured: {reason}")
+        fit_noise = plan.fit_noise and a == b
+        key = places, np.packbits(np.isfinite(flags[[a, b]]).all(axis=1)).tobytes()
+        estimator = estimators.get(key) or steps.estimator(flags, a, b, fit_noise)
+        if plan.reuses_estimators:
+            estimators[key] = estimator
+        rest = spectrum_of(estimator, parts.without, places, names)
+        row = {
+            "without": rest.value,
+            "residual_covariance": rest.covariance,
+            "residual": _power(estimator, parts.residual.maps, places),
+            "signal": _power(estimator, parts.signal, places),
+            "masked": _power(estimator, true[:, None], places),
+            "masked_area": np.mean(weights == 0),
+            "noise": noise_level(flags[a].mean(axis=0), weights > 0),
+        }
+        if to_fit:
+            whole = spectrum_of(estimator, parts.everything.maps, places, names)
+            windows = whole.windows.weights.toarray().astype(np.float32)
+            row |= {"recovered": whole.value, "covariance": whole.covariance, "windows": windows}
+        rows.append(row)
+    arrays = {key: np.array([row[key] for row in rows]) for key in rows[0]} | {"ell": rest.windows.ell}
+    for name, cleaned in (("stack", parts.everything), ("true_stack", parts.residual)):
+        arrays[name] = np.array(Stack.of(cleaned.stacks) or (np.nan, np.nan))
+    return arrays
 
 
-def _slope(image: Any, template: Any, weights: Array) -> float:
-    """The multiple of `template` that fits `image` best, where there is weight."""
-    centred = (template - np.average(template, weights=weights)) * weights
-    return float(np.vdot(centred, np.nan_to_num(image)) / np.vdot(centred, template))
+def _power(estimator: Poker, maps: Any, places: tuple[int, int]) -> Array:
+    """The values of `spectrum_of`, without the cost of their errors."""
+    if places[0] != places[1]:
+        return estimator.power(*maps[list(places)].mean(axis=1))
+    return estimator.decoupling @ np.subtract(*estimator.weights.total_and_noise(maps[places[0]]))

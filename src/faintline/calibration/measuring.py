@@ -1,16 +1,18 @@
 """A cube measured by a recipe. The bandpowers carry the recipe, so a prior made by it can fit them."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
+from faintline.calibration.conditions import Conditions
 from faintline.cleaning import Cleaning, Interlopers
+from faintline.core.arrays import Flags
 from faintline.core.display import Shown, described
 from faintline.core.errors import InputError, located, require_type, suggest
 from faintline.core.files import FilePath
@@ -20,10 +22,11 @@ from faintline.pipeline import ChannelResult, CubeSpectra, Injection, Recipe, me
 from faintline.pipeline.catalogues import interlopers_of
 from faintline.pipeline.cubes import noise_level
 from faintline.pipeline.observations import AnyCube, Observation
+from faintline.pipeline.steps import Steps
 from faintline.plots.cube_tables import measurement_tables
+from faintline.records.depths import Depth
 from faintline.records.measurements import Bandpowers
 from faintline.spectra import ELL_PER_K
-from faintline.spectra.flat_weights import as_weights
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,7 +49,7 @@ def measure(
     recipe: what is done to it.
     catalogue: a table, or a file's path, with ra and dec (degrees), redshift and Mstar (Msun).
     jackknife: a `Cube` of noise alone, at the level of the data's.
-    weights: the (y, x) pixels' depths, such as inverse variances. NaN is no weight.
+    weights: a (y, x) image or a cube of depths, such as inverse variances. NaN is no weight.
     injection: the mock signal that corrects for the cleaning. Give None to fit with a prior, which does that.
     reading: for a catalogue's file, its `columns`, `units`, `rows` and `hdu`, as in a config.
     report: is called with a message and the share that is done.
@@ -60,29 +63,33 @@ def measure(
             raise InputError(f"the injection is of {injection.line}, but the recipe measures {recipe.line}")
         injection = replace(injection, line=recipe.line)
     observed = Observation.of(data, jackknife, recipe)
-    depth = None if weights is None else as_weights(np.where(np.isnan(weights), 0, weights), geometry.shape)
     planes = 2 * len(observed.splits) * (len(recipe.channels) + 2 * len(recipe.crosses))
+    planes += geometry.frequencies.size // 2  # the flags
     if injection:
         planes += geometry.frequencies.size
     size = 4.0 * planes * geometry.shape[0] * geometry.shape[1]
     require_memory(size, "this measurement", "use fewer channels or a smaller map")
     with located("cleaning"):
-        cleaning = recipe.cleaning or Cleaning.chosen_for(observed.splits[0], geometry.frequencies, depth)
+        if (cleaning := recipe.cleaning) is None:
+            pixels = None if weights is None else Depth.of(weights, geometry.cube_shape, []).pixels
+            cleaning = Cleaning.chosen_for(observed.splits[0], geometry.frequencies, pixels)
     recipe = replace(recipe, cleaning=cleaning, estimator=replace(recipe.estimator, noise=observed.noise))
-    masks = {}
+    masks, covered = {}, None
     if recipe.masking and catalogue is not None:
         report("Reading the catalogue", None)
         with located("mask"):
             sources = interlopers_of(catalogue, geometry, recipe.masking, reading or {})
-        masks = _masks(recipe, sources, observed.periodic)
+        covered = _coverage(sources)
+        masks = recipe.masks(sources, periodic=observed.periodic, covered=covered)._asdict()
     spectra = measure_cube(
         observed.splits,
         geometry,
         recipe.channels,
         recipe.grid,
         cleaning,
-        weights=depth,
+        weights=weights,
         **masks,
+        effects=recipe.effects,
         fit_noise=observed.noise == "white",
         injection=injection,
         crosses=recipe.crosses,
@@ -92,18 +99,22 @@ def measure(
     for channel, reason in spectra.skipped.items():
         warnings.warn(f"{geometry.frequencies[channel]:g} GHz is left out: {reason}", stacklevel=2)
     injections = injection.skies(geometry) if injection and cleaning.method != "none" else 0
-    return CubeMeasurement(recipe, spectra, len(observed.splits), injections)
+    used = [*recipe.channels, *(channel for pair in recipe.crosses for channel in pair)]
+
+    def conditions() -> Conditions:
+        steps = Steps(geometry, used, recipe.grid, cleaning, lambda _: 1.0).weighted(weights)
+        return Conditions.of(observed, steps, covered, spectra.footprint)
+
+    return CubeMeasurement(recipe, spectra, len(observed.splits), injections, cache(conditions))
 
 
-def _masks(recipe: Recipe, sources: Interlopers, periodic: bool) -> dict[str, Any]:
-    """The `mask` and `cores` of `measure_cube`. Unlike a mock survey, a real one can miss part of the map."""
-    discs, cores = recipe.masks(sources, periodic=periodic)
-    if not (covered := sources.coverage()).all():
-        share = 1 - covered.mean()
-        warnings.warn(
-            f"the catalogue leaves {share:.0%} of the map uncovered; that part is masked", stacklevel=3
-        )
-    return {"mask": lambda channel: covered & discs(channel), "cores": cores}
+def _coverage(sources: Interlopers) -> Flags | None:
+    """The pixels that a catalogue covers, unless that is all. Unlike a mock survey, a real one can miss some."""
+    if (covered := sources.coverage()).all():
+        return None
+    share = 1 - covered.mean()
+    warnings.warn(f"the catalogue leaves {share:.0%} of the map uncovered; that part is masked", stacklevel=3)
+    return covered
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +124,7 @@ class CubeMeasurement(Shown):
     recipe: the one that was followed, with the cleaning and the noise's removal that the data decided.
     spectra: each channel's cleaned map, mask and transfer, and why any channel was left out.
     splits, injections: how many cubes were crossed, and how many mock skies gave the transfer.
+    conditions: a function that finds the data's noise, depth and flags, for `calibrate`.
     unit: what the cubes were converted to Jy/sr from.
     """
 
@@ -120,6 +132,7 @@ class CubeMeasurement(Shown):
     spectra: CubeSpectra
     splits: int
     injections: int
+    conditions: Callable[[], Conditions]
     unit: str = "Jy/sr"
 
     def __repr__(self) -> str:
@@ -131,7 +144,9 @@ class CubeMeasurement(Shown):
     def bandpowers(self) -> Bandpowers:
         """Every spectrum, with windows, a covariance and the recipe."""
         noise = {each.channel: noise_level(each.image, each.mask) for each in self.spectra.channels}
-        stored = self.recipe.stored(noise, corrected=self.injections > 0)
+        stored = self.recipe.stored(
+            noise, corrected=self.injections > 0, footprint=self.spectra.footprint, stack=self.spectra.stack
+        )
         return replace(self.spectra.bandpowers, metadata=stored.metadata())
 
     @property
@@ -163,7 +178,8 @@ class CubeMeasurement(Shown):
             "synthetic": spectra.bandpowers.synthetic,
             "line": self.recipe.line,
             "power_of": self._power_of(),
-            "area_deg2": geometry.area_deg2,
+            "area_deg2": geometry.area_deg2 * spectra.footprint,
+            "stack_Jy_sr": spectra.stack and spectra.stack._asdict(),
             "corrections": self._corrections(),
             "k_edges": edges.tolist(),
             "k_averaged": [edges[0], edges[np.count_nonzero(self._bin_weights(spectra.channels[-1]))]],
@@ -231,11 +247,13 @@ class CubeMeasurement(Shown):
             "white": "white, measured beyond the beam and subtracted",
             "none": "left in",
         }
+        limit = cleaning and cleaning.masked_from_mJy
         injected = f"divided out, from {self.injections} mock {recipe.line} skies"
         return {
             "unit": f"read as {self.unit}",
             "continuum": f"{cleaning}{flagged}",
             "interlopers": f"masked to {masking.radius_sigma:g} beam sigmas" if masking else "not masked",
+            "bright_sources": f"masked above {limit:g} mJy" if limit else "not masked",
             "noise_bias": noise[str(recipe.estimator.noise)],
             "beam": "divided out",
             "pixel_window": "not divided out",

@@ -8,26 +8,36 @@ from functools import cached_property
 from itertools import permutations
 from operator import attrgetter
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from faintline.calibration.conditions import Conditions
+from faintline.calibration.noise import Noise
 from faintline.cleaning import Cleaning, Masking
+from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located, require_type
-from faintline.inference.priors import JointPrior, Prior
+from faintline.core.ranges import require_ranges
+from faintline.inference.priors import JointPrior, Prior, Uniform
 from faintline.physics.instruments import Instrument
 from faintline.physics.lines import MOCK_LINES
 from faintline.pipeline import Injection, Recipe
-from faintline.records.catalogues import MassLimits
+from faintline.pipeline.cubes import MAX_ROWS
+from faintline.records.catalogues import Completeness, MassLimits
 from faintline.simulation import SkyModel
 from faintline.spectra.flat import check_beam
 
 MAIN = "main"
 MIN_FIELDS, MAX_FIELDS = 20, 10_000
-MAX_BINS, MAX_SPECTRA = 12, 40
+MOST_SHOWN = 6
+WIDTHS = "widths.fwhm_km_s"
+USUAL_WIDTHS = Uniform(200, 400)
+"""The FWHM in km/s of a massive galaxy's lines, unless a calibration of real data is told another."""
+_KEPT_ESTIMATOR_PIXELS = 8e6
 
 
 @dataclass(frozen=True)
 class Validation:
-    """A test of a prior on so many other `fields`, as they are and with CO `co_factor` times as bright."""
+    """A test of a prior on so many other `fields`, and on those with interlopers `co_factor` times as bright."""
 
     fields: int = 100
     co_factor: float = 2.0
@@ -45,17 +55,18 @@ class CalibrationPlan:
 
     recipe: Recipe
     model: SkyModel
-    noise_Jy_sr: ArrayLike = 0.0
+    conditions: Conditions
     variants: Mapping[str, ArrayLike] = field(default_factory=dict)
     draws: Mapping[str, Prior] = field(default_factory=dict)
     fields: int = 54
     seed: int = 1
+    completeness: float | Prior | Completeness = 1.0
+    faint_scatter: float = 0.05
     cleaning: Cleaning = field(init=False)
-    masking: Masking = field(init=False)
-    instruments: dict[str, Instrument] = field(init=False)
+    masking: Masking | None = field(init=False)
+    noises: dict[str, Noise] = field(init=False)
 
     def __post_init__(self) -> None:
-        require_type(Recipe, "recipe", self.recipe)
         require_type(SkyModel, "model", self.model)
         self._take_recipe()
         for name, prior in self.draws.items():
@@ -63,24 +74,26 @@ class CalibrationPlan:
                 _check_draw(self.model, name, prior)
         if self.fields < MIN_FIELDS + len(self.draws):
             raise InputError(
-                f"fields = {self.fields} is too few to fit skewed distributions to; use "
+                f"fields = {self.fields} is too few to show skewed distributions; use "
                 f"{MIN_FIELDS + len(self.draws)} or more ({MIN_FIELDS}, and one for each drawn parameter)"
             )
         if self.fields > MAX_FIELDS or self.seed < 0:
             raise InputError(
                 f"a calibration takes up to {MAX_FIELDS} fields, and a seed that is not negative"
             )
+        _check_completeness(self.completeness)
+        require_ranges(self, faint_scatter=(0, 1))
         with located("spectra"):
             self._check_spectra()
-        instruments = {MAIN: self._instrument(self.noise_Jy_sr)}
-        for name, noise in self.variants.items():
+        noises = {MAIN: self.conditions.noise}
+        for name, rms in self.variants.items():
             with located(f"variants.{name}"):
                 if name == MAIN or not re.fullmatch("[A-Za-z0-9_]{1,32}", name):
                     raise InputError(
                         f"a variant's name is letters, digits and underscores, and is not '{MAIN}'"
                     )
-                instruments[name] = self._instrument(noise)
-        object.__setattr__(self, "instruments", instruments)
+                noises[name] = replace(self.conditions.noise, rms=_by_channel(rms, self.recipe))
+        object.__setattr__(self, "noises", noises)
 
     @cached_property
     def channels(self) -> list[int]:
@@ -92,32 +105,40 @@ class CalibrationPlan:
         """The channels of each auto-spectrum, then of each cross-spectrum."""
         return [*((channel, channel) for channel in self.channels), *self.recipe.crosses]
 
+    @cached_property
+    def shown(self) -> list[int]:
+        """The places in `channels` of the few that tables and figures show."""
+        count = len(self.channels)
+        return np.linspace(0, count - 1, min(count, MOST_SHOWN)).round().astype(int).tolist()
+
     @property
     def fit_noise(self) -> bool:
         return self.recipe.estimator.noise == "white"
 
+    @property
+    def reuses_estimators(self) -> bool:
+        """Whether the estimators of all the spectra are small enough to keep from one variant to the next."""
+        return len(self.spectra) * self.recipe.grid.size < _KEPT_ESTIMATOR_PIXELS
+
     def _take_recipe(self) -> None:
         """Refuse what mock fields cannot follow, and settle what a measurement leaves to its data."""
         recipe, cleaning, masking = self.recipe, self.recipe.cleaning, self.recipe.masking
-        if recipe.line != "CII":
-            raise InputError(f"only CII can be calibrated, not {recipe.line}")
         if cleaning is None:
             raise InputError("cleaning: arPLS needs its stiffness, lam; state the one that `measure` chose")
-        if masking is None or masking.mass_limits is None or isinstance(masking.redshift_error, str):
-            raise InputError(
-                "mask: a mock survey needs mass limits, and redshift_error as a number, sigma_z / (1 + z)"
-            )
-        if self.model.bright not in (MassLimits(), masking.mass_limits):
-            raise InputError(
-                "the model's `bright` differs from the mass_limits of the recipe; state them there"
-            )
-        if recipe.estimator.noise == "splits":
-            raise InputError('cross-spectra of splits cannot be calibrated; `noise` is "white" or "none"')
+        if masking is not None:
+            if masking.mass_limits is None or isinstance(masking.redshift_error, str):
+                raise InputError(
+                    "mask: a mock survey needs mass limits, and redshift_error as a number, sigma_z / (1 + z)"
+                )
+            if self.model.bright not in (MassLimits(), masking.mass_limits):
+                raise InputError(
+                    "the model's `bright` differs from the mass_limits of the recipe; state them there"
+                )
+            object.__setattr__(self, "model", replace(self.model, bright=masking.mass_limits))
         if recipe.estimator.noise is None:
             object.__setattr__(
                 self, "recipe", replace(recipe, estimator=replace(recipe.estimator, noise="white"))
             )
-        object.__setattr__(self, "model", replace(self.model, bright=masking.mass_limits))
         object.__setattr__(self, "cleaning", replace(cleaning, threads=1))
         object.__setattr__(self, "masking", masking)
 
@@ -135,22 +156,37 @@ class CalibrationPlan:
                     f"CO(4-3) at the first has its CO(3-2) at {0.75 * nu[a]:.4g}"
                 )
         bins = grid.k_edges.size - 1
-        if len(self.spectra) > MAX_SPECTRA or not 3 <= bins <= MAX_BINS:
+        if bins < 3 or len(self.spectra) * bins > MAX_ROWS:
             raise InputError(
-                f"a calibration takes up to {MAX_SPECTRA} spectra, of 3 to {MAX_BINS} bins, "
+                f"a calibration takes 3 bins or more, and up to {MAX_ROWS} bandpowers, "
                 f"but channels_GHz, cross_GHz and k_edges make {len(self.spectra)} of {bins}"
             )
         for a, b in self.spectra:
             check_beam(grid, (beams[a], beams[b]), fit_noise=self.fit_noise and a == b)
 
-    def _instrument(self, noise_Jy_sr: ArrayLike) -> Instrument:
-        geometry = self.recipe.geometry
-        return Instrument(
-            nu_GHz=geometry.frequencies,
-            channel_GHz=geometry.channel_widths,
-            pixel_arcsec=geometry.pixel_arcsec,
-            beam_arcsec=geometry.beam_fwhm_arcsec,
-            noise_Jy_sr=noise_Jy_sr,
+
+def even_conditions(recipe: Recipe, noise_Jy_sr: ArrayLike) -> Conditions:
+    """A whole field of even depth, with white noise of this rms in a voxel, in one cube or in two splits."""
+    return Conditions(Noise(_by_channel(noise_Jy_sr, recipe), 2 if recipe.estimator.noise == "splits" else 1))
+
+
+def _by_channel(noise_Jy_sr: ArrayLike, recipe: Recipe) -> Array:
+    geometry = recipe.geometry
+    return Instrument(
+        nu_GHz=geometry.frequencies, pixel_arcsec=geometry.pixel_arcsec, noise_Jy_sr=noise_Jy_sr
+    ).rms()
+
+
+def _check_completeness(completeness: object) -> None:
+    if isinstance(completeness, Prior):
+        if not (completeness.min > 0 and completeness.max <= 1):
+            raise InputError("completeness: its prior needs a min above 0, and a max of at most 1")
+    elif not (
+        isinstance(completeness, Completeness)
+        or (isinstance(completeness, int | float) and 0 < completeness <= 1)
+    ):
+        raise InputError(
+            f"completeness is a share above 0 and up to 1, a prior or a table, not {completeness!r}"
         )
 
 

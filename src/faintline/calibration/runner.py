@@ -22,7 +22,7 @@ from faintline.core.progress import Report
 from faintline.io.stored import read_arrays, write_arrays
 from faintline.simulation.memory import memory_needed, refuse_large_field
 
-FIELD_FORMAT = 1
+FIELD_FORMAT = 2
 _CLEANING_BYTES = 500e6  # slabs of the cube, and the estimators' tables
 
 
@@ -32,7 +32,10 @@ def affordable_workers(plan: CalibrationPlan, asked: int | None, max_memory_GB: 
         raise InputError("workers and max_memory_GB must be positive")
     geometry = plan.recipe.geometry
     memory_limit = None if max_memory_GB is None else 1e9 * max_memory_GB
-    extra = 4.0 * np.prod(geometry.cube_shape, dtype=float) + _CLEANING_BYTES
+    splits = plan.conditions.noise.splits
+    planes = geometry.frequencies.size * (1.25 if plan.cleaning.is_linear else 2.25 + splits)
+    planes += 6 * splits * len(plan.spectra)
+    extra = 4.0 * planes * np.prod(geometry.shape, dtype=float) + _CLEANING_BYTES
     refuse_large_field(geometry, plan.model, threads=1, extra=extra, limit=memory_limit)
     each = memory_needed(geometry, plan.model, threads=1) + extra
     return max(1, int(min(asked or usable_cores(), shared_memory(memory_limit) / each)))

@@ -10,9 +10,10 @@ import numpy as np
 
 from faintline.calibration.plan import CalibrationPlan
 from faintline.core.errors import InputError
-from faintline.core.identity import START_AFRESH, Identity, in_words, options_of
+from faintline.core.identity import START_AFRESH, Identity, Option, in_words, options_of
 from faintline.core.output import Output
 from faintline.io.stored import read_json, write_json
+from faintline.pipeline import Effects
 
 FORMAT = 1
 FIELDS, MANIFEST = "fields", "settings.json"
@@ -20,8 +21,8 @@ _SUCCESSOR = "fields.new"  # where forced fields gather, so that the earlier one
 
 
 def identity_of(plan: CalibrationPlan) -> dict[str, Any]:
-    """The settings of a calibration that has no config."""
-    recipe, geometry = plan.recipe, plan.recipe.geometry
+    """The settings of a calibration that no config holds whole."""
+    recipe, geometry, conditions = plan.recipe, plan.recipe.geometry, plan.conditions
     voxels = options_of(geometry) | {"wcs": np.array(geometry.sky_coordinates([0, 0, 1], [0, 1, 0]))}
     bins = {name: getattr(recipe.grid, name) for name in ("k_edges", "padding", "apodisation", "beta")}
     return {
@@ -32,9 +33,14 @@ def identity_of(plan: CalibrationPlan) -> dict[str, Any]:
         "line": recipe.line,
         "estimator": {"spectra": plan.spectra, "noise": recipe.estimator.noise, **bins},
         "model": plan.model,
-        "noise_Jy_sr": {name: instrument.rms() for name, instrument in plan.instruments.items()},
+        "noise_Jy_sr": {name: noise.rms for name, noise in plan.noises.items()},
         "draws": plan.draws,
         "the order of the draws": ", ".join(plan.draws),
+        "effects": Option(recipe.effects, Effects()),
+        "completeness": Option(plan.completeness, CalibrationPlan.completeness),
+        "faint_scatter": Option(plan.faint_scatter, CalibrationPlan.faint_scatter),
+        "observed": {"depth": conditions.depth, "covered": conditions.covered, "voxels": conditions.packed},
+        "splits": Option(conditions.noise.splits, 1),
     }
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,24 +10,23 @@ from faintline.calibration.ensemble import Ensemble
 from faintline.calibration.plan import MAIN
 from faintline.core.arrays import Array
 from faintline.core.display import short_repr
+from faintline.likelihoods.masked import MaskedLineLikelihood
 from faintline.physics.cosmology import Cosmology
-from faintline.records.residuals import ResidualPrior
-
-if TYPE_CHECKING:
-    from faintline.likelihoods.masked import MaskedLineLikelihood
+from faintline.records.empirical import EmpiricalPrior
 
 BRIGHT_CO = "bright-CO"
 LEVELS = (0.68, 0.95)
-_DRAWS = 20_000
+_DRAWS = 4000
 
 
 def weighted_posterior(
-    likelihood: "MaskedLineLikelihood", cosmology: Cosmology, rng: np.random.Generator
+    likelihood: MaskedLineLikelihood, cosmology: Cosmology, rng: np.random.Generator
 ) -> tuple[dict[str, Array], Array]:
     """Draws of the derived powers, and their weights, in a hundredth of the sampler's time.
 
     The scores come from their prior. The model is linear in the other parameters, whose prior is flat, so
-    these are drawn exactly. It suits a channel or two: with more, few draws would carry weight.
+    these are drawn exactly. Auto-spectra say next to nothing of the scores, so any number can be fitted
+    at once; cross-spectra do, and with more than a few of them, few draws would carry weight.
     """
     model = likelihood.model(cosmology, {})
     names = list(likelihood.own_priors())
@@ -76,59 +75,64 @@ class Trial:
 
 
 def validate_priors(
-    priors: Mapping[str, ResidualPrior], unseen: Ensemble, co_factor: float
+    priors: Mapping[str, EmpiricalPrior], unseen: Ensemble, co_factor: float
 ) -> dict[str, list[Trial]]:
-    """Each kind of fit, by name. The first two are the main prior's, with and without its residuals."""
-    own, mean = f"P_{unseen.plan.recipe.line}", f"P_{unseen.plan.recipe.line}_mean"
+    """Each kind of fit of the channels shown, by name. The first two are with and without the residuals."""
+    plan = unseen.plan
+    seen = unseen["masked"][:, plan.shown] @ unseen.weights
+    whole = unseen["true"] @ unseen.weights
+    # A field's cosmic mean is that of skies with its own drawn parameters.
+    mean = whole / unseen.at_mean_draws(whole) * unseen.at_mean_draws(whole).mean(axis=0)
+    truths = {"_seen": seen, "": whole[:, plan.shown], "_mean": mean[:, plan.shown]}
+    channels = [priors[MAIN].spectra[place] for place in plan.shown]
 
-    def attempt(prior: str, sky: str, **options: bool) -> dict[str, list[Trial]]:
-        return _try_prior(priors[prior], replace(unseen, variant=sky), prior, (own, mean), **options)
+    def attempt(prior: str, sky: str, residuals: bool = True) -> dict[str, list[Trial]]:
+        found = []
+        # The same sky with brighter interlopers is stated to have the noise of the ordinary one.
+        for number, data in enumerate(replace(unseen, variant=sky).bandpowers(prior)):
+            is_shown = np.isin(data.field1, [channel.fields[0] for channel in channels])
+            rows = is_shown & ((data.field1 == data.field2) | residuals)
+            likelihood = MaskedLineLikelihood(data.select(rows), priors[prior], residuals)
+            own = {
+                f"P_{plan.recipe.line}{kind}_{channel.tag}": truth[number, column]
+                for kind, truth in truths.items()
+                for column, channel in enumerate(channels)
+            }
+            found.append(place_truths(likelihood, plan.model.cosmology, own, np.random.default_rng(number)))
+        table = np.reshape(found, (len(found), len(truths), len(channels), -1))
+        return {
+            kind: [
+                Trial(truth[:, c], table[:, index, c, :3], table[:, index, c, 3])
+                for c in range(len(channels))
+            ]
+            for index, (kind, truth) in enumerate(truths.items())
+        }
 
     main = attempt(MAIN, MAIN)
     trials = {
-        "with the prior": main[own],
-        "ignoring residuals": attempt(MAIN, MAIN, residuals=False)[own],
-        "cosmic mean": main[mean],
+        "with the prior": main["_seen"],
+        "ignoring residuals": attempt(MAIN, MAIN, residuals=False)["_seen"],
+        "whole field": main[""],
+        "cosmic mean": main["_mean"],
+        f"interlopers times {co_factor:g}": attempt(MAIN, BRIGHT_CO)["_seen"],
     }
-    trials |= {f"variant {name}": attempt(name, name)[own] for name in priors if name != MAIN}
-    trials[f"CO times {co_factor:g}"] = attempt(MAIN, BRIGHT_CO)[own]
-    if unseen.plan.recipe.crosses:
-        trials["no cross-spectra"] = attempt(MAIN, MAIN, crosses=False)[own]
-        trials[f"CO times {co_factor:g}, no cross-spectra"] = attempt(MAIN, BRIGHT_CO, crosses=False)[own]
-    return trials
+    return trials | {f"variant {name}": attempt(name, name)["_seen"] for name in priors if name != MAIN}
 
 
-def _try_prior(
-    prior: ResidualPrior,
-    unseen: Ensemble,
-    variant: str,
-    names: tuple[str, str],
-    *,
-    residuals: bool = True,
-    crosses: bool = True,
-) -> dict[str, list[Trial]]:
-    """Fit each channel of each field, with its own cross-spectra, by the `prior` of one `variant`.
-
-    Returns a trial for each channel, under the `names` of the field's own power and of the cosmic mean.
-    """
-    from faintline.likelihoods.masked import MaskedLineLikelihood  # which a worker never needs
-
-    true = unseen["true"] @ unseen.weights
-    truths = dict(zip(names, (true, true / unseen.over_cosmic_mean(true)), strict=True))
-    found = np.empty((len(truths), *true.shape, 4))
-    # The same sky with brighter CO is stated to have the noise of the ordinary one.
-    for number, data in enumerate(unseen.bandpowers(variant)):
-        rng = np.random.default_rng(number)
-        for index, spectrum in enumerate(prior.spectra[: true.shape[1]]):
-            own = data.row_fields == spectrum.fields[0]
-            rows = own.any(axis=1) if crosses and residuals else own.all(axis=1)
-            likelihood = MaskedLineLikelihood(data.select(rows), prior, residuals)
-            draws, weights = weighted_posterior(likelihood, unseen.plan.model.cosmology, rng)
-            for place, (name, truth) in enumerate(truths.items()):
-                values = draws[f"{name}_{spectrum.tag}"]
-                quantiles = np.quantile(values, [0.16, 0.5, 0.84], weights=weights, method="inverted_cdf")
-                found[place, number, index] = *quantiles, weights @ (values < truth[number, index])
-    return {
-        name: [Trial(truth[:, c], each[:, c, :3], each[:, c, 3]) for c in range(true.shape[1])]
-        for (name, truth), each in zip(truths.items(), found, strict=True)
-    }
+def place_truths(
+    likelihood: MaskedLineLikelihood,
+    cosmology: Cosmology,
+    truths: Mapping[str, float],
+    rng: np.random.Generator,
+) -> Array:
+    """For each quantity in `truths`, the joint posterior's 16, 50 and 84% points and its share below the truth."""
+    draws, weights = weighted_posterior(likelihood, cosmology, rng)
+    return np.array(
+        [
+            [
+                *np.quantile(draws[name], [0.16, 0.5, 0.84], weights=weights, method="inverted_cdf"),
+                weights @ (draws[name] < truth),
+            ]
+            for name, truth in truths.items()
+        ]
+    )

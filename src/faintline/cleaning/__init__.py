@@ -1,4 +1,4 @@
-"""Removing foregrounds: the continuum by arPLS, PCA or combinations of maps, and interlopers by masks."""
+"""Removing foregrounds: the continuum by fits to spectra or combinations of maps, and lines by masks."""
 
 from faintline.cleaning.baselines import arpls, choose_lam
 from faintline.cleaning.combinations import clean_map, clean_spectra
@@ -6,6 +6,7 @@ from faintline.cleaning.components import pca
 from faintline.cleaning.continuum import Cleaning
 from faintline.cleaning.cubes import CleanedCube, clean_cube
 from faintline.cleaning.masks import Interlopers, Masking, scatter_redshifts
+from faintline.cleaning.polynomials import polynomial
 from faintline.cleaning.sky_masks import apodise
 
 __all__ = [
@@ -20,5 +21,6 @@ __all__ = [
     "clean_map",
     "clean_spectra",
     "pca",
+    "polynomial",
     "scatter_redshifts",
 ]

@@ -19,6 +19,8 @@ from faintline.records.cubes import Cube
 if TYPE_CHECKING:
     from rich.text import Text
 
+Method = Literal["arpls", "polynomial", "pca"]
+
 
 @dataclass(frozen=True, eq=False)
 class CleanedCube(Shown):
@@ -55,30 +57,32 @@ class CleanedCube(Shown):
 
 def clean_cube(
     cube: Cube,
-    method: Literal["arpls", "pca"] = "arpls",
+    method: Method = "arpls",
     *,
     lam: float | None = None,
     components: int = Cleaning.components,
+    degree: int = Cleaning.degree,
     report: Report = silent,
 ) -> CleanedCube:
     """Take the continuum out of every spectrum of `cube`, as `faintline clean` does.
 
-    method: "arpls" or "pca".
+    method: "arpls", "polynomial" or "pca".
     lam: arPLS's stiffness; by default the power of ten that best predicts channels hidden from the fit.
     components: how many principal components PCA removes.
+    degree: the polynomial's.
     report: is called with a message and the fraction done.
     """
     require_type(Cube, "cube", cube)
     require_memory(2.0 * cube.data.nbytes, "cleaning this cube", "`faintline clean` takes a slab at a time")
     data = cube.flagged()
     continuum = np.empty_like(data)
-    cleaning = cleaning_for(data, cube.geometry.frequencies, method, lam, components, report)
+    cleaning = cleaning_for(data, cube.geometry.frequencies, method, lam, components, degree, report)
 
     def keep(rows: slice, lines: Floats, smooth: Floats) -> None:
         data[:, rows] = lines  # these rows are not read again
         continuum[:, rows] = smooth
 
-    flagged = separate(data, cleaning, keep, report)
+    flagged = separate(data, cube.geometry.frequencies, cleaning, keep, report)
     chosen = cleaning.lam != lam
     return CleanedCube(replace(cube, data=data), replace(cube, data=continuum), cleaning, chosen, flagged)
 
@@ -86,9 +90,10 @@ def clean_cube(
 def cleaning_for(
     cube: Sliceable,
     nu_GHz: Array,
-    method: Literal["arpls", "pca"],
+    method: Method,
     lam: float | None,
     components: int,
+    degree: int,
     report: Report,
 ) -> Cleaning:
     """The cleaning that a user asks for, with lam chosen from the cube if arPLS is given none."""
@@ -96,16 +101,20 @@ def cleaning_for(
         raise InputError(f"components belongs to PCA, but the method is '{method}'; choose 'pca'")
     if method == "arpls" and lam is None:
         report("Choosing lam", None)
-        return Cleaning.chosen_for(cube, nu_GHz)
-    return Cleaning(method, lam, components)
+        return replace(Cleaning.chosen_for(cube, nu_GHz), degree=degree)
+    return Cleaning(method, lam, components, degree=degree)
 
 
 def separate(
-    cube: Sliceable, cleaning: Cleaning, take: Callable[[slice, Floats, Floats], None], report: Report
+    cube: Sliceable,
+    nu_GHz: Array,
+    cleaning: Cleaning,
+    take: Callable[[slice, Floats, Floats], None],
+    report: Report,
 ) -> float:
     """Call `take(range of y, lines, continuum)` for each slab. Returns the flagged share of the voxels."""
     flagged = 0
-    for rows, data, continuum in cleaning.slabs(cube):
+    for rows, data, continuum in cleaning.slabs(cube, nu_GHz=nu_GHz):
         lines = data - continuum
         flagged += int(np.count_nonzero(np.isnan(lines)))
         take(rows, lines, continuum)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.ndimage import minimum_filter
 
-from faintline.core.arrays import Array, Flags
+from faintline.core.arrays import Array, Flags, Indices
 from faintline.core.display import described, short_repr
 from faintline.core.errors import InputError
 from faintline.core.jit import compiled
@@ -18,6 +18,8 @@ from faintline.records.catalogues import MassLimits
 from faintline.records.cubes import Geometry
 
 MAX_RADIUS_SIGMA = 100.0
+CORE_SIGMA = 2.0
+_NEAR_LIMIT = 10**0.3
 _INTERLOPERS_GHZ = tuple(line.nu_GHz for line in INTERLOPERS.values())
 
 
@@ -72,13 +74,17 @@ class Masking:
 
 @dataclass(frozen=True, eq=False)
 class Interlopers:
-    """Galaxies to mask: `y` and `x` in the pixels of `geometry`, `redshift` and its `redshift_sigma`."""
+    """Galaxies to mask: `y` and `x` in the pixels of `geometry`, `redshift` and its `redshift_sigma`.
+
+    Those `near_limit` are just above the mass limits, and so most like the galaxies that are not masked.
+    """
 
     geometry: Geometry
     y: Array
     x: Array
     redshift: Array
     redshift_sigma: Array
+    near_limit: Flags | None = None
 
     def __repr__(self) -> str:
         return described(self, galaxies=self.redshift.size)
@@ -112,7 +118,11 @@ class Interlopers:
             )
         y, x = geometry.pixel_coordinates(ra, dec)
         placed = np.isfinite(x + y)
-        return cls(geometry, y[placed], x[placed], z[bright][placed], (error * (1 + z))[bright][placed])
+        rows = np.flatnonzero(bright)[placed]
+        near = None
+        if limits is not None:
+            near = ~limits.selects(z[rows], np.asarray(catalogue["Mstar"])[rows] / _NEAR_LIMIT)
+        return cls(geometry, y[placed], x[placed], z[rows], (error * (1 + z))[rows], near)
 
     def in_channel(
         self,
@@ -124,12 +134,8 @@ class Interlopers:
 
         `lines_GHz` are the lines' rest frequencies, and redshifts may be `widening` errors off.
         """
-        low, high = (edge[channel] for edge in self.geometry.channel_edges)
-        reach = widening * self.redshift_sigma
-        nearest, farthest = 1 + self.redshift - reach, 1 + self.redshift + reach
         found = np.zeros(self.redshift.size, bool)
-        for rest in lines_GHz:
-            found |= (nearest <= rest / low) & (farthest > rest / high)
+        found[self._rows_in(channel, widening, lines_GHz)] = True
         return found
 
     def mask(
@@ -140,18 +146,17 @@ class Interlopers:
         widening: float = Masking.widening,
         lines_GHz: Sequence[float] = _INTERLOPERS_GHZ,
         periodic: bool = False,
+        neighbours: int = 0,
     ) -> Flags:
         """True for the pixels to keep: those over `radius_sigma` beam sigmas from every such galaxy.
 
-        `channel`, `widening` and `lines_GHz` are those of `in_channel`.
+        `channel`, `widening` and `lines_GHz` are those of `in_channel`. Lines in so many `neighbours` on each
+        side of the channel count too.
         A galaxy's own pixel always goes. `periodic` wraps discs round the edges, as a mock's beam wraps.
         """
         Masking(radius_sigma, widening=widening)  # checks them
-        radius = radius_sigma * self.geometry.beam_sigma_arcsec[channel] / self.geometry.pixel_arcsec
-        chosen = self.in_channel(channel, widening, lines_GHz)
-        keep = np.ones(self.geometry.shape, bool)
-        _punch(keep, self.y[chosen], self.x[chosen], radius, periodic)
-        return keep
+        rows = self._rows_in(channel, widening, lines_GHz, neighbours)
+        return self._outside(rows, channel, radius_sigma, periodic)
 
     def cores(self, channel: int, radius_sigma: float = Masking.radius_sigma, **options: Any) -> Flags:
         """The part of `mask` to flag before cleaning: discs of up to 2 sigma, with no widening.
@@ -159,7 +164,13 @@ class Interlopers:
         `channel`, `radius_sigma` and `options` are the arguments of `mask`.
         """
         options["widening"] = 0.0
-        return self.mask(channel, min(radius_sigma, 2.0), **options)
+        return self.mask(channel, min(radius_sigma, CORE_SIGMA), **options)
+
+    def stacked(self, channel: int, lines_GHz: Sequence[float], periodic: bool) -> Flags:
+        """True within 2 sigma of the galaxies `near_limit` that have one of `lines_GHz` in a `channel`."""
+        rows = self._rows_in(channel, 0.0, lines_GHz)
+        rows = rows[:0] if self.near_limit is None else rows[self.near_limit[rows]]
+        return ~self._outside(rows, channel, CORE_SIGMA, periodic)
 
     def coverage(self) -> Flags:
         """The pixels that the catalogue covers: those not in or beside a cell of the map with no galaxy.
@@ -173,6 +184,33 @@ class Interlopers:
         cells = [int(np.clip(size / side, 1, size)) for size in (rows, columns)]
         covered = minimum_filter(counted(bins=cells)[0], size=3) > 0
         return covered[np.ix_(np.arange(rows) * cells[0] // rows, np.arange(columns) * cells[1] // columns)]
+
+    @cached_property
+    def _by_redshift(self) -> tuple[Indices, Array, float]:
+        """The rows by rising redshift, their 1 + z, and the largest error."""
+        order = np.argsort(self.redshift)
+        return order, 1 + self.redshift[order], float(self.redshift_sigma.max(initial=0))
+
+    def _rows_in(
+        self, channel: int, widening: float, lines_GHz: Sequence[float], neighbours: int = 0
+    ) -> Indices:
+        geometry, (order, stretch, largest) = self.geometry, self._by_redshift
+        low, high = (edge[channel] for edge in geometry.channel_edges)
+        margin = neighbours * geometry.channel_widths[channel]
+        slack = widening * largest + 1e-9
+        found = [order[:0]]
+        for rest in lines_GHz:
+            least, most = rest / (high + margin), rest / max(low - margin, low / 2)
+            near = slice(*np.searchsorted(stretch, [least - slack, most + slack]))
+            reach = widening * self.redshift_sigma[order[near]]
+            found.append(order[near][(stretch[near] - reach <= most) & (stretch[near] + reach > least)])
+        return np.concatenate(found)
+
+    def _outside(self, rows: Indices, channel: int, radius_sigma: float, periodic: bool) -> Flags:
+        radius = radius_sigma * self.geometry.beam_sigma_arcsec[channel] / self.geometry.pixel_arcsec
+        keep = np.ones(self.geometry.shape, bool)
+        _punch(keep, self.y[rows], self.x[rows], radius, periodic)
+        return keep
 
 
 def bright_enough(limits: MassLimits, redshift: ArrayLike, stellar_mass: ArrayLike) -> Flags:
@@ -203,5 +241,7 @@ def _punch(keep: Flags, y: Array, x: Array, radius: float, periodic: bool) -> No
                 within = (i - y[source]) ** 2 + (j - x[source]) ** 2 <= radius**2 or (
                     i == row and j == column
                 )
-                if within and (periodic or (0 <= i < rows and 0 <= j < columns)):
+                if within and 0 <= i < rows and 0 <= j < columns:
+                    keep[i, j] = False
+                elif within and periodic:
                     keep[i % rows, j % columns] = False

@@ -15,6 +15,7 @@ commands = typer.Typer()
 
 class Method(StrEnum):
     arpls = "arpls"
+    polynomial = "polynomial"
     pca = "pca"
 
 
@@ -32,6 +33,7 @@ def clean(
         float | None, typer.Option(help="arPLS's stiffness. Default: chosen by cross-validation.")
     ] = None,
     components: Annotated[int, typer.Option(min=1, help="The components that PCA removes.")] = 2,
+    degree: Annotated[int, typer.Option(min=0, help="The polynomial's degree.")] = 4,
     save_continuum: Annotated[
         bool, typer.Option("--save-continuum", help="Write the continuum too.")
     ] = False,
@@ -66,6 +68,7 @@ def clean(
             method=method.value,
             lam=lam,
             components=components,
+            degree=degree,
             save_continuum=save_continuum,
             force=force,
             report=report,

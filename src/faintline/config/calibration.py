@@ -1,18 +1,28 @@
 """The config of `faintline calibrate`, and the plan that it describes."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
 
-from faintline.calibration.plan import CalibrationPlan, Validation
+from pydantic import model_validator
+
+from faintline.calibration.plan import WIDTHS, CalibrationPlan, Validation
+from faintline.calibration.planning import STATE_COMPLETENESS, plan_for
 from faintline.cleaning import Masking
-from faintline.config.cube import CleaningSection, CubeSpectraSection
+from faintline.config.cube import CleaningSection, CubeConfig, CubeSpectraSection, MaskSection
+from faintline.config.cube_inputs import measured
 from faintline.config.fields import CosmologySection
-from faintline.config.fit import PriorSection
 from faintline.config.keys import Keys
 from faintline.config.mock_sky import FieldSection, InstrumentSection, SkySection
-from faintline.config.schema import Numbers, Section
+from faintline.config.paths import File, inputs_of
+from faintline.config.priors import PriorSection
+from faintline.config.schema import Numbers, Section, read_config
 from faintline.core.errors import InputError, located
-from faintline.pipeline import Recipe
+from faintline.core.progress import Report, silent
+from faintline.inference.priors import Prior
+from faintline.pipeline import Estimator, Recipe
+from faintline.simulation import SkyModel
+
+_OF_THE_MEASUREMENT = ("field", "instrument", "cleaning", "mask", "spectra", "line")
 
 
 class CalibratedSpectraSection(CubeSpectraSection):
@@ -20,10 +30,10 @@ class CalibratedSpectraSection(CubeSpectraSection):
 
     k_edges: list[float] = [0.05, 0.12, 0.24, 0.36, 0.5, 0.68, 0.86, 1.06, 1.3]
     channels_GHz: Numbers
-    noise: Literal["white", "none"] = "white"
+    noise: Literal["white", "none", "splits"] = "white"
 
 
-class MockMaskSection(Keys[Masking]):
+class MockMaskSection(MaskSection):
     """The `[mask]` table of a measurement, without what belongs to a real catalogue."""
 
     redshift_error: float = float(Masking.redshift_error)
@@ -34,38 +44,78 @@ class VariantSection(Section):
 
 
 class CalibrationConfig(Section):
-    """The mask's mass limits are `[sky.bright]`."""
+    """It names a `measurement`, or describes an ideal one, whose mask's mass limits are `[sky.bright]`."""
 
+    measurement: File | None = None
     seed: int = CalibrationPlan.seed
     fields: int = CalibrationPlan.fields
+    faint_scatter: float = CalibrationPlan.faint_scatter
     max_memory_GB: float | None = None
     cosmology: CosmologySection = CosmologySection()
-    field: FieldSection = FieldSection()
-    instrument: InstrumentSection = InstrumentSection()
     sky: SkySection = SkySection()
     draws: dict[str, dict[str, PriorSection]] = {}
-    cleaning: CleaningSection
-    mask: MockMaskSection = MockMaskSection()
-    spectra: CalibratedSpectraSection
     variants: dict[str, VariantSection] = {}
     validation: Keys[Validation] = Keys[Validation]()
+    line: str = Recipe.line
+    field: FieldSection = FieldSection()
+    instrument: InstrumentSection = InstrumentSection()
+    cleaning: CleaningSection = CleaningSection()
+    mask: MockMaskSection = MockMaskSection()
+    spectra: CalibratedSpectraSection | None = None
 
-    def plan(self, folder: Path) -> CalibrationPlan:
-        """Any tables that `[sky]` names are read from `folder`."""
-        if self.field.catalogue:
-            raise InputError("field.catalogue: a calibration needs independent skies, so it draws its own")
-        geometry = self.field.geometry(self.instrument)
+    @model_validator(mode="after")
+    def _state_nothing_twice(self) -> Self:
+        if self.measurement is None and self.spectra is None:
+            raise InputError("name the config of a `measurement`, or describe an ideal one, with [spectra]")
+        if self.measurement and (
+            twice := [key for key in _OF_THE_MEASUREMENT if key in self.model_fields_set]
+        ):
+            raise InputError(f"{twice[0]}: the measurement gives this, so leave it out")
+        return self
+
+    def inputs(self, path: Path) -> list[Path]:
+        """This config, which was read from `path`, and every file that it or its measurement names."""
+        if self.measurement is None:
+            return inputs_of(self, path)
+        other = path.parent / self.measurement
+        return [*inputs_of(self, path), *inputs_of(read_config(other, CubeConfig), other)]
+
+    def plan(self, folder: Path, report: Report = silent) -> CalibrationPlan:
+        """The measurement, and any tables that `[sky]` names, are read from `folder`."""
         model = self.sky.build(self.cosmology.build(), folder)
-        draws = {}
+        draws: dict[str, Prior | float] = {}
+        if "fwhm_km_s" in self.sky.widths.model_fields_set:
+            draws[WIDTHS] = model.widths.fwhm_km_s
         for group, keys in self.draws.items():
             for key, section in keys.items():
                 with located(f"draws.{group}.{key}"):
                     draws[f"{group}.{key}"] = section.build()
-        cleaning = self.cleaning.build()
+        options: dict[str, Any] = self.model_dump(include={"fields", "seed", "faint_scatter"})
+        options["variants"] = {name: variant.noise_Jy_sr for name, variant in self.variants.items()}
+        if self.measurement is None:
+            noise = self.instrument.noise_Jy_sr
+            return plan_for(
+                self._ideal_recipe(model), model, draws, self.mask.listed_share(), noise, **options
+            )
+        path = folder / self.measurement
+        config = read_config(path, CubeConfig)
+        with located(path):
+            if config.transfer.injections != 0:
+                raise InputError("set transfer.injections = 0, since the prior will hold the transfer")
+            completeness = config.mask.listed_share() if config.mask else None
+            if config.mask and completeness is None:
+                raise InputError(f"mask: {STATE_COMPLETENESS}")
+            with measured(config, path.parent, report) as measurement:
+                measurement.conditions()
+        return plan_for(measurement, model, draws, completeness, None, **options)
+
+    def _ideal_recipe(self, model: SkyModel) -> Recipe:
+        if self.field.catalogue:
+            raise InputError("field.catalogue: a calibration needs independent skies, so it draws its own")
+        geometry, cleaning = self.field.geometry(self.instrument), self.cleaning.build()
         with located("mask"):
             masking = self.mask.make(mass_limits=model.bright)
         with located("spectra"):
-            recipe = Recipe(geometry, cleaning, masking, estimator=self.spectra.make())
-        variants = {name: variant.noise_Jy_sr for name, variant in self.variants.items()}
-        noise = self.instrument.noise_Jy_sr
-        return CalibrationPlan(recipe, model, noise, variants, draws, self.fields, self.seed)
+            return Recipe(
+                geometry, cleaning, masking, self.line, self.spectra.make() if self.spectra else Estimator()
+            )

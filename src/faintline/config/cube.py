@@ -8,11 +8,13 @@ from faintline.cleaning import Cleaning, Masking
 from faintline.config.catalogues import CatalogueKeys
 from faintline.config.keys import Keys, without
 from faintline.config.paths import File, file_or
-from faintline.config.schema import Interval, Numbers, Section
-from faintline.core.errors import located
+from faintline.config.priors import PriorSection
+from faintline.config.schema import Interval, Numbers, Section, number_or
+from faintline.core.errors import InputError, located
+from faintline.inference.priors import Prior
 from faintline.io.catalogue_reader import UNUSED
-from faintline.pipeline import Estimator, Injection, Recipe
-from faintline.records.catalogues import MassLimits
+from faintline.pipeline import Effects, Estimator, Injection, Recipe
+from faintline.records.catalogues import Completeness, MassLimits
 from faintline.records.cubes import Geometry
 
 
@@ -28,8 +30,8 @@ class _HeaderKeys(Section):
     cards: dict[str, bool | int | float | str] | None = None
 
 
-class CubeSection(_HeaderKeys):
-    """The `[cube]` table: the files, and the channels to measure."""
+class CubeSection(Keys[Effects], _HeaderKeys):
+    """The `[cube]` table: the files, what the instrument did to the sky, and the channels to measure."""
 
     data: File | Annotated[list[File], Field(min_length=1)]
     noise: Annotated[str | None, file_or("white", "none")] = None
@@ -52,9 +54,14 @@ class CubeSection(_HeaderKeys):
 
 
 class CleaningSection(Keys[Annotated[Cleaning, without("threads")]]):
-    """The `[cleaning]` table."""
+    """The `[cleaning]` table. The method is the polynomial, unless `lam` shows that it is arPLS."""
 
     components: Annotated[int, Field(ge=1)] = Cleaning.components
+
+    @model_validator(mode="before")
+    @classmethod
+    def _choose_the_method(cls, table: Any) -> Any:
+        return {"method": "polynomial"} | table if isinstance(table, dict) and "lam" not in table else table
 
     def build(self) -> Cleaning | None:
         """None for arPLS without `lam`, which the data then decide."""
@@ -62,7 +69,37 @@ class CleaningSection(Keys[Annotated[Cleaning, without("threads")]]):
             return None if self.method == "arpls" and self.lam is None else self.make()
 
 
-class CatalogueMaskSection(Keys[Masking], CatalogueKeys):
+class _CompletenessTable(PriorSection):
+    """A prior, or the keys of `Completeness`."""
+
+    z_max: Numbers | None = None
+    log10_M: Numbers | None = None
+    share: list[Numbers] | None = None
+
+    def either(self) -> Prior | Completeness:
+        table = self.z_max, self.log10_M, self.share
+        if not any(table):
+            return self.build()
+        if self.z_max and self.log10_M and self.share and len(self.model_fields_set) == len(table):
+            return Completeness(tuple(self.z_max), tuple(self.log10_M), list(map(tuple, self.share)))
+        raise InputError("a table has z_max, log10_M and share, and none of a prior's keys")
+
+
+class MaskSection(Keys[Masking]):
+    """What the `[mask]` of a measurement and of a calibration share. Only mock fields use `completeness`."""
+
+    completeness: Annotated[Any, number_or(_CompletenessTable)] | None = None
+
+    def listed_share(self) -> float | Prior | Completeness | None:
+        with located("mask.completeness"):
+            return (
+                self.completeness.either()
+                if isinstance(self.completeness, _CompletenessTable)
+                else self.completeness
+            )
+
+
+class CatalogueMaskSection(MaskSection, CatalogueKeys):
     """The `[mask]` table of a measurement."""
 
     catalogue: File
@@ -118,6 +155,7 @@ class CubeConfig(Section):
         with located("cube"):
             noise = None if cube.jackknife else cube.noise
             estimator = self.spectra.make(channels_GHz=cube.channels_GHz, band_GHz=cube.band_GHz, noise=noise)
+            effects = cube.make()
             estimator.channels(geometry, line)  # so that an error in them names this table
         with located("spectra"):
-            return Recipe(geometry, cleaning, masking, line, estimator)
+            return Recipe(geometry, cleaning, masking, line, estimator, effects)

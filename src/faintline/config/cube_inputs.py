@@ -1,13 +1,15 @@
-"""The files of a `[cube]` table, opened and checked against each other."""
+"""The files that a cube's config names: opened, checked against each other, and measured."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from faintline.config.cube import CubeSection
+from faintline.calibration.measuring import CubeMeasurement, measure
+from faintline.config.cube import CubeConfig, CubeSection
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located
+from faintline.core.progress import Report
 from faintline.io.cube_axes import check_position
 from faintline.io.cube_headers import describe_unit
 from faintline.io.cube_reader import CubeFile, open_cube
@@ -43,10 +45,31 @@ def open_inputs(section: CubeSection, folder: Path, *, needs_position: bool) -> 
                     check_position(source.cards)
         weights = None
         if section.weights is not None:
+            spectral = section.model_dump(include={"spectral_unit", "rest_frequency_GHz", "cards"})
             with located("cube"):
-                weights = read_weights(folder / section.weights, sources[0].geometry, section.weights_hdu)
+                weights = read_weights(
+                    folder / section.weights, sources[0].geometry, section.weights_hdu, **spectral
+                )
             for source in sources:
-                source.keep_only(weights > 0)
+                source.keep_only(weights > 0 if weights.ndim == 2 else weights.any(axis=0))
         unit = " and ".join(dict.fromkeys(describe_unit(source.unit) for source in sources))
         jackknife = sources.pop() if section.jackknife else None
         yield CubeInputs(sources, jackknife, weights, unit)
+
+
+@contextmanager
+def measured(config: CubeConfig, folder: Path, report: Report) -> Iterator[CubeMeasurement]:
+    """The measurement of a config in `folder`, while its files are still open."""
+    injection, mask = config.transfer.build(config.seed), config.mask
+    with open_inputs(config.cube, folder, needs_position=mask is not None) as inputs:
+        measurement = measure(
+            inputs.splits,
+            config.recipe(inputs.splits[0].geometry),
+            folder / mask.catalogue if mask else None,
+            jackknife=inputs.jackknife,
+            weights=inputs.weights,
+            injection=injection,
+            reading=mask.reading if mask else None,
+            report=report,
+        )
+        yield replace(measurement, unit=inputs.unit)

@@ -11,33 +11,15 @@ from faintline.analysis import Analysis
 from faintline.config.fields import SkyConfig
 from faintline.config.keys import Keys
 from faintline.config.likelihoods import BandpowersSection, LikelihoodSection
-from faintline.config.schema import Section, number_or, read_config
+from faintline.config.priors import PriorSection
+from faintline.config.schema import number_or, read_config
 from faintline.core.errors import InputError, located
 from faintline.core.files import FilePath
-from faintline.inference import Gaussian, SamplerSettings, Uniform
+from faintline.inference import SamplerSettings
 from faintline.inference.priors import Prior
 from faintline.likelihoods import Likelihood
 from faintline.records.tracers import Tracer
 from faintline.theory import EmissionLine, Sky
-
-
-class PriorSection(Section):
-    min: float | None = None
-    max: float | None = None
-    mean: float | None = None
-    sigma: float | None = None
-    start: float | None = None
-    label: str | None = None
-
-    def build(self) -> Uniform | Gaussian:
-        given = self.model_dump(exclude_none=True)
-        if {"mean", "sigma"} <= given.keys():
-            return Gaussian(**given)
-        if {"min", "max"} <= given.keys() and not {"mean", "sigma"} & given.keys():
-            return Uniform(**given)
-        raise InputError(
-            "give min and max for a uniform prior, mean and sigma for a Gaussian, or just a number"
-        )
 
 
 class FitConfig(SkyConfig):

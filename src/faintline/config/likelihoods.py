@@ -89,6 +89,8 @@ class MaskedLineSection(DataSection):
     fields: list[str] | None = None
     ell_range: Interval | None = None
     residuals: bool = True
+    z_edges: list[float] | None = None
+    positive: bool = False
 
     def build(self, folder: Path, sky: Sky) -> MaskedLineLikelihood:
         if self.n_simulations:
@@ -96,7 +98,9 @@ class MaskedLineSection(DataSection):
         data = selected(self._read(folder, sacc.read_sacc), self.fields, self.data)
         prior = read_prior(folder / self.prior)
         with located(f"{self.data} with {self.prior}"):
-            return MaskedLineLikelihood(cut(data, self.ell_range), prior, self.residuals)
+            return MaskedLineLikelihood(
+                cut(data, self.ell_range), prior, self.residuals, self.z_edges, self.positive
+            )
 
 
 class StarFormationSection(DataSection):

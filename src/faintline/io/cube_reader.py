@@ -129,6 +129,10 @@ class CubeFile:
         data *= self._scale[:, None, None]
         return data[channels]
 
+    def as_stored(self) -> Any:
+        """The whole cube in the order of a slab, but in its own unit, and with no flags beyond its blanks."""
+        return self._arranged(read_pixels(self._hdu, self.cards))
+
     @contextmanager
     def writer(self, path: Path, history: Sequence[str]) -> Iterator[Callable[[slice, Any], None]]:
         """Yield `write(rows, slab in Jy/sr)` for a copy of the file with new data, in its own unit."""

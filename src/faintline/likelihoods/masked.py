@@ -1,92 +1,111 @@
-"""Masked [CII] power spectra, with a simulated prior on what the cleaning and the masks leave and take."""
+"""A line's masked power spectra, with a simulated prior on what the cleaning and the masks leave and take."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
-from faintline.core.arrays import Indices, Values
+from faintline.core.arrays import Array, Indices, Values
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError, suggest
 from faintline.inference.priors import Gaussian, Prior, Uniform
 from faintline.likelihoods.base import Layout, Likelihood
-from faintline.likelihoods.masked_model import MaskedModel, MaskedSpectrum
+from faintline.likelihoods.masked_bins import MOST_APART, groups_of, joined, redshift_groups
+from faintline.likelihoods.masked_errors import noise_power
+from faintline.likelihoods.masked_laws import calibrated_errors, laws_for
+from faintline.likelihoods.masked_model import MaskedModel, MaskedSpectrum, amplitude_name
 from faintline.physics.cosmology import Cosmology
+from faintline.records.empirical import EmpiricalPrior
 from faintline.records.measurements import Bandpowers
-from faintline.records.recipes import StoredRecipe
-from faintline.records.residuals import QUANTITIES, ResidualPrior, SpectrumPrior
+from faintline.records.recipes import Stack, StoredRecipe
+from faintline.records.residuals import QUANTITIES, ResidualPrior, Spectrum, SpectrumPrior
 from faintline.spectra.flat_bins import ELL_PER_K
 from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import ParameterSpace
 from faintline.theory.sky import Sky
+
+_Spectrum = TypeVar("_Spectrum", bound=Spectrum)
+_RESIDUALS = QUANTITIES[:2]
 
 
 @dataclass(frozen=True, eq=False)
 class MaskedLineLikelihood(Likelihood[Bandpowers]):
     """`data` are bandpowers in Jy^2/sr from `measure`, and `prior` is from `calibrate` with the same recipe.
 
-    Without `residuals`, the interlopers and the continuum are taken to be gone, which biases the line.
+    residuals: without them, the interlopers and the continuum are taken to be gone, which biases the line.
+    z_edges: the bins of redshift whose channels are joined into one spectrum, with one amplitude. By default
+        up to 16 channels are fitted apart, and more in up to four bins.
+    positive: whether the line's amplitudes are kept above zero, as for an upper limit.
     """
 
-    prior: ResidualPrior
+    prior: EmpiricalPrior | ResidualPrior
     residuals: bool = True
+    z_edges: Sequence[float] | None = None
+    positive: bool = False
 
     kind = "masked_cii"
 
     __repr__ = short_repr
 
     def __post_init__(self) -> None:
-        measured = StoredRecipe.from_metadata(self.data.metadata)
-        if not any(spectrum.is_auto for spectrum in self.rows):
-            raise InputError("the data hold no auto-spectrum, and so no [CII]")
-        autos = [spectrum.fields[0] for spectrum in self.rows if spectrum.is_auto]
-        self.prior.recipe.check(measured, autos)
+        channels = [channel for group in groups_of(self.data).values() for channel in group]
+        if not channels:
+            autos = [spectrum for spectrum in _rows_of(self.data, self.prior.spectra) if spectrum.is_auto]
+            if not autos:
+                raise InputError(f"the data hold no auto-spectrum, and so no {self.prior.recipe.line}")
+            channels = [spectrum.fields[0] for spectrum in autos]
+            self._join(autos)
+        self.prior.recipe.check(self._measured, channels)
         super().__post_init__()
+
+    @cached_property
+    def laws(self) -> ResidualPrior:
+        """The prior's distributions for these data."""
+        if isinstance(self.prior, ResidualPrior):
+            return self.prior
+        prior = self.prior.joined(groups) if (groups := groups_of(self.data)) else self.prior
+        stack = Stack(*self._measured.stack_Jy_sr) if self._measured.stack_Jy_sr else None
+        return laws_for(prior, self.data, _rows_of(self.data, prior.spectra), stack)
 
     @cached_property
     def rows(self) -> dict[SpectrumPrior, Indices]:
         """The rows of each of the prior's spectra that the data hold."""
-        pairs = np.array([" x ".join(sorted(pair)) for pair in self.data.row_fields.tolist()])
-        known = {" x ".join(sorted(spectrum.fields)): spectrum for spectrum in self.prior.spectra}
-        if unknown := set(pairs.tolist()) - set(known):
-            raise InputError(
-                f"the prior has no spectrum {min(unknown)}, so leave it out with `fields`; "
-                + suggest("", known)
-            )
-        return {spectrum: np.flatnonzero(pairs == pair) for pair, spectrum in known.items() if pair in pairs}
+        return _rows_of(self.data, self.laws.spectra)
 
     @cached_property
     def noise(self) -> Bandpowers:
+        if isinstance(self.prior, EmpiricalPrior):
+            powers = {spectrum: self._noise_power(spectrum) for spectrum in self.rows if spectrum.is_auto}
+            return calibrated_errors(self.prior, self.data, self.rows, powers)
         scale = np.empty(self.data.value.size)
         for spectrum, rows in self.rows.items():
-            scale[rows] = spectrum.error_scale[self.prior.bins(self.data.ell[rows] / ELL_PER_K)]
+            scale[rows] = spectrum.error_scale[self.prior.recipe.bins(self.data.ell[rows] / ELL_PER_K)]
         factor = scale**2 if self.data.covariance.ndim == 1 else np.outer(scale, scale)
         return replace(self.data, covariance=self.data.covariance * factor)
 
     @cached_property
     def quantities(self) -> list[tuple[SpectrumPrior, str]]:
         """The prior's quantities in use. The residuals go first, so that the others stay out of the fit."""
-        names = QUANTITIES if self.residuals else ("transfer", "field")
+        names = QUANTITIES if self.residuals else QUANTITIES[len(_RESIDUALS) :]
         return [
             (spectrum, name) for name in names for spectrum in self.rows if name in spectrum.distributions
         ]
 
     def own_priors(self) -> dict[str, Prior]:
         priors: dict[str, Prior] = {}
-        for spectrum, rows in self.rows.items():
-            if spectrum.is_auto:
-                # Wide enough to be no constraint. As for other line amplitudes, it may be negative.
-                residuals = [
-                    spectrum.distributions[name].value(np.array([-4.0, 4.0]))
-                    for name in ("interlopers", "continuum")
-                ]
-                reach = 3 * (np.abs(self.data.value[rows]) + 3 * self.noise.variance[rows] ** 0.5).max()
-                reach = float(f"{reach + 3 * np.abs(residuals).sum():.2g}")
-                for name, symbol in (("total", "P"), ("total_clustering", r"P^\mathrm{clustering}")):
-                    label = rf"\tilde {symbol}_{{{spectrum.tag}}}"
-                    priors[f"{name}_{spectrum.tag}"] = Uniform(-reach, reach, label=label)
+        for spectrum in (spectrum for spectrum in self.rows if spectrum.is_auto):
+            reach, tag, subscript = self._reach(spectrum), spectrum.tag, spectrum.subscript
+            if self._by_amplitude:
+                name = amplitude_name(self.prior.recipe.line, spectrum)
+                priors[name] = Uniform(0.0 if self.positive else -reach, reach, label=f"A_{{{subscript}}}")
+            else:
+                priors[f"total_{tag}"] = Uniform(-reach, reach, label=rf"\tilde P_{{{subscript}}}")
+            label = rf"\tilde P^\mathrm{{clustering}}_{{{subscript}}}"
+            priors[f"total_clustering_{tag}"] = Uniform(-reach, reach, label=label)
         for spectrum, name in self.quantities:
-            label = rf"u^\mathrm{{{name}}}_{{{spectrum.tag}}}"
+            label = rf"u^\mathrm{{{name}}}_{{{spectrum.subscript}}}"
             priors[f"u_{name}_{spectrum.tag}"] = Gaussian(0, 1, label=label)
         return priors
 
@@ -96,16 +115,74 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     def model(self, cosmology: Cosmology, fixed: Values) -> MaskedModel:
         """The model of the spectra in this `cosmology`, with the parameters in `fixed` held."""
         spectra = [
-            MaskedSpectrum(self.prior, spectrum, self.noise, rows, cosmology)
+            MaskedSpectrum(self.laws, spectrum, self.noise, rows, cosmology, by_amplitude=self._by_amplitude)
             for spectrum, rows in self.rows.items()
         ]
-        return MaskedModel(self.prior, spectra, self.quantities, fixed)
+        return MaskedModel(self.laws, spectra, self.quantities, fixed)
 
     def layout(self, sky: Sky) -> Layout:
-        panels = np.empty(self.data.value.size, dtype=object)
+        panels, groups = np.empty(self.data.value.size, dtype=object), groups_of(self.data)
         for spectrum, rows in self.rows.items():
-            frequencies = " \N{MULTIPLICATION SIGN} ".join(f"{nu:g}" for nu in dict.fromkeys(spectrum.nu_GHz))
-            redshift = f", z = {spectrum.redshift:.2f}" if spectrum.is_auto else ""
-            panels[rows] = f"{frequencies} GHz{redshift}"
+            title = (
+                " \N{MULTIPLICATION SIGN} ".join(f"{nu:g}" for nu in dict.fromkeys(spectrum.nu_GHz)) + " GHz"
+            )
+            if spectrum.is_joined:
+                title = f"{len(groups[spectrum.tag])} joined"
+            redshift = self.prior.recipe.redshift(spectrum.nu_GHz[0])
+            panels[rows] = f"{title}, z = {redshift:.2f}" if spectrum.is_auto else title
         labels = dict.fromkeys(panels.tolist(), "$P(k)$ [Jy$^2$/sr]")
         return Layout(panels.tolist(), self.data.ell / ELL_PER_K, "$k$ [1/arcmin]", labels)
+
+    @cached_property
+    def _measured(self) -> StoredRecipe:
+        return StoredRecipe.from_metadata(self.data.metadata)
+
+    @property
+    def _by_amplitude(self) -> bool:
+        return self.positive or bool(groups_of(self.data))
+
+    def _join(self, autos: Sequence[Spectrum]) -> None:
+        """Put the spectra of any bins of redshift in the place of the data."""
+        if isinstance(self.prior, ResidualPrior):
+            if self.z_edges is not None:
+                raise InputError(
+                    "z_edges: a prior of format 1 cannot join channels; run `faintline calibrate` again"
+                )
+        elif self.z_edges is not None or len(autos) > MOST_APART:
+            redshifts = {
+                spectrum.fields[0]: self.prior.recipe.redshift(spectrum.nu_GHz[0]) for spectrum in autos
+            }
+            object.__setattr__(
+                self, "data", joined(self.data, self.prior, redshift_groups(redshifts, self.z_edges))
+            )
+
+    def _noise_power(self, spectrum: SpectrumPrior) -> Array:
+        """In each row of an auto-spectrum; for joined channels, that of a typical one."""
+        k, recipe = self.data.ell[self.rows[spectrum]] / ELL_PER_K, self._measured
+        channels = (
+            recipe.channels[name] for name in groups_of(self.data).get(spectrum.tag, spectrum.fields[:1])
+        )
+        powers = [
+            noise_power(k, own.noise_Jy_sr, recipe.pixel_arcsec, own.beam_fwhm_arcsec) for own in channels
+        ]
+        return np.median(powers, axis=0)
+
+    def _reach(self, spectrum: SpectrumPrior) -> float:
+        """A bound on the powers that is wide enough to be no constraint."""
+        laws, rows = spectrum.distributions, self.rows[spectrum]
+        residuals = [laws[name].value(np.array([-4.0, 4.0])) for name in _RESIDUALS if name in laws]
+        reach = 3 * (np.abs(self.data.value[rows]) + 3 * self.noise.variance[rows] ** 0.5).max()
+        reach += 3 * np.abs(residuals).sum()
+        if self._by_amplitude:
+            reach /= laws["transfer"].value(np.zeros(1)).item()
+        return float(f"{reach:.2g}")
+
+
+def _rows_of(data: Bandpowers, spectra: Sequence[_Spectrum]) -> dict[_Spectrum, Indices]:
+    pairs = np.array([" x ".join(sorted(pair)) for pair in data.row_fields.tolist()])
+    known = {" x ".join(sorted(spectrum.fields)): spectrum for spectrum in spectra}
+    if unknown := set(pairs.tolist()) - set(known):
+        raise InputError(
+            f"the prior has no spectrum {min(unknown)}, so leave it out with `fields`; " + suggest("", known)
+        )
+    return {spectrum: np.flatnonzero(pairs == pair) for pair, spectrum in known.items() if pair in pairs}

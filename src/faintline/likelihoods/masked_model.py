@@ -1,15 +1,15 @@
-"""The model of masked [CII] spectra.
+"""The model of a line's masked spectra.
 
-The data see a field's [CII] power times an uncertain transfer, plus uncertain residuals. The power that they
-see has a flat prior; the field's own and the cosmic mean follow by dividing. Intervals on those then cover as
+The data see the line's power in the unmasked area times an uncertain transfer, plus uncertain residuals. The power that they
+see has a flat prior; the true one, the whole field's and the cosmic mean follow by dividing. Intervals on those then cover as
 often as they should, however skewed the transfer and the scatter between fields are.
 
-What is sampled is the total of [CII] and residuals, since that is what the data fix. It has the same flat
-prior, and leaves no thin, curved degeneracy.
+What is sampled is the total of line and residuals, since that is what the data fix. It has the same flat
+prior, and leaves no thin, curved degeneracy. Where the line is to be bounded or tested against zero, its own
+amplitude is sampled instead.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -22,15 +22,11 @@ from faintline.records.residuals import ResidualPrior, SpectrumPrior
 from faintline.spectra.flat_bins import ELL_PER_K
 
 K_CLUSTERING = 0.2  # 1/arcmin, where the clustering power is reported
-_NOTE = "Powers are in Jy^2/sr. P_CII is this field's, and P_CII_mean the cosmic mean."
-# Each auto-spectrum reports these, with its tag added to the name and the label.
-_POWERS = (
-    Quantity("P_CII", "P", line="CII", headline=True, compared=True, triangle="before"),
-    Quantity("P_CII_mean", r"\bar P", line="CII", headline=True, triangle="before"),
-    Quantity("shot_CII", r"P^\mathrm{shot}", line="CII"),
-    Quantity("clustering_CII", r"P^\mathrm{clustering}", line="CII"),
-)
-_RESIDUAL = Quantity("residual", r"P^\mathrm{residual}")
+
+
+def amplitude_name(line: str, spectrum: SpectrumPrior) -> str:
+    """The parameter that is the line's power in the unmasked area, if the transfer is at its median."""
+    return f"A_{line}_{spectrum.tag}"
 
 
 class MaskedSpectrum:
@@ -43,13 +39,18 @@ class MaskedSpectrum:
         data: Bandpowers,
         rows: Indices,
         cosmology: Cosmology,
+        *,
+        by_amplitude: bool,
     ) -> None:
         self.prior = spectrum
         self.rows = rows
-        self._bins = prior.bins(data.ell[rows] / ELL_PER_K)[:, None]
+        self._bins = prior.recipe.bins(data.ell[rows] / ELL_PER_K)[:, None]
         if not spectrum.is_auto:
             return
-        z = spectrum.redshift
+        self._name = prior.recipe.line
+        self._redshift = z = prior.recipe.redshift(spectrum.nu_GHz[0])
+        self._amplitude = amplitude_name(self._name, spectrum) if by_amplitude else None
+        self._usual_transfer = spectrum.distributions["transfer"].value(np.zeros(1))
         windows = data.windows[rows]
         per_k = ELL_PER_K / cosmology.comoving_distance(z)
         pivot = cosmology.matter_power([per_k * K_CLUSTERING], z)
@@ -61,7 +62,7 @@ class MaskedSpectrum:
         self._mean_clustering = prior.bin_weights @ np.average(clustering(k), weights=k * step, axis=1)
         shapes = np.column_stack([np.ones(windows.ell.size), clustering(windows.ell / ELL_PER_K)])
         self._seen = spectrum.transfer_shape[self._bins] * (windows.weights @ shapes)
-        # From any spectrum to the mean power and the clustering of the [CII] that is most like it.
+        # From any spectrum to the mean power and the clustering of the line that is most like it.
         templates = self._seen @ [[1, -self._mean_clustering], [0, 1]]
         errors = np.sqrt(data.variance[rows])
         self._as_line = np.linalg.pinv(templates / errors[:, None]) / errors
@@ -73,44 +74,75 @@ class MaskedSpectrum:
             return parts
         power, clustering = self._line(values, parts)
         shot = self._seen[:, :1] * (power - self._mean_clustering * clustering)
-        return {"CII shot noise": shot, "CII clustering": self._seen[:, 1:] * clustering} | parts
+        return {
+            f"{self._name} shot noise": shot,
+            f"{self._name} clustering": self._seen[:, 1:] * clustering,
+        } | parts
 
     def quantities(self, *, with_residual: bool) -> list[Quantity]:
-        """The powers that an auto-spectrum reports."""
-        tag = self.prior.tag
+        """The powers that an auto-spectrum reports. The first stands for the line."""
+        line, tag = self._name, self.prior.tag
+        powers = {f"P_{line}": "P", f"P_{line}_mean": r"\bar P"}
+        note = f"P_{line} is this field's, and P_{line}_mean the cosmic mean."
+        if "seen" in self.prior.distributions:
+            powers = {f"P_{line}_seen": r"P^\mathrm{seen}"} | powers
+            note = f"P_{line}_seen is that of the area that the mask leaves, {note}"
+        others = {f"shot_{line}": r"P^\mathrm{shot}", f"clustering_{line}": r"P^\mathrm{clustering}"}
+        if with_residual:
+            others["residual"] = r"P^\mathrm{residual}"
         return [
-            replace(
-                power,
-                name=f"{power.name}_{tag}",
-                label=rf"{power.label}_{{{tag}}}\,[\mathrm{{Jy^2/sr}}]",
-                unit="Jy^2/sr",
-                z=float(self.prior.redshift),
-                note=_NOTE,
+            Quantity(
+                f"{name}_{tag}",
+                rf"{symbol}_{{{self.prior.subscript}}}\,[\mathrm{{Jy^2/sr}}]",
+                "Jy^2/sr",
+                line=None if name == "residual" else line,
+                z=self._redshift,
+                headline=name in powers,
+                compared=place == 0,
+                triangle="before" if place < 2 else None,
+                note=f"Powers are in Jy^2/sr. {note}",
+                amplitude=self._amplitude if name in powers else None,
             )
-            for power in ((*_POWERS, _RESIDUAL) if with_residual else _POWERS)
+            for place, (name, symbol) in enumerate((powers | others).items())
         ]
 
     def derived(self, values: Values, drawn: Values) -> list[Array]:
         """The values of `quantities`."""
-        power, clustering = (seen / drawn["transfer"] for seen in self._line(values, self._residuals(drawn)))
-        line = [power, power / drawn["field"], power - self._mean_clustering * clustering, clustering]
-        return [*line, drawn["interlopers"] + drawn["continuum"]] if "interlopers" in drawn else line
+        seen, clustering = (power / drawn["transfer"] for power in self._line(values, self._residuals(drawn)))
+        share = drawn.get("seen", 1.0)
+        whole, clustering = seen / share, clustering / share
+        powers = [whole, seen / drawn["field"], whole - self._mean_clustering * clustering, clustering]
+        if "seen" in drawn:
+            powers.insert(0, seen)
+        return (
+            [*powers, drawn["interlopers"] + drawn.get("continuum", 0.0)]
+            if "interlopers" in drawn
+            else powers
+        )
 
     def _residuals(self, drawn: Values) -> dict[str, Array]:
         if "interlopers" not in drawn:
             return {}
-        prior = self.prior
-        bins = self._bins
+        prior, bins = self.prior, self._bins
+        interlopers, offset = (
+            prior.interloper_shape[bins] * drawn["interlopers"],
+            prior.continuum_offset[bins],
+        )
+        if "continuum" not in drawn:
+            return {"residual": interlopers + offset}
         return {
-            "interlopers": prior.interloper_shape[bins] * drawn["interlopers"],
-            "continuum": prior.continuum_shape[bins] * drawn["continuum"] + prior.continuum_offset[bins],
+            "interlopers": interlopers,
+            "continuum": prior.continuum_shape[bins] * drawn["continuum"] + offset,
         }
 
     def _line(self, values: Values, residuals: Mapping[str, Array]) -> tuple[Array, Array]:
-        """The mean power and the clustering of the [CII] that the data see."""
+        """The mean power and the clustering of the line that the data see."""
         like_line = self._as_line @ sum(residuals.values(), np.zeros(self._bins.shape))
         tag = self.prior.tag
-        return values[f"total_{tag}"] - like_line[0], values[f"total_clustering_{tag}"] - like_line[1]
+        clustering = values[f"total_clustering_{tag}"] - like_line[1]
+        if self._amplitude:
+            return values[self._amplitude] * self._usual_transfer, clustering
+        return values[f"total_{tag}"] - like_line[0], clustering
 
 
 class MaskedModel:

@@ -1,6 +1,7 @@
 """From a contaminated cube to a line's power spectrum: the same steps for real cubes and for mocks."""
 
 from faintline.pipeline.cubes import measure_cube
+from faintline.pipeline.effects import Effects
 from faintline.pipeline.injection import Injection
 from faintline.pipeline.mock_surveys import mock_interlopers, survey_catalogue
 from faintline.pipeline.recipe import Estimator, Recipe
@@ -9,6 +10,7 @@ from faintline.pipeline.results import ChannelResult, CubeSpectra
 __all__ = [
     "ChannelResult",
     "CubeSpectra",
+    "Effects",
     "Estimator",
     "Injection",
     "Recipe",

@@ -41,21 +41,21 @@ def interlopers_of(
 
 def _galaxies(catalogue: Catalogue, geometry: Geometry, masking: Masking) -> Interlopers:
     catalogue.keep_those_with_redshifts()
-    if masking.mass_limits:
-        catalogue.keep(
-            bright_enough(masking.mass_limits, catalogue.checked("redshift"), catalogue.checked("Mstar"))
-        )
+    needed = ["redshift", "ra", "dec"]
+    if limits := masking.mass_limits:
+        catalogue.keep(bright_enough(limits, catalogue.checked("redshift"), catalogue.checked("Mstar")))
+        needed.append("Mstar")
     # Positions in another unit than degrees miss the cube, and are refused for that.
-    columns = {name: catalogue.checked(name) for name in ("redshift", "ra", "dec")}
+    columns = {name: catalogue.checked(name) for name in needed}
     columns |= _in_frame_of(geometry, columns["ra"], columns["dec"])
     z, error = columns["redshift"], masking.redshift_error
     if not masking.states_errors:
         _refuse_unstated_errors(catalogue, z, geometry)
     if not isinstance(error, str):
-        return Interlopers.from_catalogue(columns, geometry, None, error)
+        return Interlopers.from_catalogue(columns, geometry, limits, error)
     relative = catalogue.numbers(error) / (1 + z)
     catalogue.refuse((relative < 0) | (relative >= 1), error, "is no error: it must lie from 0 to 1 + z")
-    return Interlopers.from_catalogue(columns, geometry, None, relative)
+    return Interlopers.from_catalogue(columns, geometry, limits, relative)
 
 
 def _refuse_unstated_errors(catalogue: Catalogue, z: Array, geometry: Geometry) -> None:

@@ -69,9 +69,8 @@ def check_cube(cube: AnyCube, geometry: Geometry, name: object) -> None:
         raise InputError(
             f"its shape is {own.cube_shape[::-1]}, but that of {name} is {geometry.cube_shape[::-1]}"
         )
-    slack_GHz = 0.1 * geometry.channel_widths.min()
     alike = {
-        "channels": np.allclose(own.frequencies, geometry.frequencies, rtol=0, atol=slack_GHz),
+        "channels": geometry.has_channels_at(own.frequencies),
         "pixels": own.has_pixels_of(geometry),
         "beams": np.allclose(own.beam_fwhm_arcsec, geometry.beam_fwhm_arcsec, rtol=0.01),
     }

@@ -1,9 +1,9 @@
 """How a cube is measured: one record for the data, and for the mock fields that calibrate them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,14 +13,23 @@ from faintline.core.display import described, short_repr
 from faintline.core.errors import InputError, located, require_type, suggest
 from faintline.physics.lines import LINES_GHZ, MOCK_LINES, line_named
 from faintline.pipeline.cubes import field_name
+from faintline.pipeline.effects import Effects
 from faintline.pipeline.injection import Z_TRUSTED, Injection
 from faintline.records.cubes import Geometry
-from faintline.records.recipes import DIVIDED_OUT, NOT_DIVIDED_OUT, StoredChannel, StoredRecipe
+from faintline.records.recipes import DIVIDED_OUT, NOT_DIVIDED_OUT, Stack, StoredChannel, StoredRecipe
 from faintline.spectra import FlatGrid, beam_limit, poker_edges
 
 Mask = Callable[[int], Flags]
 _NOISE = ("white", "none", "splits")
 _EDGE_CHANNELS = 5  # further from the band's edge, the cleaning no longer feels it
+
+
+class Masks(NamedTuple):
+    """Functions of a channel: the pixels that are measured, that the cleaning is shown, and to stack."""
+
+    mask: Mask
+    cores: Mask | None = None
+    stacked: Mask | None = None
 
 
 @dataclass(frozen=True)
@@ -93,19 +102,21 @@ class Recipe:
     """What `measure` does to a cube, and `calibrate` to each mock field.
 
     geometry: the cube's voxels and beams, such as `cube.geometry`.
-    cleaning: how the continuum is removed. By default arPLS, with the lam that suits the data.
+    cleaning: how the continuum is removed: by default by a quartic. None is arPLS with the data's best lam.
     masking: which galaxies of a catalogue are masked, or None for no mask.
     line: the line that is measured, such as "CII" or "CO21".
     estimator: which spectra are measured, and how.
+    effects: the instrument's spectral response, gain errors and filter.
 
     The indices of the `channels` and `crosses`, and the `grid` of bins, follow from these.
     """
 
     geometry: Geometry
-    cleaning: Cleaning | None = None
+    cleaning: Cleaning | None = Cleaning("polynomial")  # noqa: RUF009 (it is frozen)
     masking: Masking | None = field(default_factory=Masking)
     line: str = Injection.line
     estimator: Estimator = field(default_factory=Estimator)
+    effects: Effects = field(default_factory=Effects)
     channels: list[int] = field(init=False)
     crosses: list[tuple[int, int]] = field(init=False)
     grid: FlatGrid = field(init=False)
@@ -113,6 +124,7 @@ class Recipe:
     def __post_init__(self) -> None:
         require_type(Geometry, "geometry", self.geometry)
         require_type(Estimator, "estimator", self.estimator)
+        require_type(Effects, "effects", self.effects)
         for name, kind in (("cleaning", Cleaning), ("masking", Masking)):
             if (step := getattr(self, name)) is not None:
                 require_type(kind, name, step)
@@ -130,25 +142,40 @@ class Recipe:
         """The line's redshift in the `channel` with this index."""
         return LINES_GHZ[self.line] / self.geometry.frequencies[channel] - 1
 
-    def masks(self, sources: Interlopers, *, periodic: bool) -> tuple[Mask, Mask]:
-        """Two functions of a channel: the pixels kept by the mask over `sources`, and by its cores.
+    def masks(self, sources: Interlopers, *, periodic: bool, covered: Flags | None = None) -> Masks:
+        """The masks over `sources`. `periodic` wraps their discs round the map's edges.
 
-        `periodic` wraps the discs round the map's edges.
+        Only the (y, x) pixels that their catalogue has `covered` are measured.
         """
         if (masking := self.masking) is None:
             raise InputError("the recipe has no masking, so it takes no catalogue")
+        lines_GHz = masking.lines_GHz(self.line)
         options: dict[str, Any] = {
             "radius_sigma": masking.radius_sigma,
             "widening": masking.widening,
-            "lines_GHz": masking.lines_GHz(self.line),
+            "lines_GHz": lines_GHz,
             "periodic": periodic,
+            "neighbours": self.effects.neighbours,
         }
-        return partial(sources.mask, **options), partial(sources.cores, **options)
+        discs = partial(sources.mask, **options)
+        stacked = partial(sources.stacked, lines_GHz=lines_GHz, periodic=periodic)
+        # Unlike arPLS, a linear fit would spread even the wings of a bright line over the other channels.
+        is_linear = self.cleaning is not None and self.cleaning.is_linear
+        cores = discs if is_linear else partial(sources.cores, **options)
+        return Masks(discs if covered is None else lambda channel: covered & discs(channel), cores, stacked)
 
-    def stored(self, noise_Jy_sr: Mapping[int, Any], *, corrected: bool = False) -> StoredRecipe:
+    def stored(
+        self,
+        noise_Jy_sr: Mapping[int, Any],
+        *,
+        corrected: bool = False,
+        footprint: float = 1.0,
+        stack: Stack | None = None,
+    ) -> StoredRecipe:
         """As files hold it, with `noise_Jy_sr`, the rms that was found in each cleaned channel, by index.
 
-        The spectra were `corrected` if the cleaning's transfer was divided out of them.
+        The spectra were `corrected` if the cleaning's transfer was divided out of them. The data fill the
+        share `footprint` of the maps, and `stack` is their own.
         """
         geometry, grid = self.geometry, self.grid
         last = geometry.frequencies.size - 1
@@ -164,16 +191,19 @@ class Recipe:
             line=self.line,
             channel_GHz=float(f"{np.median(geometry.channel_widths):.6g}"),
             pixel_arcsec=float(f"{geometry.pixel_arcsec:.6g}"),
-            area_deg2=float(f"{geometry.area_deg2:.4g}"),
+            area_deg2=float(f"{footprint * geometry.area_deg2:.4g}"),
             k_edges=grid.k_edges.tolist(),
             padding=float(grid.padding),
             apodisation=float(grid.apodisation),
             beta=float(grid.beta),
             cleaning=str(self.cleaning),
+            source_mJy=float(self.cleaning.masked_from_mJy) if self.cleaning else 0.0,
+            **asdict(self.effects),
             **(_stored_masking(self.masking) if self.masking else {}),
             noise_bias=str(self.estimator.noise),
             transfer=DIVIDED_OUT if corrected else NOT_DIVIDED_OUT,
             channels=channels,
+            stack_Jy_sr=tuple(stack or ()),
         )
 
 

@@ -12,6 +12,7 @@ from faintline.core.arrays import Array
 from faintline.core.display import described
 from faintline.core.errors import InputError
 from faintline.records.measurements import Bandpowers, Windows
+from faintline.records.recipes import Stack
 from faintline.spectra import Poker
 
 MIN_TRANSFER = 0.01
@@ -54,11 +55,17 @@ class ChannelResult:
 
 @dataclass(frozen=True, eq=False)
 class CubeSpectra:
-    """The corrected `bandpowers` (Jy^2/sr) of the measured `channels`, and why any was `skipped`."""
+    """The corrected `bandpowers` (Jy^2/sr) of the measured `channels`, and why any was `skipped`.
+
+    `stack` is the mean intensity at the catalogued galaxies' lines, if there are enough of them.
+    The data fill the share `footprint` of the maps.
+    """
 
     bandpowers: Bandpowers
     channels: Sequence[ChannelResult]
     skipped: Mapping[int, str]
+    stack: Stack | None = None
+    footprint: float = 1.0
 
     def __repr__(self) -> str:
         return described(self, channels=len(self.channels), skipped=len(self.skipped))
@@ -112,10 +119,10 @@ def joined(results: Sequence[ChannelResult], modes: Array, synthetic: bool) -> B
     for index, result in enumerate(results):
         blocks[index, :, index] = result.covariance
     corrected = [replace(result.raw, value=result.value) for result in results]
-    return replace(stacked(corrected), covariance=blocks.reshape(count * bins, -1), synthetic=synthetic)
+    return replace(together(corrected), covariance=blocks.reshape(count * bins, -1), synthetic=synthetic)
 
 
-def stacked(parts: Sequence[Bandpowers]) -> Bandpowers:
+def together(parts: Sequence[Bandpowers]) -> Bandpowers:
     """Independent spectra on one grid, in one record."""
     rows = ("field1", "field2", "ell", "value")
     columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in rows}

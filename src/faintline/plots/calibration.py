@@ -9,16 +9,21 @@ from scipy.special import ndtri
 
 from faintline.core.arrays import Array
 from faintline.plots.style import COLOURS, finished, label_plainly, paper_style
-from faintline.records.residuals import QUANTITIES, ResidualPrior
+from faintline.records.residuals import Tabulated
 
 _K_LABEL = "$k$ [1/arcmin]"
 _QUANTITY_LABELS = {
-    "interlopers": "residual interlopers [Jy$^2$/sr]",
-    "continuum": "residual continuum [Jy$^2$/sr]",
-    "transfer": "seen / true [CII]",
-    "field": "field / cosmic mean",
+    "interlopers": "residual [Jy$^2$/sr]",
+    "transfer": "cleaned / true line",
+    "seen": "unmasked area / whole field",
+    "field": "unmasked area / cosmic mean",
 }
-_PART_LABELS = {"CII": "[CII]", "CO_faint": "faint CO", "CI_faint": "faint [CI]", "faint": "faint CO + [CI]"}
+_PART_LABELS = {
+    "line": "the line",
+    "CO_faint": "faint CO",
+    "CI_faint": "faint [CI]",
+    "faint": "faint CO + [CI]",
+}
 
 
 def _grid(rows: int, columns: int, **sharing: Any) -> tuple[Figure, Any]:
@@ -37,33 +42,27 @@ def _log_k(axes: Any, k: Array) -> None:
 
 
 @paper_style()
-def fitted_distributions(prior: ResidualPrior, values: Sequence[Mapping[str, Array]]) -> Figure:
-    """Each quantity's sorted values against their Gaussian scores, over the prior's curve."""
-    figure, panels = _grid(2, 3)
-    groups = [(name, True) for name in QUANTITIES] + [(name, False) for name in QUANTITIES[:2]]
-    scores = ndtri((np.arange(prior.n_fields) + 0.5) / prior.n_fields)
-    curve = np.linspace(-2.7, 2.7, 101)
-    for axes, (name, is_auto) in zip(panels.flat, groups, strict=True):
-        members = [(s, own) for s, own in zip(prior.spectra, values, strict=True) if s.is_auto == is_auto]
-        if not members:
-            axes.remove()
-            continue
-        for spectrum, own in members:
-            law = spectrum.distributions[name]
-            label = spectrum.tag.replace("x", r" $\times$ ").replace("p", ".")
-            (line,) = axes.plot(curve, law.value(curve), label=f"{label} GHz")
+def field_distributions(values: Sequence[Mapping[str, Array]], titles: Sequence[str]) -> Figure:
+    """Each channel's sorted values of each quantity against their Gaussian scores, over the prior's curve."""
+    figure, panels = _grid(2, 2)
+    count = values[0]["interlopers"].size
+    scores = ndtri(np.arange(1, count + 1) / (count + 1))
+    curve = np.linspace(-1, 1, 101) * (scores[-1] + 0.3)
+    for axes, (name, label) in zip(panels.flat, _QUANTITY_LABELS.items(), strict=True):
+        for own, title in zip(values, titles, strict=True):
+            (line,) = axes.plot(curve, Tabulated.of(own[name]).value(curve), label=title)
             axes.plot(scores, np.sort(own[name]), "o", markersize=2.5, color=line.get_color())
-        axes.set(xlabel="Gaussian score", ylabel=_QUANTITY_LABELS[name])
-        laws = [spectrum.distributions[name] for spectrum, _ in members]
-        bulk = max(np.abs(law.value(curve)).max() for law in laws)
-        if all(law.logarithmic for law in laws):
+        axes.set(xlabel="Gaussian score", ylabel=label)
+        every = np.array([own[name] for own in values])
+        if every.min() > 0:
             axes.set_yscale("log")
             label_plainly(axes.yaxis, *axes.get_ylim())
-        elif np.abs(axes.get_ylim()).max() > 10 * bulk:  # linear through the bulk, with room for a wild field
-            axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(bulk)))
-        if name == QUANTITIES[0] and len(members) <= 8:
-            axes.legend(fontsize=9)
-    figure.suptitle(f"{prior.n_fields} fields (points) and the prior (curves)", fontsize=11)
+        else:  # linear through the bulk, with room for a wild field
+            axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(np.median(np.abs(every)))))
+    figure.legend(
+        *panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=min(len(titles), 3)
+    )
+    figure.suptitle(f"{count} fields (points) and the prior (curves)", fontsize=11)
     return finished(figure, synthetic=True)
 
 
@@ -100,7 +99,7 @@ def mask_bias(k: Array, ratios: Array, modes: Array, titles: Sequence[str]) -> F
         axes.axhline(0, color=COLOURS[0], linewidth=1)
         axes.set_title(title)
         _log_k(axes, k)
-    panels[0].set_ylabel("masked / true [CII] $-$ 1 [%]")
+    panels[0].set_ylabel("masked / whole field $-$ 1 [%]")
     _legend(figure, panels[0])
     return finished(figure, synthetic=True)
 
@@ -125,8 +124,8 @@ def coverage(trials: Mapping[str, Sequence[Any]], titles: Sequence[str]) -> Figu
         bottom.plot(second.truth, second.quantiles[:, 1], "o", markersize=2.5, color=COLOURS[1])
         ends = np.array([first.truth.min() / 2, first.truth.max() * 2])
         bottom.plot(ends, ends, color="black", linewidth=0.8)
-        bottom.set(xscale="log", yscale="log", xlabel="true [CII] [Jy$^2$/sr]", xlim=ends, ylim=ends)
+        bottom.set(xscale="log", yscale="log", xlabel="true line [Jy$^2$/sr]", xlim=ends, ylim=ends)
     upper[0].set_ylabel("share that hold the truth")
-    lower[0].set_ylabel("fitted [CII] [Jy$^2$/sr]")
+    lower[0].set_ylabel("fitted line [Jy$^2$/sr]")
     _legend(figure, upper[0])
     return finished(figure, synthetic=True)

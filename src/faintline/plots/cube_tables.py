@@ -10,17 +10,16 @@ from rich.text import Text
 from faintline.plots.tables import by_frequency
 
 _ROWS = {
-    "[CII] redshift": "{redshift:.2f}",
+    "redshift": "{redshift:.2f}",
     "masked area": "{masked_area:.0%}",
-    "true [CII], median [Jy^2/sr]": "{true_CII_Jy2_sr:.2g}",
-    "residual interlopers [Jy^2/sr]": "{interlopers_Jy2_sr:.2g}",
-    "residual continuum [Jy^2/sr]": "{continuum_Jy2_sr:.2g}",
+    "true line, median [Jy^2/sr]": "{true_line_Jy2_sr:.2g}",
+    "residual, median [Jy^2/sr]": "{residual_Jy2_sr:.2g}",
     "transfer": "{transfer:.2f}",
     "the mask's bias": "{mask_bias:+.0%} +- {mask_bias_error:.0%}",
-    "[CII] scatter between fields": "{scatter_CII:.0%}",
-    "  over 5 GHz (of the middle 68%)": "{scatter_CII_5GHz:.0%} ({central_scatter_CII_5GHz:.0%})",
+    "the line's scatter between fields": "{scatter_line:.0%}",
+    "  over 5 GHz (of the middle 68%)": "{scatter_line_5GHz:.0%} ({central_scatter_line_5GHz:.0%})",
     "  of faint interlopers over 5 GHz": "{scatter_faint_5GHz:.0%} ({central_scatter_faint_5GHz:.0%})",
-    "unmasked faint lines over [CII]": "{contamination_percent[at_mean]:.0f}%",
+    "unmasked faint lines over the line": "{contamination_percent[at_mean]:.0f}%",
 }
 
 
@@ -33,6 +32,8 @@ def measurement_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
     )
     for name, what in summary["corrections"].items():
         yield Text(f"  {name.replace('_', ' ')}: {what}")
+    if stack := summary["stack_Jy_sr"]:
+        yield Text(f"  the faintest masked lines stack to {stack['value']:.3g} +- {stack['error']:.2g} Jy/sr")
     low, high = summary["k_averaged"]
     table = Table(box=box.SIMPLE_HEAD, caption=f"Means over k = {low:.3g} to {high:.3g}/arcmin")
     for title in ("GHz", f"z if {summary['line']}", "Masked", "Transfer", "Total power [Jy^2/sr]"):
@@ -48,7 +49,7 @@ def measurement_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
     yield table
     yield Text(f"This is the power of {summary['power_of']}. Interlopers can be nearly all of it.")
     yield Text(
-        "The errors are Gaussian, and rare bright sources vary more. For the power of [CII] itself, "
+        "The errors are Gaussian, and rare bright sources vary more. For the line's own power, "
         "with full errors, fit these spectra with a prior from `faintline calibrate`."
     )
 
@@ -56,8 +57,13 @@ def measurement_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
 def calibration_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
     """Each variant's statistics by channel, and how often any validation's intervals held the truth."""
     yield Text(
-        f"SYNTHETIC DATA: {summary['n_fields']} fields of {summary['area_deg2']:.3g} deg^2", "bold yellow"
+        f"SYNTHETIC DATA: {summary['line']} in {summary['n_fields']} fields of {summary['area_deg2']:.3g} deg^2",
+        "bold yellow",
     )
+    if not summary["scaled_by_stack"]:
+        yield Text(
+            "The residuals cannot be scaled by the data's stack, so they rest on the mock skies alone."
+        )
     for name, variant in summary["variants"].items():
         channels = variant["channels"]
         nu_GHz = [channel["nu_GHz"] for channel in channels]

@@ -190,6 +190,10 @@ class Geometry:
         placed = self.pixel_coordinates(*other.sky_coordinates(*corners))
         return self.wcs.wcs.lngtyp == other.wcs.wcs.lngtyp and np.allclose(placed, corners, rtol=0, atol=0.1)
 
+    def has_channels_at(self, nu_GHz: Array) -> bool:
+        """Whether `nu_GHz`, one for each channel, are its own frequencies, to a tenth of a channel."""
+        return np.allclose(nu_GHz, self.frequencies, rtol=0, atol=0.1 * self.channel_widths.min())
+
     def pixel_of(self, ra: ArrayLike, dec: ArrayLike) -> Indices:
         """The index in a flattened map of the pixel that holds each `ra` and `dec` (degrees), or -1."""
         y, x = (np.floor(coordinate + 0.5) for coordinate in self.pixel_coordinates(ra, dec))

@@ -88,6 +88,11 @@ class Measurement:
         """The diagonal of the covariance."""
         return self.covariance if self.covariance.ndim == 1 else np.diag(self.covariance)
 
+    @property
+    def matrix(self) -> Array:
+        """The covariance as a matrix, even if the errors are independent."""
+        return np.diag(self.covariance) if self.covariance.ndim == 1 else self.covariance
+
     @cached_property
     def cholesky(self) -> Array:
         """The lower Cholesky factor of the covariance, or the errors if they are independent."""

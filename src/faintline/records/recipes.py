@@ -1,23 +1,44 @@
 """A cube's recipe as bandpowers and priors store it, and the one test of whether two are the same."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import MISSING, Field, asdict, dataclass, field, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from faintline.core.arrays import Array, Indices
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError
+from faintline.physics.lines import LINES_GHZ
 
 DIVIDED_OUT, NOT_DIVIDED_OUT = "divided out", "not divided out"
 _METADATA_KEY = "settings"
 _NO_INJECTIONS = "set transfer.injections = 0 (in Python, injection=None)"
+_LEAST_STACKED = 10  # channels
+_STACK_LAG = 3  # channels this far apart share no galaxy's line
 
 
 def _compared(tolerance: float = 1e-4, remedy: str = "measure and calibrate with the same settings") -> Any:
     """A field's metadata: the share by which two recipes may differ in it, and what to do if they differ."""
     return {"tolerance": tolerance, "remedy": remedy}
+
+
+class Stack(NamedTuple):
+    """The cleaned intensity at the lines of the faintest catalogued galaxies, and its error, in Jy/sr."""
+
+    value: float
+    error: float
+
+    @classmethod
+    def of(cls, by_channel: Array) -> "Stack | None":
+        """The median of the channels' own means, which are NaN where there is no galaxy. None if few are."""
+        means = by_channel[np.isfinite(by_channel)]
+        if means.size < _LEAST_STACKED:
+            return None
+        # A Gaussian's median has 1.253 times the error of its mean, and its differences a MAD of 0.954 sigma.
+        scatter = np.median(np.abs(means[_STACK_LAG:] - means[:-_STACK_LAG])) / 0.954
+        return cls(float(np.median(means)), float(1.253 * scatter / np.sqrt(means.size)))
 
 
 @dataclass(frozen=True)
@@ -35,6 +56,7 @@ class StoredRecipe:
 
     A field is stored and compared by being listed here. One at its default is not written, so a new field
     takes as its default what earlier files were made with. Those that are None mean no mask.
+    `stack_Jy_sr` is no setting, but the data's `Stack`.
     """
 
     line: str = "CII"
@@ -46,6 +68,11 @@ class StoredRecipe:
     apodisation: float
     beta: float
     cleaning: str
+    source_mJy: float = 0.0
+    response: Sequence[float] = (1.0,)
+    gain_error: float = 0.0
+    filter_k: Sequence[float] = ()
+    filter_transfer: Sequence[float] = ()
     radius_sigma: float | None = None
     redshift_error: float | str | None = None
     widening: float | None = None
@@ -55,6 +82,7 @@ class StoredRecipe:
     noise_bias: str
     transfer: str = field(metadata=_compared(remedy=f"{_NO_INJECTIONS}, since the prior holds the transfer"))
     channels: Mapping[str, StoredChannel]
+    stack_Jy_sr: Sequence[float] = ()
 
     __repr__ = short_repr
 
@@ -69,6 +97,11 @@ class StoredRecipe:
         }
         if unknown := table.keys() - {key.name for key in fields(cls)}:
             raise InputError(f"its recipe has the unknown key '{min(unknown)}'; upgrade faintline to read it")
+        values |= {
+            key.name: tuple(table.get(key.name, key.default))
+            for key in fields(cls)
+            if isinstance(key.default, tuple)
+        }
         return cls(**{**table, **values})
 
     @classmethod
@@ -83,6 +116,14 @@ class StoredRecipe:
         except (AttributeError, KeyError, TypeError, json.JSONDecodeError):
             raise InputError("the data's record of how they were measured is damaged") from None
 
+    def redshift(self, nu_GHz: float) -> float:
+        """That of the line at an observed frequency."""
+        return LINES_GHZ[self.line] / nu_GHz - 1
+
+    def bins(self, k: Array) -> Indices:
+        """The bin that holds each k, in 1/arcmin."""
+        return np.searchsorted(self.k_edges, k) - 1
+
     def table(self) -> dict[str, Any]:
         """As a prior holds it."""
         values = asdict(self)
@@ -94,8 +135,10 @@ class StoredRecipe:
 
     def check(self, measured: Self, channels: Iterable[str]) -> None:
         """Refuse data whose `channels` were `measured` in another way than this, a prior's, holds for."""
+        # Masking a few bright sources more than the mock fields did only makes the data more like most of them.
+        free = ("channels", "stack_Jy_sr") if self.source_mJy else ("channels", "stack_Jy_sr", "source_mJy")
         for key in fields(self):
-            if key.name != "channels":
+            if key.name not in free:
                 _require_alike(key, self, measured)
         for name in channels:
             own, theirs = self.channels[name], measured.channels[name]
@@ -107,7 +150,7 @@ class StoredRecipe:
                 raise InputError(
                     f"the cleaned map at {name} has white noise of {theirs.noise_Jy_sr:.3g} Jy/sr, "
                     f"but the prior holds for {low:.3g} to {high:.3g}; "
-                    "calibrate with this cube's instrument.noise_Jy_sr"
+                    "calibrate with this cube's config as the `measurement`"
                 )
 
 

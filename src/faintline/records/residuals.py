@@ -1,23 +1,57 @@
-"""A prior on what cleaning and masking do to a [CII] spectrum, as mock fields have shown it."""
+"""The distributions of what cleaning and masking do to a line's spectra, in the form that a fit uses.
+
+A prior of format 1 stores them. Those of a later prior are made for the data, from its mock fields' values.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
-from faintline.core.arrays import Array, Indices
+from faintline.core.arrays import Array
 from faintline.core.display import described
-from faintline.physics.lines import LINES_GHZ
 from faintline.records.recipes import StoredRecipe
 
-QUANTITIES = ("interlopers", "continuum", "transfer", "field")
-"""What differs between fields. A cross-spectrum holds no [CII], so it has only the first two.
+QUANTITIES = ("interlopers", "continuum", "transfer", "seen", "field")
+"""What differs between fields. Each is a mean over the bins. A cross-spectrum has only the first two.
 
-interlopers, continuum: the residual powers, in Jy^2/sr. transfer: the share of the field's [CII] power that
-the measurement sees. field: the field's [CII] power over the cosmic mean. Each is a mean over the bins.
+interlopers, continuum: the residual powers, in Jy^2/sr. Only format 1 has the second.
+transfer: the line's power after the cleaning, over that in the area that the mask leaves.
+seen, field: the power in that area, over the whole field's and over the cosmic mean.
+
+Format 1 has no `seen`, and the whole field takes the place of that area.
 """
+_KNOTS = 13
+
+
+@dataclass(frozen=True, eq=False)
+class Tabulated:
+    """A distribution by its `levels` at some Gaussian `scores`. They are its logarithms if `logarithmic`."""
+
+    logarithmic: bool
+    scores: Array
+    levels: Array
+
+    @classmethod
+    def of(cls, sample: Array) -> Self:
+        """That of one more draw like the `sample`, which falls between any two of its values with one chance.
+
+        Beyond the extremes, each tail goes on as it began.
+        """
+        logarithmic = bool((sample > 0).all())
+        scores = np.linspace(-1, 1, _KNOTS) * ndtri(sample.size / (sample.size + 1))
+        levels = np.quantile(np.log(sample) if logarithmic else sample, ndtr(scores), method="weibull")
+        far = np.array([-10.0, 10.0])
+        ends = levels[[0, -1]] + far * (levels[[2, -1]] - levels[[0, -3]]) / (scores[2] - scores[0])
+        return cls(logarithmic, np.insert(scores[[0, -1]] + far, 1, scores), np.insert(ends, 1, levels))
+
+    def value(self, score: Array) -> Array:
+        """The value at the quantile that `score` has in a unit Gaussian."""
+        level = np.interp(score, self.scores, self.levels)
+        return np.exp(level) if self.logarithmic else level
 
 
 @dataclass(frozen=True)
@@ -35,18 +69,42 @@ class Skewed:
         value = self.location + self.scale * np.sinh((np.arcsinh(score) + self.skew) / self.tail)
         return np.exp(np.clip(value, -60, 60)) if self.logarithmic else value
 
-    def score(self, value: Array) -> Array:
-        """The inverse of `value`."""
-        value = np.log(np.maximum(value, 1e-300)) if self.logarithmic else value
-        standard = (value - self.location) / self.scale
-        return np.sinh(self.tail * np.arcsinh(standard) - self.skew)
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """The auto- or cross-spectrum of two `fields`, which are channels at `nu_GHz` or one group of them."""
+
+    fields: tuple[str, str]
+    nu_GHz: tuple[float, float]
+
+    @property
+    def is_auto(self) -> bool:
+        return self.fields[0] == self.fields[1]
+
+    @property
+    def is_joined(self) -> bool:
+        return not self.fields[0].endswith("GHz")
+
+    @property
+    def tag(self) -> str:
+        """What ends the names of its parameters, such as 305, 305x229 or z5to6."""
+        if self.is_joined:
+            return self.fields[0]
+        return "x".join(f"{nu:.7g}".replace(".", "p") for nu in dict.fromkeys(self.nu_GHz))
+
+    @property
+    def subscript(self) -> str:
+        """The `tag` in LaTeX."""
+        if self.is_joined:
+            return self.tag.replace("z", "z=").replace("to", "-").replace("p", ".")
+        return self.tag.replace("x", r" \times ").replace("p", ".")
 
 
 @dataclass(frozen=True, eq=False)
-class SpectrumPrior:
-    """One auto- or cross-spectrum. In each bin its expected power is
+class SpectrumPrior(Spectrum):
+    """In each bin its expected power is
 
-        transfer x `transfer_shape` x [CII] + interlopers x `interloper_shape`
+        transfer x `transfer_shape` x line + interlopers x `interloper_shape`
         + continuum x `continuum_shape` + `continuum_offset`,
 
     and its error is `error_scale` times that of a Gaussian map.
@@ -54,28 +112,12 @@ class SpectrumPrior:
     Stored runs know their prior by this record's repr, and by that of `Skewed`, so neither may change.
     """
 
-    fields: tuple[str, str]
-    nu_GHz: tuple[float, float]
-    distributions: Mapping[str, Skewed]
+    distributions: Mapping[str, Skewed | Tabulated]
     transfer_shape: Array
     interloper_shape: Array
     continuum_shape: Array
     continuum_offset: Array
     error_scale: Array
-
-    @property
-    def is_auto(self) -> bool:
-        return self.fields[0] == self.fields[1]
-
-    @property
-    def redshift(self) -> float:
-        """Of [CII] in its first channel."""
-        return LINES_GHZ["CII"] / self.nu_GHz[0] - 1
-
-    @property
-    def tag(self) -> str:
-        """What ends the names of its parameters, such as 305 or 305x229."""
-        return "x".join(f"{nu:.7g}".replace(".", "p") for nu in dict.fromkeys(self.nu_GHz))
 
 
 def correlation_class(
@@ -118,27 +160,23 @@ class ResidualPrior:
     @cached_property
     def recipe(self) -> StoredRecipe:
         """How the fields were measured, and so how data must be."""
-        return StoredRecipe.from_table(self.settings, masked=True)
+        return StoredRecipe.from_table(self.settings)
 
     @property
     def near_GHz(self) -> float:
         """Channels closer than this are neighbours."""
         return 2.5 * self.recipe.channel_GHz
 
-    def bins(self, k: Array) -> Indices:
-        """The bin that holds each k, in 1/arcmin."""
-        return np.searchsorted(self.recipe.k_edges, k) - 1
+    def correlation(self, quantities: Sequence[tuple[SpectrumPrior, str]]) -> Array:
+        """That of the Gaussian scores of each pair of different `quantities`."""
+        classes = [[correlation_class(a, b, self.near_GHz) for b in quantities] for a in quantities]
+        return np.array([[self.correlations.get(name, 0.0) for name in row] for row in classes])
 
     def mixing(self, quantities: Sequence[tuple[SpectrumPrior, str]]) -> Array:
         """The triangular matrix that gives independent unit Gaussians these quantities' correlations."""
-        matrix = np.array(
-            [
-                [self.correlations.get(correlation_class(a, b, self.near_GHz), 0.0) for b in quantities]
-                for a in quantities
-            ]
-        )
+        matrix = self.correlation(quantities)
         np.fill_diagonal(matrix, 1.0)
-        # Averages over classes need not make a positive matrix, so the nearest one is used.
+        # Correlations that were each estimated alone need not make a positive matrix, so the nearest one is used.
         values, vectors = np.linalg.eigh(matrix)
         matrix = (vectors * np.maximum(values, 0.02)) @ vectors.T
         scale = np.sqrt(np.diag(matrix))

@@ -16,7 +16,7 @@ from faintline.core.errors import InputError
 from faintline.core.progress import Report, silent
 from faintline.physics.lines import MOCK_LINES
 from faintline.pipeline import mock_interlopers, survey_catalogue
-from faintline.pipeline.cubes import MIN_AREA
+from faintline.pipeline.steps import MIN_AREA
 from faintline.records.cubes import Geometry
 from faintline.simulation import MockSky
 from faintline.simulation.summary import reported_channels
@@ -168,7 +168,7 @@ class Separation:
         band = {name: np.empty(len(cube)) for name in ("continuum", *_CII_RELATIONS, *METHODS)}
         errors = []
         for method, cleaning in cleanings.items():
-            lines = cleaning.lines(cube, kept, report)[0]
+            lines = cleaning.lines(cube, kept, report)
             for place, channel in enumerate(kept):
                 truth = sky.map(channel, "continuum")
                 images = {method: cube[channel] - lines[place] - truth}

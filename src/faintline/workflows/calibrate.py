@@ -12,9 +12,15 @@ import numpy as np
 from faintline._version import __version__
 from faintline.calibration.calibrating import named, run_calibration
 from faintline.calibration.runner import affordable_workers
-from faintline.calibration.saved_fields import FIELDS, MANIFEST, fields_folder, is_successor, stage_successor
+from faintline.calibration.saved_fields import (
+    FIELDS,
+    MANIFEST,
+    fields_folder,
+    identity_of,
+    is_successor,
+    stage_successor,
+)
 from faintline.config.calibration import CalibrationConfig
-from faintline.config.paths import inputs_of
 from faintline.config.schema import read_config
 from faintline.core.errors import InputError, located
 from faintline.core.identity import START_AFRESH, options_of
@@ -24,7 +30,7 @@ from faintline.io.priors import write_prior
 from faintline.io.sacc import write_sacc
 from faintline.io.stored import read_json, write_json
 
-FORMAT = 1
+FORMAT = 2
 
 
 def calibrate(
@@ -44,17 +50,19 @@ def calibrate(
     asked = {"seed": seed, "fields": fields}
     config = config.model_copy(update={key: value for key, value in asked.items() if value is not None})
     with located(path):
-        plan, validation = config.plan(path.parent), config.validation.make()
+        plan, validation = config.plan(path.parent, report), config.validation.make()
         workers = affordable_workers(plan, workers, config.max_memory_GB)
-    stems = ["scatter", "mask_bias", "validation", *(named("prior", name) for name in plan.instruments)]
+    stems = ["scatter", "mask_bias", "validation", *(named("prior", name) for name in plan.noises)]
     figures = [f"{stem}.{kind}" for stem in stems for kind in ("pdf", "png")]
     results = [SUMMARY]
-    for name in plan.instruments:
+    for name in plan.noises:
         results += [f"{named('prior', name)}.toml", f"{named('mock', name)}.fits"]
     unrecorded = ("fields", "validation", "max_memory_GB")
     settings = {key: option for key, option in options_of(config).items() if key not in unrecorded}
+    if config.measurement:  # it counts by what it finds, wherever its files are
+        settings = identity_of(plan)
 
-    with writing(folder, inputs_of(config, path), force=force) as output:
+    with writing(folder, config.inputs(path), force=force) as output:
         earlier = _earlier_summary(folder)
         is_a_calibration = (folder / FIELDS / MANIFEST).exists() and (not earlier or "n_fields" in earlier)
         output.claim(results, renewed=is_a_calibration)

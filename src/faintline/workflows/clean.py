@@ -3,11 +3,11 @@
 import warnings
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from faintline._version import __version__
 from faintline.cleaning import Cleaning
-from faintline.cleaning.cubes import cleaning_for, separate
+from faintline.cleaning.cubes import Method, cleaning_for, separate
 from faintline.core.errors import InputError, located
 from faintline.core.output import output_folder, writing
 from faintline.core.progress import Report, silent
@@ -21,9 +21,10 @@ def clean(
     path: Path,
     output: Path | None = None,
     *,
-    method: Literal["arpls", "pca"] = "arpls",
+    method: Method = "arpls",
     lam: float | None = None,
     components: int = Cleaning.components,
+    degree: int = Cleaning.degree,
     save_continuum: bool = False,
     force: bool = False,
     report: Report = silent,
@@ -47,7 +48,7 @@ def clean(
         stack.enter_context(located(path))
         if source.has_lost_beams:
             warnings.warn(f"{path}: {LOST_BEAMS}; the output has no beam either", stacklevel=2)
-        cleaning = cleaning_for(source, source.frequencies, method, lam, components, report)
+        cleaning = cleaning_for(source, source.frequencies, method, lam, components, degree, report)
         writers = [
             stack.enter_context(
                 source.writer(out.stage / name, [f"faintline {__version__}: {what} ({cleaning})"])
@@ -59,7 +60,7 @@ def clean(
             for writer, slab in zip(writers, slabs, strict=False):
                 writer(rows, slab)
 
-        flagged_fraction = separate(source, cleaning, write, report)
+        flagged_fraction = separate(source, source.frequencies, cleaning, write, report)
         return {
             "files": files,
             "cleaning": cleaning,

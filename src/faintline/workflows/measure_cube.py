@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from faintline._version import __version__
-from faintline.calibration.measuring import CubeMeasurement, measure
+from faintline.calibration.measuring import CubeMeasurement
+from faintline.config import cube_inputs
 from faintline.config.cube import CubeConfig
-from faintline.config.cube_inputs import open_inputs
 from faintline.config.paths import inputs_of, relocated
 from faintline.config.schema import read_config
 from faintline.core.errors import located
@@ -30,10 +30,9 @@ def measure_a_cube(
     with writing(folder, inputs_of(config, path), force=force) as output:
         output.claim([*names, *files.earlier_figures(folder)])
         stage = output.stage
-        with located(path):
-            measured = _measure(config, path.parent, report)
+        with located(path), cube_inputs.measured(config, path.parent, report) as measured:
+            summary = {"format": files.FORMAT_VERSION, **measured.summary}
         versions = {"faintline": __version__, "numpy": np.__version__}
-        summary = {"format": files.FORMAT_VERSION, **measured.summary}
         summary |= {"seed": config.seed, "versions": versions, "files": names}
         _write_spectra(stage, measured)
         if plots:
@@ -45,22 +44,6 @@ def measure_a_cube(
         write_toml(stage / files.RESOLVED, _resolved(config, measured, path.parent, folder), files.NOTE)
         write_json(stage / files.SUMMARY, summary)
     return summary
-
-
-def _measure(config: CubeConfig, folder: Path, report: Report) -> CubeMeasurement:
-    injection, mask = config.transfer.build(config.seed), config.mask
-    with open_inputs(config.cube, folder, needs_position=mask is not None) as inputs:
-        measured = measure(
-            inputs.splits,
-            config.recipe(inputs.splits[0].geometry),
-            folder / mask.catalogue if mask else None,
-            jackknife=inputs.jackknife,
-            weights=inputs.weights,
-            injection=injection,
-            reading=mask.reading if mask else None,
-            report=report,
-        )
-    return replace(measured, unit=inputs.unit)
 
 
 def _write_spectra(folder: Path, measured: CubeMeasurement) -> None:

@@ -1,0 +1,83 @@
+"""The conditions in which a cube was observed, which its mock fields are then given."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from faintline.calibration.noise import Noise
+from faintline.cleaning import Cleaning
+from faintline.cleaning.polynomials import leverage
+from faintline.core.arrays import Array, Flags
+from faintline.core.display import short_repr
+from faintline.pipeline.injection import Sum
+from faintline.pipeline.observations import Observation
+from faintline.pipeline.steps import Steps
+from faintline.records.cubes import Geometry
+from faintline.records.depths import Depth
+
+
+@dataclass(frozen=True, eq=False)
+class Conditions:
+    """The `noise`, the `depth` that weighs the voxels, and the (y, x) pixels that the catalogue has `covered`.
+
+    `packed` holds a bit for each voxel, which is set if it was observed. It is None if all were.
+    The measured channels' data fill the share `footprint` of the maps.
+    """
+
+    noise: Noise
+    depth: Depth | None = None
+    covered: Flags | None = None
+    packed: Any = None
+    footprint: float = 1.0
+
+    __repr__ = short_repr
+
+    @classmethod
+    def of(cls, observation: Observation, steps: Steps, covered: Flags | None, footprint: float) -> Self:
+        """Those of the cubes of an `observation`, which go through these `steps`."""
+        geometry, splits, depth = steps.geometry, observation.splits, steps.depth
+        # Half the difference of two splits has the noise of their mean, and no sky.
+        source = (
+            splits[0]
+            if len(splits) == 1
+            else Sum(splits[:2], np.array([1, -1], "f4") / (2 * len(splits)) ** 0.5)
+        )
+        fit = Cleaning("polynomial", degree=_degree(steps))
+        channel_weights = depth.channels if depth else None
+        sample, observed = np.empty(geometry.cube_shape, np.float32), np.empty(geometry.cube_shape, bool)
+        for rows, data, continuum in fit.slabs(
+            steps.flagged(source), nu_GHz=geometry.frequencies, channel_weights=channel_weights
+        ):
+            sample[:, rows] = data - continuum
+            observed[:, rows] = np.isfinite(data)
+            for split in splits[2:]:
+                observed[:, rows] &= np.isfinite(split[:, rows])
+        if len(splits) == 1:
+            for image in sample:  # a beam leaves little of the sky in second differences
+                image[:, 1:-1] = np.diff(image, 2) / np.sqrt(6)
+                image[:, [0, -1]] = image[:, [1, -2]]
+        if observation.noise == "none":
+            noise = Noise(np.zeros(len(sample)))
+        else:
+            kept = kept_variance(steps, observed.any(axis=(1, 2)))
+            noise = Noise.like(sample, kept, len(splits), white=len(splits) == 1)
+        return cls(noise, depth, covered, None if observed.all() else np.packbits(observed), footprint)
+
+    def observed(self, geometry: Geometry) -> Flags | None:
+        """Which voxels were observed, or None if all were."""
+        if self.packed is None:
+            return None
+        bits = np.unpackbits(self.packed, count=np.prod(geometry.cube_shape))
+        return bits.view(bool).reshape(geometry.cube_shape)
+
+
+def kept_variance(steps: Steps, live: Any) -> Array:
+    """The share of each channel's noise that a polynomial leaves, if it is fitted to the `live` channels."""
+    weights = steps.depth.channels if steps.depth and steps.depth.channels is not None else 1.0
+    return 1 - leverage(steps.geometry.frequencies, _degree(steps), live * weights)
+
+
+def _degree(steps: Steps) -> int:
+    """The recipe's own, or for another cleaning the usual one, as far as the channels allow it."""
+    return min(steps.cleaning.degree, max(steps.geometry.frequencies.size - 3, 0))

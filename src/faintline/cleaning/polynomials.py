@@ -1,0 +1,132 @@
+"""The continuum as a polynomial in frequency, fitted to each spectrum by least squares.
+
+The fit is linear in the data, so it takes the same share of a line however bright that and the noise are.
+"""
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+from numpy.typing import ArrayLike
+
+from faintline.cleaning._spectra import Floats, as_spectra
+from faintline.core.arrays import Array, Flags
+from faintline.core.errors import InputError
+from faintline.core.jit import compiled
+
+DEGREE, MAX_DEGREE = 4, 12
+_SPARE_CHANNELS = 2  # with fewer beyond the coefficients, the fit would take nearly all of a line
+_LEAST_PIVOT = 1e-11
+_BLOCK = 256  # pixels whose sums stay in the processor's cache
+
+
+def polynomial(
+    cube: ArrayLike,
+    nu_GHz: ArrayLike | None = None,
+    degree: int = DEGREE,
+    *,
+    channel_weights: ArrayLike | None = None,
+    shown: Flags | None = None,
+) -> Floats:
+    """The continuum under each spectrum of `cube`, in its unit. Frequency is axis 0.
+
+    The channels lie at `nu_GHz`, or are evenly spaced, and count by their `channel_weights`, such as inverse
+    variances. Voxels that are not finite, or where `shown` is False, are left out of the fit, which bridges
+    them. A spectrum with fewer than `degree` + 3 channels left has a continuum of NaN.
+    """
+    check_degree(degree)
+    spectra = np.ascontiguousarray(as_spectra(cube, degree + 1 + _SPARE_CHANNELS))
+    terms, weights = _terms(len(spectra), nu_GHz, 2 * degree, channel_weights)
+    used = np.ones(spectra.shape, bool) if shown is None else np.ascontiguousarray(shown)
+    coefficients = _fit(spectra, used.reshape(spectra.shape), terms * weights[:, None], degree + 1)
+    continuum = terms[:, : degree + 1].astype(spectra.dtype) @ coefficients.astype(spectra.dtype)
+    return continuum.reshape(np.shape(cube))
+
+
+def leverage(nu_GHz: Array, degree: int = DEGREE, channel_weights: ArrayLike | None = None) -> Array:
+    """The share of each channel's value that a fit with no gaps takes for continuum."""
+    terms, weights = _terms(len(nu_GHz), nu_GHz, degree, channel_weights)
+    return np.square(np.linalg.qr(terms * np.sqrt(weights)[:, None])[0]).sum(axis=1)
+
+
+def check_degree(degree: int) -> None:
+    if degree not in range(MAX_DEGREE + 1):
+        raise InputError(f"the polynomial's degree is a whole number from 0 to {MAX_DEGREE}, not {degree}")
+
+
+def _terms(
+    channels: int, nu_GHz: ArrayLike | None, degree: int, channel_weights: ArrayLike | None
+) -> tuple[Array, Array]:
+    """Chebyshev polynomials over the band, shaped (channel, order), and weights that add up to 1."""
+    nu = np.arange(channels) if nu_GHz is None else np.asarray(nu_GHz, dtype=float)
+    weights = np.ones(channels) if channel_weights is None else np.asarray(channel_weights, dtype=float)
+    if nu.shape != (channels,) or weights.shape != (channels,):
+        raise InputError(f"there must be a frequency and a weight for each of the {channels} channels")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise InputError("the channels' weights must be finite and not negative, and some must be positive")
+    return chebvander(2 * (nu - nu.min()) / np.ptp(nu) - 1, degree), weights / weights.sum()
+
+
+@compiled(nogil=True, fastmath={"contract"})
+def _fit(spectra: Floats, shown: Flags, weighted: Array, size: int) -> Array:
+    """Coefficients shaped (order, pixel).
+
+    T_i T_j is the mean of T_(i+j) and T_(i-j), so the sums of single polynomials fill the normal matrix.
+    """
+    channels, pixels = spectra.shape
+    coefficients = np.empty((size, pixels))
+    value, kept = np.empty(_BLOCK), np.empty(_BLOCK)
+    for start in range(0, pixels, _BLOCK):
+        width = min(_BLOCK, pixels - start)
+        moments, sums, counts = np.zeros((size, width)), np.zeros((2 * size - 1, width)), np.zeros(width)
+        for channel in range(channels):
+            if weighted[channel, 0] == 0:
+                continue
+            row, flags = spectra[channel, start : start + width], shown[channel, start : start + width]
+            for p in range(width):
+                usable = flags[p] & (abs(row[p]) < np.inf)
+                value[p] = row[p] if usable else 0.0
+                kept[p] = 1.0 if usable else 0.0
+                counts[p] += kept[p]
+            for order in range(2 * size - 1):
+                _add(sums[order], weighted[channel, order], kept)
+                if order < size:
+                    _add(moments[order], weighted[channel, order], value)
+        _solve(sums, moments)
+        for p in range(width):
+            for order in range(size):
+                coefficients[order, start + p] = (
+                    moments[order, p] if counts[p] >= size + _SPARE_CHANNELS else np.nan
+                )
+    return coefficients
+
+
+@compiled(nogil=True, fastmath={"contract"}, inline="always")
+def _add(total: Array, factor: float, values: Array) -> None:
+    for p in range(total.size):
+        total[p] += factor * values[p]
+
+
+@compiled(nogil=True, error_model="numpy")
+def _solve(sums: Array, moments: Array) -> None:
+    """Gaussian elimination for a block of pixels at once. The solutions replace `moments`."""
+    size, width = moments.shape
+    normal = np.empty((size, size, width))
+    for i in range(size):
+        for j in range(i, size):
+            for p in range(width):
+                normal[i, j, p] = (sums[i + j, p] + sums[j - i, p]) / 2
+    for i in range(size):
+        for p in range(width):
+            if not normal[i, i, p] > _LEAST_PIVOT * sums[0, p]:
+                normal[i, i, p] = np.nan
+        for j in range(i + 1, size):
+            for p in range(width):
+                factor = normal[i, j, p] / normal[i, i, p]
+                moments[j, p] -= factor * moments[i, p]
+                for k in range(j, size):
+                    normal[j, k, p] -= factor * normal[i, k, p]
+    for i in range(size - 1, -1, -1):
+        for j in range(i + 1, size):
+            for p in range(width):
+                moments[i, p] -= normal[i, j, p] * moments[j, p]
+        for p in range(width):
+            moments[i, p] /= normal[i, i, p]

@@ -1,0 +1,189 @@
+"""The steps that data and mock skies both go through: cleaning, stacking, masking and the estimator."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from faintline.cleaning import Cleaning
+from faintline.cleaning.continuum import Sliceable
+from faintline.cleaning.offsets import noise_pattern, without_pattern
+from faintline.cleaning.sources import bright_sources
+from faintline.core.arrays import Array, Flags, Indices
+from faintline.core.progress import Report, silent
+from faintline.records.cubes import Geometry
+from faintline.records.depths import Depth
+from faintline.records.measurements import Bandpowers
+from faintline.spectra import FlatGrid, Poker
+
+MIN_AREA = 0.01
+_LEVEL_CHANNELS = 16  # of a smooth continuum, so many give the mean over the band
+
+
+class Cleaned(NamedTuple):
+    """`maps` shaped (place, split, y, x), and each channel's mean over its stacked pixels or NaN, in Jy/sr."""
+
+    maps: Any
+    stacks: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """`place` counts along `channels`, whose maps are kept.
+
+    In noise, a bright line lifts the continuum in the channels beside it, where no mask hides it. So a
+    cleaning that bridges gaps is not shown the voxels where `cores(channel)` is False. The pixels where
+    `stacked(channel)` is True are averaged. Voxels that are not `observed` are flagged.
+    """
+
+    geometry: Geometry
+    channels: list[int]
+    grid: FlatGrid
+    cleaning: Cleaning
+    mask: Callable[[int], ArrayLike]
+    cores: Callable[[int], Flags] | None = None
+    stacked: Callable[[int], Flags] | None = None
+    depth: Depth | None = None
+    observed: Flags | None = None
+
+    def weighted(self, weights: ArrayLike | None) -> Self:
+        """The same steps for data with an image or a cube of `weights`."""
+        if weights is None:
+            return self
+        shape = self.geometry.cube_shape
+        depth, observed = (
+            Depth.of(weights, shape, self.channels),
+            np.ma.filled(np.ma.asarray(weights) > 0, False),
+        )
+        return replace(
+            self, depth=depth, observed=None if observed.all() else np.broadcast_to(observed, shape)
+        )
+
+    def weights(self, place: int, maps: Any) -> Array:
+        """Those of the pixels of one channel's `maps`, which are shaped (split, y, x)."""
+        channel = self.channels[place]
+        kept = np.isfinite(maps).all(axis=0) * np.asarray(self.mask(channel), dtype=float)
+        return kept if self.depth is None else kept * self.depth.image(channel)
+
+    def flagged(self, cube: Sliceable) -> Sliceable:
+        """The `cube` with NaN where it was not observed."""
+        return cube if self.observed is None else _Flagged(cube, self.observed)
+
+    def clean(self, splits: Sequence[Sliceable], report: Report = silent, *, stack: bool = True) -> Cleaned:
+        """The `splits` less their continuum, with NaN about its bright sources."""
+        maps = np.empty((len(self.channels), len(splits), *self.geometry.shape), np.float32)
+        stacks, levels, patterns = zip(
+            *(self._clean(split, maps[:, number], stack, report) for number, split in enumerate(splits)),
+            strict=True,
+        )
+        if limit := self.cleaning.masked_from_mJy:
+            pixels = self.depth.pixels if self.depth else None
+            maps[..., bright_sources(np.mean(levels, axis=0), self.geometry, limit, pixels)] = np.nan
+        if self.cleaning.method == "arpls":
+            sigma_pixels = 60 / (np.pi * self.grid.centres[self.grid.reported][-1] * self.grid.pixel_arcsec)
+            for place, images in enumerate(maps):
+                for image, pattern in zip(images, patterns, strict=True):
+                    image[...] = without_pattern(
+                        image, pattern, self.weights(place, image[None]), sigma_pixels
+                    )
+        return Cleaned(maps, np.mean(stacks, axis=0))
+
+    def estimator(self, maps: Any, first: int, second: int, fit_noise: bool) -> Poker:
+        """For one channel, or for the cross-spectrum of two, which has no noise to fit."""
+        beams = self.geometry.beam_fwhm_arcsec[[self.channels[first], self.channels[second]]]
+        mask = self.weights(first, maps[first])
+        if first == second:
+            return Poker(self.grid, mask, beams[0], fit_noise=fit_noise)
+        return Poker(self.grid, mask, (beams[0], beams[1]), self.weights(second, maps[second]))
+
+    @cached_property
+    def stacked_pixels(self) -> list[Indices]:
+        """For each channel of the cube, the pixels to stack, as indices of a flattened map."""
+        channels = range(self.geometry.frequencies.size) if self.stacked else ()
+        return [np.flatnonzero(self.stacked(channel)) for channel in channels if self.stacked]
+
+    @cached_property
+    def _shown(self) -> Flags | None:
+        if self.cores is None or not self.cleaning.bridges_gaps:
+            return None
+        shown = np.empty(self.geometry.cube_shape, bool)
+        for channel, image in enumerate(shown):
+            image[...] = self.cores(channel)
+        return shown
+
+    def _clean(self, split: Sliceable, maps: Any, stack: bool, report: Report) -> tuple[Array, Array, Array]:
+        """Fill one split's `maps`. Returns its stacks, its mean continuum, and arPLS's `noise_pattern`."""
+        geometry, depth = self.geometry, self.depth
+        level, pattern = np.zeros((2, *geometry.shape))
+        sums = np.zeros((2, geometry.frequencies.size))
+        sample = slice(None, None, 1 + geometry.frequencies.size // _LEVEL_CHANNELS)
+        for rows, data, continuum in self.cleaning.slabs(
+            self.flagged(split),
+            depth.pixels if depth else None,
+            nu_GHz=geometry.frequencies,
+            channel_weights=depth.channels if depth else None,
+            shown=self._shown,
+        ):
+            maps[:, rows] = data[self.channels] - continuum[self.channels]
+            seen = np.isfinite(data[sample])
+            with np.errstate(invalid="ignore"):
+                level[rows] = np.where(seen, continuum[sample], 0).sum(axis=0) / seen.sum(axis=0)
+            if stack and self.stacked:
+                sums += self._stack_sums(rows, data, continuum)
+            if self.cleaning.method == "arpls":
+                lines = np.subtract(data, continuum, out=continuum)
+                pattern[rows] = noise_pattern(
+                    lines if self._shown is None else np.where(self._shown[:, rows], lines, np.nan)
+                )
+            report(f"Cleaning ({self.cleaning})", rows.stop / geometry.shape[0])
+        with np.errstate(invalid="ignore"):
+            return sums[0] / sums[1], level, pattern
+
+    def _stack_sums(self, rows: slice, data: Any, continuum: Any) -> Array:
+        """Each channel's weighted sum over the stacked pixels in these `rows`, and the sum of their weights."""
+        ends = np.multiply([rows.start, rows.stop], self.geometry.shape[1])
+        sums = np.zeros((2, len(data)))
+        for channel, pixels in enumerate(self.stacked_pixels):
+            inside = pixels[slice(*np.searchsorted(pixels, ends))]
+            lines = data[channel].take(inside - ends[0]) - continuum[channel].take(inside - ends[0])
+            seen = np.isfinite(lines)
+            weights = self.depth.pixels.take(inside[seen]) if self.depth else np.ones(seen.sum())
+            sums[:, channel] = weights @ lines[seen], weights.sum()
+        return sums
+
+
+@dataclass(frozen=True, eq=False)
+class _Flagged:
+    cube: Sliceable
+    keep: Flags
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.cube.shape
+
+    def __getitem__(self, index: Any) -> Any:
+        return np.where(self.keep[index], self.cube[index], np.nan)
+
+
+def spectrum_of(estimator: Poker, maps: Any, places: tuple[int, int], names: tuple[str, str]) -> Bandpowers:
+    """One channel's spectrum, across its splits if it has some, or the cross-spectrum of two channels."""
+    first, second = places
+    if first != second:
+        return estimator.bandpowers(*maps[[first, second]].mean(axis=1), fields=names)
+    if maps.shape[1] > 1:
+        return estimator.split_bandpowers(maps[first], field=names[0])
+    return estimator.bandpowers(maps[first, 0], fields=names)
+
+
+def why_unusable(maps: Any, weights: Array) -> str | None:
+    """What keeps one channel's `maps` from being measured with these `weights`, if anything does."""
+    if not np.isfinite(maps).all(axis=0).any():
+        return "every pixel is flagged"
+    if (area := np.mean(weights > 0)) < MIN_AREA:
+        return f"the mask leaves {area:.2%} of the map, and {MIN_AREA:.0%} is needed"
+    if not np.ptp(maps[:, weights > 0], axis=1).all():
+        return "the cleaned map is constant"
+    return None

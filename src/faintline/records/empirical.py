@@ -1,0 +1,81 @@
+"""A residual prior as `calibrate` makes it: what each of many mock fields left, and took, in each spectrum."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from faintline.core.arrays import Array
+from faintline.core.display import described
+from faintline.records.recipes import Stack, StoredRecipe
+from faintline.records.residuals import Spectrum
+
+OF_EVERY_SPECTRUM = ("residual", "residual_shape", "offset")
+OF_AUTO_SPECTRA = ("signal", "seen", "whole", "usual", "transfer_shape", "weight")
+BY_FIELD = ("residual", "signal", "seen", "whole", "usual")
+
+
+@dataclass(frozen=True, eq=False)
+class EmpiricalPrior:
+    """The mock fields' own powers, in Jy^2/sr, for the recipe whose table is `settings`.
+
+    `tables` have a row for each of the `spectra`, of which the auto-spectra come first and alone have all but
+    the first three. These have a value for each field, which is a mean over the bins with `bin_weights`:
+
+    residual: what the cleaning and the mask leave of everything but the line and the noise.
+    signal: what they leave of the line.
+    seen, whole: the line's true power in the area that the mask leaves, and in the whole field.
+    usual: `whole`, had the field's drawn parameters been at their means.
+
+    `residual_shape` and `transfer_shape` give the first two in each bin, for a mean of 1. `offset` is a bias
+    in each bin that noise leaves, and `weight` is what a channel counts for when channels are joined.
+
+    stacks: each field's stack in Jy/sr, without noise, or None if there is none to scale the residuals by.
+    error_scale: the scatter that noise gives a spectrum's mean, over its Gaussian error.
+    release: the version of faintline that made the prior.
+    """
+
+    settings: Mapping[str, Any]
+    bin_weights: Array
+    spectra: Sequence[Spectrum]
+    tables: Mapping[str, Array]
+    stacks: Array | None
+    error_scale: float
+    release: str | None = field(default=None, compare=False)
+
+    def __repr__(self) -> str:
+        return described(self, n_fields=self.n_fields, spectra=[spectrum.tag for spectrum in self.spectra])
+
+    @property
+    def n_fields(self) -> int:
+        """How many mock fields it is from."""
+        return self.tables["residual"].shape[1]
+
+    @cached_property
+    def recipe(self) -> StoredRecipe:
+        """How the fields were measured, and so how data must be."""
+        return StoredRecipe.from_table(self.settings)
+
+    @property
+    def usual_stack(self) -> Stack | None:
+        """That of the median field."""
+        return None if self.stacks is None else Stack(float(np.median(self.stacks)), 0.0)
+
+    def shares(self, channels: Sequence[str]) -> Array:
+        """What each auto-spectrum counts for in the mean of some `channels`, which are named."""
+        chosen = [spectrum.fields[0] in channels for spectrum in self.spectra if spectrum.is_auto]
+        weights = self.tables["weight"] * chosen
+        return weights / weights.sum()
+
+    def joined(self, groups: Mapping[str, Sequence[str]]) -> Self:
+        """The prior of the weighted means of some `groups` of channels, which have names of their own."""
+        shares = np.array([self.shares(channels) for channels in groups.values()])
+        autos = shares.shape[1]
+        frequencies = shares @ [spectrum.nu_GHz[0] for spectrum in self.spectra[:autos]]
+        spectra = [
+            Spectrum((name, name), (nu, nu)) for name, nu in zip(groups, frequencies.tolist(), strict=True)
+        ]
+        tables = {name: shares @ table[:autos] for name, table in self.tables.items()}
+        return replace(self, spectra=spectra, tables=tables)
