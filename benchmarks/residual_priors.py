@@ -107,8 +107,12 @@ def real_rows(folder, options):
     missing = 1 - options.completeness
     first = real_sky(options.seed + 1, 0, missing)[0]
     settings = {"fields": options.fields, "seed": options.seed, "workers": options.workers, "draws": DRAWS}
-    prior = calibrate(first, MODEL, completeness=options.completeness, folder=folder / "prior", **settings).prior
-    jobs = {f"{n}.npz": partial(saved_real_sky, folder, options.seed, n, missing) for n in range(options.skies)}
+    prior = calibrate(
+        first, MODEL, completeness=options.completeness, folder=folder / "prior", **settings
+    ).prior
+    jobs = {
+        f"{n}.npz": partial(saved_real_sky, folder, options.seed, n, missing) for n in range(options.skies)
+    }
     fits = [
         (read_sacc(folder / f"{number}.fits"), *(record["powers"] @ prior.bin_weights).T, prior)
         for number, record in enumerate(run_missing(jobs, folder, options.workers, silent, ""))
@@ -141,7 +145,10 @@ def print_row(row, fits, sampled):
     cells = []
     for columns in np.arange(len(CHANNELS)).reshape(len(GROUPS), -1):
         own, whole = found[:, 0, columns], found[:, 1, columns]
-        covered = ["/".join(f"{np.mean(abs(x[..., 3] - 0.5) <= p / 2):.1%}"[:-1] for p in (0.68, 0.95)) for x in (own, whole)]
+        covered = [
+            "/".join(f"{np.mean(abs(x[..., 3] - 0.5) <= p / 2):.1%}"[:-1] for p in (0.68, 0.95))
+            for x in (own, whole)
+        ]
         width = (own[..., 2] - own[..., 0]) / 2
         bias = np.median((own[..., 1] - seen[:, columns]) / width)
         cells.append(

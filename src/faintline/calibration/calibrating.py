@@ -28,7 +28,7 @@ from faintline.core.files import FilePath
 from faintline.core.output import writing
 from faintline.core.progress import Report, silent
 from faintline.inference.priors import Prior
-from faintline.likelihoods.masked_laws import field_values
+from faintline.likelihoods import masked_values
 from faintline.pipeline import Recipe
 from faintline.plots.cube_tables import calibration_tables
 from faintline.records.catalogues import Completeness
@@ -208,8 +208,12 @@ class Calibration(Shown):
         if figure == "validation":
             return plots.coverage(self.trials, titles)
         prior = self.priors[figure.partition("_")[2] or MAIN]
-        values = field_values(prior, prior.usual_stack)
-        return plots.field_distributions([values[place] for place in plan.shown], titles)
+        values = {
+            "residual": masked_values.residuals(prior, prior.usual_stack),
+            "leak": masked_values.leaks(prior),
+        }
+        values |= masked_values.shares(prior)
+        return plots.field_distributions({name: table[plan.shown] for name, table in values.items()}, titles)
 
     def _shown(self) -> Iterable[Any]:
         return calibration_tables(self.summary)

@@ -19,7 +19,7 @@ from faintline.records.depths import Depth
 
 @dataclass(frozen=True, eq=False)
 class Conditions:
-    """The `noise`, the `depth` that weighs the voxels, and the (y, x) pixels that the catalogue has `covered`.
+    """The `noise`, the `depth` that weighs the voxels, and the pixels that the catalogue has `covered`.
 
     `packed` holds a bit for each voxel, which is set if it was observed. It is None if all were.
     The measured channels' data fill the share `footprint` of the maps.

@@ -66,7 +66,7 @@ def _line_tables(fields: Ensemble) -> dict[str, Array]:
     kept = np.median(signal / np.where(masked > 0, masked, np.inf), axis=0)
     require(
         (kept > MIN_TRANSFER).all(axis=1),
-        f"in some bin, under {MIN_TRANSFER:.0%} of the line's power is left; use a stiffer cleaning, or other bins",
+        f"some bin keeps under {MIN_TRANSFER:.0%} of the line's power; use a stiffer cleaning, or other bins",
     )
     shape = kept / (kept @ weights)[:, None]
     level = (signal / shape) @ weights
@@ -79,7 +79,7 @@ def _line_tables(fields: Ensemble) -> dict[str, Array]:
 
 
 def _noise_terms(fields: Ensemble, transfer_shapes: Array) -> tuple[Array, Array, float]:
-    """From the fields without their line: each spectrum's offset, each channel's weight, the errors' scale."""
+    """From the fields without their line: the offsets, the channels' weights and the errors' scale."""
     recipe, weights = fields.plan.recipe, fields.weights
     k, geometry = recipe.grid.centres[recipe.grid.reported], recipe.geometry
     left, covariances = fields["without"] - fields["residual"], fields["residual_covariance"]
@@ -101,7 +101,7 @@ def _noise_terms(fields: Ensemble, transfer_shapes: Array) -> tuple[Array, Array
 
 
 def _error_scale(pulls: Array) -> float:
-    """Their width over a unit Gaussian's. It stays near 1 if they are few, as when the sky outshines the noise."""
+    """Their width over a unit Gaussian's. It stays near 1 if they are few, as when there is no noise."""
     if pulls.size < 10:
         return 1.0
     ln_width = np.log(np.quantile(np.abs(pulls), _LEVELS) / ndtri((1 + _LEVELS) / 2)).mean()
@@ -112,7 +112,7 @@ def _noise_ranges(fields: Ensemble) -> dict[int, list[float]]:
     """For each channel, the range of the cleaned map's noise that the prior holds for, in Jy/sr."""
     ranges = {}
     for channel, levels in zip(fields.plan.channels, fields["noise"].T, strict=False):
-        # With little or no noise the level comes from the sky's own small scales, and varies several times over.
+        # Without noise the level comes from the sky's own small scales, and varies several times over.
         is_noise = np.ptp(np.quantile(levels, [0.16, 0.84])) < 0.1 * np.median(levels)
         limits = (levels.min() / 1.2, levels.max() * 1.2) if is_noise else (0, levels.max() * 5)
         ranges[channel] = [float(f"{limit:.3g}") for limit in limits]

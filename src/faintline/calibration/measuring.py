@@ -109,7 +109,7 @@ def measure(
 
 
 def _coverage(sources: Interlopers) -> Flags | None:
-    """The pixels that a catalogue covers, unless that is all. Unlike a mock survey, a real one can miss some."""
+    """The pixels that a catalogue covers, or None if it covers all, as a mock survey does."""
     if (covered := sources.coverage()).all():
         return None
     share = 1 - covered.mean()

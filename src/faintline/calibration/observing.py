@@ -19,7 +19,7 @@ from faintline.simulation.components import others_than
 
 @dataclass(frozen=True)
 class Variant:
-    """One way of observing a sky: with this `noise`, and with its other lines and its own this much brighter."""
+    """One way of observing a sky: with this `noise`, and with factors on the brightness of its lines."""
 
     noise: Noise
     interlopers: float = 1.0
@@ -75,7 +75,7 @@ class MockObservation:
         return Parts(Cleaned(without + signal, stacks), without, residual, signal)
 
     def _differenced(self, variant: Variant) -> Parts:
-        """What a part adds to the cleaned maps depends on the noise and on the parts that are there already."""
+        """What a part adds to the cleaned maps depends on the noise, and on the parts already there."""
         steps, geometry = self._steps, self._recipe.geometry
         splits = np.empty((variant.noise.splits, *geometry.cube_shape), np.float32)
         for channel in range(splits.shape[1]):

@@ -37,7 +37,7 @@ _KEPT_ESTIMATOR_PIXELS = 8e6
 
 @dataclass(frozen=True)
 class Validation:
-    """A test of a prior on so many other `fields`, and on those with interlopers `co_factor` times as bright."""
+    """A test of a prior on so many other `fields`, as they are and with interlopers times `co_factor`."""
 
     fields: int = 100
     co_factor: float = 2.0

@@ -8,6 +8,7 @@ import numpy as np
 from faintline.calibration.ensemble import Ensemble
 from faintline.calibration.fields import FAINT_PARTS, RANGE_FIELDS
 from faintline.core.arrays import Array
+from faintline.likelihoods.masked_values import transfers
 from faintline.records.empirical import EmpiricalPrior
 
 PAPER_K = 0.18  # 1/arcmin: the middle of the range over which the paper quotes powers
@@ -35,7 +36,7 @@ def _central_scatter(power: Array) -> float:
 
 
 def channel_summaries(fields: Ensemble, prior: EmpiricalPrior) -> list[dict[str, Any]]:
-    """For the channels shown: medians over the fields, scatters over the mean, and contamination in per cent."""
+    """For the channels shown: medians, scatters relative to the mean, and contamination in per cent."""
     plan, tables = fields.plan, prior.tables
     recipe, grid = plan.recipe, plan.recipe.grid
     at = int(np.abs(grid.centres[grid.reported] - PAPER_K).argmin())
@@ -54,7 +55,7 @@ def channel_summaries(fields: Ensemble, prior: EmpiricalPrior) -> list[dict[str,
                 "masked_area": np.median(fields["masked_area"][:, index]),
                 "true_line_Jy2_sr": np.median(tables["whole"][index]),
                 "residual_Jy2_sr": np.median(tables["residual"][index]),
-                "transfer": np.median(tables["signal"][index] / tables["seen"][index]),
+                "transfer": transfers(prior)[index],
                 "mask_bias": through_mask.mean() - 1,
                 "mask_bias_error": through_mask.std(ddof=1) / np.sqrt(through_mask.size),
                 "mask_scatter": through_mask.std(ddof=1),

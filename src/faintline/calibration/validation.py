@@ -125,7 +125,7 @@ def place_truths(
     truths: Mapping[str, float],
     rng: np.random.Generator,
 ) -> Array:
-    """For each quantity in `truths`, the joint posterior's 16, 50 and 84% points and its share below the truth."""
+    """For each quantity in `truths`, the posterior's 16, 50 and 84% points, and the truth's rank."""
     draws, weights = weighted_posterior(likelihood, cosmology, rng)
     return np.array(
         [

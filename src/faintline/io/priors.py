@@ -20,7 +20,8 @@ _SHAPES = [entry.name for entry in fields(SpectrumPrior)[3:]]
 _FITTED = ("interlopers", "continuum", "transfer", "field")
 _NOTE = "A faintline residual prior, fitted to SYNTHETIC DATA. Powers are in Jy^2/sr, and k in 1/arcmin.\n"
 _NOTES = {
-    1: "A quantity, or its logarithm, is location + scale sinh((asinh(u) + skew) / tail) for a unit Gaussian u.",
+    1: "A quantity, or its logarithm, is location + scale sinh((asinh(u) + skew) / tail) "
+    "for a unit Gaussian u.",
     2: f"stacks (Jy/sr), {', '.join(BY_FIELD)} have a value for each mock field.",
 }
 

@@ -144,9 +144,9 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     def _join(self, autos: Sequence[Spectrum]) -> None:
         """Put the spectra of any bins of redshift in the place of the data."""
         if isinstance(self.prior, ResidualPrior):
-            if self.z_edges is not None:
+            if self.z_edges is not None or self.positive:
                 raise InputError(
-                    "z_edges: a prior of format 1 cannot join channels; run `faintline calibrate` again"
+                    "z_edges and positive need a prior of format 2; run `faintline calibrate` again"
                 )
         elif self.z_edges is not None or len(autos) > MOST_APART:
             redshifts = {
@@ -173,8 +173,8 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
         residuals = [laws[name].value(np.array([-4.0, 4.0])) for name in _RESIDUALS if name in laws]
         reach = 3 * (np.abs(self.data.value[rows]) + 3 * self.noise.variance[rows] ** 0.5).max()
         reach += 3 * np.abs(residuals).sum()
-        if self._by_amplitude:
-            reach /= laws["transfer"].value(np.zeros(1)).item()
+        if isinstance(self.prior, EmpiricalPrior):
+            reach /= self.prior.bin_weights @ spectrum.transfer_shape
         return float(f"{reach:.2g}")
 
 

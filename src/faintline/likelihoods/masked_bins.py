@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -26,7 +27,7 @@ def groups_of(data: Bandpowers) -> dict[str, list[str]]:
 
 
 def redshift_groups(redshifts: Mapping[str, float], z_edges: Sequence[float] | None) -> dict[str, list[str]]:
-    """The names of the channels in each bin [low, high), by the bin's name. By default there are up to four."""
+    """The names of the channels in each bin [low, high), by the bin's name. By default, up to four bins."""
     z = np.array(list(redshifts.values()))
     if z_edges is None:
         inner = np.quantile(z, np.arange(1, _DEFAULT_BINS) / _DEFAULT_BINS).round(1)
@@ -36,7 +37,7 @@ def redshift_groups(redshifts: Mapping[str, float], z_edges: Sequence[float] | N
     if edges.ndim != 1 or edges.size < 2 or not (edges[0] >= 0 and (np.diff(edges) > 0).all()):
         raise InputError("z_edges must be two or more ascending redshifts")
     groups = {}
-    for low, high in zip(edges[:-1], edges[1:], strict=True):
+    for low, high in pairwise(edges):
         if channels := [name for name, own in redshifts.items() if low <= own < high]:
             groups[f"z{low:g}to{high:g}".replace(".", "p")] = channels
         elif z_edges is not None:

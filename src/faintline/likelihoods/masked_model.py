@@ -1,8 +1,8 @@
 """The model of a line's masked spectra.
 
-The data see the line's power in the unmasked area times an uncertain transfer, plus uncertain residuals. The power that they
-see has a flat prior; the true one, the whole field's and the cosmic mean follow by dividing. Intervals on those then cover as
-often as they should, however skewed the transfer and the scatter between fields are.
+The data see the line's power in the unmasked area times a transfer, plus uncertain residuals. That power has a
+flat prior; the whole field's and the cosmic mean follow by dividing. Intervals on those then cover as often
+as they should, however skewed the mask's luck and the scatter between fields are.
 
 What is sampled is the total of line and residuals, since that is what the data fix. It has the same flat
 prior, and leaves no thin, curved degeneracy. Where the line is to be bounded or tested against zero, its own
@@ -25,7 +25,7 @@ K_CLUSTERING = 0.2  # 1/arcmin, where the clustering power is reported
 
 
 def amplitude_name(line: str, spectrum: SpectrumPrior) -> str:
-    """The parameter that is the line's power in the unmasked area, if the transfer is at its median."""
+    """The parameter that is the line's power in the unmasked area."""
     return f"A_{line}_{spectrum.tag}"
 
 
@@ -50,7 +50,6 @@ class MaskedSpectrum:
         self._name = prior.recipe.line
         self._redshift = z = prior.recipe.redshift(spectrum.nu_GHz[0])
         self._amplitude = amplitude_name(self._name, spectrum) if by_amplitude else None
-        self._usual_transfer = spectrum.distributions["transfer"].value(np.zeros(1))
         windows = data.windows[rows]
         per_k = ELL_PER_K / cosmology.comoving_distance(z)
         pivot = cosmology.matter_power([per_k * K_CLUSTERING], z)
@@ -99,7 +98,7 @@ class MaskedSpectrum:
                 z=self._redshift,
                 headline=name in powers,
                 compared=place == 0,
-                triangle="before" if place < 2 else None,
+                triangle="before" if place == 0 else None,
                 note=f"Powers are in Jy^2/sr. {note}",
                 amplitude=self._amplitude if name in powers else None,
             )
@@ -108,7 +107,9 @@ class MaskedSpectrum:
 
     def derived(self, values: Values, drawn: Values) -> list[Array]:
         """The values of `quantities`."""
-        seen, clustering = (power / drawn["transfer"] for power in self._line(values, self._residuals(drawn)))
+        seen, clustering = (
+            power / drawn.get("transfer", 1.0) for power in self._line(values, self._residuals(drawn))
+        )
         share = drawn.get("seen", 1.0)
         whole, clustering = seen / share, clustering / share
         powers = [whole, seen / drawn["field"], whole - self._mean_clustering * clustering, clustering]
@@ -141,7 +142,7 @@ class MaskedSpectrum:
         tag = self.prior.tag
         clustering = values[f"total_clustering_{tag}"] - like_line[1]
         if self._amplitude:
-            return values[self._amplitude] * self._usual_transfer, clustering
+            return values[self._amplitude], clustering
         return values[f"total_{tag}"] - like_line[0], clustering
 
 

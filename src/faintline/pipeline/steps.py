@@ -14,6 +14,7 @@ from faintline.cleaning.offsets import noise_pattern, without_pattern
 from faintline.cleaning.sources import bright_sources
 from faintline.core.arrays import Array, Flags, Indices
 from faintline.core.progress import Report, silent
+from faintline.pipeline.stacking import Stacking
 from faintline.records.cubes import Geometry
 from faintline.records.depths import Depth
 from faintline.records.measurements import Bandpowers
@@ -24,7 +25,7 @@ _LEVEL_CHANNELS = 16  # of a smooth continuum, so many give the mean over the ba
 
 
 class Cleaned(NamedTuple):
-    """`maps` shaped (place, split, y, x), and each channel's mean over its stacked pixels or NaN, in Jy/sr."""
+    """`maps` shaped (place, split, y, x), and the means of `Stacking` in every channel, in Jy/sr."""
 
     maps: Any
     stacks: Array
@@ -102,8 +103,9 @@ class Steps:
     @cached_property
     def stacked_pixels(self) -> list[Indices]:
         """For each channel of the cube, the pixels to stack, as indices of a flattened map."""
-        channels = range(self.geometry.frequencies.size) if self.stacked else ()
-        return [np.flatnonzero(self.stacked(channel)) for channel in channels if self.stacked]
+        if self.stacked is None:
+            return []
+        return [np.flatnonzero(self.stacked(channel)) for channel in range(self.geometry.frequencies.size)]
 
     @cached_property
     def _shown(self) -> Flags | None:
@@ -116,43 +118,30 @@ class Steps:
 
     def _clean(self, split: Sliceable, maps: Any, stack: bool, report: Report) -> tuple[Array, Array, Array]:
         """Fill one split's `maps`. Returns its stacks, its mean continuum, and arPLS's `noise_pattern`."""
-        geometry, depth = self.geometry, self.depth
+        geometry, depth, shown = self.geometry, self.depth, self._shown
         level, pattern = np.zeros((2, *geometry.shape))
-        sums = np.zeros((2, geometry.frequencies.size))
+        stacking = Stacking(self.stacked_pixels, depth.pixels if depth else np.ones(geometry.shape), shown)
         sample = slice(None, None, 1 + geometry.frequencies.size // _LEVEL_CHANNELS)
         for rows, data, continuum in self.cleaning.slabs(
             self.flagged(split),
             depth.pixels if depth else None,
             nu_GHz=geometry.frequencies,
             channel_weights=depth.channels if depth else None,
-            shown=self._shown,
+            shown=shown,
         ):
             maps[:, rows] = data[self.channels] - continuum[self.channels]
             seen = np.isfinite(data[sample])
             with np.errstate(invalid="ignore"):
                 level[rows] = np.where(seen, continuum[sample], 0).sum(axis=0) / seen.sum(axis=0)
             if stack and self.stacked:
-                sums += self._stack_sums(rows, data, continuum)
+                stacking.add(rows, data, continuum)
             if self.cleaning.method == "arpls":
                 lines = np.subtract(data, continuum, out=continuum)
                 pattern[rows] = noise_pattern(
-                    lines if self._shown is None else np.where(self._shown[:, rows], lines, np.nan)
+                    lines if shown is None else np.where(shown[:, rows], lines, np.nan)
                 )
             report(f"Cleaning ({self.cleaning})", rows.stop / geometry.shape[0])
-        with np.errstate(invalid="ignore"):
-            return sums[0] / sums[1], level, pattern
-
-    def _stack_sums(self, rows: slice, data: Any, continuum: Any) -> Array:
-        """Each channel's weighted sum over the stacked pixels in these `rows`, and the sum of their weights."""
-        ends = np.multiply([rows.start, rows.stop], self.geometry.shape[1])
-        sums = np.zeros((2, len(data)))
-        for channel, pixels in enumerate(self.stacked_pixels):
-            inside = pixels[slice(*np.searchsorted(pixels, ends))]
-            lines = data[channel].take(inside - ends[0]) - continuum[channel].take(inside - ends[0])
-            seen = np.isfinite(lines)
-            weights = self.depth.pixels.take(inside[seen]) if self.depth else np.ones(seen.sum())
-            sums[:, channel] = weights @ lines[seen], weights.sum()
-        return sums
+        return stacking.means(), level, pattern
 
 
 @dataclass(frozen=True, eq=False)

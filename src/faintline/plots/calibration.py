@@ -13,8 +13,8 @@ from faintline.records.residuals import Tabulated
 
 _K_LABEL = "$k$ [1/arcmin]"
 _QUANTITY_LABELS = {
-    "interlopers": "residual [Jy$^2$/sr]",
-    "transfer": "cleaned / true line",
+    "residual": "residual at the usual stack [Jy$^2$/sr]",
+    "leak": "line from other channels [Jy$^2$/sr]",
     "seen": "unmasked area / whole field",
     "field": "unmasked area / cosmic mean",
 }
@@ -42,18 +42,17 @@ def _log_k(axes: Any, k: Array) -> None:
 
 
 @paper_style()
-def field_distributions(values: Sequence[Mapping[str, Array]], titles: Sequence[str]) -> Figure:
-    """Each channel's sorted values of each quantity against their Gaussian scores, over the prior's curve."""
+def field_distributions(values: Mapping[str, Array], titles: Sequence[str]) -> Figure:
+    """The sorted `values`, shaped (channel, field), against their Gaussian scores, over the prior's curves."""
     figure, panels = _grid(2, 2)
-    count = values[0]["interlopers"].size
+    count = values["residual"].shape[1]
     scores = ndtri(np.arange(1, count + 1) / (count + 1))
     curve = np.linspace(-1, 1, 101) * (scores[-1] + 0.3)
     for axes, (name, label) in zip(panels.flat, _QUANTITY_LABELS.items(), strict=True):
-        for own, title in zip(values, titles, strict=True):
-            (line,) = axes.plot(curve, Tabulated.of(own[name]).value(curve), label=title)
-            axes.plot(scores, np.sort(own[name]), "o", markersize=2.5, color=line.get_color())
+        for own, title in zip(every := values[name], titles, strict=True):
+            (line,) = axes.plot(curve, Tabulated.of(own).value(curve), label=title)
+            axes.plot(scores, np.sort(own), "o", markersize=2.5, color=line.get_color())
         axes.set(xlabel="Gaussian score", ylabel=label)
-        every = np.array([own[name] for own in values])
         if every.min() > 0:
             axes.set_yscale("log")
             label_plainly(axes.yaxis, *axes.get_ylim())

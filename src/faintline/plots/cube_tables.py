@@ -57,7 +57,8 @@ def measurement_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
 def calibration_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
     """Each variant's statistics by channel, and how often any validation's intervals held the truth."""
     yield Text(
-        f"SYNTHETIC DATA: {summary['line']} in {summary['n_fields']} fields of {summary['area_deg2']:.3g} deg^2",
+        f"SYNTHETIC DATA: {summary['line']} in {summary['n_fields']} fields "
+        f"of {summary['area_deg2']:.3g} deg^2",
         "bold yellow",
     )
     if not summary["scaled_by_stack"]:

@@ -1,4 +1,4 @@
-"""A residual prior as `calibrate` makes it: what each of many mock fields left, and took, in each spectrum."""
+"""A residual prior as `calibrate` makes it: what each of many mock fields left in each spectrum."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

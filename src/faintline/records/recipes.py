@@ -135,7 +135,7 @@ class StoredRecipe:
 
     def check(self, measured: Self, channels: Iterable[str]) -> None:
         """Refuse data whose `channels` were `measured` in another way than this, a prior's, holds for."""
-        # Masking a few bright sources more than the mock fields did only makes the data more like most of them.
+        # Masking bright sources that the mock fields did not only makes the data more like most of them.
         free = ("channels", "stack_Jy_sr") if self.source_mJy else ("channels", "stack_Jy_sr", "source_mJy")
         for key in fields(self):
             if key.name not in free:

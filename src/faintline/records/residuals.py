@@ -18,11 +18,11 @@ from faintline.records.recipes import StoredRecipe
 QUANTITIES = ("interlopers", "continuum", "transfer", "seen", "field")
 """What differs between fields. Each is a mean over the bins. A cross-spectrum has only the first two.
 
-interlopers, continuum: the residual powers, in Jy^2/sr. Only format 1 has the second.
-transfer: the line's power after the cleaning, over that in the area that the mask leaves.
-seen, field: the power in that area, over the whole field's and over the cosmic mean.
+interlopers: the residual power, in Jy^2/sr.
+seen, field: the line's power in the area that the mask leaves, over the whole field's and the cosmic mean.
 
-Format 1 has no `seen`, and the whole field takes the place of that area.
+Format 1 has no `seen`, and the whole field takes the place of that area. It alone has `continuum`, a second
+residual, and `transfer`, the share of the line's power that the measurement sees.
 """
 _KNOTS = 13
 
@@ -176,7 +176,7 @@ class ResidualPrior:
         """The triangular matrix that gives independent unit Gaussians these quantities' correlations."""
         matrix = self.correlation(quantities)
         np.fill_diagonal(matrix, 1.0)
-        # Correlations that were each estimated alone need not make a positive matrix, so the nearest one is used.
+        # Correlations that were estimated apart need not make a positive matrix, so the nearest is used.
         values, vectors = np.linalg.eigh(matrix)
         matrix = (vectors * np.maximum(values, 0.02)) @ vectors.T
         scale = np.sqrt(np.diag(matrix))
