@@ -10,7 +10,7 @@ _REACH = 6.0  # sigmas; beyond, the kernel is below single precision
 
 def smooth(image: NDArray[np.float32], sigma_pixels: float) -> NDArray[np.float32]:
     """The image seen through a beam that is sampled at pixel centres and has unit sum."""
-    if sigma_pixels == 0:
+    if sigma_pixels == 0 or not image.any():
         return image
     smoothed = np.empty_like(image)
     down, across = (_half_kernel(sigma_pixels, side) for side in image.shape)

@@ -1,14 +1,20 @@
 """Lognormal density fields in a periodic box, several biases from one set of random modes."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
 from faintline.core.arrays import Array
+from faintline.core.jit import compiled
 from faintline.physics.cosmology import Cosmology
+
+KEPT_CELLS = 5_000_000
+"""The largest padded box whose spectra are kept for the next field."""
 
 
 @dataclass(frozen=True)
@@ -33,21 +39,49 @@ def lognormal_fields(
 
     The fields are cut from the padded box, so they hold modes larger than themselves and are not periodic.
     """
-    depth, height, width = padded = box.padded_shape
-    cells = depth * height * width
+    depth, height, width = box.padded_shape
+    white = rng.standard_normal((depth, height, width // 2 + 1, 2), np.float32)
+    white.view(np.complex64)[:, :, [0, -1]] *= np.sqrt(2)  # the real transform halves these planes' variance
+    modes = np.empty_like(white)
+    spectra = _kept_spectra if depth * height * width <= KEPT_CELLS else _spectra
+    for amplitude, variance in spectra(cosmology, z, box, tuple(biases)):
+        _colour(white, amplitude, modes)
+        field = fft.ifft(modes.view(np.complex64)[..., 0], axis=0, overwrite_x=True)[: box.shape[0]]
+        field = fft.ifft(field, axis=1, overwrite_x=True)[:, : box.shape[1]]
+        field = fft.irfft(field, width, axis=2)[:, :, : box.shape[2]] - np.float32(variance / 2)
+        yield np.exp(field, out=field)
+
+
+def _spectra(
+    cosmology: Cosmology, z: float, box: Box, biases: tuple[float, ...]
+) -> list[tuple[NDArray[np.float32], float]]:
+    """For each bias, the amplitudes of one octant of a Gaussian field's modes, and the field's variance."""
+    padded = box.padded_shape
+    cells = math.prod(padded)
     correlation = _correlation(cosmology, z, box)
-    white = rng.standard_normal((depth, height, width // 2 + 1, 2), np.float32).view(np.complex64)[..., 0]
-    white[:, :, [0, -1]] *= np.sqrt(2)  # the real transform drops half the variance of these planes
-    folded = np.ix_(*(np.minimum(np.arange(n), n - np.arange(n)) for n in padded[:2]))
+    spectra = []
     for bias in biases:
         # The Gaussian field whose exponential has the correlation b^2 xi (Coles & Jones 1991).
         power = np.maximum(fft.dctn(np.log1p(np.maximum(bias**2 * correlation, -0.9)), type=1), 0)
         variance = np.einsum("ijk,i,j,k", power, *map(_multiplicity, padded)) / cells
-        field = white * np.sqrt(power * (cells / 2))[folded]
-        field = fft.ifft(field, axis=0, overwrite_x=True)[: box.shape[0]]
-        field = fft.ifft(field, axis=1, overwrite_x=True)[:, : box.shape[1]]
-        field = fft.irfft(field, width, axis=2)[:, :, : box.shape[2]]
-        yield np.exp(field - np.float32(variance / 2))
+        spectra.append((np.sqrt(power * (cells / 2)), variance))
+    return spectra
+
+
+# They do not depend on the seed, so a run of many fields computes them once.
+_kept_spectra = lru_cache(maxsize=32)(_spectra)
+
+
+@compiled(nogil=True)
+def _colour(white: NDArray[np.float32], octant: NDArray[np.float32], out: NDArray[np.float32]) -> None:
+    """Multiply the real and imaginary parts of each mode by the amplitude of its mirror image."""
+    depth, height, width, _ = white.shape
+    for i in range(depth):
+        for j in range(height):
+            amplitude = octant[min(i, depth - i), min(j, height - j)]
+            for k in range(width):
+                out[i, j, k, 0] = white[i, j, k, 0] * amplitude[k]
+                out[i, j, k, 1] = white[i, j, k, 1] * amplitude[k]
 
 
 def _multiplicity(n: int) -> Array:

@@ -7,6 +7,7 @@ from faintline.core.memory import require_memory
 from faintline.core.work import thread_count
 from faintline.physics.units import C_KM_S
 from faintline.records.cubes import Geometry
+from faintline.simulation.density import KEPT_CELLS
 from faintline.simulation.lightcone import SEGMENT_MPC, segment_box
 from faintline.simulation.model import SkyModel
 
@@ -17,6 +18,7 @@ _PROCESS = 350e6
 _CATALOGUE_ROW = 134
 _PROJECTED_ROW = 26
 _DENSITY_CELL = 36
+_SPECTRA_CELL = 1.6
 _BASIS_PIXEL = 4 * 16
 _CHANNEL_PIXEL = 4 * 16
 _SAMPLE_SPECTRA_CHANNEL = 40e3
@@ -47,7 +49,7 @@ def memory_needed(
     `rows` is the length of a user's catalogue. Writing a catalogue takes three `copies` of it.
     """
     workers = thread_count(threads)
-    boxes = 0.0
+    boxes = kept = 0.0
     if rows is None:
         per_sr, length = _rough_cone(model)
         rows = int(per_sr * geometry.area_sr)
@@ -57,10 +59,14 @@ def memory_needed(
                 for segment in range(int(length / SEGMENT_MPC) + 1)
             ]
             boxes = _DENSITY_CELL * sum(sorted(cells)[-workers:])
+            kept = _SPECTRA_CELL * sum(count for count in cells if count <= KEPT_CELLS)
     maps: float = geometry.shape[0] * geometry.shape[1] * (_BASIS_PIXEL + _CHANNEL_PIXEL * (workers + 1))
     maps += geometry.frequencies.size * _SAMPLE_SPECTRA_CHANNEL
-    return _PROCESS + _OVERHEAD * max(
-        boxes + rows * _CATALOGUE_ROW / 2, rows * (copies * _CATALOGUE_ROW + _PROJECTED_ROW) + maps
+    return (
+        _PROCESS
+        + kept
+        + _OVERHEAD
+        * max(boxes + rows * _CATALOGUE_ROW / 2, rows * (copies * _CATALOGUE_ROW + _PROJECTED_ROW) + maps)
     )
 
 
