@@ -8,7 +8,7 @@ import numpy as np
 from astropy.table import Column, Table
 from numpy.typing import NDArray
 
-from faintline.core.arrays import Array
+from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError
 from faintline.core.progress import Report, silent
 from faintline.core.work import Seed, ordered_map, row_chunks, stream
@@ -37,6 +37,13 @@ def draw_catalogue(
 
     `seed`, `threads` and `report` are those of `MockSky.draw`. The columns are SIDES's, with units.
     """
+    return draw_with_pixels(geometry, model, seed, threads, report)[0]
+
+
+def draw_with_pixels(
+    geometry: Geometry, model: SkyModel, seed: Seed, threads: int | None, report: Report
+) -> tuple[Table, Indices]:
+    """A new catalogue, and each galaxy's index in a flattened map."""
     refuse_large_field(geometry, model, threads=threads)
     report("Preparing the cosmology", None)
     pieces = segments(model)
@@ -45,7 +52,12 @@ def draw_catalogue(
         parts.append(part)
         report("Placing galaxies", len(parts) / len(pieces))
     columns = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
-    return _completed(_table(columns), model, seed, threads, report)
+    pixel = columns.pop("pixel")
+    table = _completed(_table(columns), model, seed, threads, report)
+    if model.thinning:
+        for name in ("mu", *FLUX_COLUMNS):  # the continuum follows from mu
+            np.asarray(table[name])[:] *= columns["weight"]
+    return table, pixel
 
 
 def complete_catalogue(

@@ -12,13 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from faintline.core.arrays import Array
+from faintline.core.jit import compiled
 from faintline.core.work import Seed, stream
 from faintline.physics import haloes
 from faintline.physics.beams import ARCSEC
 from faintline.records.cubes import Geometry
 from faintline.simulation.density import Box, lognormal_fields
 from faintline.simulation.model import SkyModel
-from faintline.simulation.occupation import draw_occupants, shell_haloes
+from faintline.simulation.occupation import ShellHaloes, draw_occupants, shell_haloes
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
@@ -51,7 +52,7 @@ def segment_box(geometry: Geometry, model: SkyModel, segment: int) -> Box:
 
 
 def draw_segment(geometry: Geometry, model: SkyModel, seed: Seed, segment: int) -> Columns:
-    """The catalogue's first columns for the galaxies of one segment."""
+    """The catalogue's first columns for the galaxies of one segment, and their `pixel` in a flattened map."""
     draw = _clustered_shells if model.clustering.enabled else _unclustered_shells
     shells = [_in_field(geometry, model, *shell) for shell in draw(geometry, model, seed, segment)]
     return {name: np.concatenate([shell[name] for shell in shells]) for name in shells[0]}
@@ -78,7 +79,13 @@ def _unclustered_shells(
         count = rng.poisson(model.masses.abundance(z) * geometry.area_sr * (outer - inner) / 3)
         distance = np.cbrt(rng.uniform(inner, outer, count))
         position = np.vstack([distance, (rng.random((2, count)) - 0.5) * sides * distance])
-        yield position, {"Mstar": (10 ** model.masses.draw(z, count, rng)).astype(np.float32)}
+        log10_M, columns = model.masses.draw(z, count, rng), {}
+        if model.thinning:
+            chance = model.thinning.chance(log10_M, z, model.bright)
+            kept = rng.random(count) < chance
+            position, log10_M = position[:, kept], log10_M[kept]
+            columns["weight"] = (1 / chance[kept]).astype(np.float32)
+        yield position, {"Mstar": (10**log10_M).astype(np.float32)} | columns
 
 
 def _clustered_shells(
@@ -99,25 +106,50 @@ def _clustered_shells(
         first = shell % SEGMENT_SHELLS * SHELL_SLICES
         inset = (slice((n - m) // 2, (n + m) // 2) for n, m in zip(box.shape[1:], across, strict=True))
         region = (slice(first, first + SHELL_SLICES), *inset)
+        chance = _chance_of_haloes(model, population)
         positions, masses = [], []
         for field, hat in zip(fields, np.eye(len(fields)), strict=True):
-            share = population.abundance * np.interp(population.bias * growth, [0, *biases], hat)
+            share = chance * population.abundance * np.interp(population.bias * growth, [0, *biases], hat)
             positions.append(_draw_points(field[region], share.sum() * cell.prod(), rng))
             masses.append(population.draw_masses(share, positions[-1].shape[1], rng))
         centres = (
             np.hstack(positions) + np.array([shell * SHELL_SLICES, -across[0] / 2, -across[1] / 2])[:, None]
         )
-        host, offset, columns = draw_occupants(cosmology, population, np.concatenate(masses), rng)
+        log10_M_host = np.concatenate(masses)
+        host, offset, columns = draw_occupants(cosmology, population, log10_M_host, rng)
+        if model.thinning:
+            bins = np.searchsorted(population.matching.log10_M_halo[1:-1], log10_M_host)
+            columns["weight"] = (1 / chance).astype(np.float32)[bins[host]]
         yield centres.take(host, axis=1) * cell + offset, columns | {"host": host + (shell << 32)}
+
+
+def _chance_of_haloes(model: SkyModel, population: ShellHaloes) -> Array:
+    """The share of each bin's hosts to draw: the chance of their typical central galaxy."""
+    if model.thinning is None:
+        return np.ones(population.abundance.size)
+    return model.thinning.chance(population.matching.median[1:], population.z, model.bright)
 
 
 def _draw_points(density: NDArray[np.float32], per_cell: float, rng: np.random.Generator) -> Array:
     """A Poisson sample of a density that is constant in each cell: (axis, point) in cells, shuffled."""
-    cumulative = np.cumsum(density, dtype=float)
+    cumulative = _running_total(density)
     count = rng.poisson(per_cell * cumulative[-1])
     cells = np.searchsorted(cumulative, np.sort(rng.random(count)) * cumulative[-1])
     rng.shuffle(cells)
     return rng.random((3, count)) + np.unravel_index(cells, density.shape)
+
+
+@compiled(nogil=True)
+def _running_total(density: NDArray[np.float32]) -> Array:
+    """`np.cumsum` in double precision, without its copy of the cells."""
+    totals, total, cell = np.empty(density.size), 0.0, 0
+    for plane in density:
+        for row in plane:
+            for value in row:
+                total += value
+                totals[cell] = total
+                cell += 1
+    return totals
 
 
 def _in_field(geometry: Geometry, model: SkyModel, position: Array, columns: Columns) -> Columns:
@@ -127,6 +159,10 @@ def _in_field(geometry: Geometry, model: SkyModel, position: Array, columns: Col
     y, x = position[1:] / (np.maximum(distance, _NEAREST_MPC) * geometry.pixel_arcsec * ARCSEC)
     in_range = (distance > max(near, _NEAREST_MPC)) & (distance < far)
     rows = np.flatnonzero(in_range & (np.abs(y) < height / 2) & (np.abs(x) < width / 2))
-    ra, dec = geometry.sky_coordinates(y[rows] + (height - 1) / 2, x[rows] + (width - 1) / 2)
-    place = {"redshift": model.cosmology.redshift_at(distance[rows]), "ra": ra, "dec": dec}
+    y, x = y[rows] + (height - 1) / 2, x[rows] + (width - 1) / 2
+    ra, dec = geometry.sky_coordinates(y, x)
+    pixel = np.ravel_multi_index(
+        [(y + 0.5).astype(np.intp), (x + 0.5).astype(np.intp)], geometry.shape, "clip"
+    )
+    place = {"redshift": model.cosmology.redshift_at(distance[rows]), "ra": ra, "dec": dec, "pixel": pixel}
     return place | {name: column[rows] for name, column in columns.items()}

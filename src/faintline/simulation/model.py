@@ -1,6 +1,6 @@
 """Every relation of the simulated sky, in one record."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, TypeVar
 
@@ -8,16 +8,21 @@ from faintline.core.display import short_repr
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.ranges import require_ranges
 from faintline.physics.cosmology import Cosmology
+from faintline.physics.lines import INTERLOPERS, LINES_GHZ
 from faintline.records.catalogues import MassLimits
+from faintline.records.cubes import Geometry
 from faintline.simulation.dust import GalaxyDust
 from faintline.simulation.lensing import Lensing, MagnificationTable
 from faintline.simulation.lines import CI, CII, CO
 from faintline.simulation.masses import StellarMasses
 from faintline.simulation.star_formation import StarFormationLaw
+from faintline.simulation.thinning import Thinning
 from faintline.simulation.widths import LineWidths
 
 SIDES_COSMOLOGY = Cosmology(h=0.6774, Omega_c=0.2589, Omega_b=0.0486, n_s=0.9667, A_s=2.1405e-9)
 """Planck 2015, with sigma_8 = 0.8159."""
+
+_WINGS = 1.01  # room for 3000 km/s of a line's wing
 
 _Record = TypeVar("_Record")
 
@@ -44,6 +49,7 @@ class SkyModel:
     `clustering`, `masses`, `star_formation`, `lensing`, `dust`, `co`, `ci` and `cii` each hold one relation.
     `bright` splits the interlopers into those that a survey knows and those that it misses.
     `widths` spreads the lines over channels; by default they have no width.
+    `thinning` is set by `reduced_for`.
     """
 
     cosmology: Cosmology = field(default_factory=Cosmology)
@@ -58,6 +64,7 @@ class SkyModel:
     cii: CII = field(default_factory=CII)
     bright: MassLimits = field(default_factory=MassLimits)
     widths: LineWidths = field(default_factory=LineWidths)
+    thinning: Thinning | None = None
 
     __repr__ = short_repr
 
@@ -69,6 +76,21 @@ class SkyModel:
     def changed(self, values: Mapping[str, Any]) -> "SkyModel":
         """A copy with other `values` of some parameters, named as in `{"co.log10_norm": 0.84}`."""
         return _changed(self, values)
+
+    def reduced_for(self, geometry: Geometry, channels: Sequence[int], dex: float = 2.0) -> "SkyModel":
+        """A copy that is quicker to draw, for measuring the `channels` of these indices in `geometry`.
+
+        The cone ends where neither [CII] reaches those channels nor another line any channel. Of the galaxies
+        more than `dex` below the `bright` limits, a few stand for all: the catalogue's `weight` says for how
+        many, and is included in `mu` and the fluxes. Maps keep their means and clustering, but counts do not.
+        """
+        if not len(channels):
+            raise InputError("a sky must be reduced for one or more channels")
+        low = geometry.channel_edges[0]
+        highest = max(line.nu_GHz for line in INTERLOPERS.values())
+        end = _WINGS * float(max(LINES_GHZ["CII"] / low[list(channels)].min(), highest / low.min())) - 1
+        near, far = self.z_range
+        return replace(self, z_range=(near, end if near < end < far else far), thinning=Thinning(dex))
 
 
 def _changed(record: _Record, values: Mapping[str, Any]) -> _Record:

@@ -20,7 +20,7 @@ from faintline.physics.units import C_KM_S
 from faintline.records.catalogues import FLUX_COLUMNS
 from faintline.records.cubes import Cube, Facts, Geometry
 from faintline.simulation.beam import smooth
-from faintline.simulation.catalogue import PROPERTIES, complete_catalogue, draw_catalogue
+from faintline.simulation.catalogue import PROPERTIES, complete_catalogue, draw_with_pixels
 from faintline.simulation.components import COMPONENTS, LINE_PARTS, parts_of
 from faintline.simulation.continuum import ContinuumBasis, continuum_basis, continuum_flux
 from faintline.simulation.model import SkyModel
@@ -89,11 +89,13 @@ class MockSky:
         Given `galaxies`, only the columns that they lack are drawn. `noise_Jy_sr` and `threads` are those of
         the class, and `report(message, fraction)` is told of the progress.
         """
-        if galaxies is None:
-            catalogue = draw_catalogue(geometry, model, seed, threads=threads, report=report)
-        else:
+        if galaxies is not None:
             catalogue = complete_catalogue(galaxies, model, seed, threads=threads, report=report)
-        return cls(catalogue, geometry, model, noise_Jy_sr, seed, threads)
+            return cls(catalogue, geometry, model, noise_Jy_sr, seed, threads)
+        catalogue, pixel = draw_with_pixels(geometry, model, seed, threads, report)
+        sky = cls(catalogue, geometry, model, noise_Jy_sr, seed, threads)
+        vars(sky)["pixel"] = pixel  # fills the cache, which saves projecting the galaxies back
+        return sky
 
     @cached_property
     def pixel(self) -> Indices:
