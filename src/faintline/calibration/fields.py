@@ -26,6 +26,7 @@ from faintline.spectra import Poker
 RANGE_GHZ = 5.0  # the width over which Van Cuyck et al. give the scatter between fields
 RANGE_FIELDS = 54  # and their number of fields; only so many pay for those statistics
 FAINT_PARTS = ("CO_faint", "CI_faint")
+_LEAKING = 0.92  # the cleaning brings in some of the line from down to this share of a channel's frequency
 
 
 def run_field(
@@ -61,7 +62,9 @@ def draw_sky(plan: CalibrationPlan, seed: Seed) -> tuple[MockSky, Array]:
     """A field's sky, and the values that it drew of the plan's `draws`."""
     drawn = _draw(plan.draws, seed, "parameters")
     model = plan.model.changed(dict(zip(plan.draws, drawn.tolist(), strict=True)))
-    sky = MockSky.draw(plan.recipe.geometry, model, seed, threads=1)
+    geometry = plan.recipe.geometry
+    lowest = int(geometry.frequencies.searchsorted(_LEAKING * geometry.frequencies[plan.channels[-1]]))
+    sky = MockSky.draw(geometry, model.reduced_for(geometry, [lowest]), seed, threads=1)
     if plan.masking and plan.faint_scatter:
         factor = 10 ** stream(seed, "faint lines", 0).normal(0, plan.faint_scatter)
         factors = np.where(sky.bright, np.float32(1), np.float32(factor))

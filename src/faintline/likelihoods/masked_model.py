@@ -1,7 +1,7 @@
 """The model of a line's masked spectra.
 
-The data see the line's power in the unmasked area times a transfer, plus uncertain residuals. That power has a
-flat prior; the whole field's and the cosmic mean follow by dividing. Intervals on those then cover as often
+The data see the line's power in the unmasked area times a transfer, plus uncertain residuals. That power has
+a flat prior; the whole field's and the cosmic mean follow by dividing. Intervals on those then cover as often
 as they should, however skewed the mask's luck and the scatter between fields are.
 
 What is sampled is the total of line and residuals, since that is what the data fix. It has the same flat

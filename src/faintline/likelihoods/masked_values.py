@@ -13,7 +13,7 @@ from faintline.core.errors import InputError
 from faintline.records.empirical import EmpiricalPrior
 from faintline.records.recipes import Stack
 
-# Where the data are too noisy to tell, the stack is as in the mocks to a factor of 2, and the line's power to 10.
+# Where the data cannot tell, the stack is as in the mocks to a factor of 2, and the line's power to 10.
 _LN_STACK_WIDTH, _LN_POWER_WIDTH = 0.7, 2.3
 _IMPLAUSIBLE = 4.0  # sigmas
 _NEARBY = 0.08  # in ln frequency
@@ -27,8 +27,8 @@ def residuals(prior: EmpiricalPrior, stack: Stack | None) -> Array:
     factors, miss = _factors(*stack, prior.stacks, _LN_STACK_WIDTH)
     if miss > _IMPLAUSIBLE:
         raise InputError(
-            f"the catalogued galaxies' lines stack to {stack.value:.3g} +- {stack.error:.2g} Jy/sr in the data, "
-            f"but to {np.median(prior.stacks):.3g} in the mock fields; check the cube's unit and frequencies, "
+            f"the catalogued galaxies' lines stack to {stack.value:.3g} +- {stack.error:.2g} Jy/sr, but to "
+            f"{np.median(prior.stacks):.3g} in the mock fields; check the cube's unit and frequencies, "
             "and the catalogue's positions, redshifts and masses"
         )
     return prior.tables["residual"] * factors**2
@@ -69,7 +69,7 @@ def shares(prior: EmpiricalPrior) -> dict[str, Array]:
 def _factors(value: float, error: float, mocks: Array, ln_width: float) -> tuple[Array, float]:
     """For each of the `mocks`, a draw of what a measured `value` is without its noise, over the mock's own.
 
-    The prior is lognormal, and `ln_width` wider than the mocks. Also returns by how many sigmas the two disagree.
+    The prior is lognormal, and `ln_width` wider than the mocks. Also returns how many sigmas apart they are.
     """
     centre, width = np.log(mocks).mean(), np.hypot(np.log(mocks).std(), ln_width)
     error = max(error, 1e-6 * abs(value), 1e-12 * mocks.min())

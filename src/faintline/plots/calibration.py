@@ -43,7 +43,7 @@ def _log_k(axes: Any, k: Array) -> None:
 
 @paper_style()
 def field_distributions(values: Mapping[str, Array], titles: Sequence[str]) -> Figure:
-    """The sorted `values`, shaped (channel, field), against their Gaussian scores, over the prior's curves."""
+    """The sorted `values`, shaped (channel, field), against Gaussian scores, over the prior's curves."""
     figure, panels = _grid(2, 2)
     count = values["residual"].shape[1]
     scores = ndtri(np.arange(1, count + 1) / (count + 1))
