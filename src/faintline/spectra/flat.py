@@ -17,6 +17,7 @@ from faintline.records.measurements import Bandpowers, Windows
 from faintline.spectra.flat_bins import ELL_PER_K, beam_power
 from faintline.spectra.flat_errors import GaussianErrors
 from faintline.spectra.flat_grid import FlatGrid
+from faintline.spectra.flat_response import Response
 from faintline.spectra.flat_weights import Weights, as_map
 
 MIN_BEAM = 1e-16
@@ -73,15 +74,13 @@ class Poker:
         self.grid = grid
         self.weights = Weights(grid, mask)
         self._second = self.weights if mask2 is None else Weights(grid, mask2)
-        if not (self.weights.image * self._second.image).any():
+        if mask2 is not None and not (self.weights.image * self._second.image).any():
             raise InputError("the two masks have no pixel in common")
         self._fwhm = float(np.sqrt(np.mean(np.square(beam_fwhm_arcsec))))
-        self._correlation = grid.correlation(self.weights.amplitudes, self._second.amplitudes)
-        self.coupling = grid.couple(grid.tilted_rings, self._correlation, grid.sky_rings(self._fwhm))
+        self._response = Response(self.weights, self._second)
+        # Padding adds modes longer than the map, and most of their power leaves with the mean.
+        self.coupling = self._response.by_bin(self._fwhm, less_mean=grid.padding > 1)
         """Takes the power in every bin, guards included, to the expected pseudo-power."""
-        if grid.padding > 1:
-            # Padding adds modes longer than the map, and most of their power leaves with the mean.
-            self.coupling -= self._mean_removal[1]
         size = np.abs(self.coupling).max(axis=0)
         if not np.linalg.cond(self.coupling / size) < _MAX_CONDITION:
             raise InputError(
@@ -127,7 +126,9 @@ class Poker:
         `image`, `image2` and `noise_power` are those of `power`, and `fields` name the two maps.
         """
         first, second = self._pair(image, image2)
-        auto1, auto2, cross = map(self.grid.pseudo_power, (first, second, first), (first, second, second))
+        auto1 = auto2 = cross = self.grid.pseudo_power(first, second)
+        if first is not second:
+            auto1, auto2 = self.grid.pseudo_power(first, first), self.grid.pseudo_power(second, second)
         names = fields or ("map", "map" if image2 is None else "map2")
         return self._record(
             cross - self._noise(noise_power), self._errors.of_cross(auto1, auto2, cross), names
@@ -167,41 +168,18 @@ class Poker:
     @cached_property
     def windows(self) -> Windows:
         """The response of each bin to the sky's power: mask, beam, guard bins and the mean's removal."""
-        grid = self.grid
-        k, interpolation = grid.interpolation
-        seen = beam_power(grid.k, self._fwhm) * grid.multiplicity
-        responses = -self._mean_removal[0]
-        for index, ring in enumerate(grid.tilted_rings):
-            response = grid.cosine_transform(ring.reshape(grid.k.shape) * self._correlation)
-            responses[index] += (response * seen).ravel() @ interpolation
-        return Windows(ELL_PER_K * k, csr_array(self.decoupling @ responses))
-
-    @cached_property
-    def _mean_removal(self) -> tuple[Array, Array]:
-        """What the mean takes from each pseudo-power, from the sky at the windows' nodes and in the bins."""
-        grid = self.grid
-        first, second = self.weights, self._second
-        seen = beam_power(grid.k, self._fwhm) * grid.multiplicity
-        assumed = grid.sky_shape(self._fwhm)
-        masks = grid.product(first.amplitudes, second.amplitudes)
-        by_node, by_bin = [], []
-        for index, level in enumerate(grid.average(masks * grid.tilt) / (first.mean * second.mean)):
-            overlap = first.overlap_with_mean(second, index)
-            overlap += overlap if first is second else second.overlap_with_mean(first, index)
-            lost = overlap - level * masks
-            by_node.append((lost * seen).ravel() @ grid.interpolation[1])
-            by_bin.append(grid.average(lost * assumed) * grid.counts)
-        return np.array(by_node), np.array(by_bin)
+        responses = self.decoupling @ self._response.by_node(self._fwhm)
+        return Windows(ELL_PER_K * self.grid.interpolation[0], csr_array(responses))
 
     @cached_property
     def _errors(self) -> GaussianErrors:
-        return GaussianErrors.of_masks(self.grid, self.weights.image, self._second.image)
+        return GaussianErrors.of_masks(self.weights, self._second)
 
     @cached_property
     def _white_noise(self) -> Array:
         if self.weights is not self._second:
             raise InputError("a noise bias belongs to maps with one mask")
-        return self.weights.white_noise()
+        return self.weights.white_noise(self.weights)
 
     def _noise(self, noise_power: float) -> Array | float:
         if not 0 <= noise_power < np.inf:

@@ -1,13 +1,13 @@
 """The covariance of the pseudo-powers of masked Gaussian maps."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import digamma, polygamma
 
 from faintline.core.arrays import Array
-from faintline.spectra.flat_grid import FlatGrid
+from faintline.spectra.flat_weights import Weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,18 +22,18 @@ class GaussianErrors:
     of_product: Array
 
     @classmethod
-    def of_masks(cls, grid: FlatGrid, first: Array, second: Array) -> Self:
-        """For the weight maps `first` and `second`."""
+    def of_masks(cls, first: Weights, second: Weights) -> Self:
+        """For the weights `first` and `second`."""
+        grid = first.grid
 
-        def kernel(one: Array, other: Array) -> Array:
-            left = grid.transform(one)
-            right = left if other is one else grid.transform(other)
+        def kernel(left: Any, right: Any) -> Array:
             correlation = grid.correlation(left, right) / (left[0, 0] * right[0, 0]).real
             return grid.couple(grid.plain_rings, correlation, grid.plain_rings)
 
-        both = first * second
+        both = first.joint(second)
         product = kernel(both, both)
-        return cls(grid.centres, product if first is second else kernel(first**2, second**2), product)
+        squares = product if first is second else kernel(first.joint(first), second.joint(second))
+        return cls(grid.centres, squares, product)
 
     def of_cross(self, auto1: Array, auto2: Array, cross: Array) -> Array:
         """The covariance of a cross pseudo-power, given it and the two maps' own."""

@@ -4,7 +4,7 @@ k is in 1/arcmin, without 2 pi. Whatever depends on |k| alone is even along both
 quarter of the plane, and so is its transform.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,8 @@ from faintline.core.errors import InputError
 from faintline.physics.beams import ARCSEC
 from faintline.records.measurements import MAX_MULTIPOLE
 from faintline.spectra.flat_bins import ELL_PER_K, beam_power
+from faintline.spectra.flat_cells import Cells
+from faintline.spectra.flat_fourier import Pair, cosine_sum, folded_product, multiplicity
 
 MAX_TABLE_BYTES = 2e9
 _GUARD_STEP = 1.25
@@ -42,7 +44,6 @@ class FlatGrid:
     padding: float = 1.0
     apodisation: float = 0.0
     beta: float = 0.0
-    _last_beam: dict[float, Array] = field(default_factory=dict, init=False, repr=False)
 
     __repr__ = short_repr
 
@@ -116,7 +117,7 @@ class FlatGrid:
     @cached_property
     def multiplicity(self) -> Array:
         """How many points of the whole plane each point of the quarter stands for."""
-        return np.outer(*(np.where(2 * np.arange(n // 2 + 1) % n == 0, 1.0, 2.0) for n in self.padded))
+        return np.outer(*map(multiplicity, self.padded))
 
     @cached_property
     def edges(self) -> Array:
@@ -133,7 +134,7 @@ class FlatGrid:
         filled = np.flatnonzero(self._mode_counts(np.array(edges)))
         return np.array(edges)[np.append(filled, filled[-1] + 1)]
 
-    @property
+    @cached_property
     def reported(self) -> slice:
         """The bins that are not guards."""
         first = int(np.searchsorted(self.edges, self.k_edges[0]))
@@ -162,12 +163,12 @@ class FlatGrid:
     @cached_property
     def plain_rings(self) -> Array:
         """The transform of each bin's plain mean."""
-        return self.ring_transforms(1 / self.counts[self.ring])
+        return self._ring_transforms(tilted=False)
 
     @cached_property
     def tilted_rings(self) -> Array:
         """The transform of each bin's mean with weights k^beta."""
-        return self.ring_transforms(self.tilt / self.counts[self.ring]) if self.beta else self.plain_rings
+        return self._ring_transforms(tilted=True) if self.beta else self.plain_rings
 
     @cached_property
     def interpolation(self) -> tuple[Array, csr_array]:
@@ -188,22 +189,26 @@ class FlatGrid:
         starts = np.append(0, order * np.arange(log_k.size + 1))
         return np.exp(nodes), csr_array((weights.T.ravel(), columns.T.ravel(), starts))
 
+    @cached_property
+    def cells(self) -> Cells:
+        """Cells of a few modes."""
+        return Cells.of_modes(self.multiplicity, self.ring, self.interpolation[1])
+
+    def extent(self, index: int) -> Pair:
+        """The corner of the quarter plane that holds bin `index`."""
+        return tuple(int(np.searchsorted(axis, self.edges[index + 1])) for axis in (self.k[:, 0], self.k[0]))
+
+    def ring_weights(self, index: int, *, tilted: bool = True) -> Array:
+        """Each mode's weight in the mean of bin `index`, on its `extent`; `tilted` by k^beta, or plain."""
+        corner = tuple(map(slice, self.extent(index)))
+        weights = (self.ring[corner] == index) / self.counts[index]
+        return weights * self.tilt[corner] if tilted and self.beta else weights
+
     def sky_shape(self, fwhm_arcsec: float) -> Array:
         """The power in each mode under a beam of `fwhm_arcsec`, for unit power at every bin's centre."""
         # The last guard bins only absorb what the map holds there, and their beam could underflow.
         floor = np.where(self.ring < self.reported.stop, 0.0, _GUARD_BEAM)
         return np.maximum(beam_power(self.k, fwhm_arcsec), floor) / self.tilt
-
-    def sky_rings(self, fwhm_arcsec: float) -> Array:
-        """The transform of `sky_shape(fwhm_arcsec)` in each bin. The last is kept, for the next mask."""
-        if (rings := self._last_beam.get(fwhm_arcsec)) is None:
-            self._last_beam.clear()
-            if fwhm_arcsec or self.beta:
-                rings = self.ring_transforms(self.sky_shape(fwhm_arcsec))
-            else:
-                rings = self.plain_rings * self.counts[:, None]
-            self._last_beam[fwhm_arcsec] = rings
-        return rings
 
     def pseudo_power(self, first: Any, second: Any) -> Array:
         """The cross-power of the amplitudes `first` and `second` in each bin, in Jy^2/sr, uncorrected."""
@@ -216,44 +221,21 @@ class FlatGrid:
 
     def transform(self, image: ArrayLike) -> Any:
         """The Fourier amplitudes of `image` on the padded grid, on the half plane kx >= 0."""
-        return fft.rfft2(image, self.padded, norm="forward")
+        rows = fft.rfft(image, self.padded[1], norm="forward")  # the padding's rows need no transform
+        return fft.fft(rows, self.padded[0], axis=0, norm="forward", overwrite_x=True)
 
     def product(self, first: Any, second: Any) -> Array:
         """Re(`first` x conj(`second`)) of two half planes, folded on to the quarter."""
-        return self.fold(first.real * second.real + first.imag * second.imag)
-
-    def fold(self, half: Array) -> Array:
-        """The mean of ky and -ky of a `half` plane."""
-        rows = np.arange(self.k.shape[0])
-        return (half[rows] + half[-rows]) / 2
+        return folded_product(first, second, self.k.shape)
 
     def unfold(self, quarter: Any) -> Any:
         """The half plane of a function on the `quarter` plane that is even in ky."""
         rows = np.arange(self.padded[0])
         return quarter[np.minimum(rows, self.padded[0] - rows)]
 
-    def cosine_transform(self, quarter: Array) -> Array:
-        """The Fourier sum over the whole plane of an even function, given a corner of its `quarter`."""
-        for axis in (0, 1):
-            n = self.padded[axis]
-            if n % 2:
-                quarter = fft.irfft(quarter, n, axis, norm="forward")[: self.k.shape[0], : self.k.shape[1]]
-            else:
-                quarter = fft.dct(quarter, 1, n // 2 + 1, axis)
-        return quarter
-
-    def ring_transforms(self, weights: Array) -> Array:
-        """The transform of `weights` within each bin, shaped (bin, point of the quarter plane)."""
-        transforms = np.empty((self.counts.size, self.k.size))
-        for index, edge in enumerate(self.edges[1:]):
-            corner = np.s_[: np.searchsorted(self.k[:, 0], edge), : np.searchsorted(self.k[0], edge)]
-            inside = np.where(self.ring[corner] == index, weights[corner], 0.0)
-            transforms[index] = self.cosine_transform(inside).ravel()
-        return transforms
-
     def correlation(self, first: Any, second: Any) -> Array:
         """The correlation of weight maps with amplitudes `first` and `second`, over the pixel count."""
-        return self.cosine_transform(self.product(first, second)) / self.size
+        return cosine_sum(self.product(first, second), self.padded) / self.size
 
     def couple(self, rows: Array, correlation: Array, columns: Array) -> Array:
         """Sum row(k) Re(w1 w2*)(k - k') column(k') over pairs of modes.
@@ -263,6 +245,12 @@ class FlatGrid:
         weights = (correlation * self.multiplicity).ravel()
         parts = (slice(start, start + 4096) for start in range(0, weights.size, 4096))  # to stay in cache
         return np.sum([(rows[:, part] * weights[part]) @ columns[:, part].T for part in parts], axis=0)
+
+    def _ring_transforms(self, *, tilted: bool) -> Array:
+        transforms = np.empty((self.counts.size, self.k.size))
+        for index in range(self.counts.size):
+            transforms[index] = cosine_sum(self.ring_weights(index, tilted=tilted), self.padded).ravel()
+        return transforms
 
     def _bin_of(self, edges: Array) -> Indices:
         # A mode on an edge belongs above it, however the two were rounded.

@@ -1,11 +1,11 @@
 """A mask on a flat grid, and the pseudo-power of maps seen through it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import fft
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
@@ -62,18 +62,25 @@ class Weights:
         scatter = sum(self.grid.pseudo_power(part, part) for part in (each - mean for each in modes))
         return total, np.divide(scatter, len(modes) * (len(modes) - 1))
 
-    def white_noise(self) -> Array:
-        """The expected pseudo-power of white noise of unit power."""
-        grid = self.grid
-        squared = grid.transform(self.image**2)
-        level = squared[0, 0].real * (1 + grid.product(self.amplitudes, self.amplitudes) / self.mean**2)
-        return grid.average((level - 2 * grid.product(self.amplitudes, squared) / self.mean) * grid.tilt)
+    @cached_property
+    def power(self) -> Array:
+        """The power of the weights, on the quarter plane."""
+        return self.grid.product(self.amplitudes, self.amplitudes)
 
-    def overlap_with_mean(self, other: "Weights", index: int) -> Array:
-        """For each mode of the sky, the cross-power in a bin of this map's mean and the other map."""
-        grid = self.grid
-        near = np.s_[:, : np.searchsorted(grid.k[0], grid.edges[index + 1])]
-        ring = grid.unfold(np.where(grid.ring[near] == index, grid.tilt[near] / grid.counts[index], 0.0))
-        columns = fft.ifft(ring * self.amplitudes[near], axis=0, norm="forward")[: grid.shape[0]]
-        filtered = fft.irfft(columns, grid.padded[1], norm="forward")[:, : grid.shape[1]]
-        return grid.product(grid.transform(filtered * other.image), self.amplitudes) / self.mean
+    def joint(self, other: "Weights") -> Any:
+        """The Fourier amplitudes of these weights times the `other`."""
+        return self._squared if other is self else self.grid.transform(self.image * other.image)
+
+    def white_noise(self, other: "Weights") -> Array:
+        """The expected pseudo-power of white noise of unit power, under these weights and the `other`."""
+        grid, joint = self.grid, self.joint(other)
+        shared = grid.product(self.amplitudes, joint) / self.mean
+        shared += shared if other is self else grid.product(other.amplitudes, joint) / other.mean
+        power = self.power if other is self else grid.product(self.amplitudes, other.amplitudes)
+        return grid.average((joint[0, 0].real * (1 + power / (self.mean * other.mean)) - shared) * grid.tilt)
+
+    @cached_property
+    def _squared(self) -> Any:
+        if np.array_equal(squared := self.image**2, self.image):
+            return self.amplitudes
+        return self.grid.transform(squared)
