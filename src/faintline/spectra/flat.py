@@ -14,14 +14,13 @@ from faintline.core.display import described
 from faintline.core.errors import InputError
 from faintline.physics.beams import ARCSEC
 from faintline.records.measurements import Bandpowers, Windows
-from faintline.spectra.flat_bins import ELL_PER_K, beam_power
+from faintline.spectra.flat_bins import ELL_PER_K, NOISE_BEAM, beam_power
 from faintline.spectra.flat_errors import GaussianErrors
 from faintline.spectra.flat_grid import FlatGrid
 from faintline.spectra.flat_response import Response
 from faintline.spectra.flat_weights import Weights, as_map
 
 MIN_BEAM = 1e-16
-_NOISE_BEAM = 1e-3
 _MAX_CONDITION = 1e6
 
 
@@ -221,4 +220,4 @@ def check_beam(grid: FlatGrid, fwhm_arcsec: float | tuple[float, float], *, fit_
 
 def _noise_bins(grid: FlatGrid, fwhm_arcsec: float | tuple[float, float]) -> Any:
     guards = np.arange(grid.reported.stop, grid.counts.size)
-    return guards[beam_power(grid.edges[guards], fwhm_arcsec) < _NOISE_BEAM]
+    return guards[beam_power(grid.edges[guards], fwhm_arcsec) < NOISE_BEAM]

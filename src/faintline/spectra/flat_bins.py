@@ -8,6 +8,8 @@ from faintline.core.errors import InputError
 from faintline.physics.beams import ARCSEC, FWHM_PER_SIGMA
 
 ELL_PER_K = 21600.0
+NOISE_BEAM = 1e-3
+"""White noise is measured where the beam passes less than this share of the power."""
 
 
 def beam_power(k: ArrayLike, fwhm_arcsec: float | tuple[float, float]) -> Array:

@@ -9,6 +9,7 @@ from scipy import fft
 from faintline.core.arrays import Array
 
 Pair = tuple[int, ...]
+_LONGEST_MATRIX = 1600
 
 
 def multiplicity(period: int) -> Array:
@@ -16,24 +17,30 @@ def multiplicity(period: int) -> Array:
     return np.where(2 * np.arange(period // 2 + 1) % period == 0, 1.0, 2.0)
 
 
-@lru_cache(maxsize=16)
-def cosines(period: int) -> Array:
-    """The matrix that takes half of an even function of `period` points to half of its Fourier sum."""
-    index = np.arange(period // 2 + 1)
+def cosines(period: int, points: int) -> Array:
+    """The matrix from the first `points` of an even function with this `period` to half its Fourier sum."""
     wave = np.cos(2 * np.pi * np.arange(period) / period)
-    return wave[np.outer(index, index) % period] * multiplicity(period)
+    return (
+        wave[np.outer(np.arange(period // 2 + 1), np.arange(points)) % period] * multiplicity(period)[:points]
+    )
 
 
 def cosine_sum(corner: Array, periods: Pair, wanted: Pair | None = None) -> Array:
     """The Fourier sum of an even function that is zero outside a `corner` of its quarter plane.
 
-    The plane has `periods` points. Matrix products beat an FFT here, as they can stop at the `wanted` corner.
+    The plane has `periods` points, and the result stops at the `wanted` corner.
     """
-    down, across = (
-        cosines(period)[:rows, :columns]
-        for period, rows, columns in zip(periods, wanted or periods, corner.shape, strict=True)
-    )
-    return down @ corner @ across.T
+    for period, rows in zip(periods, wanted or periods, strict=True):
+        if period > _LONGEST_MATRIX:
+            corner = fft.irfft(corner.T, period, norm="forward")[:, : min(rows, period // 2 + 1)]
+        else:  # a matrix product beats an FFT here, as it skips the zeros and what is not wanted
+            corner = corner.T @ _all_cosines(period)[:rows, : len(corner)].T
+    return corner
+
+
+@lru_cache(maxsize=24)
+def _all_cosines(period: int) -> Array:
+    return cosines(period, period // 2 + 1)
 
 
 def smaller_periods(periods: Pair, highest: Pair) -> Pair:

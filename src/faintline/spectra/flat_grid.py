@@ -26,6 +26,7 @@ MAX_TABLE_BYTES = 2e9
 _GUARD_STEP = 1.25
 _GUARD_BEAM = 1e-8
 _NODE_STEP = 0.01
+_LARGE = 200**2
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +93,11 @@ class FlatGrid:
     def size(self) -> int:
         """The number of pixels, with the padding."""
         return self.padded[0] * self.padded[1]
+
+    @property
+    def large(self) -> bool:
+        """Whether the grid is worth short cuts. Without them, all is exact to rounding."""
+        return self.size > _LARGE
 
     @property
     def resolution(self) -> float:

@@ -1,11 +1,11 @@
 """How each bin's pseudo-power responds to each mode of the sky, through the masks and before any beam.
 
 A bin's response is exact on a corner of the quarter plane that reaches well past the bin. Beyond, it is
-faint and smooth, so it is taken in cells of a few modes and scaled to its total, which is known exactly.
+smooth, so it is taken in cells of a few modes and scaled to its total, which is known exactly.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -14,22 +14,24 @@ from scipy import fft
 
 from faintline.core.arrays import Array
 from faintline.spectra.flat_bins import beam_power
+from faintline.spectra.flat_cells import CELL
 from faintline.spectra.flat_fourier import (
     Pair,
     cosine_sum,
     cosines,
     folded_product,
     low_modes,
+    multiplicity,
     smaller_periods,
 )
-from faintline.spectra.flat_cells import CELL
 from faintline.spectra.flat_grid import FlatGrid
 from faintline.spectra.flat_weights import Weights
 
 _MIN_CORE = 12 * CELL
 _CORE_POWER = 1e-4
+_FAR_GUARD = 3.0
 _BAND_STEP = 8 * CELL
-_LAG_SHARE = 6
+_SMOOTHING = 8
 _LAG_SIGMAS = 4.8
 
 
@@ -54,7 +56,7 @@ class Response:
         correlation = cosine_sum(self._power, grid.padded) / grid.size
         self._near = [self._near_response(band, correlation) for band in self._bands]
         inside = np.concatenate([near.sum(axis=(1, 2)) for near in self._near])
-        self._total = grid.size * correlation[0, 0] * grid.tilted_rings[:, 0]
+        self._total = grid.size * correlation[0, 0] * grid.average(grid.tilt)
         self._far = self._far_response(correlation, self._total - inside)
 
     def by_bin(self, fwhm_arcsec: float, *, less_mean: bool) -> Array:
@@ -92,9 +94,11 @@ class Response:
     def _near_response(self, band: _Band, correlation: Array) -> Array:
         grid = self.grid
         periods = smaller_periods(grid.padded, tuple(np.add(band.extent, band.corner)))
-        if smaller := periods != grid.padded:
+        if smaller := np.prod(periods) < grid.size / 3:
             power = self._power[: periods[0] // 2 + 1, : periods[1] // 2 + 1]
             correlation = cosine_sum(power, periods) / np.prod(periods)
+        else:  # the grid's tables save more than a smaller grid would
+            periods = grid.padded
         near = np.empty((band.bins.stop - band.bins.start, *band.corner))
         for row, index in enumerate(range(band.bins.start, band.bins.stop)):
             if smaller:
@@ -116,7 +120,8 @@ class Response:
         rings = grid.tilted_rings.reshape(-1, *grid.k.shape)
         far = np.zeros((totals.size, len(down), len(across)))
         for band in bands:
-            far[band.bins] = np.maximum(down @ (rings[band.bins, *lags] * correlation[lags]) @ across.T, 0)
+            short = (rings[band.bins, *lags] * correlation[lags]).astype(np.float32)
+            far[band.bins] = np.maximum(down @ short @ across.T, 0)
             far[band.bins, *_part(tuple(-(-side // CELL) for side in band.corner))] = 0
         far = far.reshape(totals.size, -1)
         sums = far.sum(axis=1)
@@ -185,7 +190,9 @@ def _core(weights: Weights) -> Any:
     """The corner, in whole cells, outside which every mode of the `weights` is weak beside their mean."""
     strong = weights.power > _CORE_POWER * weights.mean**2
     last = np.array([np.flatnonzero(strong.any(axis=axis))[-1] for axis in (1, 0)])
-    return np.maximum(CELL * (last // CELL + 1), _MIN_CORE)
+    grid = weights.grid
+    least = np.maximum(np.array(grid.padded) // 40, _MIN_CORE - 1) if grid.large else grid.k.shape
+    return CELL * (np.maximum(last, least) // CELL + 1)
 
 
 def _bands(grid: FlatGrid, core: Pair) -> list[_Band]:
@@ -197,15 +204,19 @@ def _bands(grid: FlatGrid, core: Pair) -> list[_Band]:
     for sides, members in groupby(range(grid.counts.size), extent):
         bins = list(members)
         corner = tuple(np.minimum(np.add(sides, core), grid.k.shape).tolist())
+        if grid.large and grid.edges[bins[0]] > _FAR_GUARD * grid.k_edges[-1]:
+            corner = core  # such guards touch the reported bins mostly through what the lowest modes leak
         bands.append(_Band(slice(bins[0], bins[-1] + 1), sides, corner))
     return bands
 
 
-def _cell_sums(period: int, modes: int, core: int) -> Array:
+@lru_cache(maxsize=8)
+def _cell_sums(period: int, modes: int, core: int) -> Any:
     """Along one axis, the matrix from an even function's short lags to its Fourier sum over each cell."""
     # The taper smooths over a tenth of the core, and its flat top keeps that from biasing a curved tail.
-    reach = period * _MIN_CORE / (_LAG_SHARE * core) if core < modes else np.inf
+    reach = _SMOOTHING * period / core if core < modes else np.inf
     lags = np.arange(int(min(reach, modes)))
     exponent = (_LAG_SIGMAS * lags / reach) ** 2 / 2
-    waves = cosines(period)[:, : lags.size] * cosines(period)[0, :, None]
-    return np.add.reduceat(waves, np.arange(0, modes, CELL)) * np.exp(-exponent) * (1 + exponent)
+    waves = cosines(period, lags.size) * multiplicity(period)[:, None]
+    sums = np.add.reduceat(waves, np.arange(0, modes, CELL))
+    return (sums * np.exp(-exponent) * (1 + exponent)).astype(np.float32)
