@@ -123,10 +123,9 @@ class Response:
             short = (rings[band.bins, *lags] * correlation[lags]).astype(np.float32)
             far[band.bins] = np.maximum(down @ short @ across.T, 0)
             far[band.bins, *_part(tuple(-(-side // CELL) for side in band.corner))] = 0
-        far = far.reshape(totals.size, -1)
-        sums = far.sum(axis=1)
-        far *= np.divide(totals, sums, out=np.zeros_like(sums), where=sums > 0)[:, None]
-        return far
+        sums = far.sum(axis=(1, 2))
+        far *= np.divide(totals, sums, out=np.zeros_like(sums), where=sums > 0)[:, None, None]
+        return far.reshape(totals.size, -1)
 
     def _less_mean(self, projected: Array, project: Any) -> Array:
         change, scale = self._mean_removal
