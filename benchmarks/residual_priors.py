@@ -72,7 +72,8 @@ def own_rows(name, folder, options):
             others = [record for n, record in enumerate(records) if n % FOLDS != fold]
             prior = fit_prior(Ensemble(plan, others, calibrated))
             unseen = Ensemble(plan, records[fold::FOLDS], row)
-            truths = (unseen[key] @ unseen.weights for key in ("masked", "true"))
+            whole = variants[row].line ** 2 * unseen["true"]
+            truths = unseen["masked"] @ unseen.weights, whole @ unseen.weights
             fits += [(*each, prior) for each in zip(unseen.bandpowers(calibrated), *truths, strict=True)]
         yield row, fits
 
@@ -124,7 +125,7 @@ def real_rows(folder, options):
 
 
 def placed(data, seen, whole, prior, number, sampled):
-    """The quantiles and the truth's rank, shaped (seen or whole, channel, 4), and the measurement's errors."""
+    """The quantiles and the truth's rank, shaped (seen or whole, channel, 4), and each channel's own best error."""
     likelihood = MaskedLineLikelihood(data, prior)
     names = [f"P_CII{kind}_{nu}" for kind in ("_seen", "") for nu in CHANNELS]
     truths = dict(zip(names, np.append(seen[: len(CHANNELS)], whole), strict=True))
@@ -133,9 +134,8 @@ def placed(data, seen, whole, prior, number, sampled):
         samples = Analysis(Sky(), {"line": likelihood}, {}).sample(ess=2000).samples
         ranks = [np.average(samples[name] < truth, weights=samples.weights) for name, truth in truths.items()]
         print(f"  the sampler's ranks differ by {np.std(ranks - found[:, 3]):.3f} rms", flush=True)
-    low = prior.bin_weights * (data.ell[: prior.bin_weights.size] < data.ell.max() / 2)
     blocks = (data.of_fields([f"{nu}GHz"]).covariance for nu in CHANNELS)
-    return found.reshape(2, len(CHANNELS), 4), [np.sqrt(low @ block @ low) / low.sum() for block in blocks]
+    return found.reshape(2, len(CHANNELS), 4), [np.linalg.inv(block).sum() ** -0.5 for block in blocks]
 
 
 def print_row(row, fits, sampled):

@@ -30,7 +30,9 @@ def fit_prior(fields: Ensemble) -> EmpiricalPrior:
     residual = fields["residual"]
     tables = {"residual": (residual @ weights).T, "residual_shape": _mean_shape(residual, weights)}
     tables |= _line_tables(fields)
-    tables["offset"], tables["weight"], error_scale = _noise_terms(fields, tables["transfer_shape"])
+    variances = np.diagonal(fields["residual_covariance"][:, : len(plan.channels)], axis1=2, axis2=3)
+    tables["errors"] = np.sqrt(np.median(variances, axis=0))
+    tables["offset"], error_scale = _noise_terms(fields, tables["transfer_shape"])
     stacks = fields["true_stack"][:, 0]
     settings = plan.recipe.stored(_noise_ranges(fields), footprint=plan.conditions.footprint).table()
     return EmpiricalPrior(
@@ -78,26 +80,25 @@ def _line_tables(fields: Ensemble) -> dict[str, Array]:
     return {name: power.T for name, power in powers.items()} | {"transfer_shape": shape}
 
 
-def _noise_terms(fields: Ensemble, transfer_shapes: Array) -> tuple[Array, Array, float]:
-    """From the fields without their line: the offsets, the channels' weights and the errors' scale."""
+def _noise_terms(fields: Ensemble, transfer_shapes: Array) -> tuple[Array, float]:
+    """From the fields without their line: each spectrum's offset, and the scale of the errors."""
     recipe, weights = fields.plan.recipe, fields.weights
     k, geometry = recipe.grid.centres[recipe.grid.reported], recipe.geometry
     left, covariances = fields["without"] - fields["residual"], fields["residual_covariance"]
     levels, residuals = np.median(fields["noise"], axis=0), fields["residual"] @ weights
-    offsets, precisions, pulls = np.zeros(left.shape[1:]), [], []
+    offsets, pulls = np.zeros(left.shape[1:]), []
     for index, (channel, shape) in enumerate(zip(fields.plan.channels, transfer_shapes, strict=True)):
         # One fit for all the fields: with each field's own errors, a bias would hide in the weights.
         usual = np.median(covariances[:, index], axis=0)
         mean = best_fit(smooth_shapes(k, shape, weights), usual)[0]
         errors = np.sqrt(np.einsum("a,fab,b->f", mean, covariances[:, index], mean))
-        precisions.append(np.median(errors) ** -2)
         misses = left[:, index] @ mean
         if abs(np.median(misses)) > 4 * np.median(errors) / np.sqrt(errors.size):
             offsets[index] = np.median(left[:, index], axis=0)
         noise = noise_power(k, levels[index], geometry.pixel_arcsec, geometry.beam_fwhm_arcsec[channel])
         shares = np.array([noise_share(0.0, max(each, 0.0), noise, weights) for each in residuals[:, index]])
         pulls.append(((misses - offsets[index] @ mean) / errors / np.sqrt(shares))[shares > 0.5])
-    return offsets, np.divide(precisions, max(precisions)), _error_scale(np.concatenate(pulls))
+    return offsets, _error_scale(np.concatenate(pulls))
 
 
 def _error_scale(pulls: Array) -> float:

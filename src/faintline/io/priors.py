@@ -93,7 +93,7 @@ def _empirical(table: dict[str, Any], weights: Any) -> EmpiricalPrior:
         raise ValueError("its auto-spectra must come first")
     tables = {}
     for name in (*OF_EVERY_SPECTRUM, *OF_AUTO_SPECTRA):
-        shape = () if name == "weight" else (count,) if name in BY_FIELD else weights.shape
+        shape = (count,) if name in BY_FIELD else weights.shape
         holders = entries[:autos] if name in OF_AUTO_SPECTRA else entries
         tables[name] = np.array([_numbers(entry, name, shape, name in OF_AUTO_SPECTRA) for entry in holders])
     stacks = _numbers(table, "stacks", (count,), positive=True) if "stacks" in table else None

@@ -65,7 +65,7 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
         """The prior's distributions for these data."""
         if isinstance(self.prior, ResidualPrior):
             return self.prior
-        prior = self.prior.joined(groups) if (groups := groups_of(self.data)) else self.prior
+        prior = self._as_joined(self.prior)
         stack = Stack(*self._measured.stack_Jy_sr) if self._measured.stack_Jy_sr else None
         return laws_for(prior, self.data, _rows_of(self.data, prior.spectra), stack)
 
@@ -77,8 +77,8 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     @cached_property
     def noise(self) -> Bandpowers:
         if isinstance(self.prior, EmpiricalPrior):
-            powers = {spectrum: self._noise_power(spectrum) for spectrum in self.rows if spectrum.is_auto}
-            return calibrated_errors(self.prior, self.data, self.rows, powers)
+            powers = {spectrum.tag: self._noise_power(spectrum) for spectrum in self.rows if spectrum.is_auto}
+            return calibrated_errors(self._as_joined(self.prior), self.data, self.rows, powers)
         scale = np.empty(self.data.value.size)
         for spectrum, rows in self.rows.items():
             scale[rows] = spectrum.error_scale[self.prior.recipe.bins(self.data.ell[rows] / ELL_PER_K)]
@@ -140,6 +140,9 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     @property
     def _by_amplitude(self) -> bool:
         return self.positive or bool(groups_of(self.data))
+
+    def _as_joined(self, prior: EmpiricalPrior) -> EmpiricalPrior:
+        return prior.joined(groups) if (groups := groups_of(self.data)) else prior
 
     def _join(self, autos: Sequence[Spectrum]) -> None:
         """Put the spectra of any bins of redshift in the place of the data."""

@@ -45,3 +45,15 @@ def noise_share(line: float, residual: float, noise: Array, weights: Array) -> f
     total = line + residual + noise
     own = np.divide(line**2 + residual**2, total**2, out=np.zeros(total.size), where=total > 0)
     return max(1 - float(np.average(own, weights=weights)), _LEAST_SHARE)
+
+
+def steadied(errors: Array, usual: Array, shares: Array, weights: Array) -> Array:
+    """The measured `errors` of some bins, with the shape of the `usual` ones as far as noise rules there.
+
+    Measured errors are smallest in the bins that fluctuate low, and a fit that trusts them comes out a
+    quarter of an error too low. `shares` are the noise's in each bin's power, and `weights` the bins' own.
+    """
+    if not shares.any():
+        return errors
+    excess = np.log(errors / usual)
+    return errors * np.exp(shares * (np.average(excess, weights=weights * shares) - excess))

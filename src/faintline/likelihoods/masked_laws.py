@@ -8,12 +8,14 @@ from scipy.special import ndtri
 
 from faintline.core.arrays import Array, Indices
 from faintline.likelihoods import masked_values
-from faintline.likelihoods.masked_errors import best_fit, noise_share, smooth_shapes
+from faintline.likelihoods.masked_errors import best_fit, noise_share, smooth_shapes, steadied
 from faintline.records.empirical import EmpiricalPrior
 from faintline.records.measurements import Bandpowers
 from faintline.records.recipes import Stack
 from faintline.records.residuals import ResidualPrior, Spectrum, SpectrumPrior, Tabulated
 from faintline.spectra.flat_bins import ELL_PER_K
+
+_TINY = 1e-100  # Jy^2/sr, so that a spectrum with no power and no noise divides nothing by zero
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,17 +38,13 @@ def laws_for(
     """The distributions of the spectra that the `data` hold in these `rows`."""
     tables, residuals = prior.tables, masked_values.residuals(prior, stack)
     held = {index: rows[spectrum] for index, spectrum in enumerate(prior.spectra) if spectrum in rows}
-    shapes, offsets, powers = tables["residual_shape"].copy(), tables["offset"].copy(), {}
+    shapes, offsets, powers = tables["residual_shape"], tables["offset"], {}
     for index in (index for index in held if prior.spectra[index].is_auto):
-        own, usual = held[index], np.median(residuals[index])
-        bins, smooth, fit = _amplitudes(prior, data, own, tables["transfer_shape"][index])
-        # What varies of the residual has a shape that the line could have. Otherwise the fit would seem able
-        # to tell the two apart, by wiggles that differ from field to field.
-        wiggles = shapes[index, bins] - smooth @ fit @ shapes[index, bins]
-        shapes[index, bins] -= wiggles
-        offsets[index, bins] += usual * wiggles
-        power = fit[0] @ (data.value[own] - offsets[index, bins] - usual * shapes[index, bins])
-        powers[index] = power, np.sqrt(fit[0] @ data.matrix[np.ix_(own, own)] @ fit[0])
+        own, errors = held[index], np.sqrt(data.variance[held[index]])
+        bins = prior.recipe.bins(data.ell[own] / ELL_PER_K)
+        line = data.value[own] - offsets[index, bins] - np.median(residuals[index]) * shapes[index, bins]
+        mean = best_fit(tables["transfer_shape"][index, bins, None], np.diag(errors**2))[0]
+        powers[index] = float(mean @ line), float(np.linalg.norm(mean * errors))
     leaks, transfers = masked_values.leaks(prior, powers), masked_values.transfers(prior)
     shares, ones = masked_values.shares(prior), np.ones(shapes.shape[1])
     ranks = ndtri(np.arange(1, prior.n_fields + 1) / (prior.n_fields + 1))
@@ -66,35 +64,51 @@ def laws_for(
 
 
 def calibrated_errors(
-    prior: EmpiricalPrior,
-    data: Bandpowers,
-    rows: Mapping[SpectrumPrior, Indices],
-    noise_powers: Mapping[SpectrumPrior, Array],
+    prior: EmpiricalPrior, data: Bandpowers, rows: Mapping[SpectrumPrior, Indices], noise: Mapping[str, Array]
 ) -> Bandpowers:
     """The `data`, with the error of each auto-spectrum's mean as `masked_errors` and the mock fields have it.
 
-    The scatter of its bins about a smooth spectrum keeps its covariance. `noise_powers` are by row.
+    The scatter of its bins about a smooth spectrum keeps its size. `noise` is the power in its rows, by tag.
     """
     covariance = data.matrix.copy()
-    for spectrum, noise in noise_powers.items():
-        own = rows[spectrum]
-        shape = spectrum.transfer_shape / (prior.bin_weights @ spectrum.transfer_shape)
-        bins, shapes, (mean, _) = _amplitudes(prior, data, own, shape)
-        residual = max(spectrum.distributions["interlopers"].value(np.zeros(1)).item(), 0.0)
-        # For the size of an error, a line that is measured below zero is no line.
-        line = max(mean @ (data.value[own] - spectrum.continuum_offset[bins]) - residual, 0.0)
-        factor = prior.error_scale * np.sqrt(noise_share(line, residual, noise, prior.bin_weights[bins]))
-        scaling = np.eye(own.size) + (factor - 1) * np.outer(shapes[:, 0], mean)
-        covariance[own] = scaling @ covariance[own]
-        covariance[:, own] = covariance[:, own] @ scaling.T
+    indices = {spectrum.tag: index for index, spectrum in enumerate(prior.spectra)}
+    for spectrum, own in rows.items():
+        if spectrum.is_auto:
+            arguments = (
+                data.ell[own] / ELL_PER_K,
+                data.value[own],
+                covariance[np.ix_(own, own)],
+                noise[spectrum.tag],
+            )
+            residual = spectrum.distributions["interlopers"].value(np.zeros(1)).item()
+            scaling = _scaling(prior, indices[spectrum.tag], residual, *arguments)
+            covariance[own] = scaling @ covariance[own]
+            covariance[:, own] = covariance[:, own] @ scaling.T
     return replace(data, covariance=(covariance + covariance.T) / 2)
 
 
-def _amplitudes(
-    prior: EmpiricalPrior, data: Bandpowers, rows: Indices, transfer_shape: Array
-) -> tuple[Indices, Array, Array]:
-    """The bins of one spectrum's `rows`, its smooth shapes there, and the matrix that fits them."""
-    k = data.ell[rows] / ELL_PER_K
-    bins = prior.recipe.bins(k)
-    shapes = smooth_shapes(k, transfer_shape[bins], prior.bin_weights[bins])
-    return bins, shapes, best_fit(shapes, data.matrix[np.ix_(rows, rows)])
+def _scaling(
+    prior: EmpiricalPrior,
+    index: int,
+    residual: float,
+    k: Array,
+    value: Array,
+    covariance: Array,
+    noise: Array,
+) -> Array:
+    """The matrix that takes one spectrum's errors to the calibrated ones."""
+    bins, errors = prior.recipe.bins(k), np.sqrt(np.diag(covariance))
+    shape, usual, offset = (
+        prior.tables[name][index, bins] for name in ("transfer_shape", "errors", "offset")
+    )
+    weights, mocks = prior.bin_weights[bins], abs(np.median(prior.tables["residual"][index]))
+    shapes = smooth_shapes(k, shape, weights)
+    # For the size of an error, a power that is measured below zero is none.
+    residual = max(residual, 0.0)
+    total = max(best_fit(shapes, np.diag(usual**2))[0] @ (value - offset), residual) + _TINY
+    change = (
+        steadied(errors, usual * (total + noise) / (mocks + noise), noise / (total + noise), weights) / errors
+    )
+    mean = best_fit(shapes, covariance * np.outer(change, change))[0]
+    factor = prior.error_scale * np.sqrt(noise_share(total - residual, residual, noise, weights))
+    return (np.eye(k.size) + (factor - 1) * np.outer(shapes[:, 0], mean)) * change

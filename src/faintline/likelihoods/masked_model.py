@@ -15,6 +15,7 @@ import numpy as np
 
 from faintline.core.arrays import Array, Indices, Values
 from faintline.core.quadrature import gauss_legendre
+from faintline.likelihoods.masked_errors import best_fit
 from faintline.physics.cosmology import Cosmology
 from faintline.records.measurements import Bandpowers
 from faintline.records.quantities import Quantity
@@ -45,6 +46,10 @@ class MaskedSpectrum:
         self.prior = spectrum
         self.rows = rows
         self._bins = prior.recipe.bins(data.ell[rows] / ELL_PER_K)[:, None]
+        self._shape, self._offset = (
+            spectrum.interloper_shape[self._bins],
+            spectrum.continuum_offset[self._bins],
+        )
         if not spectrum.is_auto:
             return
         self._name = prior.recipe.line
@@ -65,6 +70,12 @@ class MaskedSpectrum:
         templates = self._seen @ [[1, -self._mean_clustering], [0, 1]]
         errors = np.sqrt(data.variance[rows])
         self._as_line = np.linalg.pinv(templates / errors[:, None]) / errors
+        if "continuum" not in spectrum.distributions:
+            # What varies of the residual has a shape that the line could have. Otherwise the fit would seem
+            # able to tell the two apart, by wiggles that differ from field to field.
+            smooth = templates @ best_fit(templates, data.matrix[np.ix_(rows, rows)]) @ self._shape
+            usual = spectrum.distributions["interlopers"].value(np.zeros(1))
+            self._shape, self._offset = smooth, self._offset + usual * (self._shape - smooth)
 
     def components(self, values: Values, drawn: Values) -> dict[str, Array]:
         """Shaped (row, point)."""
@@ -124,17 +135,11 @@ class MaskedSpectrum:
     def _residuals(self, drawn: Values) -> dict[str, Array]:
         if "interlopers" not in drawn:
             return {}
-        prior, bins = self.prior, self._bins
-        interlopers, offset = (
-            prior.interloper_shape[bins] * drawn["interlopers"],
-            prior.continuum_offset[bins],
-        )
+        interlopers = self._shape * drawn["interlopers"]
         if "continuum" not in drawn:
-            return {"residual": interlopers + offset}
-        return {
-            "interlopers": interlopers,
-            "continuum": prior.continuum_shape[bins] * drawn["continuum"] + offset,
-        }
+            return {"residual": interlopers + self._offset}
+        continuum = self.prior.continuum_shape[self._bins] * drawn["continuum"]
+        return {"interlopers": interlopers, "continuum": continuum + self._offset}
 
     def _line(self, values: Values, residuals: Mapping[str, Array]) -> tuple[Array, Array]:
         """The mean power and the clustering of the line that the data see."""

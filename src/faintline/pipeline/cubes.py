@@ -20,11 +20,12 @@ from faintline.pipeline.steps import Steps, spectrum_of, why_unusable
 from faintline.records.cubes import Geometry
 from faintline.records.measurements import Bandpowers
 from faintline.records.recipes import Stack
-from faintline.spectra import FlatGrid
+from faintline.spectra import FlatGrid, why_not_white
 from faintline.spectra.flat import check_beam
 from faintline.spectra.flat_weights import Weights
 
 MAX_ROWS = 8000
+_TESTED_FOR_WHITENESS = 8  # channels
 
 
 def field_name(nu_GHz: float) -> str:
@@ -75,6 +76,8 @@ def measure_cube(
     steps = Steps(geometry, used, grid, cleaning, mask, cores, stacked).weighted(weights)
     maps, stacks = steps.clean(splits, report)
     measured, skipped = _measure_channels(steps, maps[: len(channels)], fit_noise, report)
+    if fit_noise and measured:
+        _require_white_noise(steps, maps, [each.place for each in measured])
     trials = np.empty((0, len(measured)))
     if injection and measured:
         trials = _trials(steps, splits, maps, measured, injection, effects, report)
@@ -134,6 +137,17 @@ def _measure_channels(
         modes = sample_modes(estimator, maps[place].mean(axis=0))
         measured.append(_RawChannel(place, raw, estimator.decoupling, modes))
     return measured, skipped
+
+
+def _require_white_noise(steps: Steps, maps: Any, places: list[int]) -> None:
+    places = places[:: 1 + len(places) // _TESTED_FOR_WHITENESS]
+    weights = [steps.weights(place, maps[place]) for place in places]
+    beams = steps.geometry.beam_fwhm_arcsec[np.take(steps.channels, places)]
+    if reason := why_not_white(maps[places, 0], weights, steps.grid, beams):
+        raise InputError(
+            f"the noise is not white, and its excess would be taken for sky: {reason}. "
+            "Give splits as `data`, or a jackknife cube as `noise`"
+        )
 
 
 def _cross(steps: Steps, maps: Any, first: int, second: int) -> Bandpowers:

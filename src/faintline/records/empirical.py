@@ -13,7 +13,7 @@ from faintline.records.recipes import Stack, StoredRecipe
 from faintline.records.residuals import Spectrum
 
 OF_EVERY_SPECTRUM = ("residual", "residual_shape", "offset")
-OF_AUTO_SPECTRA = ("signal", "seen", "whole", "usual", "transfer_shape", "weight")
+OF_AUTO_SPECTRA = ("signal", "seen", "whole", "usual", "transfer_shape", "errors")
 BY_FIELD = ("residual", "signal", "seen", "whole", "usual")
 
 
@@ -30,7 +30,7 @@ class EmpiricalPrior:
     usual: `whole`, had the field's drawn parameters been at their means.
 
     `residual_shape` and `transfer_shape` give the first two in each bin, for a mean of 1. `offset` is a bias
-    in each bin that noise leaves, and `weight` is what a channel counts for when channels are joined.
+    in each bin that noise leaves, and `errors` are the usual ones of the bins without the line.
 
     stacks: each field's stack in Jy/sr, without noise, or None if there is none to scale the residuals by.
     error_scale: the scatter that noise gives a spectrum's mean, over its Gaussian error.
@@ -64,9 +64,9 @@ class EmpiricalPrior:
         return None if self.stacks is None else Stack(float(np.median(self.stacks)), 0.0)
 
     def shares(self, channels: Sequence[str]) -> Array:
-        """What each auto-spectrum counts for in the mean of some `channels`, which are named."""
+        """What each auto-spectrum counts for in the inverse-variance mean of some named `channels`."""
         chosen = [spectrum.fields[0] in channels for spectrum in self.spectra if spectrum.is_auto]
-        weights = self.tables["weight"] * chosen
+        weights = np.sum(self.tables["errors"] ** -2.0, axis=1) * chosen
         return weights / weights.sum()
 
     def joined(self, groups: Mapping[str, Sequence[str]]) -> Self:
