@@ -2,7 +2,7 @@
 
     python benchmarks/residual_priors.py FOLDER ROWS [--skies 200] [--seed 1] [--workers 2] [--sampled 0]
 
-ROWS is a key of `SETS`, or "real". Each sky gives five channels at each of three redshifts, and FOLDER keeps it.
+ROWS is a key of `SETS`, or "real". Each sky gives five channels at three redshifts, and FOLDER keeps it.
 A sky of `SETS` is fitted with a prior from nine tenths of the skies, which leave it out. A "real" one comes
 from tests/real_cubes.py and goes through `measure`; its prior is calibrated on the first such measurement.
 """
@@ -79,11 +79,11 @@ def own_rows(name, folder, options):
 
 
 def real_sky(seed, number, missing):
-    """The measurements of one sky with every effect of real data, with its line and without; and the truth."""
+    """The measurement of one sky with every effect of real data, and the truth. Every fifth has no line."""
     geometry, rng = Geometry.regular((252, 252)), np.random.default_rng([seed, number])
     model = MODEL.changed({name: rng.normal(prior.mean, prior.sigma) for name, prior in DRAWS.items()})
     drawn = {"faint": 10 ** rng.normal(0, 0.05), "line_width_km_s": rng.uniform(200, 400)}
-    flaws = real_cubes.Effects(missing=missing, cii=float(number % 5 != 4 or not missing), **drawn)
+    flaws = real_cubes.Effects(missing=missing, cii=float(number % 5 != 4), **drawn)
     galaxies = MockSky.draw(geometry, model, (seed, number, 6), threads=1).catalogue
     seen = real_cubes.observe(galaxies, geometry, model.dust, rng, flaws, channels_GHz=CHANNELS)
     effects = Effects(flaws.response, flaws.gain_error, *flaws.transfer_table(geometry))
@@ -125,7 +125,7 @@ def real_rows(folder, options):
 
 
 def placed(data, seen, whole, prior, number, sampled):
-    """The quantiles and the truth's rank, shaped (seen or whole, channel, 4), and each channel's own best error."""
+    """Quantiles and the truth's rank, shaped (seen or whole, channel, 4); and each channel's least error."""
     likelihood = MaskedLineLikelihood(data, prior)
     names = [f"P_CII{kind}_{nu}" for kind in ("_seen", "") for nu in CHANNELS]
     truths = dict(zip(names, np.append(seen[: len(CHANNELS)], whole), strict=True))
