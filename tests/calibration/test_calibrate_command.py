@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import faintline
-from faintline.calibration.ensemble import Ensemble
+from faintline.calibration.fields import draw_sky
 from faintline.calibration.runner import affordable_workers, read_field
 from faintline.config.calibration import CalibrationConfig
 from faintline.config.schema import read_config
@@ -19,7 +20,7 @@ from faintline.io.catalogues import write_catalogue
 from faintline.io.cube_writer import write_cube
 from faintline.io.priors import read_prior
 from faintline.io.sacc import read_sacc
-from faintline.simulation import MockSky
+from faintline.likelihoods import MaskedLineLikelihood
 from faintline.workflows.calibrate import calibrate
 
 SPECTRA = "k_edges = [0.25, 0.5, 0.8, 1.1]\ncross_GHz = [[300, 257]]"
@@ -79,11 +80,10 @@ def here(command, serial):
 
 @pytest.fixture
 def observed(here):
-    """The first field of the calibration, as a cube and a catalogue."""
+    """The calibration's mock field, as a cube and a catalogue."""
     plan = read_config(Path("tiny.toml"), CalibrationConfig).plan(Path())
-    record = read_field(here / "fields/calibration_0001.npz")
-    model = plan.model.changed({"co.log10_norm": float(record["draws"][0])})
-    sky = MockSky.draw(plan.recipe.geometry, model, (1, 0, 2), noise_Jy_sr=1000)
+    record = read_field(here / "fields/mock_0001.npz")
+    sky = replace(draw_sky(plan, (1, 0, 4))[0], noise_Jy_sr=1000)
     write_cube(Path("cube.fits"), sky.cube("total"))
     write_catalogue(Path("galaxies.fits"), sky.catalogue)
     likelihood = (
@@ -142,13 +142,20 @@ def test_fields_can_be_added_and_validated_but_not_mixed_with_other_settings(com
     assert (here / "fields/calibration_0001.npz").stat().st_mtime_ns == before
 
 
-def test_fields_in_format_1_are_resumed_from(command, here):
-    stored = Path(__file__).parents[1] / "stored" / "format1" / "calibration"
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_fields_are_resumed_from(command, here, version):
+    stored = Path(__file__).parents[1] / "stored" / f"format{version}" / "calibration"
     shutil.copytree(stored / "fields", here / "fields", dirs_exist_ok=True)
     assert command("calibrate", stored / "tiny.toml", "--no-plots")[0] == 0
     first = "fields/calibration_0001.npz"
     assert (here / first).read_bytes() == (stored / first).read_bytes()
-    assert read_prior(here / "prior.toml").n_fields == 21
+    prior = read_prior(here / "prior.toml")
+    assert (prior.n_fields, prior.stacks is None, prior.recipe.source_mJy == 0) == (
+        21,
+        version == 1,
+        version == 1,
+    )
+    assert MaskedLineLikelihood(read_sacc(here / "mock.fits"), prior).own_priors()
 
 
 def test_a_full_disk_leaves_the_earlier_prior(command, here, serial, monkeypatch):
@@ -161,14 +168,12 @@ def test_a_full_disk_leaves_the_earlier_prior(command, here, serial, monkeypatch
 
 
 def test_the_parts_of_a_field_add_up_to_what_is_recovered(serial):
-    records = [read_field(path) for path in (serial / "fields").glob("calibration_*.npz")]
-    total, *parts = (
-        np.array([record[f"main.{name}"][:2].mean() for record in records])
-        for name in ("recovered", "signal", "interlopers", "continuum")
-    )
-    # What is left is the chance correlation of the line with the rest, over some 400 modes.
-    assert np.median(np.abs(sum(parts) / total - 1)) < 0.1
-    assert np.ptp([record["draws"] for record in records]) > 0.3
+    record = read_field(serial / "fields/mock_0001.npz")
+    total, without, signal = (record[f"main.{name}"][:2] for name in ("recovered", "without", "signal"))
+    errors = np.sqrt(np.diagonal(record["main.covariance"][:2], axis1=1, axis2=2))
+    # What is left is the chance correlation of the line with the rest, which the errors hold.
+    assert np.abs((without + signal - total) / errors).max() < 3
+    assert np.ptp([read_field(path)["draws"] for path in (serial / "fields").glob("calibration_*.npz")]) > 0.3
 
 
 def test_measure_gives_what_the_calibration_recovered_and_can_be_fitted(command, observed):
@@ -180,10 +185,10 @@ def test_measure_gives_what_the_calibration_recovered_and_can_be_fitted(command,
     assert np.abs((data.value - observed["main.recovered"].ravel()) / errors).max() < 0.02
     assert_allclose(np.sqrt(data.variance), errors, rtol=0.01)
     assert command("run", "fit.toml", "--no-plots")[0] == 0
-    interval = json.loads(Path("chains/fit/summary.json").read_text())["parameters"]["P_CII_300"][
+    interval = json.loads(Path("chains/fit/summary.json").read_text())["parameters"]["P_CII_seen_300"][
         "intervals"
     ]["95"]
-    assert interval["lower"] < observed["true"][0].mean() < interval["upper"]
+    assert interval["lower"] < observed["main.masked"][0].mean() < interval["upper"]
 
 
 @pytest.mark.parametrize(
@@ -243,22 +248,6 @@ def test_fields_are_not_reused_once_a_table_has_changed(command, monkeypatch):
         assert "would be made now" in command("calibrate", "tiny.toml")[2]
     Path("mu.txt").write_text("0 1 3\n0.9 1 1\n1.1 0.2 0.4\n2 0 0\n")
     assert "sky.lensing.table.exceedance has changed" in command("calibrate", "tiny.toml")[2]
-
-
-def test_one_field_with_a_very_bright_galaxy_leaves_the_others_quantities_alone(here):
-    plan = read_config(Path("tiny.toml"), CalibrationConfig).plan(Path())
-    records = [read_field(path) for path in sorted(here.glob("fields/calibration_*.npz"))]
-    # The galaxy's residual is thousands of times the line, and by chance anticorrelates with it.
-    wild, line = dict(records[0]), records[0]["main.signal"].mean() + records[1]["main.signal"].mean()
-    wild["main.continuum"] = wild["main.continuum"] + 1e4 * line
-    wild["main.recovered"] = wild["main.recovered"] + 0.99e4 * line
-    wild["main.residual_covariance"] = 1e8 * wild["main.residual_covariance"]
-    plain, spoilt = (
-        Ensemble(plan, [first, *records[1:]], "main").quantities()[0] for first in (records[0], wild)
-    )
-    # One field in 21 has some say in every mean.
-    assert_allclose(spoilt["transfer"][1:], plain["transfer"][1:], rtol=0.1)
-    assert np.abs(spoilt["continuum"] - plain["continuum"])[1:].max() < 2 * np.ptp(plain["continuum"])
 
 
 def contents(folder):

@@ -1,8 +1,12 @@
+"""A prior of format 1, with the measurement that it was released with."""
+
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+import tomli_w
 from fitting import CONFIGS
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +15,6 @@ from scipy import stats
 
 import faintline
 from faintline import Analysis, InputError
-from faintline.calibration.fitting import fit_skewed
 from faintline.calibration.validation import weighted_posterior
 from faintline.io.priors import read_prior, write_prior
 from faintline.io.sacc import read_sacc
@@ -32,26 +35,8 @@ def at_237(likelihood, cross=True):
 
 
 @given(st.booleans(), st.floats(-2, 2), st.floats(0.5, 1))
-def test_a_skewed_distribution_rises_and_is_inverted(logarithmic, skew, tail):
-    law, scores = Skewed(logarithmic, -1.0, 0.01, skew, tail), np.linspace(-2, 2, 9)
-    assert (np.diff(law.value(scores)) > 0).all()
-    assert_allclose(law.score(law.value(scores)), scores, atol=1e-8)
-
-
-@pytest.mark.parametrize("truth", [stats.lognorm(0.7), stats.gamma(2), stats.skewnorm(-5), stats.t(5)])
-def test_the_fit_follows_skewed_and_heavy_tailed_samples(truth):
-    rng, scores = np.random.default_rng(0), np.array([-2.0, -1, 0, 1, 2])
-    small, large = fit_skewed([truth.rvs(4000, random_state=rng), 100 * truth.rvs(4000, random_state=rng)])
-    # 4000 draws fix a probability to 0.008.
-    assert_allclose(
-        truth.cdf([small.value(scores), large.value(scores) / 100]), [stats.norm.cdf(scores)] * 2, atol=0.025
-    )
-
-
-def test_one_wild_field_does_not_set_the_width():
-    sample = np.random.default_rng(1).standard_normal(54)
-    (law,) = fit_skewed([np.append(sample, -5000)])
-    assert np.ptp(law.value(np.array([-1.0, 1]))) == pytest.approx(2 * sample.std(), rel=0.25)
+def test_a_skewed_distribution_rises(logarithmic, skew, tail):
+    assert (np.diff(Skewed(logarithmic, -1.0, 0.01, skew, tail).value(np.linspace(-2, 2, 9))) > 0).all()
 
 
 def test_few_fields_widen_the_prior_as_students_t_does(shipped):
@@ -76,7 +61,7 @@ def test_a_prior_is_written_as_it_was_read(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("format = 1", "format = 2", "upgrade faintline"),
+        ("format = 1", "format = 3", "upgrade faintline"),
         ("format = 1", "", "not a residual prior"),
         ("error_scale", "error", "damaged: 'error_scale' is missing"),
         ("channels.253GHz", "channels.254GHz", "do not describe its channels"),
@@ -108,13 +93,14 @@ def test_data_from_another_instrument_are_refused(shipped, change, cause):
         replace(shipped, data=replace(shipped.data, metadata={"settings": json.dumps(settings)}))
 
 
-def test_the_second_headline_fit(command):
+def test_it_still_fits(command):
     import sacc
 
-    status, output, _ = command("run", CONFIGS / "concerto_cii.toml")
+    table = {"kind": "masked_cii", "data": str(MOCK_FILE), "prior": str(PRIOR_FILE)}
+    Path("old.toml").write_text(tomli_w.dumps({"likelihoods": {"concerto": table}}))
+    status, output, _ = command("run", "old.toml", "--no-plots")
     truth = json.loads(sacc.Sacc.load_fits(str(MOCK_FILE)).metadata["truth"])
-    with open("chains/concerto_cii/summary.json") as stream:  # noqa: PTH123
-        summary = json.load(stream)
+    summary = json.loads(Path("chains/old/summary.json").read_text())
     assert (status, summary["synthetic"], summary["poor_fit"], "u_field" in output) == (0, True, False, False)
     for tag in (305, 287, 253, 237):
         own, mean = (
@@ -174,4 +160,12 @@ def test_it_combines_with_other_likelihoods_and_can_be_mocked(shipped, command):
     with pytest.raises(InputError, match="already belongs to"):
         Analysis(sdss.sky, {"one": shipped, "other": shipped}, {})
     assert command("mock", CONFIGS / "concerto_cii.toml", "--at", "total_305=0.5", "-o", "mock")[0] == 0
-    assert faintline.load("mock/concerto_cii_mock.toml").names == alone.names
+    assert (
+        faintline.load("mock/concerto_cii_mock.toml").names
+        == faintline.load(CONFIGS / "concerto_cii.toml").names
+    )
+
+
+def test_it_cannot_join_channels(shipped):
+    with pytest.raises(InputError, match="need a prior of format 2"):
+        replace(shipped, z_edges=[5, 8])

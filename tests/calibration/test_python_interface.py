@@ -69,7 +69,7 @@ def test_a_measurement_is_the_commands(command, sky, cube):
         assert_allclose(ours.table["power"], written.value, rtol=1e-4)  # the header rounds the beams
     assert "warning" not in log
     assert status == 0 and " ".join(str(ours).split()) in " ".join(printed.split())
-    assert ours.recipe.cleaning.lam >= 1000 and ours.recipe.estimator.noise == "white"
+    assert ours.recipe.cleaning == Cleaning("polynomial") and ours.recipe.estimator.noise == "white"
     assert "<table>" in ours._repr_html_() and len(repr(ours) + repr(ours.recipe) + repr(ours.spectra)) < 300
     assert "SYNTHETIC DATA" in [text.get_text() for text in ours.plot("maps").texts]
 
@@ -158,10 +158,11 @@ def test_a_folder_keeps_the_fields_of_one_recipe(calibration, kept):
     ("changes", "options", "message"),
     [
         ({"cleaning": None}, {}, "needs its stiffness"),
-        ({"line": "CO32"}, {}, "only CII"),
-        ({"masking": None}, {}, "needs mass limits"),
+        ({"masking": Masking(mass_limits=None)}, {}, "needs mass limits"),
         ({"masking": Masking(redshift_error="z_err")}, {}, "as a number"),
-        ({"estimator": replace(SPECTRA, noise="splits")}, {}, "splits cannot be calibrated"),
+        ({}, {"completeness": 80}, "completeness is a share"),
+        ({}, {"completeness": Gaussian(0.8, 0.1)}, "needs a min above 0"),
+        ({}, {"faint_scatter": -1}, "faint_scatter"),
         ({"estimator": replace(SPECTRA, k_edges=[0.3, 1])}, {}, "make 2 of 1"),
         ({}, {"model": replace(MODEL, bright=MassLimits((3,), (10,)))}, "`bright` differs"),
         ({}, {"draws": {"co.slope": 0.8}}, "must be a prior"),
@@ -177,7 +178,7 @@ def test_what_cannot_be_calibrated_is_refused(changes, options, message):
 def test_a_stored_recipe_keeps_its_text_and_is_checked():
     metadata = read_sacc(CONFIGS / "data/concerto_mock.fits").metadata
     assert StoredRecipe.from_metadata(metadata).metadata() == metadata
-    later = json.dumps(json.loads(metadata["settings"]) | {"response": [0.25, 0.5, 0.25]})
+    later = json.dumps(json.loads(metadata["settings"]) | {"unheard_of": 1})
     for text, message in ((later, "upgrade faintline"), ("{}", "damaged"), ("{", "damaged")):
         with pytest.raises(InputError, match=message):
             StoredRecipe.from_metadata({"settings": text})

@@ -86,13 +86,19 @@ def test_a_cube_and_a_catalogue_become_bandpowers(measure, command, truth):
     np.testing.assert_array_equal(read_sacc(Path("again/bandpowers.fits")).value, data.value)
 
 
+@pytest.mark.parametrize("method", ["arpls", "polynomial"])
 @pytest.mark.parametrize("kind", ["white", "splits", "noise cube", "none"])
-def test_each_way_of_removing_the_noise_bias(kind, measure, files, truth):
+def test_each_way_of_removing_the_noise_bias(kind, method, measure, files, truth):
     a, b, null = (str(files / f"{name}.fits") for name in ("a", "b", "null"))
+    corrected = {
+        "injections": 4 * (method == "polynomial")
+    }  # which takes much of a line from so few channels
     cube = {"splits": {"data": [a, b]}, "noise cube": {"noise": null}, "none": {"noise": "none"}}.get(
         kind, {}
     )
-    assert measure(cube={"data": a} | cube, cleaning={"lam": None})[0] == 0
+    assert (
+        measure(cube={"data": a} | cube, cleaning={"lam": None, "method": method}, transfer=corrected)[0] == 0
+    )
     assert "interlopers flagged" in summary()["corrections"]["continuum"]
     excess = (result().value - truth) / np.sqrt(result().variance)
     assert excess.max() > 4 if kind == "none" else np.abs(excess).max() < 2.5
@@ -200,7 +206,9 @@ def test_a_real_cube_must_say_what_its_noise_and_beam_are(measure, sky):
     assert measure(cube={"data": "bare.fits", "noise": "none", "dish_m": 12})[0] == 0
 
 
-@pytest.mark.parametrize("cleaning", [{"lam": None}, {"lam": None, "method": "pca"}])
+@pytest.mark.parametrize(
+    "cleaning", [{"lam": None, "method": method} for method in ("arpls", "pca", "polynomial")]
+)
 def test_pixels_of_no_weight_change_nothing(cleaning, measure, files):
     cube, results = read_cube(files / "a.fits"), []
     fits.writeto("hits.fits", np.ones((96, 96)) * (np.arange(96) >= 10))

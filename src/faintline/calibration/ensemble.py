@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.sparse import csr_array
 
-from faintline.calibration.plan import CalibrationPlan
+from faintline.calibration.plan import MAIN, CalibrationPlan
 from faintline.core.arrays import Array
 from faintline.pipeline.cubes import field_name
 from faintline.records.measurements import Bandpowers, Windows
@@ -36,6 +36,11 @@ class Ensemble:
         grid = self.plan.recipe.grid
         modes = grid.counts[grid.reported]
         return modes / modes.sum()
+
+    @property
+    def has_format_1(self) -> bool:
+        """Whether some of the fields came through `from_format_1`."""
+        return any(f"{self.variant}.continuum" in record for record in self.records)
 
     def bandpowers(self, variant: str | None = None) -> Iterator[Bandpowers]:
         """Each field's spectra as `measure` gives them, with the median noise of this or that `variant`."""
@@ -72,10 +77,10 @@ class Ensemble:
 def from_format_1(plan: CalibrationPlan, record: Record) -> Record:
     """A field as an earlier release saved it, which has no stack, and has noise in its residual continuum."""
     record = dict(record) | {"ranges": record["ranges"][:, plan.shown]}
-    for name, noise in plan.noises.items():
-        without = record[f"{name}.interlopers"] + record[f"{name}.continuum"]
-        record[f"{name}.residual"] = record[f"{name}.interlopers"] if noise.rms.any() else without
     for name in {key.removesuffix(".continuum") for key in record if key.endswith(".continuum")}:
-        record[f"{name}.without"] = record[f"{name}.interlopers"] + record[f"{name}.continuum"]
+        lines, continuum = record[f"{name}.interlopers"], record[f"{name}.continuum"]
+        is_noisy = plan.noises.get(name, plan.noises[MAIN]).rms.any()
+        record[f"{name}.without"] = lines + continuum
+        record[f"{name}.residual"] = lines if is_noisy else lines + continuum
         record[f"{name}.stack"] = record[f"{name}.true_stack"] = np.full(2, np.nan)
     return record

@@ -35,6 +35,8 @@ def fit_prior(fields: Ensemble) -> EmpiricalPrior:
     tables["offset"], error_scale = _noise_terms(fields, tables["transfer_shape"])
     stacks = fields["true_stack"][:, 0]
     settings = plan.recipe.stored(_noise_ranges(fields), footprint=plan.conditions.footprint).table()
+    if fields.has_format_1:
+        settings.pop("source_mJy", None)  # those fields masked no bright sources
     return EmpiricalPrior(
         settings, weights, spectra, tables, stacks if (stacks > 0).all() else None, error_scale, __version__
     )

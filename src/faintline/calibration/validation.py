@@ -63,14 +63,15 @@ class Trial:
         return np.sum(np.abs(self.rank - 0.5) <= np.asarray(level)[..., None] / 2, axis=-1)
 
     def summary(self) -> dict[str, Any]:
-        count = self.rank.size
+        count, errors = self.rank.size, np.ptp(self.quantiles, axis=1) / 2 + np.finfo(float).tiny
         sigmas = [(self.covered(p) - p * count) / np.sqrt(count * p * (1 - p)) for p in LEVELS]
         return {
             "covered_68": int(self.covered(LEVELS[0])),
             "covered_95": int(self.covered(LEVELS[1])),
             "within_3_sigma": bool(np.abs(sigmas).max() <= 3),
+            "offset_in_errors": float(np.median((self.quantiles[:, 1] - self.truth) / errors)),
             "median_over_truth": float(np.median(self.quantiles[:, 1] / self.truth)),
-            "error_over_truth": float(np.median(np.ptp(self.quantiles, axis=1) / 2 / self.truth)),
+            "error_over_truth": float(np.median(errors / self.truth)),
         }
 
 

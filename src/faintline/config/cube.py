@@ -39,6 +39,8 @@ class CubeSection(Keys[Effects], _HeaderKeys):
     weights_hdu: int | str | None = None
     channels_GHz: Numbers | None = None
     band_GHz: Interval | None = None
+    filter_k: list[float] = []
+    filter_transfer: list[float] = []
 
     @property
     def splits(self) -> list[str]:

@@ -77,10 +77,11 @@ def calibration_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
         rows = ([label, *map(_coverage, trials)] for label, trials in validation["fits"].items())
         yield by_frequency("fit", nu_GHz, rows)
         yield Text(
-            "In brackets: the median fit over the truth. * is over 3 binomial sigma from what it should be."
+            "In brackets: by how many errors the fits are typically high. "
+            "* is over 3 binomial sigma from what it should be."
         )
 
 
 def _coverage(trial: Mapping[str, Any]) -> str:
     mark = " " if trial["within_3_sigma"] else "*"
-    return f"{trial['covered_68']} / {trial['covered_95']}{mark} ({trial['median_over_truth']:.2f})"
+    return f"{trial['covered_68']} / {trial['covered_95']}{mark} ({trial['offset_in_errors']:+.1f})"
