@@ -39,7 +39,7 @@ def one_field(seed):
     clean, rng = sky.cube("sky").data, np.random.default_rng(seed)
 
     def measured(splits, cleaning=None, amplitude=1.0):
-        cleaning = cleaning or Cleaning.chosen_for(splits[0], GEOMETRY.frequencies)
+        cleaning = cleaning or Cleaning().chosen_for(splits[0], GEOMETRY.frequencies)
         injection = Injection(4, amplitude=amplitude, seed=seed)
         options = {"mask": mask, "cores": cores, "fit_noise": len(splits) == 1, "injection": injection}
         results = measure_cube(splits, GEOMETRY, CHANNELS, GRID, cleaning, **options).channels

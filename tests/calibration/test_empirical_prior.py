@@ -150,7 +150,9 @@ def test_many_channels_are_joined_and_give_an_upper_limit_and_a_test(command):
     # A mean of independent bins, less the residual. Freeing the clustering costs a few per cent.
     error = np.sum(1 / data.variance[: 34 * K.size]) ** -0.5 / TRANSFER
     assert bright["sd"] == pytest.approx(error, rel=0.12) and abs(bright["median"] - 0.3) < 3 * error
-    assert result.samples["P_CII_seen_z6to7p1"].min() >= 0 and 0 < dark["upper_limit"]["95"] < 5 * error
+    assert (
+        result.samples["P_CII_seen_z6to7p1"].min() >= 0 and 0 < dark["intervals"]["95"]["upper"] < 5 * error
+    )
     status, output, _ = command("compare", "chains/fit", "--null", "A_CII_z5to6", "--no-plots")
     (run,) = json.loads(next(Path("chains").glob("*/comparison.json")).read_text())["runs"].values()
     assert status == 0 and "A_CII_z5to6 = 0" in " ".join(output.split())
@@ -180,7 +182,7 @@ def test_the_stored_prior_and_measurement_open_and_fit(tmp_path):
     ("old", "new", "cause"),
     [
         ("n_fields = 21", "n_fields = 22", "residual must be 22 finite numbers"),
-        ("seen = [\n    ", "seen = [\n    -", "seen must be 21 positive numbers"),
+        ("seen = [", "seen = [-", "seen must be 21 positive numbers"),
         ("error_scale = ", "error_scale = nan #", "error_scale must be a positive number"),
         ("transfer_shape", "shape", "'transfer_shape' is missing"),
     ],

@@ -69,7 +69,7 @@ def test_a_measurement_is_the_commands(command, sky, cube):
         assert_allclose(ours.table["power"], written.value, rtol=1e-4)  # the header rounds the beams
     assert "warning" not in log
     assert status == 0 and " ".join(str(ours).split()) in " ".join(printed.split())
-    assert ours.recipe.cleaning == Cleaning("polynomial") and ours.recipe.estimator.noise == "white"
+    assert ours.recipe.cleaning.lam >= 1000 and ours.recipe.estimator.noise == "white"
     assert "<table>" in ours._repr_html_() and len(repr(ours) + repr(ours.recipe) + repr(ours.spectra)) < 300
     assert "SYNTHETIC DATA" in [text.get_text() for text in ours.plot("maps").texts]
 
@@ -157,7 +157,7 @@ def test_a_folder_keeps_the_fields_of_one_recipe(calibration, kept):
 @pytest.mark.parametrize(
     ("changes", "options", "message"),
     [
-        ({"cleaning": None}, {}, "needs its stiffness"),
+        ({"cleaning": Cleaning()}, {}, "needs its stiffness"),
         ({"masking": Masking(mass_limits=None)}, {}, "needs mass limits"),
         ({"masking": Masking(redshift_error="z_err")}, {}, "as a number"),
         ({}, {"completeness": 80}, "completeness is a share"),

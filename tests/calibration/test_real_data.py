@@ -31,7 +31,7 @@ MODEL = SkyModel(z_range=(0, 6), clustering=Clustering(enabled=False))
 SPECTRA = Estimator([300, 294], k_edges=[0.25, 0.5, 0.8, 1.1])
 FLAWS = real_cubes.Effects(flagged_GHz=(276.0,))
 EFFECTS = Effects(FLAWS.response, FLAWS.gain_error, *FLAWS.transfer_table(GEOMETRY))
-RECIPE = Recipe(GEOMETRY, estimator=SPECTRA, effects=EFFECTS)
+RECIPE = Recipe(GEOMETRY, Cleaning("polynomial"), estimator=SPECTRA, effects=EFFECTS)
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +66,7 @@ def configs(command, real):
         files = {"data": ["split1.fits", "split2.fits"], "weights": "weights.fits"}
         config = {
             "cube": files | effects | {"channels_GHz": [300, 294]},
+            "cleaning": {"method": "polynomial"},
             "mask": {"catalogue": "catalogue.fits", "completeness": 0.8},
             "spectra": {"k_edges": SPECTRA.k_edges},
             "transfer": {"injections": 0},
@@ -120,7 +121,6 @@ def test_files_go_from_a_measurement_through_its_calibration_to_a_fit(command, c
         ({"cube": {"gain_error": 1}}, "such as 0.01"),
         ({"cube": {"filter_k": [0.1, 1]}}, "a filter_transfer for each"),
         ({"calibration": {"cleaning": {"lam": 1}}}, "cleaning: the measurement gives this"),
-        ({"cube": {"data": "split1.fits", "noise": "white"}}, "the noise is not white"),
     ],
 )
 def test_what_cannot_be_calibrated_is_named(command, configs, changes, message):
@@ -132,7 +132,7 @@ def test_what_cannot_be_calibrated_is_named(command, configs, changes, message):
 def test_a_cube_of_weights_is_read_by_its_own_axis(command, configs, measured):
     configs()
     with fits.open("weights.fits", "update") as hdus:
-        hdus[0].data = hdus[0].data[::-1]
+        hdus[0].data = hdus[0].data[::-1].copy()
         hdus[0].header.update(CRVAL3=305e9, CDELT3=-1e9)
     assert command("measure", "m.toml", "--no-plots")[0] == 0
     assert_allclose(read_sacc("chains/m/bandpowers.fits").value, measured.bandpowers.value, rtol=1e-3)
@@ -142,9 +142,18 @@ def test_a_cube_of_weights_is_read_by_its_own_axis(command, configs, measured):
 
 def test_the_bright_source_is_masked_and_so_are_lines_in_the_next_channels(real, measured):
     assert not any(result.mask[real.source_pixel] for result in measured.spectra.channels)
-    sharp = measure(list(real.splits), replace(RECIPE, effects=Effects()), real.catalogue, injection=None)
+    recipe = replace(RECIPE, effects=Effects())
+    sharp = measure(list(real.splits), recipe, real.catalogue, weights=real.weights, injection=None)
     for wide, narrow in zip(measured.spectra.channels, sharp.spectra.channels, strict=True):
         assert (narrow.mask >= wide.mask).all() and narrow.mask.sum() > 1.2 * wide.mask.sum()
+
+
+def test_one_cube_whose_noise_has_stripes_is_refused(sky):
+    recipe = Recipe(GEOMETRY, estimator=replace(SPECTRA, noise="white"))
+    plain, striped = (observed(sky, replace(real_cubes.PLAIN, stripes=level)) for level in (0, 0.7))
+    assert measure(plain.splits[0], recipe, plain.catalogue, injection=None).table
+    with pytest.raises(InputError, match=r"the noise is not white.*stripes"):
+        measure(striped.splits[0], recipe, striped.catalogue, injection=None)
 
 
 def test_mock_noise_has_the_depth_and_the_stripes_of_the_splits(sky, real):
@@ -195,7 +204,7 @@ def test_a_survey_lists_the_share_that_its_table_gives(sky):
 
 
 def test_a_prior_for_the_whole_frame_refuses_data_that_fill_a_part(sky):
-    recipe = Recipe(GEOMETRY, estimator=SPECTRA)
+    recipe = replace(RECIPE, effects=Effects())
     cube = replace(sky, noise_Jy_sr=1e4).cube()
     prior = calibrate(recipe, MODEL, noise_Jy_sr=1e4, fields=20).prior
     assert MaskedLineLikelihood(

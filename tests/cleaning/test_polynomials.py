@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from faintline import InputError, clean_cube
 from faintline.cleaning import Cleaning, polynomial
-from faintline.cleaning.polynomials import leverage
+from faintline.cleaning.polynomials import degree_for, leverage
 from faintline.cleaning.sources import bright_sources
 from faintline.records.cubes import Cube, Geometry
 
@@ -30,7 +30,7 @@ def test_it_is_numpys_weighted_fit_to_the_voxels_that_are_left(seed, degree):
 
 def test_a_line_loses_its_leverage_and_a_jansky_of_dust_leaves_next_to_nothing():
     kept = 1 - np.diag(polynomial(np.eye(NU.size), NU))
-    assert_allclose(kept, 1 - leverage(NU), atol=1e-12)
+    assert_allclose(kept, 1 - leverage(NU, 4), atol=1e-12)
     assert_allclose(kept[[112, 180]] ** 2, [0.96, 0.76], atol=0.01)  # 1 - 25 / 181 at the end, to first order
     dust = (NU / 237) ** 4.8 / np.expm1(0.0048 * NU)
     assert np.abs(dust - polynomial(dust, NU)).max() < 1e-4 * dust[112]
@@ -39,7 +39,11 @@ def test_a_line_loses_its_leverage_and_a_jansky_of_dust_leaves_next_to_nothing()
 def test_a_spectrum_with_too_few_channels_has_no_continuum():
     cube = np.ones((20, 2))
     cube[7:, 0] = cube[6:, 1] = np.nan
-    assert np.isnan(polynomial(cube)).all(axis=0).tolist() == [False, True]
+    assert np.isnan(polynomial(cube, np.arange(20), 4)).all(axis=0).tolist() == [False, True]
+
+
+def test_the_default_degree_grows_with_the_band():
+    assert [degree_for(band) for band in ([282, 305], [26, 34], NU, [100, 500])] == [2, 3, 4, 5]
 
 
 def test_clean_cube_takes_it():

@@ -132,7 +132,7 @@ def test_a_noisy_edge_of_little_weight_does_not_steer_the_cleaning():
     noisy = quiet.copy()
     noisy[:, :4] += np.random.default_rng(1).normal(0, 1e6, (24, 4, 20))
     weights[:4] = 1e-8
-    assert Cleaning.chosen_for(noisy, NU, weights) == Cleaning.chosen_for(quiet[:, 4:], NU)
+    assert Cleaning().chosen_for(noisy, NU, weights) == Cleaning().chosen_for(quiet[:, 4:], NU)
     pca = Cleaning("pca", components=1)
     inner = pca.lines(quiet[:, 4:], [5])
     # Weighted, the edge is 80 more spectra of noise like the others', which barely turn the component.

@@ -86,22 +86,25 @@ def test_a_cube_and_a_catalogue_become_bandpowers(measure, command, truth):
     np.testing.assert_array_equal(read_sacc(Path("again/bandpowers.fits")).value, data.value)
 
 
-@pytest.mark.parametrize("method", ["arpls", "polynomial"])
 @pytest.mark.parametrize("kind", ["white", "splits", "noise cube", "none"])
-def test_each_way_of_removing_the_noise_bias(kind, method, measure, files, truth):
+def test_each_way_of_removing_the_noise_bias(kind, measure, files, truth):
     a, b, null = (str(files / f"{name}.fits") for name in ("a", "b", "null"))
-    corrected = {
-        "injections": 4 * (method == "polynomial")
-    }  # which takes much of a line from so few channels
     cube = {"splits": {"data": [a, b]}, "noise cube": {"noise": null}, "none": {"noise": "none"}}.get(
         kind, {}
     )
-    assert (
-        measure(cube={"data": a} | cube, cleaning={"lam": None, "method": method}, transfer=corrected)[0] == 0
-    )
+    assert measure(cube={"data": a} | cube, cleaning={"lam": None})[0] == 0
     assert "interlopers flagged" in summary()["corrections"]["continuum"]
     excess = (result().value - truth) / np.sqrt(result().variance)
     assert excess.max() > 4 if kind == "none" else np.abs(excess).max() < 2.5
+
+
+def test_the_polynomial_is_chosen_where_noise_hides_the_lines(measure, sky):
+    noise, geometry = np.random.default_rng(0).normal(0, 1e6, sky.geometry.cube_shape), sky.geometry
+    write_cube("noisy.fits", Cube(sky.cube("sky").data + noise, geometry, facts=sky.cube("noise").facts))
+    assert measure(cube={"data": "noisy.fits"}, cleaning={"lam": None})[0] == 0
+    assert summary()["corrections"]["continuum"].startswith("polynomial, degree 2")
+    assert np.abs(result().value / np.sqrt(result().variance)).max() < 3
+    assert 'method = "polynomial"' in Path("chains/m/resolved.toml").read_text()
 
 
 def test_a_galactic_cube_is_masked_at_the_same_galaxies(measure, files, sky):

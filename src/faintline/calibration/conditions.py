@@ -7,7 +7,7 @@ import numpy as np
 
 from faintline.calibration.noise import Noise
 from faintline.cleaning import Cleaning
-from faintline.cleaning.polynomials import leverage
+from faintline.cleaning.polynomials import degree_for, leverage
 from faintline.core.arrays import Array, Flags
 from faintline.core.display import short_repr
 from faintline.pipeline.injection import Sum
@@ -80,4 +80,5 @@ def kept_variance(steps: Steps, live: Any) -> Array:
 
 def _degree(steps: Steps) -> int:
     """The recipe's own, or for another cleaning the usual one, as far as the channels allow it."""
-    return min(steps.cleaning.degree, max(steps.geometry.frequencies.size - 3, 0))
+    nu, own = steps.geometry.frequencies, steps.cleaning.degree
+    return min(degree_for(nu), max(nu.size - 3, 0)) if own is None else own

@@ -11,7 +11,7 @@ from astropy.table import Table
 from numpy.typing import ArrayLike
 
 from faintline.calibration.conditions import Conditions
-from faintline.cleaning import Cleaning, Interlopers
+from faintline.cleaning import Interlopers
 from faintline.core.arrays import Flags
 from faintline.core.display import Shown, described
 from faintline.core.errors import InputError, located, require_type, suggest
@@ -70,9 +70,8 @@ def measure(
     size = 4.0 * planes * geometry.shape[0] * geometry.shape[1]
     require_memory(size, "this measurement", "use fewer channels or a smaller map")
     with located("cleaning"):
-        if (cleaning := recipe.cleaning) is None:
-            pixels = None if weights is None else Depth.of(weights, geometry.cube_shape, []).pixels
-            cleaning = Cleaning.chosen_for(observed.splits[0], geometry.frequencies, pixels)
+        pixels = None if weights is None else Depth.of(weights, geometry.cube_shape, []).pixels
+        cleaning = recipe.cleaning.chosen_for(observed.splits[0], geometry.frequencies, pixels)
     recipe = replace(recipe, cleaning=cleaning, estimator=replace(recipe.estimator, noise=observed.noise))
     masks, covered = {}, None
     if recipe.masking and catalogue is not None:
@@ -228,7 +227,7 @@ class CubeMeasurement(Shown):
     def _power_of(self) -> str:
         """What the power is that of. It is never the line's alone, and can be nearly all interlopers."""
         recipe = self.recipe
-        cleaned = recipe.cleaning and recipe.cleaning.method != "none"
+        cleaned = recipe.cleaning.method != "none"
         parts = [
             "the interlopers that the mask misses" if recipe.masking else "all the interlopers",
             "residual continuum" if cleaned else "all the continuum",
@@ -241,13 +240,13 @@ class CubeMeasurement(Shown):
     def _corrections(self) -> dict[str, str]:
         """What was done to the spectra, in words."""
         recipe, masking, cleaning = self.recipe, self.recipe.masking, self.recipe.cleaning
-        flagged = ", with the interlopers flagged" if masking and cleaning and cleaning.bridges_gaps else ""
+        flagged = ", with the interlopers flagged" if masking and cleaning.bridges_gaps else ""
         noise = {
             "splits": f"none, from crossing {self.splits} splits",
             "white": "white, measured beyond the beam and subtracted",
             "none": "left in",
         }
-        limit = cleaning and cleaning.masked_from_mJy
+        limit = cleaning.masked_from_mJy
         injected = f"divided out, from {self.injections} mock {recipe.line} skies"
         return {
             "unit": f"read as {self.unit}",

@@ -53,7 +53,7 @@ class MockObservation:
         """The line's maps in the measured channels, in Jy/sr, before the filter and the gains."""
         self._line = self._recorded(line)
         if self._by_parts:
-            self._line = steps.clean([self._line], stack=False).maps
+            self._line = steps.clean([self._line])
         self._foregrounds = cache(self._foregrounds_times)
 
     def parts(self, variant: Variant) -> Parts:
@@ -63,12 +63,12 @@ class MockObservation:
     def _summed(self, variant: Variant) -> Parts:
         """A linear cleaning treats each part alone, so the noise is needed only in the measured channels."""
         steps, geometry, seed = self._steps, self._recipe.geometry, self._sky.seed
-        residual, signal = self._foregrounds(variant.interlopers), np.float32(variant.line) * self._line
+        residual, signal = self._foregrounds(variant.interlopers), np.float32(variant.line) * self._line.maps
         noise = [
             variant.noise.maps(geometry, seed, channel) * self._kept[channel] for channel in steps.channels
         ]
         without = residual.maps + np.array(noise, np.float32)
-        stacks = residual.stacks
+        stacks = residual.stacks + variant.line * self._line.stacks
         if steps.stacked:
             pixels = np.array([max(each.size, 1) for each in steps.stacked_pixels])
             stacks = stacks + stream(seed, "stack", 0).normal(0, variant.noise.rms / np.sqrt(pixels))

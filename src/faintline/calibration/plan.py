@@ -122,8 +122,9 @@ class CalibrationPlan:
 
     def _take_recipe(self) -> None:
         """Refuse what mock fields cannot follow, and settle what a measurement leaves to its data."""
-        recipe, cleaning, masking = self.recipe, self.recipe.cleaning, self.recipe.masking
-        if cleaning is None:
+        recipe, masking = self.recipe, self.recipe.masking
+        cleaning = recipe.cleaning.for_band(recipe.geometry.frequencies)
+        if cleaning.lacks_lam:
             raise InputError("cleaning: arPLS needs its stiffness, lam; state the one that `measure` chose")
         if masking is not None:
             if masking.mass_limits is None or isinstance(masking.redshift_error, str):
@@ -135,10 +136,8 @@ class CalibrationPlan:
                     "the model's `bright` differs from the mass_limits of the recipe; state them there"
                 )
             object.__setattr__(self, "model", replace(self.model, bright=masking.mass_limits))
-        if recipe.estimator.noise is None:
-            object.__setattr__(
-                self, "recipe", replace(recipe, estimator=replace(recipe.estimator, noise="white"))
-            )
+        estimator = replace(recipe.estimator, noise=recipe.estimator.noise or "white")
+        object.__setattr__(self, "recipe", replace(recipe, cleaning=cleaning, estimator=estimator))
         object.__setattr__(self, "cleaning", replace(cleaning, threads=1))
         object.__setattr__(self, "masking", masking)
 

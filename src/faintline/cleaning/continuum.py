@@ -1,7 +1,7 @@
 """Taking the continuum out of a cube slab by slab, so that the cube need not be in memory."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, Protocol, Self
 
@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 from faintline.cleaning._spectra import Floats
 from faintline.cleaning.baselines import arpls, check_lam, choose_lam
 from faintline.cleaning.components import principal_spectra, project
-from faintline.cleaning.polynomials import DEGREE, check_degree, polynomial
+from faintline.cleaning.polynomials import check_degree, degree_for, lines_stand_out, polynomial
 from faintline.core.arrays import Array, Flags
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError, suggest
 from faintline.core.progress import Report, silent
 
-METHODS = ("polynomial", "arpls", "pca", "none")
+METHODS = ("auto", "arpls", "polynomial", "pca", "none")
+NEEDS_LAM = "arPLS needs its stiffness, lam; Van Cuyck et al. use 1 for 1 GHz channels"
 SLAB_VOXELS = 8_000_000
 # A softer arPLS follows the noise less closely beside a gap, which prints the gaps on the nearby channels.
 _BRIDGING_LAM = 1e3
@@ -36,18 +37,19 @@ class Sliceable(Protocol):
 
 @dataclass(frozen=True)
 class Cleaning:
-    """How the continuum is found: "polynomial" of a `degree`, "arpls" with `lam`, "pca" with `components`.
+    """How the continuum is found: "arpls" with `lam`, "polynomial" of a `degree`, "pca" with `components`.
 
-    Those and "none" are the values of `method`. arPLS uses so many `threads`; by default, every core.
-    After the first two, a measurement masks the point sources whose mean flux over the band is above
-    `source_mJy`, or none if that is 0.
+    Those are values of `method`, as are "none" and "auto", which is arPLS if lines stand out of the noise and
+    otherwise the polynomial. A `lam` or a `degree` that is not given is chosen for the data.
+    After those two, a measurement masks the point sources whose mean flux over the band is above
+    `source_mJy`, or none if that is 0. arPLS uses so many `threads`; by default, every core.
     """
 
-    method: Literal["polynomial", "arpls", "pca", "none"] = "arpls"
+    method: Literal["auto", "arpls", "polynomial", "pca", "none"] = "arpls"
     lam: float | None = None
     components: int = 2
     threads: int | None = None
-    degree: int = DEGREE
+    degree: int | None = None
     source_mJy: float = 8.0
 
     __repr__ = short_repr
@@ -55,37 +57,40 @@ class Cleaning:
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise InputError(f"unknown method '{self.method}'; {suggest(self.method, METHODS)}")
-        if self.method == "arpls":
-            if self.lam is None:
-                raise InputError("arPLS needs its stiffness, lam; Van Cuyck et al. use 1 for 1 GHz channels")
+        if self.lam is not None:
+            if self.method != "arpls":
+                raise InputError(f"lam belongs to arPLS, but the method is '{self.method}'")
             check_lam(self.lam)
-        elif self.lam is not None:
-            raise InputError(f"lam belongs to arPLS, but the method is '{self.method}'")
-        check_degree(self.degree)
-        if self.degree != DEGREE and not self.is_linear:
-            raise InputError(f"degree belongs to the polynomial, but the method is '{self.method}'")
+        if self.degree is not None:
+            if not self.is_linear:
+                raise InputError(f"degree belongs to the polynomial, but the method is '{self.method}'")
+            check_degree(self.degree)
         if not 0 <= self.source_mJy < np.inf:
             raise InputError(f"source_mJy must be a flux, or 0 to mask no sources, not {self.source_mJy:g}")
 
-    @classmethod
-    def chosen_for(cls, cube: Sliceable, nu_GHz: ArrayLike, weights: Array | None = None) -> Self:
-        """arPLS, with the lam that `choose_lam` finds from the brightest spectra and a sample of all.
+    def chosen_for(self, cube: Sliceable, nu_GHz: Array, weights: Array | None = None) -> Self:
+        """The same cleaning, with what it leaves open chosen from the brightest spectra and a sample of all.
 
         `cube` is (frequency, y, x), with channels at `nu_GHz`.
         With the (y, x) `weights` of the pixels, only the deep part of the map is sampled.
         """
-        deep = None
-        if weights is not None:
-            deep = weights >= _EDGE_WEIGHT * np.average(weights, weights=weights / weights.max())
-        sample = []
-        for rows in _ranges(cube):
-            slab = cube[:, rows] if deep is None else np.where(deep[rows], cube[:, rows], np.nan)
-            spectra = slab.reshape(cube.shape[0], -1)
-            level = np.nansum(spectra, axis=0)
-            live = np.flatnonzero(level)
-            step = 1 + live.size * cube.shape[1] // (2000 * (rows.stop - rows.start))
-            sample.append(spectra[:, [level.argmax(), *live[::step]]])
-        return cls(lam=choose_lam(np.concatenate(sample, axis=1), nu_GHz))
+        if self.method != "auto" and not self.lacks_lam:
+            return self.for_band(nu_GHz)
+        spectra = _sample(cube, weights)
+        if self.method == "auto" and not lines_stand_out(spectra, nu_GHz):
+            return self.for_band(nu_GHz)
+        return replace(self, method="arpls", lam=choose_lam(spectra, nu_GHz))
+
+    def for_band(self, nu_GHz: Array) -> Self:
+        """The same with no data to choose by: "auto" is the polynomial, whose degree `nu_GHz` decide."""
+        if self.method == "auto" or (self.is_linear and self.degree is None):
+            return replace(self, method="polynomial", degree=degree_for(nu_GHz))
+        return self
+
+    @property
+    def lacks_lam(self) -> bool:
+        """Whether it is arPLS, with its stiffness still to be chosen."""
+        return self.method == "arpls" and self.lam is None
 
     @property
     def bridges_gaps(self) -> bool:
@@ -103,11 +108,13 @@ class Cleaning:
         return self.source_mJy if self.method in ("polynomial", "arpls") else 0.0
 
     def __str__(self) -> str:
-        if self.is_linear:
+        if self.degree is not None:
             return f"polynomial, degree {self.degree}"
-        if self.method == "arpls":
+        if self.lam is not None:
             return f"arPLS, lam = {self.lam:g}"
-        return f"PCA, {self.components} components" if self.method == "pca" else "no cleaning"
+        return {"pca": f"PCA, {self.components} components", "none": "no cleaning"}.get(
+            self.method, self.method
+        )
 
     def slabs(
         self,
@@ -123,11 +130,15 @@ class Cleaning:
         Each pixel counts towards PCA's components by its share of the (y, x) `weights`. `nu_GHz` and
         `channel_weights` are those of `polynomial`. It and arPLS bridge the voxels that are not `shown`.
         """
+        if self.lacks_lam or self.method == "auto":
+            raise InputError(NEEDS_LAM if self.lacks_lam else "choose the method first, with `chosen_for`")
         if self.method == "pca":
             basis = principal_spectra(partial(_weighted_slabs, cube, weights), self.components)
         for rows in _ranges(cube):
             data, used = cube[:, rows], None if shown is None else shown[:, rows]
             if self.is_linear:
+                if nu_GHz is None:
+                    raise InputError("the polynomial needs the channels' frequencies")
                 continuum = polynomial(data, nu_GHz, self.degree, channel_weights=channel_weights, shown=used)
             elif self.lam is not None:
                 gapped = data if used is None else np.where(used, data, np.nan)
@@ -151,6 +162,22 @@ class Cleaning:
             maps[:, rows] = data[kept] - continuum[kept]
             report(f"Cleaning ({self})", rows.stop / cube.shape[1])
         return maps
+
+
+def _sample(cube: Sliceable, weights: Array | None) -> Floats:
+    """About 2000 spectra and each slab's brightest, shaped (channel, spectrum)."""
+    deep = None
+    if weights is not None:
+        deep = weights >= _EDGE_WEIGHT * np.average(weights, weights=weights / weights.max())
+    sample = []
+    for rows in _ranges(cube):
+        slab = cube[:, rows] if deep is None else np.where(deep[rows], cube[:, rows], np.nan)
+        spectra = slab.reshape(cube.shape[0], -1)
+        level = np.nansum(spectra, axis=0)
+        live = np.flatnonzero(level)
+        step = 1 + live.size * cube.shape[1] // (2000 * (rows.stop - rows.start))
+        sample.append(spectra[:, [level.argmax(), *live[::step]]])
+    return np.concatenate(sample, axis=1)
 
 
 def _weighted_slabs(cube: Sliceable, weights: Array | None) -> Iterator[Floats]:

@@ -61,7 +61,7 @@ def clean_cube(
     *,
     lam: float | None = None,
     components: int = Cleaning.components,
-    degree: int = Cleaning.degree,
+    degree: int | None = None,
     report: Report = silent,
 ) -> CleanedCube:
     """Take the continuum out of every spectrum of `cube`, as `faintline clean` does.
@@ -69,7 +69,7 @@ def clean_cube(
     method: "arpls", "polynomial" or "pca".
     lam: arPLS's stiffness; by default the power of ten that best predicts channels hidden from the fit.
     components: how many principal components PCA removes.
-    degree: the polynomial's.
+    degree: the polynomial's; by default the lowest that follows dust across the band.
     report: is called with a message and the fraction done.
     """
     require_type(Cube, "cube", cube)
@@ -93,16 +93,16 @@ def cleaning_for(
     method: Method,
     lam: float | None,
     components: int,
-    degree: int,
+    degree: int | None,
     report: Report,
 ) -> Cleaning:
     """The cleaning that a user asks for, with lam chosen from the cube if arPLS is given none."""
     if method != "pca" and components != Cleaning.components:
         raise InputError(f"components belongs to PCA, but the method is '{method}'; choose 'pca'")
-    if method == "arpls" and lam is None:
+    cleaning = Cleaning(method, lam, components, degree=degree)
+    if cleaning.lacks_lam:
         report("Choosing lam", None)
-        return replace(Cleaning.chosen_for(cube, nu_GHz), degree=degree)
-    return Cleaning(method, lam, components, degree=degree)
+    return cleaning.chosen_for(cube, nu_GHz)
 
 
 def separate(

@@ -4,7 +4,7 @@ The fit is linear in the data, so it takes the same share of a line however brig
 """
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebvander
+from numpy.polynomial.chebyshev import Chebyshev, chebvander
 from numpy.typing import ArrayLike
 
 from faintline.cleaning._spectra import Floats, as_spectra
@@ -12,7 +12,9 @@ from faintline.core.arrays import Array, Flags
 from faintline.core.errors import InputError
 from faintline.core.jit import compiled
 
-DEGREE, MAX_DEGREE = 4, 12
+MAX_DEGREE = 12
+_DUST_INDEX, _DUST_LEFT = 3.5, 1e-4
+_OUTLIER_MADS, _OUTLIER_SHARE = 6.0, 2e-4  # 4 sigma, in several times more voxels than noise reaches it
 _SPARE_CHANNELS = 2  # with fewer beyond the coefficients, the fit would take nearly all of a line
 _LEAST_PIVOT = 1e-11
 _BLOCK = 256  # pixels whose sums stay in the processor's cache
@@ -20,19 +22,20 @@ _BLOCK = 256  # pixels whose sums stay in the processor's cache
 
 def polynomial(
     cube: ArrayLike,
-    nu_GHz: ArrayLike | None = None,
-    degree: int = DEGREE,
+    nu_GHz: ArrayLike,
+    degree: int | None = None,
     *,
     channel_weights: ArrayLike | None = None,
     shown: Flags | None = None,
 ) -> Floats:
     """The continuum under each spectrum of `cube`, in its unit. Frequency is axis 0.
 
-    The channels lie at `nu_GHz`, or are evenly spaced, and count by their `channel_weights`, such as inverse
-    variances. Voxels that are not finite, or where `shown` is False, are left out of the fit, which bridges
+    The channels lie at `nu_GHz`, and count by their `channel_weights`, such as inverse variances.
+    The default `degree` is that of `degree_for`.
+    Voxels that are not finite, or where `shown` is False, are left out of the fit, which bridges
     them. A spectrum with fewer than `degree` + 3 channels left has a continuum of NaN.
     """
-    check_degree(degree)
+    check_degree(degree := degree_for(nu_GHz) if degree is None else degree)
     spectra = np.ascontiguousarray(as_spectra(cube, degree + 1 + _SPARE_CHANNELS))
     terms, weights = _terms(len(spectra), nu_GHz, 2 * degree, channel_weights)
     used = np.ones(spectra.shape, bool) if shown is None else np.ascontiguousarray(shown)
@@ -41,7 +44,29 @@ def polynomial(
     return continuum.reshape(np.shape(cube))
 
 
-def leverage(nu_GHz: Array, degree: int = DEGREE, channel_weights: ArrayLike | None = None) -> Array:
+def degree_for(nu_GHz: ArrayLike) -> int:
+    """The lowest degree that follows dust to 1e-4 over channels at `nu_GHz`: 4 for 125 to 305 GHz."""
+    nu = np.linspace(np.min(nu_GHz), np.max(nu_GHz), 50)
+    dust = (nu / nu.mean()) ** _DUST_INDEX
+    for degree in range(MAX_DEGREE):
+        if not np.ptp(nu) or np.abs(Chebyshev.fit(nu, dust, degree)(nu) - dust).max() < _DUST_LEFT:
+            return degree
+    return MAX_DEGREE
+
+
+def lines_stand_out(spectra: Floats, nu_GHz: Array) -> bool:
+    """Whether (channel, spectrum) `spectra` have more high outliers than noise explains.
+
+    A polynomial spreads such lines over the other channels, which arPLS does not.
+    """
+    residual = np.ma.masked_invalid(spectra - polynomial(spectra, nu_GHz))
+    residual -= np.ma.median(residual, axis=1, keepdims=True)
+    limit = _OUTLIER_MADS * np.ma.median(np.abs(residual), axis=1, keepdims=True)
+    high, low = (np.count_nonzero((sign * residual > limit).filled(False)) for sign in (1, -1))
+    return bool(high - low > max(_OUTLIER_SHARE * residual.count(), 4 * np.sqrt(high + low)))
+
+
+def leverage(nu_GHz: Array, degree: int, channel_weights: ArrayLike | None = None) -> Array:
     """The share of each channel's value that a fit with no gaps takes for continuum."""
     terms, weights = _terms(len(nu_GHz), nu_GHz, degree, channel_weights)
     return np.square(np.linalg.qr(terms * np.sqrt(weights)[:, None])[0]).sum(axis=1)
@@ -53,10 +78,10 @@ def check_degree(degree: int) -> None:
 
 
 def _terms(
-    channels: int, nu_GHz: ArrayLike | None, degree: int, channel_weights: ArrayLike | None
+    channels: int, nu_GHz: ArrayLike, degree: int, channel_weights: ArrayLike | None
 ) -> tuple[Array, Array]:
     """Chebyshev polynomials over the band, shaped (channel, order), and weights that add up to 1."""
-    nu = np.arange(channels) if nu_GHz is None else np.asarray(nu_GHz, dtype=float)
+    nu = np.asarray(nu_GHz, dtype=float)
     weights = np.ones(channels) if channel_weights is None else np.asarray(channel_weights, dtype=float)
     if nu.shape != (channels,) or weights.shape != (channels,):
         raise InputError(f"there must be a frequency and a weight for each of the {channels} channels")

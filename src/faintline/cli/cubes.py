@@ -33,7 +33,9 @@ def clean(
         float | None, typer.Option(help="arPLS's stiffness. Default: chosen by cross-validation.")
     ] = None,
     components: Annotated[int, typer.Option(min=1, help="The components that PCA removes.")] = 2,
-    degree: Annotated[int, typer.Option(min=0, help="The polynomial's degree.")] = 4,
+    degree: Annotated[
+        int | None, typer.Option(min=0, help="The polynomial's degree. Default: what the band needs.")
+    ] = None,
     save_continuum: Annotated[
         bool, typer.Option("--save-continuum", help="Write the continuum too.")
     ] = False,

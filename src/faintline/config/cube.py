@@ -56,19 +56,20 @@ class CubeSection(Keys[Effects], _HeaderKeys):
 
 
 class CleaningSection(Keys[Annotated[Cleaning, without("threads")]]):
-    """The `[cleaning]` table. The method is the polynomial, unless `lam` shows that it is arPLS."""
+    """The `[cleaning]` table. The method is "auto", unless `lam` or `degree` shows which is meant."""
 
     components: Annotated[int, Field(ge=1)] = Cleaning.components
 
     @model_validator(mode="before")
     @classmethod
-    def _choose_the_method(cls, table: Any) -> Any:
-        return {"method": "polynomial"} | table if isinstance(table, dict) and "lam" not in table else table
+    def _infer_the_method(cls, table: Any) -> Any:
+        if not isinstance(table, dict) or "lam" in table:
+            return table
+        return {"method": "polynomial" if "degree" in table else "auto"} | table
 
-    def build(self) -> Cleaning | None:
-        """None for arPLS without `lam`, which the data then decide."""
+    def build(self) -> Cleaning:
         with located("cleaning"):
-            return None if self.method == "arpls" and self.lam is None else self.make()
+            return self.make()
 
 
 class _CompletenessTable(PriorSection):

@@ -5,6 +5,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from faintline.calibration.measuring import CubeMeasurement, measure
 from faintline.config.cube import CubeConfig, CubeSection
 from faintline.core.arrays import Array
@@ -50,6 +52,8 @@ def open_inputs(section: CubeSection, folder: Path, *, needs_position: bool) -> 
                 weights = read_weights(
                     folder / section.weights, sources[0].geometry, section.weights_hdu, **spectral
                 )
+            if weights.ndim == 3:  # they are inverse variances in the data's own unit
+                weights *= np.square(sources[0].to_Jy_sr.min() / sources[0].to_Jy_sr)[:, None, None]
             for source in sources:
                 source.keep_only(weights > 0 if weights.ndim == 2 else weights.any(axis=0))
         unit = " and ".join(dict.fromkeys(describe_unit(source.unit) for source in sources))

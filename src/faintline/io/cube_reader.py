@@ -129,6 +129,11 @@ class CubeFile:
         data *= self._scale[:, None, None]
         return data[channels]
 
+    @property
+    def to_Jy_sr(self) -> Array:
+        """The factor that takes each channel from the file's unit to Jy/sr."""
+        return self._scale
+
     def as_stored(self) -> Any:
         """The whole cube in the order of a slab, but in its own unit, and with no flags beyond its blanks."""
         return self._arranged(read_pixels(self._hdu, self.cards))

@@ -34,8 +34,8 @@ def write_prior(path: FilePath, prior: EmpiricalPrior | ResidualPrior) -> None:
         version, own = FORMAT, {"error_scale": prior.error_scale}
         if prior.stacks is not None:
             own["stacks"] = prior.stacks.tolist()
-        for name, table in prior.tables.items():
-            for entry, row in zip(spectra, table.tolist(), strict=False):
+        for name in (*OF_EVERY_SPECTRUM, *OF_AUTO_SPECTRA):
+            for entry, row in zip(spectra, prior.tables[name].tolist(), strict=False):
                 entry[name] = _rounded(row)
     else:
         version, own = 1, {"correlations": dict(prior.correlations)}

@@ -102,7 +102,7 @@ class Recipe:
     """What `measure` does to a cube, and `calibrate` to each mock field.
 
     geometry: the cube's voxels and beams, such as `cube.geometry`.
-    cleaning: how the continuum is removed: by default by a quartic. None is arPLS with the data's best lam.
+    cleaning: how the continuum is removed: by default, or if None, as suits the data.
     masking: which galaxies of a catalogue are masked, or None for no mask.
     line: the line that is measured, such as "CII" or "CO21".
     estimator: which spectra are measured, and how.
@@ -112,7 +112,7 @@ class Recipe:
     """
 
     geometry: Geometry
-    cleaning: Cleaning | None = Cleaning("polynomial")  # noqa: RUF009 (it is frozen)
+    cleaning: Cleaning = Cleaning("auto")  # noqa: RUF009 (it is frozen)
     masking: Masking | None = field(default_factory=Masking)
     line: str = Injection.line
     estimator: Estimator = field(default_factory=Estimator)
@@ -125,16 +125,17 @@ class Recipe:
         require_type(Geometry, "geometry", self.geometry)
         require_type(Estimator, "estimator", self.estimator)
         require_type(Effects, "effects", self.effects)
-        for name, kind in (("cleaning", Cleaning), ("masking", Masking)):
-            if (step := getattr(self, name)) is not None:
-                require_type(kind, name, step)
+        object.__setattr__(self, "cleaning", self.cleaning or Cleaning("auto"))
+        require_type(Cleaning, "cleaning", self.cleaning)
+        if self.masking is not None:
+            require_type(Masking, "masking", self.masking)
         line_named(self.line, MOCK_LINES)
         object.__setattr__(self, "channels", self.estimator.channels(self.geometry, self.line))
         object.__setattr__(self, "crosses", self.estimator.crosses(self.geometry))
         object.__setattr__(self, "grid", self.estimator.grid(self.geometry.select(self.channels)))
 
     def __repr__(self) -> str:
-        steps = {"cleaning": self.cleaning and str(self.cleaning), "masking": self.masking}
+        steps = {"cleaning": str(self.cleaning), "masking": self.masking}
         sizes = {"channels": len(self.channels), "bins": self.grid.k_edges.size - 1}
         return described(self, shape=self.geometry.cube_shape, line=self.line, **steps, **sizes)
 
@@ -160,8 +161,7 @@ class Recipe:
         discs = partial(sources.mask, **options)
         stacked = partial(sources.stacked, lines_GHz=lines_GHz, periodic=periodic)
         # Unlike arPLS, a linear fit would spread even the wings of a bright line over the other channels.
-        is_linear = self.cleaning is not None and self.cleaning.is_linear
-        cores = discs if is_linear else partial(sources.cores, **options)
+        cores = discs if self.cleaning.is_linear else partial(sources.cores, **options)
         return Masks(discs if covered is None else lambda channel: covered & discs(channel), cores, stacked)
 
     def stored(
@@ -197,7 +197,7 @@ class Recipe:
             apodisation=float(grid.apodisation),
             beta=float(grid.beta),
             cleaning=str(self.cleaning),
-            source_mJy=float(self.cleaning.masked_from_mJy) if self.cleaning else 0.0,
+            source_mJy=float(self.cleaning.masked_from_mJy),
             **asdict(self.effects),
             **(_stored_masking(self.masking) if self.masking else {}),
             noise_bias=str(self.estimator.noise),

@@ -24,7 +24,7 @@ def clean(
     method: Method = "arpls",
     lam: float | None = None,
     components: int = Cleaning.components,
-    degree: int = Cleaning.degree,
+    degree: int | None = None,
     save_continuum: bool = False,
     force: bool = False,
     report: Report = silent,

@@ -59,7 +59,8 @@ def _resolved(config: CubeConfig, measured: CubeMeasurement, source: Path, folde
     """The config with every default filled in, and with paths that hold from the output folder."""
     table, recipe = relocated(config, source, folder), measured.recipe
     table["spectra"]["k_edges"] = recipe.grid.k_edges.tolist()
-    if recipe.cleaning and recipe.cleaning.lam:
-        table["cleaning"]["lam"] = recipe.cleaning.lam
+    for key in ("method", "lam", "degree"):
+        if (chosen := getattr(recipe.cleaning, key)) is not None:
+            table["cleaning"][key] = chosen
     table["transfer"]["injections"] = measured.injections
     return table
