@@ -1,6 +1,6 @@
 """The conditions in which a cube was observed, which its mock fields are then given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -45,14 +45,11 @@ class Conditions:
         )
         fit = Cleaning("polynomial", degree=_degree(steps))
         channel_weights = depth.channels if depth else None
-        sample, observed = np.empty(geometry.cube_shape, np.float32), np.empty(geometry.cube_shape, bool)
+        sample, observed = np.empty(geometry.cube_shape, np.float32), steps.flagged_like(splits).observed
         for rows, data, continuum in fit.slabs(
             steps.flagged(source), nu_GHz=geometry.frequencies, channel_weights=channel_weights
         ):
             sample[:, rows] = data - continuum
-            observed[:, rows] = np.isfinite(data)
-            for split in splits[2:]:
-                observed[:, rows] &= np.isfinite(split[:, rows])
         if len(splits) == 1:
             for image in sample:  # a beam leaves little of the sky in second differences
                 image[:, 1:-1] = np.diff(image, 2) / np.sqrt(6)
@@ -60,9 +57,9 @@ class Conditions:
         if observation.noise == "none":
             noise = Noise(np.zeros(len(sample)))
         else:
-            kept = kept_variance(steps, observed.any(axis=(1, 2)))
+            kept = kept_variance(replace(steps, observed=observed))
             noise = Noise.like(sample, kept, len(splits), white=len(splits) == 1)
-        return cls(noise, depth, covered, None if observed.all() else np.packbits(observed), footprint)
+        return cls(noise, depth, covered, None if observed is None else np.packbits(observed), footprint)
 
     def observed(self, geometry: Geometry) -> Flags | None:
         """Which voxels were observed, or None if all were."""
@@ -72,8 +69,13 @@ class Conditions:
         return bits.view(bool).reshape(geometry.cube_shape)
 
 
-def kept_variance(steps: Steps, live: Any) -> Array:
-    """The share of each channel's noise that a polynomial leaves, if it is fitted to the `live` channels."""
+def kept_variance(steps: Steps) -> Array:
+    """The share of each channel's noise that a polynomial leaves, with the flags and weights of `steps`."""
+    live = (
+        np.ones(steps.geometry.frequencies.size)
+        if steps.observed is None
+        else steps.observed.any(axis=(1, 2))
+    )
     weights = steps.depth.channels if steps.depth and steps.depth.channels is not None else 1.0
     return 1 - leverage(steps.geometry.frequencies, _degree(steps), live * weights)
 

@@ -89,9 +89,7 @@ class MockObservation:
 
     @cached_property
     def _kept(self) -> Array:
-        observed = self._steps.observed
-        live = np.ones(self._gains.size, bool) if observed is None else observed.any(axis=(1, 2))
-        return np.sqrt(kept_variance(self._steps, live))
+        return np.sqrt(kept_variance(self._steps))
 
     def _foregrounds_times(self, factor: float) -> Any:
         """The cube of the continuum and `factor` times the other lines, or what a linear cleaning leaves."""

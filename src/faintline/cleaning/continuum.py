@@ -134,7 +134,7 @@ class Cleaning:
             raise InputError(NEEDS_LAM if self.lacks_lam else "choose the method first, with `chosen_for`")
         if self.method == "pca":
             basis = principal_spectra(partial(_weighted_slabs, cube, weights), self.components)
-        for rows in _ranges(cube):
+        for rows in slab_rows(cube):
             data, used = cube[:, rows], None if shown is None else shown[:, rows]
             if self.is_linear:
                 if nu_GHz is None:
@@ -170,7 +170,7 @@ def _sample(cube: Sliceable, weights: Array | None) -> Floats:
     if weights is not None:
         deep = weights >= _EDGE_WEIGHT * np.average(weights, weights=weights / weights.max())
     sample = []
-    for rows in _ranges(cube):
+    for rows in slab_rows(cube):
         slab = cube[:, rows] if deep is None else np.where(deep[rows], cube[:, rows], np.nan)
         spectra = slab.reshape(cube.shape[0], -1)
         level = np.nansum(spectra, axis=0)
@@ -183,10 +183,11 @@ def _sample(cube: Sliceable, weights: Array | None) -> Floats:
 def _weighted_slabs(cube: Sliceable, weights: Array | None) -> Iterator[Floats]:
     """Slabs whose second moments are the weighted ones, with NaN in pixels of no weight."""
     scale = None if weights is None else np.sqrt(np.where(weights > 0, weights / weights.max(), np.nan))
-    for rows in _ranges(cube):
+    for rows in slab_rows(cube):
         yield cube[:, rows] if scale is None else cube[:, rows] * scale[rows]
 
 
-def _ranges(cube: Sliceable) -> list[slice]:
+def slab_rows(cube: Sliceable) -> list[slice]:
+    """The ranges of y in which a cube is read."""
     step = max(1, SLAB_VOXELS // (cube.shape[0] * cube.shape[2]))
     return [slice(y, min(y + step, cube.shape[1])) for y in range(0, cube.shape[1], step)]

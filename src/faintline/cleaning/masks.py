@@ -236,12 +236,15 @@ def _punch(keep: Flags, y: Array, x: Array, radius: float, periodic: bool) -> No
         row, column = int(np.floor(y[source] + 0.5)), int(np.floor(x[source] + 0.5))
         if periodic and not (0 <= row < rows and 0 <= column < columns):
             continue
+        if 0 <= row < rows and 0 <= column < columns:
+            keep[row, column] = False
         for i in range(row - reach, row + reach + 1):
-            for j in range(column - reach, column + reach + 1):
-                within = (i - y[source]) ** 2 + (j - x[source]) ** 2 <= radius**2 or (
-                    i == row and j == column
-                )
-                if within and 0 <= i < rows and 0 <= j < columns:
-                    keep[i, j] = False
-                elif within and periodic:
-                    keep[i % rows, j % columns] = False
+            if (squared := radius**2 - (i - y[source]) ** 2) < 0 or not (periodic or 0 <= i < rows):
+                continue
+            first, last = int(np.ceil(x[source] - squared**0.5)), int(np.floor(x[source] + squared**0.5))
+            line = keep[i % rows]
+            for j in range(first, last + 1):
+                if 0 <= j < columns:
+                    line[j] = False
+                elif periodic:
+                    line[j % columns] = False

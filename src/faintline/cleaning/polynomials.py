@@ -7,17 +7,16 @@ import numpy as np
 from numpy.polynomial.chebyshev import Chebyshev, chebvander
 from numpy.typing import ArrayLike
 
-from faintline.cleaning._spectra import Floats, as_spectra
+from faintline.cleaning._spectra import Floats, as_spectra, runs
 from faintline.core.arrays import Array, Flags
 from faintline.core.errors import InputError
-from faintline.core.jit import compiled
 
 MAX_DEGREE = 12
 _DUST_INDEX, _DUST_LEFT = 3.5, 1e-4
 _OUTLIER_MADS, _OUTLIER_SHARE = 6.0, 2e-4  # 4 sigma, in several times more voxels than noise reaches it
 _SPARE_CHANNELS = 2  # with fewer beyond the coefficients, the fit would take nearly all of a line
 _LEAST_PIVOT = 1e-11
-_BLOCK = 256  # pixels whose sums stay in the processor's cache
+_CACHED_VOXELS = 50_000
 
 
 def polynomial(
@@ -36,10 +35,10 @@ def polynomial(
     them. A spectrum with fewer than `degree` + 3 channels left has a continuum of NaN.
     """
     check_degree(degree := degree_for(nu_GHz) if degree is None else degree)
-    spectra = np.ascontiguousarray(as_spectra(cube, degree + 1 + _SPARE_CHANNELS))
+    spectra = as_spectra(cube, degree + 1 + _SPARE_CHANNELS)
     terms, weights = _terms(len(spectra), nu_GHz, 2 * degree, channel_weights)
-    used = np.ones(spectra.shape, bool) if shown is None else np.ascontiguousarray(shown)
-    coefficients = _fit(spectra, used.reshape(spectra.shape), terms * weights[:, None], degree + 1)
+    used = None if shown is None else shown.reshape(spectra.shape)
+    coefficients = _fit(spectra, used, terms * weights[:, None], degree + 1)
     continuum = terms[:, : degree + 1].astype(spectra.dtype) @ coefficients.astype(spectra.dtype)
     return continuum.reshape(np.shape(cube))
 
@@ -90,68 +89,35 @@ def _terms(
     return chebvander(2 * (nu - nu.min()) / np.ptp(nu) - 1, degree), weights / weights.sum()
 
 
-@compiled(nogil=True, fastmath={"contract"})
-def _fit(spectra: Floats, shown: Flags, weighted: Array, size: int) -> Array:
-    """Coefficients shaped (order, pixel).
-
-    T_i T_j is the mean of T_(i+j) and T_(i-j), so the sums of single polynomials fill the normal matrix.
-    """
-    channels, pixels = spectra.shape
-    coefficients = np.empty((size, pixels))
-    value, kept = np.empty(_BLOCK), np.empty(_BLOCK)
-    for start in range(0, pixels, _BLOCK):
-        width = min(_BLOCK, pixels - start)
-        moments, sums, counts = np.zeros((size, width)), np.zeros((2 * size - 1, width)), np.zeros(width)
-        for channel in range(channels):
-            if weighted[channel, 0] == 0:
-                continue
-            row, flags = spectra[channel, start : start + width], shown[channel, start : start + width]
-            for p in range(width):
-                usable = flags[p] & (abs(row[p]) < np.inf)
-                value[p] = row[p] if usable else 0.0
-                kept[p] = 1.0 if usable else 0.0
-                counts[p] += kept[p]
-            for order in range(2 * size - 1):
-                _add(sums[order], weighted[channel, order], kept)
-                if order < size:
-                    _add(moments[order], weighted[channel, order], value)
-        _solve(sums, moments)
-        for p in range(width):
-            for order in range(size):
-                coefficients[order, start + p] = (
-                    moments[order, p] if counts[p] >= size + _SPARE_CHANNELS else np.nan
-                )
-    return coefficients
+def _fit(spectra: Floats, shown: Flags | None, weighted: Array, size: int) -> Array:
+    """Coefficients shaped (order, pixel), from the `weighted` polynomials up to twice the fit's degree."""
+    # The last row counts the channels that are used.
+    rows = np.vstack([weighted.T, weighted[:, 0] > 0])
+    sums, moments = np.empty((len(rows), spectra.shape[1])), np.empty((size, spectra.shape[1]))
+    for pixels in runs(spectra, _CACHED_VOXELS):
+        used = np.isfinite(spectra[:, pixels])
+        if shown is not None:
+            used &= shown[:, pixels]
+        sums[:, pixels] = rows @ used.astype(float)
+        moments[:, pixels] = rows[:size] @ np.where(used, spectra[:, pixels], 0).astype(float)
+    moments[:, sums[-1] < size + _SPARE_CHANNELS] = np.nan
+    # T_i T_j is the mean of T_(i+j) and T_(i-j), so the sums of single polynomials fill the normal matrix.
+    normal = {(i, j): (sums[i + j] + sums[j - i]) / 2 for i in range(size) for j in range(i, size)}
+    return _solved(normal, moments, _LEAST_PIVOT * sums[0])
 
 
-@compiled(nogil=True, fastmath={"contract"}, inline="always")
-def _add(total: Array, factor: float, values: Array) -> None:
-    for p in range(total.size):
-        total[p] += factor * values[p]
-
-
-@compiled(nogil=True, error_model="numpy")
-def _solve(sums: Array, moments: Array) -> None:
-    """Gaussian elimination for a block of pixels at once. The solutions replace `moments`."""
-    size, width = moments.shape
-    normal = np.empty((size, size, width))
+def _solved(normal: dict[tuple[int, int], Array], moments: Array, least_pivot: Array) -> Array:
+    """Gaussian elimination of symmetric systems, for all pixels at once. It is NaN where one is singular."""
+    size = len(moments)
     for i in range(size):
-        for j in range(i, size):
-            for p in range(width):
-                normal[i, j, p] = (sums[i + j, p] + sums[j - i, p]) / 2
-    for i in range(size):
-        for p in range(width):
-            if not normal[i, i, p] > _LEAST_PIVOT * sums[0, p]:
-                normal[i, i, p] = np.nan
+        normal[i, i][normal[i, i] <= least_pivot] = np.nan
         for j in range(i + 1, size):
-            for p in range(width):
-                factor = normal[i, j, p] / normal[i, i, p]
-                moments[j, p] -= factor * moments[i, p]
-                for k in range(j, size):
-                    normal[j, k, p] -= factor * normal[i, k, p]
-    for i in range(size - 1, -1, -1):
+            factor = normal[i, j] / normal[i, i]
+            moments[j] -= factor * moments[i]
+            for k in range(j, size):
+                normal[j, k] -= factor * normal[i, k]
+    for i in reversed(range(size)):
         for j in range(i + 1, size):
-            for p in range(width):
-                moments[i, p] -= normal[i, j, p] * moments[j, p]
-        for p in range(width):
-            moments[i, p] /= normal[i, i, p]
+            moments[i] -= normal[i, j] * moments[j]
+        moments[i] /= normal[i, i]
+    return moments

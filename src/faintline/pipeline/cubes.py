@@ -174,14 +174,15 @@ def _trials(
     They are shaped (sky, channel, 2, bin).
     """
     geometry, trials = steps.geometry, []
+    if steps.cleaning.is_linear:  # it cleans the signal alone as it would in the data, given their flags
+        steps, splits, maps = steps.flagged_like(splits), [], 0 * maps.mean(axis=1, keepdims=True)
     for number, signal in enumerate(injection.signals(geometry)):
         task = partial(_report_trial, report, number, injection.skies(geometry))
         effects.spread(signal)
         true = signal[steps.channels]
         effects.filter(signal, geometry.pixel_arcsec)
-        changes = (
-            steps.clean([Sum([split, signal], [1, 1]) for split in splits], task, stack=False).maps - maps
-        )
+        cubes: list[Sliceable] = [Sum([split, signal], [1, 1]) for split in splits]
+        changes = steps.clean(cubes or [signal], task, stack=False).maps - maps
         powers = []
         for each in measured:
             weights = Weights(steps.grid, steps.weights(each.place, changes[each.place]))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.cleaning import Cleaning
-from faintline.cleaning.continuum import Sliceable
+from faintline.cleaning.continuum import Sliceable, slab_rows
 from faintline.cleaning.offsets import noise_pattern, without_pattern
 from faintline.cleaning.sources import bright_sources
 from faintline.core.arrays import Array, Flags, Indices
@@ -72,6 +72,14 @@ class Steps:
     def flagged(self, cube: Sliceable) -> Sliceable:
         """The `cube` with NaN where it was not observed."""
         return cube if self.observed is None else _Flagged(cube, self.observed)
+
+    def flagged_like(self, splits: Sequence[Sliceable]) -> Self:
+        """The same steps, for which the voxels that are flagged in any of the `splits` were not observed."""
+        observed = np.ones(self.geometry.cube_shape, bool)
+        for split in splits:
+            for rows in slab_rows(split):
+                observed[:, rows] &= np.isfinite(self.flagged(split)[:, rows])
+        return self if observed.all() else replace(self, observed=observed)
 
     def clean(self, splits: Sequence[Sliceable], report: Report = silent, *, stack: bool = True) -> Cleaned:
         """The `splits` less their continuum, with NaN about its bright sources."""
