@@ -111,6 +111,25 @@ def test_the_weighted_draws_are_the_samplers_joint_posterior():
         assert_allclose([weights @ (draws[name] < q) for q in quantiles], levels, atol=0.04)  # 3.5 sigma
 
 
+@pytest.mark.parametrize("rms", [300.0, 1e4])
+def test_integrating_the_residual_out_gives_the_posterior_of_drawing_it(rms):
+    sample, rng = Sample([237], rms), np.random.default_rng(5)
+    drawn, levels = (
+        MaskedLineLikelihood(sample.data(rng, 0.05), sample.prior()),
+        [0.025, 0.16, 0.5, 0.84, 0.975],
+    )
+    draws, weights = weighted_posterior(drawn, Sky().cosmology, rng)
+    result = Analysis(Sky(), {"line": replace(drawn, z_edges=[7, 7.1])}, {}).sample(ess=4000)
+    samples = result.samples
+    quantiles = np.quantile(
+        samples["P_CII_seen_z7to7p1"], levels, weights=samples.weights, method="inverted_cdf"
+    )
+    assert_allclose(
+        [weights @ (draws["P_CII_seen_237"] < q) for q in quantiles], levels, atol=0.04
+    )  # 3.5 sigma
+    assert result.converged and "u_interlopers_z7to7p1" not in result.analysis.names
+
+
 def test_a_stack_that_finds_nothing_is_refused_unless_it_is_too_noisy_to_tell():
     sample = Sample([253], 1e4)
     data, prior = sample.data(np.random.default_rng(0), 0.01), sample.prior()

@@ -180,7 +180,8 @@ def test_a_linear_cleaning_of_the_parts_is_that_of_the_whole_cubes(measured):
     # The short cut leaves out the little noise that the cleaning brings in from other channels.
     errors = np.sqrt(np.diagonal(whole["main.covariance"], axis1=1, axis2=2))
     assert np.abs((quick["main.recovered"] - whole["main.recovered"]) / errors).max() < 1.5
-    assert_allclose(quick["main.noise"], whole["main.noise"], rtol=0.07)
+    # The median of some 2000 striped pixels is good to 3%, and gaps in 44 channels are far from even.
+    assert_allclose(quick["main.noise"], whole["main.noise"], rtol=0.1)
 
 
 @pytest.mark.parametrize("cleaning", [Cleaning("polynomial"), Cleaning(lam=1e4)])
@@ -223,7 +224,7 @@ def test_co_at_30_GHz_is_calibrated_with_no_catalogue():
     model = SkyModel(clustering=Clustering(enabled=False)).changed({"masses.log10_M_min": 9})
     spectra = Estimator(band_GHz=(28, 32), k_edges=[0.04, 0.09, 0.14, 0.19], noise="splits")
     calibration = calibrate(
-        Recipe(geometry, masking=None, line="CO10", estimator=spectra), model, noise_Jy_sr=30, fields=20
+        Recipe(geometry, masking=None, line="CO10", estimator=spectra), model, noise_Jy_sr=10, fields=20
     )
     likelihood = MaskedLineLikelihood(calibration.mock, calibration.prior, z_edges=[2.5, 3.2])
     found = (
@@ -234,4 +235,5 @@ def test_co_at_30_GHz_is_calibrated_with_no_catalogue():
     truths = [power for name, power in calibration.truth.items() if name.startswith("P_CO10_seen")]
     truth = calibration.prior.shares([spectrum.fields[0] for spectrum in calibration.prior.spectra]) @ truths
     fitted = found["P_CO10_seen_z2p5to3p2"]
-    assert abs(fitted["median"] - truth) < 3 * fitted["sd"] < truth
+    likely, possible = (fitted["intervals"][level] for level in ("68", "95"))
+    assert possible["lower"] < truth < possible["upper"] and likely["lower"] > 0

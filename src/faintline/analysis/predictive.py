@@ -14,7 +14,6 @@ from scipy import special
 from faintline.analysis.result import Result
 from faintline.core.arrays import Array
 from faintline.likelihoods.base import Likelihood
-from faintline.likelihoods.whitening import whitened
 from faintline.theory.sky import Sky
 
 _SAMPLES, _BATCHES = 2048, 8
@@ -63,8 +62,7 @@ def _parts(likelihood: Likelihood[Any], sky: Sky, models: Array) -> Iterator[tup
         return
     for name in names:
         rows = np.flatnonzero(panels == name)
-        part = likelihood.noise.select(rows)
-        pulls = whitened(part.cholesky, part.value[:, None] - models[rows])
+        pulls = likelihood.pulls_of(rows, models)
         yield name, rows.size, np.einsum("rp,rp->p", pulls, pulls)
 
 

@@ -89,7 +89,13 @@ class MockObservation:
 
     @cached_property
     def _kept(self) -> Array:
-        return np.sqrt(kept_variance(self._steps))
+        """The share of each channel's rms that the cleaning leaves. With gaps, it fits fewer channels."""
+        steps = self._steps
+        unmasked = np.mean(
+            [np.asarray(steps.mask(channel), dtype=float).mean() for channel in steps.channels]
+        )
+        kept = kept_variance(steps)
+        return np.sqrt(unmasked * kept / (1 - kept + unmasked * kept))
 
     def _foregrounds_times(self, factor: float) -> Any:
         """The cube of the continuum and `factor` times the other lines, or what a linear cleaning leaves."""

@@ -239,7 +239,8 @@ def _punch(keep: Flags, y: Array, x: Array, radius: float, periodic: bool) -> No
         if 0 <= row < rows and 0 <= column < columns:
             keep[row, column] = False
         for i in range(row - reach, row + reach + 1):
-            if (squared := radius**2 - (i - y[source]) ** 2) < 0 or not (periodic or 0 <= i < rows):
+            squared = radius**2 - (i - y[source]) ** 2
+            if squared < 0 or not (periodic or 0 <= i < rows):
                 continue
             first, last = int(np.ceil(x[source] - squared**0.5)), int(np.floor(x[source] + squared**0.5))
             line = keep[i % rows]

@@ -27,6 +27,7 @@ from faintline.records.windows import require_window_memory
 FORMAT_VERSION = 1
 
 _NEGLIGIBLE = 1e-3  # of a band's model, which is itself good to 3e-3
+_KEPT = ("settings", "joined_channels")  # the metadata that say how a cube was measured
 
 
 def read_sacc(
@@ -78,7 +79,7 @@ def read_sacc(
             covariance=_covariance(stored, covariance, modelled[kept], units),
             unit=units,
             synthetic=bool(stored.metadata.get("synthetic", False)),
-            metadata={key: str(value) for key, value in stored.metadata.items() if key == "settings"},
+            metadata={key: str(value) for key, value in stored.metadata.items() if key in _KEPT},
             tracers=tracers,
         )
         said = quantities_in([str(stored.metadata.get("quantity", ""))])

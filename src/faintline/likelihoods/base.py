@@ -10,11 +10,11 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 from scipy import special
 
-from faintline.core.arrays import Array
+from faintline.core.arrays import Array, Indices
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.inference.priors import Prior
-from faintline.likelihoods.whitening import whitener
+from faintline.likelihoods.whitening import whitened, whitener
 from faintline.records.measurements import Measurement
 from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import Observable, ParameterSpace, Predictor, resolve
@@ -96,6 +96,11 @@ class Likelihood(ABC, Generic[_Data]):
     def pulls(self, model: Array) -> Array:
         """The residuals from `model`, made independent and of unit variance."""
         return self._whiten(self.data.value[:, None] - model)
+
+    def pulls_of(self, rows: Indices, model: Array) -> Array:
+        """The `pulls` of one panel's `rows`, against their own block of the covariance."""
+        part = self.noise.select(rows)
+        return whitened(part.cholesky, part.value[:, None] - model[rows])
 
     def chi2(self, model: Array) -> Array:
         """Chi-squared of `model`, at each point."""

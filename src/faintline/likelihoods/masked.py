@@ -15,6 +15,7 @@ from faintline.likelihoods.base import Layout, Likelihood
 from faintline.likelihoods.masked_bins import MOST_APART, groups_of, joined, redshift_groups
 from faintline.likelihoods.masked_errors import noise_power
 from faintline.likelihoods.masked_laws import calibrated_errors, laws_for
+from faintline.likelihoods.masked_marginal import MarginalResiduals
 from faintline.likelihoods.masked_model import MaskedModel, MaskedSpectrum, amplitude_name
 from faintline.physics.cosmology import Cosmology
 from faintline.records.empirical import EmpiricalPrior
@@ -89,8 +90,13 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     def quantities(self) -> list[tuple[SpectrumPrior, str]]:
         """The prior's quantities in use. The residuals go first, so that the others stay out of the fit."""
         names = QUANTITIES if self.residuals else QUANTITIES[len(_RESIDUALS) :]
-        return [
+        pairs = [
             (spectrum, name) for name in names for spectrum in self.rows if name in spectrum.distributions
+        ]
+        return [
+            (spectrum, name)
+            for spectrum, name in pairs
+            if not (name in _RESIDUALS and spectrum in self._held)
         ]
 
     def own_priors(self) -> dict[str, Prior]:
@@ -109,13 +115,35 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
             priors[f"u_{name}_{spectrum.tag}"] = Gaussian(0, 1, label=label)
         return priors
 
+    def pulls(self, model: Array) -> Array:
+        whitened = super().pulls(model)
+        return self._marginal.pulls(whitened) if self._held else whitened
+
+    def pulls_of(self, rows: Indices, model: Array) -> Array:
+        return self.pulls(model)[rows] if self._held else super().pulls_of(rows, model)
+
+    def log_likelihood(self, chi2: Array) -> Array:
+        return super().log_likelihood(chi2) + (self._marginal.log_peak if self._held else 0.0)
+
+    def draw(self, model: Array, rng: np.random.Generator) -> Array:
+        noisy = super().draw(model, rng)
+        return noisy + self._held_shapes @ self._marginal.draw(rng) if self._held else noisy
+
     def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> MaskedModel:
         return self.model(emission.sky.cosmology, space.fixed)
 
     def model(self, cosmology: Cosmology, fixed: Values) -> MaskedModel:
         """The model of the spectra in this `cosmology`, with the parameters in `fixed` held."""
         spectra = [
-            MaskedSpectrum(self.laws, spectrum, self.noise, rows, cosmology, by_amplitude=self._by_amplitude)
+            MaskedSpectrum(
+                self.laws,
+                spectrum,
+                self.noise,
+                rows,
+                cosmology,
+                by_amplitude=self._by_amplitude,
+                held=spectrum in self._held,
+            )
             for spectrum, rows in self.rows.items()
         ]
         return MaskedModel(self.laws, spectra, self.quantities, fixed)
@@ -140,6 +168,31 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     @property
     def _by_amplitude(self) -> bool:
         return self.positive or bool(groups_of(self.data))
+
+    @cached_property
+    def _held(self) -> list[SpectrumPrior]:
+        """The spectra whose residual is integrated out, and which the model holds at its median."""
+        return [
+            spectrum for spectrum in self.rows if spectrum.is_auto and self._by_amplitude and self.residuals
+        ]
+
+    @cached_property
+    def _held_shapes(self) -> Array:
+        """Each one's rows for a unit of residual, as far as it looks like shot noise."""
+        shapes, flat = (
+            np.zeros((self.data.value.size, len(self._held))),
+            self.data.windows.weights.sum(axis=1),
+        )
+        bins = self.prior.recipe.bins(self.data.ell / ELL_PER_K)
+        for column, spectrum in zip(shapes.T, self._held, strict=True):
+            rows, transfer = self.rows[spectrum], spectrum.transfer_shape
+            column[rows] = flat[rows] * transfer[bins[rows]] / (self.prior.bin_weights @ transfer)
+        return shapes
+
+    @cached_property
+    def _marginal(self) -> MarginalResiduals:
+        laws = [spectrum.distributions["interlopers"] for spectrum in self._held]
+        return MarginalResiduals(laws, self._whiten(self._held_shapes))
 
     def _as_joined(self, prior: EmpiricalPrior) -> EmpiricalPrior:
         return prior.joined(groups) if (groups := groups_of(self.data)) else prior

@@ -6,7 +6,7 @@ as they should, however skewed the mask's luck and the scatter between fields ar
 
 What is sampled is the total of line and residuals, since that is what the data fix. It has the same flat
 prior, and leaves no thin, curved degeneracy. Where the line is to be bounded or tested against zero, its own
-amplitude is sampled instead.
+amplitude is sampled instead, and the residual is integrated out.
 """
 
 from collections.abc import Mapping, Sequence
@@ -31,7 +31,10 @@ def amplitude_name(line: str, spectrum: SpectrumPrior) -> str:
 
 
 class MaskedSpectrum:
-    """Some `rows` of the data, which are one spectrum. Drawn quantities and results have points last."""
+    """Some `rows` of the data, which are one spectrum. Drawn quantities and results have points last.
+
+    Its line is sampled `by_amplitude` or else by the total. A residual that is `held` is at its median.
+    """
 
     def __init__(
         self,
@@ -42,7 +45,9 @@ class MaskedSpectrum:
         cosmology: Cosmology,
         *,
         by_amplitude: bool,
+        held: bool,
     ) -> None:
+        self._held = {"interlopers": spectrum.distributions["interlopers"].value(np.zeros(1))} if held else {}
         self.prior = spectrum
         self.rows = rows
         self._bins = prior.recipe.bins(data.ell[rows] / ELL_PER_K)[:, None]
@@ -133,6 +138,7 @@ class MaskedSpectrum:
         )
 
     def _residuals(self, drawn: Values) -> dict[str, Array]:
+        drawn = {**self._held, **drawn}
         if "interlopers" not in drawn:
             return {}
         interlopers = self._shape * drawn["interlopers"]
