@@ -62,8 +62,9 @@ def test_the_tutorial_recovers_the_line_that_simulate_put_in(command):
     fitted = json.loads(Path("chains/fit/summary.json").read_text())["parameters"]
     table = read_table(Path("chains/concerto_small/power_spectra.csv"), ["k"])
     nu, radius, k, power = map(table.numbers, ("nu_GHz", "radius_sigma", "k", "power"))
-    unmasked = (np.array(table.text("component")) == "CII") & (radius == 0) & (k > 0.12) & (k < 1.3)
+    line = (np.array(table.text("component")) == "CII") & (k > 0.12) & (k < 1.3)
     for channel in (305, 253):
-        rows, interval = unmasked & (nu == channel), fitted[f"P_CII_{channel}"]["intervals"]["95"]
-        truth = np.average(power[rows], weights=k[rows] * np.gradient(k[rows]))
-        assert interval["lower"] < truth < interval["upper"]
+        for name, mask in ((f"P_CII_{channel}", 0), (f"P_CII_seen_{channel}", 3)):
+            rows, interval = line & (radius == mask) & (nu == channel), fitted[name]["intervals"]["95"]
+            truth = np.average(power[rows], weights=k[rows] * np.gradient(k[rows]))
+            assert interval["lower"] < truth < interval["upper"]

@@ -26,6 +26,7 @@ from faintline.spectra.flat_weights import Weights
 
 MAX_ROWS = 8000
 _TESTED_FOR_WHITENESS = 8  # channels
+_FAINT_NOISE = 0.05  # of the sky's power
 
 
 def field_name(nu_GHz: float) -> str:
@@ -76,8 +77,8 @@ def measure_cube(
     steps = Steps(geometry, used, grid, cleaning, mask, cores, stacked).weighted(weights)
     maps, stacks = steps.clean(splits, report)
     measured, skipped = _measure_channels(steps, maps[: len(channels)], fit_noise, report)
-    if fit_noise and measured:
-        _require_white_noise(steps, maps, [each.place for each in measured])
+    if fit_noise:
+        _require_white_noise(steps, maps, measured)
     trials = np.empty((0, len(measured)))
     if injection and measured:
         trials = _trials(steps, splits, maps, measured, injection, effects, report)
@@ -139,11 +140,16 @@ def _measure_channels(
     return measured, skipped
 
 
-def _require_white_noise(steps: Steps, maps: Any, places: list[int]) -> None:
-    places = places[:: 1 + len(places) // _TESTED_FOR_WHITENESS]
-    weights = [steps.weights(place, maps[place]) for place in places]
-    beams = steps.geometry.beam_fwhm_arcsec[np.take(steps.channels, places)]
-    if reason := why_not_white(maps[places, 0], weights, steps.grid, beams):
+def _require_white_noise(steps: Steps, maps: Any, measured: Sequence[_RawChannel]) -> None:
+    """In a cube with next to no noise, what lies beyond the beam is the cleaning's, and does no harm."""
+    images, weights, beams = [], [], []
+    for each in measured[:: 1 + len(measured) // _TESTED_FOR_WHITENESS]:
+        image, own = maps[each.place, 0], steps.weights(each.place, maps[each.place])
+        if noise_level(image, own > 0) ** 2 * steps.geometry.pixel_sr > _FAINT_NOISE * each.raw.value.mean():
+            images.append(image)
+            weights.append(own)
+            beams.append(steps.geometry.beam_fwhm_arcsec[steps.channels[each.place]])
+    if images and (reason := why_not_white(images, weights, steps.grid, beams)):
         raise InputError(
             f"the noise is not white, and its excess would be taken for sky: {reason}. "
             "Give splits as `data`, or a jackknife cube as `noise`"
