@@ -28,6 +28,7 @@ from faintline.cleaning import Cleaning
 from faintline.core.progress import silent
 from faintline.io.sacc import read_sacc, write_sacc
 from faintline.likelihoods import MaskedLineLikelihood
+from faintline.likelihoods.masked_bins import groups_of
 from faintline.pipeline import Effects
 from faintline.simulation import Geometry, MockSky, SkyModel
 from faintline.spectra import Poker
@@ -138,26 +139,43 @@ def placed(data, seen, whole, prior, number, sampled):
     return found.reshape(2, len(CHANNELS), 4), [np.linalg.inv(block).sum() ** -0.5 for block in blocks]
 
 
+class DrawnResiduals(MaskedLineLikelihood):
+    """It draws the residuals that joined channels integrate out, which gives the same posterior."""
+
+    _held = ()
+
+
+def joined_ranks(data, seen, prior, number):
+    """The truth's rank in each group of channels, joined."""
+    likelihood = DrawnResiduals(data, prior, z_edges=[5, 6, 6.8, 7.2])
+    truths = {
+        f"P_CII_seen_{tag}": prior.shares(names) @ seen for tag, names in groups_of(likelihood.data).items()
+    }
+    return place_truths(likelihood, MODEL.cosmology, truths, np.random.default_rng(number))[:, 3]
+
+
+def covering(ranks):
+    return " / ".join(f"{100 * np.mean(abs(ranks - 0.5) <= level / 2):.1f}" for level in (0.68, 0.95))
+
+
 def print_row(row, fits, sampled):
     results = [placed(*fit, number, number < sampled) for number, fit in enumerate(fits)]
     found, errors = (np.array(each) for each in zip(*results, strict=True))
     seen = np.array([fit[1][: len(CHANNELS)] for fit in fits])
-    cells = []
-    for columns in np.arange(len(CHANNELS)).reshape(len(GROUPS), -1):
-        own, whole = found[:, 0, columns], found[:, 1, columns]
-        covered = [
-            "/".join(f"{np.mean(abs(x[..., 3] - 0.5) <= p / 2):.1%}"[:-1] for p in (0.68, 0.95))
-            for x in (own, whole)
-        ]
-        width = (own[..., 2] - own[..., 0]) / 2
-        bias = np.median((own[..., 1] - seen[:, columns]) / width)
-        cells.append(
-            f"{covered[0]} (whole {covered[1]}), width {np.median(width):.2g} = "
-            f"{np.median(width / errors[:, columns]):.2f} measured, bias {bias:+.2f}"
-        )
+    joined = np.transpose([joined_ranks(fit[0], fit[1], fit[3], n) for n, fit in enumerate(fits)])
     print(f"{row}, {seen.size // len(GROUPS)} fits at each z", flush=True)
-    for z, cell in zip(GROUPS, cells, strict=True):
-        print(f"  z = {z}: {cell}", flush=True)
+    for z, columns, ranks in zip(
+        GROUPS, np.arange(len(CHANNELS)).reshape(len(GROUPS), -1), joined, strict=True
+    ):
+        own, whole = found[:, 0, columns], found[:, 1, columns]
+        width = (own[..., 2] - own[..., 0]) / 2
+        print(
+            f"  z = {z}: {covering(own[..., 3])} (whole field {covering(whole[..., 3])}; "
+            f"joined {covering(ranks)}), half-width {np.median(width):.2g}, "
+            f"{np.median(width / errors[:, columns]):.2f} of the measured; "
+            f"offset {np.median((own[..., 1] - seen[:, columns]) / width):+.2f}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -151,11 +151,8 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     def layout(self, sky: Sky) -> Layout:
         panels, groups = np.empty(self.data.value.size, dtype=object), groups_of(self.data)
         for spectrum, rows in self.rows.items():
-            title = (
-                " \N{MULTIPLICATION SIGN} ".join(f"{nu:g}" for nu in dict.fromkeys(spectrum.nu_GHz)) + " GHz"
-            )
-            if spectrum.is_joined:
-                title = f"{len(groups[spectrum.tag])} joined"
+            frequencies = " \N{MULTIPLICATION SIGN} ".join(f"{nu:g}" for nu in dict.fromkeys(spectrum.nu_GHz))
+            title = f"{len(groups[spectrum.tag])} joined" if spectrum.is_joined else f"{frequencies} GHz"
             redshift = self.prior.recipe.redshift(spectrum.nu_GHz[0])
             panels[rows] = f"{title}, z = {redshift:.2f}" if spectrum.is_auto else title
         labels = dict.fromkeys(panels.tolist(), "$P(k)$ [Jy$^2$/sr]")
@@ -179,10 +176,8 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     @cached_property
     def _held_shapes(self) -> Array:
         """Each one's rows for a unit of residual, as far as it looks like shot noise."""
-        shapes, flat = (
-            np.zeros((self.data.value.size, len(self._held))),
-            self.data.windows.weights.sum(axis=1),
-        )
+        shapes = np.zeros((self.data.value.size, len(self._held)))
+        flat = self.data.windows.weights.sum(axis=1)
         bins = self.prior.recipe.bins(self.data.ell / ELL_PER_K)
         for column, spectrum in zip(shapes.T, self._held, strict=True):
             rows, transfer = self.rows[spectrum], spectrum.transfer_shape
@@ -205,12 +200,9 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
                     "z_edges and positive need a prior of format 2; run `faintline calibrate` again"
                 )
         elif self.z_edges is not None or len(autos) > MOST_APART:
-            redshifts = {
-                spectrum.fields[0]: self.prior.recipe.redshift(spectrum.nu_GHz[0]) for spectrum in autos
-            }
-            object.__setattr__(
-                self, "data", joined(self.data, self.prior, redshift_groups(redshifts, self.z_edges))
-            )
+            redshifts = {each.fields[0]: self.prior.recipe.redshift(each.nu_GHz[0]) for each in autos}
+            groups = redshift_groups(redshifts, self.z_edges)
+            object.__setattr__(self, "data", joined(self.data, self.prior, groups))
 
     def _noise_power(self, spectrum: SpectrumPrior) -> Array:
         """In each row of an auto-spectrum; for joined channels, that of a typical one."""
