@@ -167,7 +167,10 @@ class Interlopers:
         return self.mask(channel, min(radius_sigma, CORE_SIGMA), **options)
 
     def stacked(self, channel: int, lines_GHz: Sequence[float], periodic: bool) -> Flags:
-        """True within 2 sigma of the galaxies `near_limit` that have one of `lines_GHz` in a `channel`."""
+        """True within 2 sigma of the galaxies `near_limit` that have one of `lines_GHz` in a `channel`.
+
+        `periodic` is that of `mask`.
+        """
         rows = self._rows_in(channel, 0.0, lines_GHz)
         rows = rows[:0] if self.near_limit is None else rows[self.near_limit[rows]]
         return ~self._outside(rows, channel, CORE_SIGMA, periodic)

@@ -98,7 +98,7 @@ class Likelihood(ABC, Generic[_Data]):
         return self._whiten(self.data.value[:, None] - model)
 
     def pulls_of(self, rows: Indices, model: Array) -> Array:
-        """The `pulls` of one panel's `rows`, against their own block of the covariance."""
+        """The `pulls` from `model` of one panel's `rows`, against their own block of the covariance."""
         part = self.noise.select(rows)
         return whitened(part.cholesky, part.value[:, None] - model[rows])
 

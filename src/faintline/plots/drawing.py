@@ -198,7 +198,8 @@ def _chosen_parameters(chains: Sequence[MarkedChain], asked: Sequence[str]) -> l
     free = [name for name in shared if not columns.parWithName(name).isDerived]
     if before:  # they are what the nuisances were sampled for
         free = [name for name in free if not any(name in chain.nuisances for chain in chains)]
-    before = before[:: 1 + (len(before) - 1) // _DEFAULT_PARAMETERS] if before else []  # spread over them all
+    if len(before) > _DEFAULT_PARAMETERS:  # some from all across the band
+        before = [before[place * len(before) // _DEFAULT_PARAMETERS] for place in range(_DEFAULT_PARAMETERS)]
     usual = (before + free)[:_DEFAULT_PARAMETERS] + after
     names = list(dict.fromkeys(asked or usual or shared[:_DEFAULT_PARAMETERS]))
     if not 0 < len(names) <= _MAX_PARAMETERS:

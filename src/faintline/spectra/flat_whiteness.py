@@ -55,7 +55,7 @@ def why_not_white(
     """A phrase that says how the noise of `maps` differs from white, or None if it is not seen to.
 
     `maps` are (y, x) maps on `grid`, in any unit. Each has its `weights`, zero where it is masked, and its
-    beam's width in arcsec. Up to four are pooled. Noise that the beam has smoothed, or that lies only at
+    `beam_fwhm_arcsec`. Up to four are pooled. Noise that the beam has smoothed, or that lies only at
     the k that the beam passes, cannot be told from the sky.
     """
     beams = np.atleast_1d(np.asarray(beam_fwhm_arcsec, dtype=float))
