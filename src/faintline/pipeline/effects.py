@@ -64,7 +64,7 @@ class Effects:
             cube[:, row] = sum(share * padded[start : start + len(cube)] for start, share in shares)
 
     def filter(self, cube: Any, pixel_arcsec: float) -> None:
-        """Put each map of `cube`, whose pixels are of `pixel_arcsec`, through the map-maker's filter, in place."""
+        """Put each map of `cube`, with pixels of `pixel_arcsec`, through the filter, in place."""
         if not self.filter_k:
             return
         rows, columns = cube.shape[1:]
