@@ -15,6 +15,7 @@ import faintline
 from faintline import InputError, Uniform
 from faintline.calibration import Estimator, Recipe, calibrate, measure
 from faintline.calibration.fields import run_field
+from faintline.calibration.noise import Noise
 from faintline.calibration.observing import Variant
 from faintline.calibration.planning import plan_for
 from faintline.cleaning import Cleaning
@@ -193,6 +194,14 @@ def test_the_stack_follows_the_interlopers_and_not_the_noise(sky, cleaning):
     usual, doubled, noisy = stacks
     assert doubled.value == pytest.approx(2 * usual.value, rel=0.1)  # the [CII] is not doubled
     assert abs(noisy.value - usual.value) < 3 * noisy.error < 5 * usual.value
+
+
+def test_noise_in_the_faint_channels_raises_the_mocks_stack_as_it_does_the_datas():
+    rng, means, errors = np.random.default_rng(0), np.linspace(500, 3000, 180), np.geomspace(5000, 200, 180)
+    data = np.mean([np.median(rng.normal(means, errors)) for _ in range(500)])
+    mocks = [Noise(errors, of_stacks=rng.standard_normal(180)).usual_stack(means).value for _ in range(20)]
+    assert data > 1.1 * np.median(means)
+    assert np.mean(mocks) == pytest.approx(data, rel=0.02)  # four standard errors
 
 
 def test_a_survey_lists_the_share_that_its_table_gives(sky):

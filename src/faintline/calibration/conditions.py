@@ -12,6 +12,7 @@ from faintline.core.arrays import Array, Flags
 from faintline.core.display import short_repr
 from faintline.pipeline.injection import Sum
 from faintline.pipeline.observations import Observation
+from faintline.pipeline.results import CubeSpectra
 from faintline.pipeline.steps import Steps
 from faintline.records.cubes import Geometry
 from faintline.records.depths import Depth
@@ -34,8 +35,8 @@ class Conditions:
     __repr__ = short_repr
 
     @classmethod
-    def of(cls, observation: Observation, steps: Steps, covered: Flags | None, footprint: float) -> Self:
-        """Those of the cubes of an `observation`, which go through these `steps`."""
+    def of(cls, observation: Observation, steps: Steps, covered: Flags | None, spectra: CubeSpectra) -> Self:
+        """Those of the cubes of an `observation`, which these `steps` made into `spectra`."""
         geometry, splits, depth = steps.geometry, observation.splits, steps.depth
         # Half the difference of two splits has the noise of their mean, and no sky.
         source = (
@@ -59,7 +60,12 @@ class Conditions:
         else:
             kept = kept_variance(replace(steps, observed=observed))
             noise = Noise.like(sample, kept, len(splits), white=len(splits) == 1)
-        return cls(noise, depth, covered, None if observed is None else np.packbits(observed), footprint)
+            if spectra.stack_noise is not None:
+                in_rms = spectra.stack_noise / np.where(noise.rms > 0, noise.rms, np.nan)
+                noise = replace(noise, of_stacks=np.nan_to_num(in_rms))
+        return cls(
+            noise, depth, covered, None if observed is None else np.packbits(observed), spectra.footprint
+        )
 
     def observed(self, geometry: Geometry) -> Flags | None:
         """Which voxels were observed, or None if all were."""

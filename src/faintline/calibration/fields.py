@@ -54,6 +54,8 @@ def run_field(
         for name, variant in variants.items():
             parts = observation.parts(variant)
             arrays = _measured(plan, steps, parts, variant.line * observation.true, estimators, to_fit)
+            stacks = Stack.of(parts.everything.stacks), variant.noise.usual_stack(parts.residual.stacks)
+            arrays["stack"], arrays["true_stack"] = (np.array(stack or (np.nan, np.nan)) for stack in stacks)
             record |= {f"{name}.{key}": array for key, array in arrays.items()}
     return record
 
@@ -169,10 +171,7 @@ def _measured(
             windows = whole.windows.weights.toarray().astype(np.float32)
             row |= {"recovered": whole.value, "covariance": whole.covariance, "windows": windows}
         rows.append(row)
-    arrays = {key: np.array([row[key] for row in rows]) for key in rows[0]} | {"ell": rest.windows.ell}
-    for name, cleaned in (("stack", parts.everything), ("true_stack", parts.residual)):
-        arrays[name] = np.array(Stack.of(cleaned.stacks) or (np.nan, np.nan))
-    return arrays
+    return {key: np.array([row[key] for row in rows]) for key in rows[0]} | {"ell": rest.windows.ell}
 
 
 def _power(estimator: Poker, maps: Any, places: tuple[int, int]) -> Array:

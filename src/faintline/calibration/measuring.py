@@ -102,7 +102,7 @@ def measure(
 
     def conditions() -> Conditions:
         steps = Steps(geometry, used, recipe.grid, cleaning, lambda _: 1.0).weighted(weights)
-        return Conditions.of(observed, steps, covered, spectra.footprint)
+        return Conditions.of(observed, steps, covered, spectra)
 
     return CubeMeasurement(recipe, spectra, len(observed.splits), injections, cache(conditions))
 

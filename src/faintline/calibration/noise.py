@@ -11,11 +11,13 @@ from faintline.core.arrays import Array
 from faintline.core.display import short_repr
 from faintline.core.work import Seed
 from faintline.records.cubes import Geometry
+from faintline.records.recipes import Stack
 from faintline.simulation.sky import Map, white_noise
 
 _MAD = 0.6745  # of a unit Gaussian
 _OUTLIER = 10.0  # sigmas; a glitch or a bright line says nothing of a pixel's depth
 _COLOUR_CHANNELS = 64
+_SHIFTS = range(-8, 9, 2)  # channels; each gives another draw of the stacks' noise, of about the same size
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,7 @@ class Noise:
 
     In the mean of the splits, a voxel has the `rms` of its channel (Jy/sr) times the `pattern` of its pixel.
     `colour` is the amplitude of each Fourier mode of a map, over that of white noise. It holds any stripes.
+    `of_stacks` is a draw of the noise in each channel's stack, over its `rms`.
     """
 
     rms: Array
@@ -31,6 +34,7 @@ class Noise:
     # The rms tells one cube from another, and it is rounded, so that every processor finds the same.
     pattern: Any = field(default=None, compare=False)
     colour: Any = field(default=None, compare=False)
+    of_stacks: Any = field(default=None, compare=False)
 
     __repr__ = short_repr
 
@@ -68,6 +72,20 @@ class Noise:
         if self.colour is not None:
             maps = fft.irfft2(fft.rfft2(maps) * self.colour, geometry.shape)
         return maps if self.pattern is None else maps * self.pattern
+
+    def usual_stack(self, by_channel: Array) -> Stack | None:
+        """The mean `Stack` that channels with these noiseless means give in this noise.
+
+        The stack is a median, which moves if the noisiest channels are all faint ones, or all bright.
+        """
+        if self.of_stacks is None:
+            return Stack.of(by_channel)
+        places = np.arange(self.rms.size)
+        draws = [
+            sign * self.of_stacks.take(places + shift, mode="clip") for shift in _SHIFTS for sign in (1, -1)
+        ]
+        stacks = [stack for draw in draws if (stack := Stack.of(by_channel + self.rms * draw))]
+        return Stack(*np.mean(stacks, axis=0)) if stacks else None
 
 
 def _sigma(image: Any) -> float:

@@ -69,7 +69,12 @@ class MockObservation:
         ]
         without = residual.maps + np.array(noise, np.float32)
         stacks = residual.stacks + variant.line * self._line.stacks
-        if steps.stacked:
+        if variant.noise.of_stacks is not None:
+            stacks = (
+                stacks
+                + stream(seed, "stack", 0).choice([-1, 1]) * variant.noise.rms * variant.noise.of_stacks
+            )
+        elif steps.stacked:
             pixels = np.array([max(each.size, 1) for each in steps.stacked_pixels])
             stacks = stacks + stream(seed, "stack", 0).normal(0, variant.noise.rms / np.sqrt(pixels))
         return Parts(Cleaned(without + signal, stacks), without, residual, signal)

@@ -75,7 +75,7 @@ def measure_cube(
         injection.check(geometry.frequencies[list(channels)])
     used = list(dict.fromkeys([*channels, *(channel for pair in crosses for channel in pair)]))
     steps = Steps(geometry, used, grid, cleaning, mask, cores, stacked).weighted(weights)
-    maps, stacks = steps.clean(splits, report)
+    maps, stacks, stack_noise = steps.clean(splits, report)
     measured, skipped = _measure_channels(steps, maps[: len(channels)], fit_noise, report)
     if fit_noise:
         _require_white_noise(steps, maps, measured)
@@ -99,7 +99,8 @@ def measure_cube(
         )
     footprint = float(np.mean(np.any([np.isfinite(result.image) for result in results], axis=0)))
     parts = [joined(results, np.array(modes), synthetic), *(_cross(steps, maps, *pair) for pair in crosses)]
-    return CubeSpectra(together(parts), results, dict(sorted(skipped.items())), Stack.of(stacks), footprint)
+    left_out = dict(sorted(skipped.items()))
+    return CubeSpectra(together(parts), results, left_out, Stack.of(stacks), stack_noise, footprint)
 
 
 def noise_level(image: Any, kept: Any) -> float:

@@ -58,13 +58,14 @@ class CubeSpectra:
     """The corrected `bandpowers` (Jy^2/sr) of the measured `channels`, and why any was `skipped`.
 
     `stack` is the mean intensity at the catalogued galaxies' lines, if there are enough of them.
-    The data fill the share `footprint` of the maps.
+    `stack_noise` is that of `Cleaned`. The data fill the share `footprint` of the maps.
     """
 
     bandpowers: Bandpowers
     channels: Sequence[ChannelResult]
     skipped: Mapping[int, str]
     stack: Stack | None = None
+    stack_noise: Array | None = None
     footprint: float = 1.0
 
     def __repr__(self) -> str:

@@ -25,10 +25,14 @@ _LEVEL_CHANNELS = 16  # of a smooth continuum, so many give the mean over the ba
 
 
 class Cleaned(NamedTuple):
-    """`maps` shaped (place, split, y, x), and the means of `Stacking` in every channel, in Jy/sr."""
+    """`maps` shaped (place, split, y, x), and the means of `Stacking` in every channel, in Jy/sr.
+
+    `stack_noise` is a draw of the noise in those means, from the difference of two splits.
+    """
 
     maps: Any
     stacks: Array
+    stack_noise: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +102,10 @@ class Steps:
                     image[...] = without_pattern(
                         image, pattern, self.weights(place, image[None]), sigma_pixels
                     )
-        return Cleaned(maps, np.mean(stacks, axis=0))
+        noise = (
+            (stacks[0] - stacks[1]) / np.sqrt(2 * len(stacks)) if len(stacks) > 1 and self.stacked else None
+        )
+        return Cleaned(maps, np.mean(stacks, axis=0), noise)
 
     def estimator(self, maps: Any, first: int, second: int, fit_noise: bool) -> Poker:
         """For one channel, or for the cross-spectrum of two, which has no noise to fit."""

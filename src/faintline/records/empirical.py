@@ -32,7 +32,7 @@ class EmpiricalPrior:
     `residual_shape` and `transfer_shape` give the first two in each bin, for a mean of 1. `offset` is a bias
     in each bin that noise leaves, and `errors` are the usual ones of the bins without the line.
 
-    stacks: each field's stack in Jy/sr, without noise, or None if there is none to scale the residuals by.
+    stacks: each field's stack in Jy/sr, as a mean over the noise, or None if they have none.
     error_scale: the scatter that noise gives a spectrum's mean, over its Gaussian error.
     release: the version of faintline that made the prior.
     """
