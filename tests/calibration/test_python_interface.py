@@ -211,9 +211,13 @@ def test_the_tutorials_chain_measures_the_lines_and_fits_them():
     exec(*re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL), names := {})
     geometry, weights = names["geometry"], names["calibration"].prior.bin_weights
     assert names["result"].converged
+    fitted, truths = names["result"].summary["parameters"], {}
     for found in names["measured"].spectra.channels:
         estimator = Poker(names["recipe"].grid, found.mask, geometry.beam_fwhm_arcsec[found.channel])
-        true = estimator.power(names["sky"].map(found.channel, "lines"))
-        assert (np.abs(found.value - true) < 3 * np.sqrt(np.diag(found.covariance))).all()
-        total = names["result"].summary["parameters"][f"total_{geometry.frequencies[found.channel]:g}"]
-        assert total["intervals"]["95"]["lower"] < weights @ true < total["intervals"]["95"]["upper"]
+        true = {part: estimator.power(names["sky"].map(found.channel, part)) for part in ("lines", "CII")}
+        assert (np.abs(found.value - true["lines"]) < 3 * np.sqrt(np.diag(found.covariance))).all()
+        truths[geometry.frequencies[found.channel]] = {part: weights @ power for part, power in true.items()}
+    interval = fitted["P_CII_seen_300"]["intervals"]["95"]
+    assert interval["lower"] < truths[300]["CII"] < interval["upper"]
+    # As the page says, the fit at 290 GHz is misled by interlopers that are beyond what the prior allows.
+    assert truths[290]["lines"] - truths[290]["CII"] > fitted["residual_290"]["intervals"]["95"]["upper"]
