@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tomli_w
-from fitting import CONFIGS
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -188,23 +187,6 @@ def test_bad_bins_of_redshift_are_refused(edges, message):
     sample = Sample([253], 1e4)
     with pytest.raises(InputError, match=message):
         MaskedLineLikelihood(sample.data(np.random.default_rng(0), 0), sample.prior(), z_edges=edges)
-
-
-def test_the_second_headline_fit(command):
-    import sacc
-
-    status, output, _ = command("run", CONFIGS / "concerto_cii.toml")
-    truth = json.loads(sacc.Sacc.load_fits(str(CONFIGS / "data/concerto_field.fits")).metadata["truth"])
-    summary = json.loads(Path("chains/concerto_cii/summary.json").read_text())
-    assert (status, summary["synthetic"], summary["poor_fit"], "u_field" in output) == (0, True, False, False)
-    misses = 0
-    for tag in (305, 287, 253, 237):
-        seen, whole, mean = (
-            summary["parameters"][f"P_CII{kind}_{tag}"]["intervals"]["95"] for kind in ("_seen", "", "_mean")
-        )
-        misses += not seen["lower"] < truth[f"P_CII_seen_{tag}"] < seen["upper"]
-        assert seen["upper"] - seen["lower"] < whole["upper"] - whole["lower"] < mean["upper"] - mean["lower"]
-    assert misses <= 1  # of four 95% intervals, two or more miss one time in 70
 
 
 def test_the_stored_prior_and_measurement_open_and_fit(tmp_path):

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import tomli_w
 from fitting import CONFIGS
 from hypothesis import given
 from hypothesis import strategies as st
@@ -93,14 +92,12 @@ def test_data_from_another_instrument_are_refused(shipped, change, cause):
         replace(shipped, data=replace(shipped.data, metadata={"settings": json.dumps(settings)}))
 
 
-def test_it_still_fits(command):
+def test_the_second_headline_fit(command):
     import sacc
 
-    table = {"kind": "masked_cii", "data": str(MOCK_FILE), "prior": str(PRIOR_FILE)}
-    Path("old.toml").write_text(tomli_w.dumps({"likelihoods": {"concerto": table}}))
-    status, output, _ = command("run", "old.toml", "--no-plots")
+    status, output, _ = command("run", CONFIGS / "concerto_cii.toml")
     truth = json.loads(sacc.Sacc.load_fits(str(MOCK_FILE)).metadata["truth"])
-    summary = json.loads(Path("chains/old/summary.json").read_text())
+    summary = json.loads(Path("chains/concerto_cii/summary.json").read_text())
     assert (status, summary["synthetic"], summary["poor_fit"], "u_field" in output) == (0, True, False, False)
     for tag in (305, 287, 253, 237):
         own, mean = (
