@@ -1,7 +1,7 @@
 """A mock sky, observed and cleaned as the data were, with its line and its residual kept apart."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +54,7 @@ class MockObservation:
         self._line = self._recorded(line)
         if self._by_parts:
             self._line = steps.clean([self._line])
-        self._foregrounds = cache(self._foregrounds_times)
+        self._made: dict[float, Any] = {}
 
     def parts(self, variant: Variant) -> Parts:
         """What the cleaning leaves of this `variant`."""
@@ -101,6 +101,12 @@ class MockObservation:
         )
         kept = kept_variance(steps)
         return np.sqrt(unmasked * kept / (1 - kept + unmasked * kept))
+
+    def _foregrounds(self, factor: float) -> Any:
+        # A cache of the bound method would keep the whole sky alive until the next garbage collection.
+        if factor not in self._made:
+            self._made[factor] = self._foregrounds_times(factor)
+        return self._made[factor]
 
     def _foregrounds_times(self, factor: float) -> Any:
         """The cube of the continuum and `factor` times the other lines, or what a linear cleaning leaves."""
