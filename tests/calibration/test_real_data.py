@@ -213,6 +213,7 @@ def test_a_survey_lists_the_share_that_its_table_gives(sky):
     assert (np.abs(counts - expected) <= 3 * np.sqrt(expected)).all()
 
 
+@pytest.mark.slow
 def test_a_prior_for_the_whole_frame_refuses_data_that_fill_a_part(sky):
     recipe = replace(RECIPE, effects=Effects())
     cube = replace(sky, noise_Jy_sr=1e4).cube()
@@ -228,6 +229,7 @@ def test_a_prior_for_the_whole_frame_refuses_data_that_fill_a_part(sky):
         calibrate(part)
 
 
+@pytest.mark.slow
 def test_co_at_30_GHz_is_calibrated_with_no_catalogue():
     geometry = Geometry.regular((24, 24), pixel_arcsec=60, band_GHz=(26, 34), channel_GHz=0.25, dish_m=10.4)
     model = SkyModel(clustering=Clustering(enabled=False)).changed({"masses.log10_M_min": 9})

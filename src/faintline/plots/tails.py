@@ -86,7 +86,7 @@ def _stretch(runs: Sequence[MCSamples], name: str) -> Stretch | None:
     every = np.array([quantiles(run, name, _LANDMARKS) for run in runs])
     longest = int(np.argmax([_reach(marks) for marks in every]))
     marks = every[longest]
-    if _reach(marks) <= _LONG_REACH or any(name in run.ranges.periodic for run in runs):
+    if _reach(marks) <= _LONG_REACH or any(name in getattr(run.ranges, "periodic", ()) for run in runs):
         return None
     core = (float(marks[1]), float(marks[3]))
     if ((every > 0).all() or (every < 0).all()) and _reach(np.sort(np.log(abs(marks)))) < _LOG_REACH:
