@@ -27,10 +27,14 @@ def dwarf_sums(sky):
 @pytest.mark.parametrize("clustered", [True, False])
 def test_a_few_dwarfs_give_the_number_flux_and_bias_of_all(clustered):
     model = NEAR_Z_2.changed({"clustering.enabled": clustered})
-    full, thin = (MockSky.draw(GEOMETRY, m, 1, threads=1) for m in (model, model.reduced_for(GEOMETRY, [0])))
+    models, sums = (model, model.reduced_for(GEOMETRY, [0])), []
+    for seed in range(1, 7):
+        full, thin = (MockSky.draw(GEOMETRY, each, seed, threads=1) for each in models)
+        sums.append([dwarf_sums(full), dwarf_sums(thin)])
     assert len(thin.catalogue) < 0.8 * len(full.catalogue)
-    # A seed fixes the density fields, which leaves a shot noise of about 1.3%.
-    assert dwarf_sums(thin) == pytest.approx(dwarf_sums(full), rel=0.04)
+    # A seed fixes the density fields. The shot noise can reach 5% in one field, so six are added.
+    expected, found = np.sum(sums, axis=0)
+    assert found == pytest.approx(expected, rel=0.04)
     assert (thin.catalogue["weight"][thin.bright] == 1).all()
 
 
