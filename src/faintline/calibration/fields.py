@@ -178,4 +178,4 @@ def _power(estimator: Poker, maps: Any, places: tuple[int, int]) -> Array:
     """The values of `spectrum_of`, without the cost of their errors."""
     if places[0] != places[1]:
         return estimator.power(*maps[list(places)].mean(axis=1))
-    return estimator.decoupling @ np.subtract(*estimator.weights.total_and_noise(maps[places[0]]))
+    return estimator.decoupling @ estimator.weights.shared_power(maps[places[0]])

@@ -194,6 +194,6 @@ def _trials(
         for each in measured:
             weights = Weights(steps.grid, steps.weights(each.place, changes[each.place]))
             sets = [true[each.place]], changes[each.place]
-            powers.append([each.decoupling @ np.subtract(*weights.total_and_noise(one)) for one in sets])
+            powers.append([each.decoupling @ weights.shared_power(one) for one in sets])
         trials.append(powers)
     return np.array(trials)

@@ -49,6 +49,11 @@ class Weights:
             raise InputError("the map has pixels that are not finite outside the mask; mask them too")
         return self.grid.transform((values - mean) * self.image)
 
+    def shared_power(self, splits: Sequence[ArrayLike]) -> Array:
+        """The pseudo-power that `splits` have in common, or that of a single map."""
+        total, noise = self.total_and_noise(splits)
+        return total - noise
+
     def total_and_noise(self, splits: Sequence[ArrayLike]) -> tuple[Array, Array]:
         """The pseudo-power of the mean of maps of one sky, and the noise in it, from their scatter.
 
