@@ -40,6 +40,7 @@ if TYPE_CHECKING:
         Cosmology,
         Galaxies,
         Intensity,
+        LineModel,
         RedshiftDistribution,
         Sky,
     )
@@ -60,6 +61,7 @@ __all__ = [
     "InputError",
     "Instrument",
     "Intensity",
+    "LineModel",
     "Masking",
     "MeanIntensityLikelihood",
     "MeanLevels",
@@ -108,7 +110,7 @@ __getattr__, __dir__ = lazy(
         "physics.instruments": ("Instrument",),
         "plots.drawing": ("plot",),
         "records.measurements": ("Bandpowers", "MeanLevels", "Tomography", "Windows"),
-        "theory": ("Band", "Cosmology", "RedshiftDistribution", "Sky"),
+        "theory": ("Band", "Cosmology", "LineModel", "RedshiftDistribution", "Sky"),
         "theory.fields": ("CMBLensing", "ComptonY", "Galaxies", "Intensity"),
     },
 )

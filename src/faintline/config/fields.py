@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import Field, TypeAdapter
 
 from faintline.config.keys import Keys
+from faintline.config.lines import LineSection
 from faintline.config.paths import file_or, is_file
 from faintline.config.schema import Section, text_or
 from faintline.config.tables import TableKeys
@@ -171,6 +172,7 @@ class SkyConfig(Section):
 
     cosmology: CosmologySection = CosmologySection()
     model: ModelSection = ModelSection()
+    lines: dict[str, LineSection] = {}
     fields: dict[str, FieldSection] = {}
 
     def build_sky(self, folder: Path, tracers: Mapping[str, Tracer] | None = None) -> Sky:
@@ -197,4 +199,12 @@ class SkyConfig(Section):
                     fields[name] = section.make()
         with located("model.pressure"):
             pressure = self.model.pressure.make()
-        return self.model.make(fields=fields, cosmology=self.cosmology.build(), pressure=pressure)
+        lines = dict(self.model.lines)
+        for name, table in self.lines.items():
+            with located(f"lines.{name}"):
+                if name in lines:
+                    raise InputError("model.lines has this line too; give its frequency here, as nu_GHz")
+                lines[name] = table.make()
+        return self.model.make(
+            fields=fields, cosmology=self.cosmology.build(), pressure=pressure, lines=lines
+        )

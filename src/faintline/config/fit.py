@@ -19,7 +19,7 @@ from faintline.inference import SamplerSettings
 from faintline.inference.priors import Prior
 from faintline.likelihoods import Likelihood
 from faintline.records.tracers import Tracer
-from faintline.theory import EmissionLine, Sky
+from faintline.theory import EmissionLine, LineModel, Sky
 
 
 class FitConfig(SkyConfig):
@@ -66,7 +66,7 @@ def load(
     *,
     sed: Callable[..., ArrayLike] | None = None,
     luminosity: Callable[..., ArrayLike] | None = None,
-    lines: Mapping[str, float | EmissionLine] | None = None,
+    lines: Mapping[str, float | EmissionLine | LineModel] | None = None,
     likelihoods: Mapping[str, Likelihood[Any] | Callable[..., ArrayLike]] | None = None,
     parameters: Mapping[str, float | Prior | None] | None = None,
 ) -> Analysis:

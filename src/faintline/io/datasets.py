@@ -7,6 +7,7 @@ Either way its SHA-256 is checked.
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ import numpy as np
 from faintline.core.errors import InputError, suggest
 from faintline.core.files import cache_folder
 from faintline.physics.bands import Band
+from faintline.physics.halo_star_formation import RateTable
 from faintline.records.measurements import Bandpowers, Windows
 from faintline.records.tracers import Tracer
 
@@ -56,6 +58,7 @@ _HMVEC = f"{_GITHUB}/simonsobs/hmvec/80c34a22c438f4fffbca53ccda8d9265138ce38f/da
 _CIB_INFO = f"{_GITHUB}/DanielLenz/CIBinfo/45f12f3d459c17abedc4e5c75ef1422e99e20f20/cibinfo/resources"
 _DE_CIBING = f"{_GITHUB}/olakusiak/deCIBing/5c0fe9b16124fd618a36e9a82fa08fc05e309c9d/benchmarks"
 _CLASS_SZ = f"{_GITHUB}/CLASS-SZ/class_sz/1588628d122068e4fe6af3add9d66ea42a28617d/class-sz"
+_SIMIM = f"{_GITHUB}/rpkeenan/simim_public/07066cfc67243bf2dc4e3f694b817d33c17340d0/simim"
 
 _HFI_SHA256 = {
     100: "135f664544cad602caad8490ca3142093834c24568646ab677e670db2a18821f",
@@ -176,6 +179,21 @@ def _planck_crossed(
     )
 
 
+@cache
+def behroozi_rates() -> RateTable:
+    """The mean star-formation rate of haloes, from the release of Behroozi, Wechsler & Conroy 2013."""
+    path = RemoteFile(
+        "behroozi2013_sfr/behroozi13_release.dat",
+        f"{_SIMIM}/resources/behroozi13_release.dat",
+        "abd1f07772465209a963d06212a9c8227924d8966648c446af36ffc06c06a29a",
+    ).fetch()
+    stretch, log10_M, log10_SFR = np.loadtxt(path, usecols=(0, 1, 2), unpack=True)
+    z = np.unique(stretch) - 1
+    log10_SFR[log10_SFR == -1000] = np.nan
+    return RateTable(z, log10_M[:: z.size], log10_SFR.reshape(-1, z.size).T)
+
+
+STAR_FORMATION_TABLES: Mapping[str, Callable[[], RateTable]] = {"behroozi13": behroozi_rates}
 BANDPASSES: Mapping[str, Callable[[float], Band]] = {"planck_hfi_bandpasses": planck_bandpass}
 BANDPOWERS: Mapping[str, Callable[[], Bandpowers]] = {
     "planck2013_xxx_cib_spectra": planck_cib_spectra,

@@ -12,7 +12,9 @@ from scipy.special import sici
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
+from faintline.physics.beams import FWHM_PER_SIGMA
 from faintline.physics.cosmology import Z_MAX, Cosmology
+from faintline.physics.units import G_MPC_KM2_S2_PER_MSUN
 
 LOG10_MASS_RANGE = (6.0, 16.0)
 COLLAPSE_THRESHOLD = 1.68647
@@ -94,6 +96,13 @@ def halo_bias(cosmology: Cosmology, mass: ArrayLike, z: ArrayLike, overdensity: 
 def concentration(cosmology: Cosmology, mass: ArrayLike, z: ArrayLike) -> Array:
     """The NFW concentration of a halo of mass M200m (Duffy et al. 2008)."""
     return 10.14 * np.multiply(mass, cosmology.h / 2e12) ** -0.081 * np.add(1.0, z) ** -1.01
+
+
+def line_width(cosmology: Cosmology, mass: ArrayLike, z: ArrayLike) -> Array:
+    """The rms length in redshift space of a Gaussian line whose FWHM is its halo's circular speed."""
+    hubble = cosmology.hubble(z)
+    speed = np.cbrt(10 * G_MPC_KM2_S2_PER_MSUN * np.multiply(mass, hubble))
+    return np.add(1.0, z) * speed / (FWHM_PER_SIGMA * hubble)
 
 
 def nfw_enclosed(x: Array) -> Array:

@@ -12,6 +12,7 @@ THOMSON_OVER_REST_ENERGY = 4.01710e-6  # cm^3/eV/Mpc
 MPC_M = 3.085677581e22
 SKY_DEG2 = 4 * np.pi * np.degrees(1) ** 2
 L_SUN_W = 3.828e26
+G_MPC_KM2_S2_PER_MSUN = 4.300917e-9
 JY_MPC2_GHZ_IN_L_SUN = 1e-26 * MPC_M**2 * 1e9 / L_SUN_W
 INFRARED_GHZ = (C_KM_S / 1000, C_KM_S / 8)  # 1000 and 8 micron
 
@@ -19,6 +20,15 @@ _TWO_K_OVER_C2 = 2 * 1.380649e-23 / (C_KM_S * 1e3) ** 2 * 1e18 * 1e26  # Jy/sr/K
 
 INTENSITY_UNITS = {"Jy/sr": 1.0, "kJy/sr": 1e3, "MJy/sr": 1e6}
 CMB_TEMPERATURE_UNITS = {"K_CMB": 1.0, "mK_CMB": 1e-3, "uK_CMB": 1e-6}
+RAYLEIGH_JEANS_UNITS = {"K": 1.0, "mK": 1e-3, "uK": 1e-6}
+LINE_UNITS = (*INTENSITY_UNITS, *RAYLEIGH_JEANS_UNITS, *CMB_TEMPERATURE_UNITS)
+
+
+def line_unit_in_jy_sr(unit: str, nu: float) -> float:
+    """The size of one of `LINE_UNITS` at the observed frequency `nu` (GHz)."""
+    if unit in RAYLEIGH_JEANS_UNITS:
+        return RAYLEIGH_JEANS_UNITS[unit] * _TWO_K_OVER_C2 * nu**2
+    return INTENSITY_UNITS.get(unit) or CMB_TEMPERATURE_UNITS[unit] * float(cmb_derivative(np.array(nu)))
 
 
 def cmb_derivative(nu: Array) -> Array:

@@ -9,13 +9,13 @@ from faintline.core.errors import InputError, located, suggest
 from faintline.core.ranges import require_ranges
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.lines import INTERLOPERS, LINES_GHZ
+from faintline.physics.star_formation import StarFormationLaw
+from faintline.physics.stellar_masses import StellarMasses
 from faintline.records.catalogues import MassLimits
 from faintline.records.cubes import Geometry
 from faintline.simulation.dust import GalaxyDust
 from faintline.simulation.lensing import Lensing, MagnificationTable
 from faintline.simulation.lines import CI, CII, CO
-from faintline.simulation.masses import StellarMasses
-from faintline.simulation.star_formation import StarFormationLaw
 from faintline.simulation.thinning import Thinning
 from faintline.simulation.widths import LineWidths
 

@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 from faintline.core.arrays import Array, Indices
 from faintline.physics import haloes
 from faintline.physics.cosmology import Cosmology
-from faintline.simulation.masses import Matching, StellarMasses, match_abundance
-
-_EDGES, _STEP = np.linspace(*haloes.LOG10_MASS_RANGE, 501, retstep=True)  # log10 M200m
-
-# The mean number of subhaloes that are within each `_GAP`, in dex, of their host's mass.
-_GAP, _GAP_STEP = np.linspace(0, np.ptp(_EDGES), 4001, retstep=True)
-_SUBHALOES = np.r_[0, np.cumsum(haloes.subhalo_function(10 ** (_GAP_STEP / 2 - _GAP[1:])))]
-_SUBHALOES *= _GAP_STEP * np.log(10)
+from faintline.physics.stellar_masses import (
+    GAP,
+    HALO_CENTRES,
+    HALO_EDGES,
+    SUBHALOES,
+    Matching,
+    StellarMasses,
+    host_abundance,
+    match_haloes,
+)
 
 _NFW_RADII = np.r_[0, np.geomspace(1e-3, 100, 400)]  # in scale radii
 
@@ -40,27 +42,22 @@ class ShellHaloes:
 
 @lru_cache(maxsize=512)
 def shell_haloes(cosmology: Cosmology, masses: StellarMasses, z: float) -> ShellHaloes:
-    """Hosts and subhaloes are ranked together by mass, and matched to the stellar mass function."""
-    centres = 10 ** (_EDGES[:-1] + _STEP / 2)
-    hosts = haloes.mass_function(cosmology, centres, z) * _STEP * np.log(10)
-    members = 1 + np.interp(_EDGES[:-1] + _STEP / 2 - _EDGES[0], _GAP, _SUBHALOES)
-    above = np.correlate(hosts, members, "full")[hosts.size - 1 :]
-    matching = match_abundance(masses, z, _EDGES[:-1], above)
-    first = np.searchsorted(_EDGES, matching.log10_M_halo[0])
+    """The hosts that are heavy enough to hold a galaxy."""
+    matching = match_haloes(cosmology, masses, z)
+    first = np.searchsorted(HALO_EDGES, matching.log10_M_halo[0])
     bins = slice(first, first + matching.log10_M_halo.size - 1)
-    return ShellHaloes(
-        z, hosts[bins], haloes.halo_bias(cosmology, centres[bins], z), matching, masses.log10_M_min
-    )
+    bias = haloes.halo_bias(cosmology, HALO_CENTRES[bins], z)
+    return ShellHaloes(z, host_abundance(cosmology, z)[bins], bias, matching, masses.log10_M_min)
 
 
 def draw_occupants(
     cosmology: Cosmology, shell: ShellHaloes, log10_M_host: Array, rng: np.random.Generator
 ) -> tuple[Indices, Array, dict[str, NDArray[Any]]]:
     """The galaxies in these hosts: each one's host, its (axis, galaxy) offset in Mpc, and its masses."""
-    expected = np.interp(log10_M_host - shell.matching.log10_M_halo[0], _GAP, _SUBHALOES)
+    expected = np.interp(log10_M_host - shell.matching.log10_M_halo[0], GAP, SUBHALOES)
     central = np.arange(log10_M_host.size)
     parent = np.repeat(central, rng.poisson(expected))
-    gap = np.interp(rng.random(parent.size) * expected[parent], _SUBHALOES, _GAP)
+    gap = np.interp(rng.random(parent.size) * expected[parent], SUBHALOES, GAP)
     log10_M_halo = np.concatenate([log10_M_host, log10_M_host[parent] - gap])
     log10_M_star = shell.matching.draw(log10_M_halo, rng)
     kept = np.flatnonzero(log10_M_star >= shell.log10_M_star_min)

@@ -2,6 +2,7 @@
 
 from faintline.physics.bands import Band
 from faintline.physics.cosmology import Cosmology
+from faintline.physics.line_models import LineModel
 from faintline.theory.dust import greybody
 from faintline.theory.fields import CMBLensing, ComptonY, Galaxies, Intensity, RedshiftDistribution, Template
 from faintline.theory.occupation import Occupation
@@ -17,6 +18,7 @@ __all__ = [
     "EmissionLine",
     "Galaxies",
     "Intensity",
+    "LineModel",
     "Occupation",
     "Pressure",
     "RedshiftDistribution",

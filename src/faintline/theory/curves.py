@@ -17,10 +17,11 @@ from faintline.physics.lines import CO_RUNGS
 from faintline.records.windows import MAX_MULTIPOLE, Windows
 from faintline.theory.emission import Emission
 from faintline.theory.fields import Intensity, Template
+from faintline.theory.line_moments import LineMoments, Moment, transition_named, transitions_named
 from faintline.theory.observables.beyond_limber import LN_ELL_STEP
 from faintline.theory.observables.limber import AngularSpectra
 from faintline.theory.observables.line_of_sight import LineOfSight
-from faintline.theory.observables.means import LineIntensities, RedshiftIntegrals
+from faintline.theory.observables.means import RedshiftIntegrals
 from faintline.theory.samples import Samples, as_numbers
 from faintline.theory.settings import SkySettings
 
@@ -154,59 +155,82 @@ def _read_by(sky: SkySettings, places: Iterable[str]) -> dict[str, str]:
 
 
 def intensity(sky: SkySettings, line: str, z: ArrayLike, values: Given) -> Array:
-    carrier, share = _carrier(sky, line, values)
-    if f"lines.{carrier}" not in sky.functions and not any(name in values for name in _amplitudes(carrier)):
-        raise InputError(f"the {line} line has no brightness; give {' or '.join(_amplitudes(line))}")
-    plain, _ = _line_curves(_for_line(sky, carrier, values), carrier, z)
-    return plain * share
+    return _moments(bright_samples(sky, [line], values), [([line], False)], z)[0]
+
+
+def shot_power(sky: SkySettings, lines: str | Sequence[str], z: ArrayLike, values: Given) -> Array:
+    pair = as_pair(lines)
+    return _moments(bright_samples(sky, pair, values), [(pair, False)], z)[0]
 
 
 def line_bias(sky: SkySettings, line: str, z: ArrayLike, values: Given) -> Array:
-    carrier, _ = _carrier(sky, line, values)
-    samples = _for_line(sky, carrier, values)
-    # The amplitude cancels, so any will do, and the user's may be zero or absent.
-    varying = {name: array for name, array in samples.varying.items() if name != f"r_{carrier}"}
-    samples = replace(samples, fixed={**samples.fixed, f"r_{carrier}": 1.0}, varying=varying)
-    plain, biased = _line_curves(samples, carrier, z)
+    carrier = _carrier(sky, line, values)
+    samples = _for_lines(sky, [carrier], values)
+    if carrier not in sky.line_models:
+        # The amplitude cancels, so any will do, and the user's may be zero or absent.
+        varying = {name: array for name, array in samples.varying.items() if name != f"r_{carrier}"}
+        samples = replace(samples, fixed={**samples.fixed, f"r_{carrier}": 1.0}, varying=varying)
+    plain, biased = _moments(samples, [([line], False), ([line], True)], z)
     if not np.all(plain):
         raise InputError(f"the {line} line is dark at some of these redshifts or values, so it has no bias")
     return biased / plain
+
+
+def as_pair(names: str | Sequence[str]) -> list[str]:
+    """One name twice, or two."""
+    pair = [names, names] if isinstance(names, str) else list(names) if isinstance(names, Iterable) else []
+    if len(pair) != 2:
+        raise InputError('give one name, such as "CII", or a pair of them')
+    return pair
+
+
+def bright_samples(sky: SkySettings, lines: Sequence[str], values: Given) -> Samples:
+    """The samples, which must give each of `lines` a brightness."""
+    carriers = [_carrier(sky, line, values) for line in lines]
+    for line, carrier in zip(lines, carriers, strict=True):
+        if carrier not in sky.line_models and not any(name in values for name in _amplitudes(carrier)):
+            raise InputError(f"the {line} line has no brightness; give {' or '.join(_amplitudes(line))}")
+    return _for_lines(sky, carriers, values)
 
 
 def _amplitudes(line: str) -> tuple[str, ...]:
     return ("r_CII", "A_CII") if line == "CII" else (f"r_{line}",)
 
 
-def _carrier(sky: SkySettings, line: str, values: Given) -> tuple[str, float]:
-    """What emits a line, with the line's share of it. That is the ladder, for a rung with no amplitude."""
+def _carrier(sky: SkySettings, line: str, values: Given) -> str:
+    """What emits a line. That is the ladder, for a rung with no amplitude or model."""
     if not isinstance(line, str):
         raise InputError('line is the name of one line, such as "CII"')
     sky.transitions_of(line)
-    if line not in CO_RUNGS or line in sky.lines or f"r_{line}" in values or "r_CO" not in values:
-        return line, 1.0
-    ladder = dict(zip(CO_RUNGS, sky.transitions["CO"], strict=False))
-    if line not in ladder:
-        raise InputError(f"co_ladder has {len(ladder)} rungs and stops short of {line}; give r_{line}")
-    nu, ratio = ladder[line]
-    return "CO", ratio * sky.transitions["CO"][0][0] / nu
+    has_ladder = "r_CO" in values or "CO" in sky.lines
+    if line not in CO_RUNGS or line in sky.lines or f"r_{line}" in values or not has_ladder:
+        return line
+    if line not in CO_RUNGS[: (count := len(sky.transitions["CO"]))]:
+        ladder = "the relation of lines.CO" if sky.modelled("CO")[1:] else "co_ladder"
+        raise InputError(f"{ladder} has {count} rungs and stops short of {line}; give r_{line}")
+    return "CO"
 
 
-def _for_line(sky: SkySettings, line: str, values: Given) -> Samples:
-    own = f"lines.{line}"
-    return Samples.of(sky, values, _read_by(sky, [own] if own in sky.functions else ["sed", "luminosity"]))
+def _for_lines(sky: SkySettings, lines: Sequence[str], values: Given) -> Samples:
+    places = [f"lines.{line}" for line in lines]
+    if any(line not in sky.line_models for line in lines):
+        places += ["sed", "luminosity"]
+    return Samples.of(sky, values, _read_by(sky, places) | sky.line_parameters(lines))
 
 
-def _line_curves(samples: Samples, line: str, z: ArrayLike) -> tuple[Array, Array]:
-    """I and bI."""
+def _moments(samples: Samples, wanted: Sequence[tuple[Sequence[str], bool]], z: ArrayLike) -> list[Array]:
+    """Each moment that is `wanted`, as its lines and whether it is weighted by bias."""
     z = _redshifts(z, "z")
     emission = Emission(samples.sky, samples.varying, samples.fixed)
-    lines = [each for each in emission.lines if each.name == line]
-    if lines:
-        found = samples.predict(LineIntensities(emission, z.ravel(), lines))
-    else:  # its amplitude is zero
-        found = np.zeros((*samples.shape, 2 * z.size))
-    plain, biased = (half.reshape((*samples.shape, *z.shape)) for half in np.split(found, 2, axis=-1))
-    return plain, biased
+    if all(transitions_named(emission, line) for lines, _ in wanted for line in lines):
+        moments = [
+            Moment(tuple(transition_named(emission, line) for line in lines), biased)
+            for lines, biased in wanted
+        ]
+        found = samples.predict(LineMoments(moments, z.ravel()))
+    else:  # an amplitude is zero
+        found = np.zeros((*samples.shape, len(wanted) * z.size))
+    return [part.reshape((*samples.shape, *z.shape))[()] for part in np.split(found, len(wanted), axis=-1)]
 
 
 def _redshifts(z: ArrayLike, name: str) -> Array:

@@ -24,7 +24,7 @@ from faintline.theory.halo_integrals import VolumePerGalaxy
 from faintline.theory.lensing import Matter, convergence_kernel
 from faintline.theory.parameters import MASS_PARAMETERS
 from faintline.theory.profiles import GalaxyProfile
-from faintline.theory.settings import EmissionLine, SkySettings
+from faintline.theory.settings import SkySettings
 
 
 class Emission:
@@ -57,9 +57,7 @@ class Emission:
         self.lines = [
             self._line(name, active, named)
             for name in sky.transitions
-            if f"r_{name}" in active
-            or f"lines.{name}" in sky.functions
-            or (name == "CII" and "A_CII" in active)
+            if f"r_{name}" in active or name in sky.line_models or (name == "CII" and "A_CII" in active)
         ]
         gas = [self._gas] if "A_tSZ" in active else []
         self._emitters: Sequence[Emitter] = [self.dust, *self.lines, *gas] if emitters is None else emitters
@@ -115,19 +113,18 @@ class Emission:
         peak, width, limit = (
             f"{shared}_{name}" if f"{shared}_{name}" in active else shared for shared in MASS_PARAMETERS
         )
-        relation = self.dust.profile.relation
-        subhaloes = True
+        if lines := self.sky.modelled(name, limit):
+            profiles = tuple(GalaxyProfile.of_line(line, self.sky.cosmology) for line in lines)
+            rungs = profiles if profiles[1:] else ()
+            return Line(
+                name, transitions, Linear(1 / JY_MPC2_GHZ_IN_L_SUN), self.path, profiles[0], None, rungs
+            )
         amplitude: Factor
-        if isinstance(line := self.sky.lines.get(name), EmissionLine):
-            relation = self.sky.functions[f"lines.{name}"]
-            subhaloes = line.subhaloes
-            scale = None
-            amplitude = Linear(1 / JY_MPC2_GHZ_IN_L_SUN)
-        elif f"r_{name}" in active:
+        if f"r_{name}" in active:
             scale = f"r_{name}"
             amplitude = InfraredAmplitude(self.dust.model, scale)
         else:
             scale = "A_CII"
             amplitude = SwitzerAmplitude(self.dust.model, transitions[0][0])
-        profile = GalaxyProfile(peak, width, limit, relation, subhaloes)
+        profile = GalaxyProfile(peak, width, limit, self.dust.profile.relation)
         return Line(name, transitions, amplitude, self.path, profile, scale)

@@ -162,7 +162,8 @@ def transitions_in(
 class Line:
     """A line, or a ladder of them, as (rest frequency in GHz, luminosity over the first one's).
 
-    `proportional_to` names the parameter that scales it, if the model has one.
+    `proportional_to` names the parameter that scales it, if the model has one. If each transition has its
+    own relation, `rungs` holds their profiles, of which `profile` is the first.
     """
 
     name: str
@@ -171,8 +172,13 @@ class Line:
     path: Kernel
     profile: GalaxyProfile
     proportional_to: str | None = None
+    rungs: tuple[GalaxyProfile, ...] = ()
 
     is_continuum: ClassVar[bool] = False
+
+    def profile_at(self, nu_GHz: float) -> GalaxyProfile:
+        """The profile of the transition of this rest frequency."""
+        return self.rungs[[nu for nu, _ in self.transitions].index(nu_GHz)] if self.rungs else self.profile
 
     def sources(self, bands: tuple[Band, ...], channel: int) -> list[Source]:
         band = bands[channel]
@@ -181,7 +187,7 @@ class Line:
                 self.name,
                 self._kernel(band, knots, nu),
                 self.amplitude,
-                self.profile,
+                self.profile_at(nu),
                 gain=ratio / (4 * np.pi),
                 unbiased=self.amplitude,
             )

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from itertools import product
 
 import numpy as np
@@ -14,8 +14,9 @@ from faintline.core.errors import InputError
 from faintline.core.quadrature import interpolation
 from faintline.physics import haloes
 from faintline.physics.cosmology import Cosmology
+from faintline.physics.line_light import ModelledLine
 from faintline.theory.engine.grids import Grids, MassGrid, angular_offset
-from faintline.theory.engine.terms import Evaluator, Setting, value_of
+from faintline.theory.engine.terms import Evaluator, names_in, value_of
 from faintline.theory.lensing import Matter
 from faintline.theory.occupation import Occupation
 from faintline.theory.profiles import GalaxyProfile, Pressure, Profile
@@ -24,15 +25,41 @@ _HOSTS = (GalaxyProfile, Occupation, Matter, Pressure)
 _NARROWEST_DEX = 0.005
 
 
-def _mass_grid(grids: Grids, *limits: Setting) -> MassGrid:
-    """A grid that starts at the lowest mass that any of the limits can take."""
-    lowest, top = haloes.LOG10_MASS_RANGE
-    ranges = [grids.ranges[limit] if isinstance(limit, str) else (limit, limit) for limit in limits]
-    for limit, (low, high) in zip(limits, ranges, strict=True):
-        if not lowest <= low <= high <= top - 1:
-            name = limit if isinstance(limit, str) else "the pressure's log10_M_min"
-            raise InputError(f"{name} must stay between {lowest:g} and {top - 1:g}")
-    return MassGrid(min(low for low, _ in ranges), grids.mass)
+class MassRange:
+    """The haloes that all of some profiles fill, on a `grid` from the lowest mass that any of them can."""
+
+    def __init__(self, grids: Grids, *profiles: Profile) -> None:
+        lowest, top = haloes.LOG10_MASS_RANGE
+        galaxies = [profile for profile in profiles if isinstance(profile, GalaxyProfile)]
+        for profile in galaxies:
+            if profile.line:
+                profile.line.require_ranges(grids.ranges)
+            elif not profile.relation:
+                _refuse_a_spike(profile.sigma_M, grids)
+        self._lower = [profile.lower_limit for profile in profiles]
+        self._upper = [profile.upper_limit for profile in galaxies if profile.upper_limit != top]
+        ranges = [grids.ranges[limit] if isinstance(limit, str) else (limit, limit) for limit in self._lower]
+        for limit, (low, high) in zip(self._lower, ranges, strict=True):
+            if not lowest <= low <= high <= top - 1:
+                name = limit if isinstance(limit, str) else "the pressure's log10_M_min"
+                raise InputError(f"{name} must stay between {lowest:g} and {top - 1:g}")
+        self.grid = MassGrid(min(low for low, _ in ranges), grids.mass)
+        self._fixed = None if names_in(*self._lower, *self._upper) else self._between({})
+
+    def weights(self, values: Values) -> Array:
+        """In ln M, shaped (mass, point)."""
+        return self._between(values) if self._fixed is None else self._fixed
+
+    def _between(self, values: Values) -> Array:
+        low = reduce(np.maximum, [value_of(limit, values) for limit in self._lower])
+        if not self._upper:
+            return self.grid.weights(low)
+        high = reduce(np.minimum, [value_of(limit, values) for limit in self._upper])
+        return self.grid.weights(low) - self.grid.weights(np.maximum(low, high))
+
+
+def _without_haloes(profile: Profile) -> ModelledLine | None:
+    return profile.without_haloes if isinstance(profile, GalaxyProfile) else None
 
 
 def _refuse_a_spike(width: str, grids: Grids) -> None:
@@ -41,7 +68,7 @@ def _refuse_a_spike(width: str, grids: Grids) -> None:
         raise InputError(f"{width} = {widest:g} dex is too narrow for the mass integral")
 
 
-class _Nodes:
+class Nodes:
     """Points (z, k), each a row of a matrix over halo mass. Many of them share a redshift."""
 
     def __init__(self, nodes: Array) -> None:
@@ -94,10 +121,12 @@ class HaloMean:
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
         cosmology = self.cosmology
         profile = self.profile
-        if isinstance(profile, GalaxyProfile) and not profile.relation:
-            _refuse_a_spike(profile.sigma_M, grids)
-        grid = _mass_grid(grids, profile.lower_limit)
-        at = _Nodes(nodes)
+        at = Nodes(nodes)
+        if line := _without_haloes(profile):
+            line.require_redshifts(at.z)
+            return lambda values: np.ones_like(at.z) * line.density(1, values, biased=self.biased)
+        masses = MassRange(grids, profile)
+        grid = masses.grid
 
         def abundance(z: Array) -> Array:
             arguments = cosmology, grid.mass, z, profile.overdensity(cosmology, z)
@@ -111,7 +140,7 @@ class HaloMean:
         loads = profile.loads(grid, at.redshifts)
 
         def evaluate(values: Values) -> Array:
-            weights = grid.weights(value_of(profile.lower_limit, values))
+            weights = masses.weights(values)
             mean = integrate(weights * load for load in loads(values))
             return mean + whole if whole else mean
 
@@ -151,12 +180,14 @@ class OneHalo:
 
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
         cosmology = self.cosmology
-        at = _Nodes(nodes)
+        at = Nodes(nodes)
         # The host gives the definition of mass, and its lower limit.
         host, guest = sorted((self.first, self.second), key=lambda profile: _HOSTS.index(type(profile)))
         alike = type(host) is type(guest)
-        limits = [host.lower_limit, guest.lower_limit] if alike else [host.lower_limit]
-        grid = _mass_grid(grids, *limits)
+        if _without_haloes(host) or _without_haloes(guest):
+            return lambda values: np.zeros_like(at.z)
+        masses = MassRange(grids, host, guest) if alike else MassRange(grids, host)
+        grid = masses.grid
         density = at.per_redshift(
             lambda z: haloes.mass_function(cosmology, grid.mass, z, host.overdensity(cosmology, z))
         )
@@ -177,7 +208,7 @@ class OneHalo:
         host_loads, guest_loads = host.loads(grid, at.redshifts), guest.loads(grid, at.redshifts)
 
         def evaluate(values: Values) -> Array:
-            weights = grid.weights(np.maximum(value_of(limits[0], values), value_of(limits[-1], values)))
+            weights = masses.weights(values)
             if guest == host and isinstance(host, Occupation) and host.needs_central:
                 # Both galaxies of a pair depend on the same central, whose chance counts once.
                 weights = weights / host.centrals(grid, at.redshifts, values)
@@ -188,7 +219,7 @@ class OneHalo:
         return evaluate
 
 
-def _shapes_in_galaxy_haloes(gas: Pressure, cosmology: Cosmology, at: _Nodes, grid: MassGrid) -> list[Array]:
+def _shapes_in_galaxy_haloes(gas: Pressure, cosmology: Cosmology, at: Nodes, grid: MassGrid) -> list[Array]:
     """The gas's shapes against M200m, converting masses through the NFW profile."""
     mass = at.per_redshift(
         lambda z: haloes.convert_mass(cosmology, grid.mass, z, gas.overdensity(cosmology, z))

@@ -1,11 +1,12 @@
 """The model's own parameters: defaults, plot labels and where each has a meaning."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from faintline.core.errors import InputError
 from faintline.core.functions import UserFunction
+from faintline.physics.line_models import LineModel
 
 MASS_PARAMETERS = ("log10_M_eff", "sigma_M", "log10_M_min")
 
@@ -42,16 +43,25 @@ _CONTINUUM = {
 }
 
 
-def model_parameters(lines: Iterable[str], functions: Iterable[UserFunction]) -> dict[str, ModelParameter]:
-    """Every parameter of a model that knows these lines. A line can have its own weight on halo mass."""
-    known = dict(_CONTINUUM)
-    for line in lines:
+def model_parameters(
+    lines: Iterable[str], functions: Iterable[UserFunction], models: Mapping[str, LineModel]
+) -> dict[str, ModelParameter]:
+    """Every parameter of a model that knows these lines. A line can have its own weight on halo mass.
+
+    The lines that have `models` have only the parameters that those name.
+    """
+    known = {name: entry for name, entry in _CONTINUUM.items() if name != "A_CII" or "CII" not in models}
+    for line in (line for line in lines if line not in models):
         known[f"r_{line}"] = ModelParameter(None, rf"r_\mathrm{{{line}}}")
         for name in MASS_PARAMETERS:
             shared = _CONTINUUM[name]
             known[f"{name}_{line}"] = ModelParameter(
                 None, rf"{shared.label}^\mathrm{{{line}}}", shared.domain
             )
+    for model in models.values():
+        for _, setting, domain in model.settings:
+            if isinstance(setting, str):
+                known.setdefault(setting, ModelParameter(None, plain_label(setting), domain))
     for name, default in function_defaults(functions).items():
         known[name] = replace(known.get(name, ModelParameter(None, plain_label(name))), default=default)
     return known
@@ -81,7 +91,9 @@ def function_defaults(functions: Iterable[UserFunction]) -> dict[str, float]:
 def plain_label(name: str) -> str:
     """A name in LaTeX, with what follows an underscore lowered."""
     head, _, tail = name.partition("_")
-    if head in ("alpha", "beta", "gamma"):
+    if head == "log10" and tail:
+        return rf"\log_{{10}} {plain_label(tail)}"
+    if head in ("alpha", "beta", "gamma", "sigma", "phi"):
         symbol = rf"\{head}"
     else:
         symbol = head if len(head) == 1 else rf"\mathrm{{{head}}}"

@@ -4,9 +4,10 @@ A profile is a sum of parts. Each part is a shape in (k, mass, z) that no parame
 each mass that parameters do. So a mass integral is a matrix product, however many halo parameters are free.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -17,9 +18,10 @@ from faintline.core.functions import UserFunction
 from faintline.core.quadrature import gauss_legendre
 from faintline.physics import haloes
 from faintline.physics.cosmology import Cosmology
+from faintline.physics.line_light import Light, ModelledLine, joint_moment
 from faintline.physics.units import RHO_CRITICAL_H2
 from faintline.theory.engine.grids import MassGrid
-from faintline.theory.engine.terms import Loads
+from faintline.theory.engine.terms import Loads, Setting, names_in, value_of
 from faintline.theory.lensing import Matter
 from faintline.theory.occupation import Occupation
 
@@ -29,21 +31,47 @@ class GalaxyProfile:
     """Central and satellite galaxies whose light per unit mass is lognormal in (sub)halo mass, M200m.
 
     The attributes name the parameters that give the peak, its width in dex and the lowest mass.
-    A `relation` of mass and redshift takes the lognormal's place.
+    A `relation` of mass and redshift takes the lognormal's place, as does a `line` in its `cosmology`.
     """
 
     log10_M_eff: str = "log10_M_eff"
     sigma_M: str = "sigma_M"
-    lower_limit: str = "log10_M_min"
+    lower_limit: Setting = "log10_M_min"
     relation: UserFunction | None = None
     has_satellites: bool = True
+    upper_limit: Setting = haloes.LOG10_MASS_RANGE[1]
+    line: ModelledLine | None = None
+    cosmology: Cosmology | None = None
 
     has_centrals: ClassVar[bool] = True
 
+    @classmethod
+    def of_line(cls, line: ModelledLine, cosmology: Cosmology) -> Self:
+        """The galaxies of a line model. Their light is in Lsun."""
+        low, high = line.mass_limits
+        return cls(
+            lower_limit=low,
+            has_satellites=line.has_subhaloes,
+            upper_limit=high,
+            line=line,
+            cosmology=cosmology,
+        )
+
     @property
     def parameters(self) -> tuple[str, ...]:
+        if self.line:
+            return self.line.parameters
         light = self.relation.parameters if self.relation else (self.log10_M_eff, self.sigma_M)
-        return *light, self.lower_limit
+        return *light, *names_in(self.lower_limit)
+
+    @property
+    def has_widths(self) -> bool:
+        return self.line.model.widths if self.line else True
+
+    @property
+    def without_haloes(self) -> ModelledLine | None:
+        """Its line, if that is a luminosity function and a bias, and so has no loads."""
+        return self.line if self.line and not self.line.model.has_haloes else None
 
     def overdensity(self, cosmology: Cosmology, z: Array) -> Array:
         return np.full_like(z, 200.0)
@@ -51,23 +79,31 @@ class GalaxyProfile:
     def shapes(self, cosmology: Cosmology, k: Array, mass: Array, z: Array) -> list[Array]:
         return [np.ones(1), haloes.nfw_transform(cosmology, k, mass, z, ringing=False)]
 
-    def loads(self, grid: MassGrid, z: Array) -> Loads:
-        """The light of the central and of the satellites in each halo: in Msun, or a relation's Lsun."""
-        subhaloes = haloes.subhalo_function(grid.mass / grid.mass[:, None])
-        if not self.has_satellites:
-            subhaloes = np.zeros_like(subhaloes)
+    def light(self, grid: MassGrid, z: Array) -> Callable[[Values], Light]:
+        """That of the one galaxy in each halo or subhalo: in Msun, or a relation's Lsun."""
         mass, log10_mass = grid.mass[:, None], grid.log10_mass[:, None]
+        if self.line and self.cosmology:
+            return self.line.in_haloes(self.cosmology, mass, z)
+        if relation := self.relation:
+            return lambda values: Light(relation(values, mass, z))
         scaled_mass = mass / np.sqrt(2 * np.pi)
 
-        def lognormal(values: Values) -> Array:
+        def lognormal(values: Values) -> Light:
             width = np.where(values[self.sigma_M] > 0, values[self.sigma_M], np.nan)
-            return (
-                scaled_mass / width * np.exp((log10_mass - values[self.log10_M_eff]) ** 2 * (-0.5 / width**2))
-            )
+            exponent = (log10_mass - values[self.log10_M_eff]) ** 2 * (-0.5 / width**2)
+            return Light(scaled_mass / width * np.exp(exponent))
+
+        return lognormal
+
+    def loads(self, grid: MassGrid, z: Array) -> Loads:
+        """The mean light of the central and of the satellites in each halo."""
+        light = self.light(grid, z)
 
         def evaluate(values: Values) -> list[Array]:
-            central = self.relation(values, mass, z) if self.relation else lognormal(values)
-            return [central, subhaloes @ (grid.weights(values[self.lower_limit]) * central)]
+            central = joint_moment([light(values)], values)
+            if not self.has_satellites:
+                return [central, np.zeros((grid.mass.size, 1))]
+            return [central, grid.subhaloes @ (grid.weights(value_of(self.lower_limit, values)) * central)]
 
         return evaluate
 

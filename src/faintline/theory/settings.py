@@ -4,13 +4,18 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Real
 
 from numpy.typing import ArrayLike
 
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.functions import UserFunction
+from faintline.io.datasets import STAR_FORMATION_TABLES
 from faintline.physics.cosmology import Z_MAX, Cosmology
+from faintline.physics.haloes import LOG10_MASS_RANGE
+from faintline.physics.line_light import MASS_AND_Z, ModelledLine
+from faintline.physics.line_models import LineModel
 from faintline.physics.lines import CO_GHZ, CO_LADDER, CO_RUNGS, LINES_GHZ
 from faintline.theory.engine.terms import names_in
 from faintline.theory.fields import Field, Galaxies, Intensity, Template
@@ -19,7 +24,6 @@ from faintline.theory.profiles import Pressure
 
 DEFAULT_Z_RANGE = (0.05, 6.0)
 _FREQUENCY_AND_Z = {"nu": (400.0, 2000.0), "z": (0.5, 3.0)}
-_MASS_AND_Z = {"M": (1e11, 1e13), "z": (0.5, 3.0)}
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,11 @@ class EmissionLine:
 
     __repr__ = short_repr
 
+    def as_model(self, lower_limit: str = "log10_M_min") -> LineModel:
+        """The same line, in all haloes above the mass that the parameter `lower_limit` gives."""
+        limits = {"log10_M_min": lower_limit, "log10_M_max": LOG10_MASS_RANGE[1]}
+        return LineModel(self.luminosity, nu_GHz=self.nu_GHz, subhaloes=self.subhaloes, **limits)
+
 
 @dataclass(frozen=True)
 class SkySettings:
@@ -45,7 +54,7 @@ class SkySettings:
     z_range: tuple[float, float] | None = None
     z_pivot: float = 2.6
     pressure: Pressure = field(default_factory=Pressure)
-    lines: Mapping[str, float | EmissionLine] = field(default_factory=dict)
+    lines: Mapping[str, float | EmissionLine | LineModel] = field(default_factory=dict)
     co_ladder: tuple[float, ...] = CO_LADDER
     sed: Callable[..., ArrayLike] | None = None
     luminosity: Callable[..., ArrayLike] | None = None
@@ -53,6 +62,11 @@ class SkySettings:
     __repr__ = short_repr
 
     def __post_init__(self) -> None:
+        for name, line in self.lines.items():
+            if not isinstance(line, Real | EmissionLine | LineModel):
+                raise InputError(
+                    f"lines.{name}: give a LineModel, an EmissionLine or a rest frequency in GHz"
+                )
         low, high = self.z_limits
         if not (0 <= low < high <= Z_MAX and 0 <= self.z_pivot <= Z_MAX):
             raise InputError(
@@ -69,6 +83,9 @@ class SkySettings:
                 raise InputError(
                     f"lines.{name}: a line has a name of letters and digits, not CO, and a frequency"
                 )
+        for name, model in self._stated_models.items():
+            with located(f"lines.{name}"):
+                self._check_model(name, model)
         for name, template in self.fields.items():
             if isinstance(template, Template):
                 with located(f"fields.{name}"):
@@ -81,6 +98,14 @@ class SkySettings:
             raise InputError(f"unknown field '{name}'; {suggest(name, self.fields)}")
         return self.fields[name]
 
+    def _check_model(self, name: str, model: LineModel) -> None:
+        known = [*LINES_GHZ, "CO"]
+        if model.nu_GHz is None and name not in known:
+            raise InputError(f"unknown line; {suggest(name, known)} A line of your own needs nu_GHz")
+        self.modelled(name)
+        for other in model.correlation:
+            self.transitions_of(other)
+
     def _require(self, name: str, kind: type, description: str) -> None:
         if not isinstance(self[name], kind):
             raise InputError(f"'{name}' is not {description}")
@@ -92,16 +117,35 @@ class SkySettings:
 
     @property
     def _own_frequencies(self) -> dict[str, float]:
-        lines = self.lines.items()
-        return {name: line.nu_GHz if isinstance(line, EmissionLine) else line for name, line in lines}
+        given = {name: getattr(line, "nu_GHz", line) for name, line in self.lines.items()}
+        return {name: nu for name, nu in given.items() if nu is not None}  # type: ignore[misc]
+
+    @cached_property
+    def _stated_models(self) -> dict[str, LineModel]:
+        return {name: line for name, line in self.lines.items() if isinstance(line, LineModel)}
+
+    @cached_property
+    def line_models(self) -> dict[str, LineModel]:
+        """The lines that have a relation of their own, and so always shine."""
+        own = {name: line.as_model() for name, line in self.lines.items() if isinstance(line, EmissionLine)}
+        return own | self._stated_models
+
+    def modelled(self, name: str, lower_limit: str = "log10_M_min") -> list[ModelledLine]:
+        """The transitions that the relation of the line `name` describes, if it has one.
+
+        `lower_limit` is the parameter that gives the lightest halo of an `EmissionLine`.
+        """
+        line = self.lines.get(name)
+        model = line.as_model(lower_limit) if isinstance(line, EmissionLine) else line
+        return ModelledLine.all_of(name, model, STAR_FORMATION_TABLES) if isinstance(model, LineModel) else []
 
     @cached_property
     def functions(self) -> dict[str, UserFunction]:
         """The user's own functions, under "sed", "luminosity" and "lines.NAME"."""
-        given = {"sed": (self.sed, _FREQUENCY_AND_Z), "luminosity": (self.luminosity, _MASS_AND_Z)} | {
-            f"lines.{name}": (line.luminosity, _MASS_AND_Z)
-            for name, line in self.lines.items()
-            if isinstance(line, EmissionLine)
+        given = {"sed": (self.sed, _FREQUENCY_AND_Z), "luminosity": (self.luminosity, MASS_AND_Z)} | {
+            f"lines.{name}": (model.relation, MASS_AND_Z)
+            for name, model in self.line_models.items()
+            if callable(model.relation)
         }
         return {
             place: UserFunction(function, place, samples)
@@ -112,9 +156,14 @@ class SkySettings:
     @cached_property
     def transitions(self) -> dict[str, tuple[tuple[float, float], ...]]:
         """Each line's rest frequencies in GHz, with their luminosities over the first one's."""
-        known = {name: nu for name, nu in LINES_GHZ.items() if name not in CO_RUNGS or name not in self.lines}
-        single = {name: ((nu, 1.0),) for name, nu in (known | self._own_frequencies).items()}
-        return single | {"CO": tuple(zip(CO_GHZ, self.co_ladder, strict=False))}
+        own = self._own_frequencies
+        known = {name: nu for name, nu in LINES_GHZ.items() if name not in CO_RUNGS or name not in own}
+        single = {name: ((nu, 1.0),) for name, nu in (known | own).items()}
+        # A relation that describes several rungs gives each its whole luminosity.
+        rungs = len(self.modelled("CO"))
+        return single | {
+            "CO": tuple(zip(CO_GHZ, [1.0] * rungs if rungs > 1 else self.co_ladder, strict=False))
+        }
 
     def transitions_of(self, line: str, beside: Collection[str] = ()) -> tuple[tuple[float, float], ...]:
         """The `transitions` of one `line`. The ladder goes without the rungs that are named `beside` it."""
@@ -122,16 +171,17 @@ class SkySettings:
             raise InputError(f"unknown line '{line}'; {suggest(line, self.transitions)}")
         if line != "CO":
             return self.transitions[line]
-        # What a user defines in `lines` is a line of their own, whatever its name.
+        # A line with a frequency of its own is the user's, whatever its name. A mere model replaces its rung.
+        apart = {*beside, *self._stated_models} - self._own_frequencies.keys()
         return tuple(
-            (nu, 0.0 if rung in beside and rung not in self.lines else ratio)
+            (nu, 0.0 if rung in apart else ratio)
             for rung, (nu, ratio) in zip(CO_RUNGS, self.transitions[line], strict=False)
         )
 
     @cached_property
     def parameters(self) -> dict[str, ModelParameter]:
         """The parameters that the model has of itself."""
-        return model_parameters(self.transitions, self.functions.values())
+        return model_parameters(self.transitions, self.functions.values(), self._stated_models)
 
     @property
     def defaults(self) -> dict[str, float]:
@@ -147,8 +197,12 @@ class SkySettings:
     def named_parameters(self, fields: Iterable[str] | None = None) -> dict[str, str]:
         """The parameters that these `fields` name, by default all of them, each with a field that does."""
         named: dict[str, str] = {}
+        if fields is None:
+            named |= self.line_parameters(self.lines)
         for name in self.fields if fields is None else fields:
             entry = self[name]
+            if isinstance(entry, Intensity):
+                named |= self.line_parameters(self.lines)
             settings = [entry.calibration]
             if isinstance(entry, Galaxies):
                 settings += entry.parameters
@@ -156,6 +210,15 @@ class SkySettings:
                 settings += entry.alpha.values()
             named |= dict.fromkeys(names_in(*settings), f"fields.{name}")
         return named
+
+    def line_parameters(self, lines: Collection[str]) -> dict[str, str]:
+        """The parameters that the `LineModel`s of these `lines` name, each with a line that does."""
+        return {
+            parameter: f"lines.{name}"
+            for name, model in self._stated_models.items()
+            if name in lines
+            for parameter in names_in(*(setting for _, setting, _ in model.settings))
+        }
 
     def unit_size(self, name: str, unit: str | Mapping[str, str]) -> float:
         """The size, in Jy/sr, of the `unit` that data give the field `name`; 1 for one without dimensions."""

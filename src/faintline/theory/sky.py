@@ -19,8 +19,9 @@ class Sky(SkySettings):
     `cosmology` is a `Cosmology`, and `pressure` the `Pressure` of hot gas.
     `z_range` limits the integrals that no tracer or redshift bin limits. Without it the dust's
     continuum runs from 0.05 to 6, and nothing else is cut.
-    Fits report line intensities at the redshift `z_pivot`. `lines` adds rest frequencies, in GHz, or whole
-    `EmissionLine`s, by name. `co_ladder` is L_J / L_1 from J = 1 upward.
+    Fits report line intensities at the redshift `z_pivot`. `lines` holds a `LineModel`, an `EmissionLine` or
+    a rest frequency in GHz, by name; a model of "CO" is the whole ladder's.
+    `co_ladder` is L_J / L_1 from J = 1 upward.
 
     `sed(nu, z, ...)` replaces the dust's spectrum, at rest frequencies in GHz. `luminosity(M, z, ...)`
     replaces its dependence on halo mass and redshift, as L_IR in Lsun. Further arguments name parameters.
@@ -56,6 +57,13 @@ class Sky(SkySettings):
     def line_bias(self, line: str, z: ArrayLike, **values: ArrayLike) -> Array:
         """The linear bias of `line` at the redshifts `z`. `values` are parameters, or arrays of samples."""
         return curves.line_bias(self, line, z, values)
+
+    def shot_power(self, line: str | Sequence[str], z: ArrayLike, **values: ArrayLike) -> Array:
+        """The shot noise of `line`, or between a pair of lines, at the redshifts `z`, in (Jy/sr)^2 Mpc^3.
+
+        It is that at k = 0, where lines' widths take nothing. `values` are parameters, or arrays of samples.
+        """
+        return curves.shot_power(self, line, z, values)
 
     def mean_level(self, fields: str | Iterable[str], **values: ArrayLike) -> Array:
         """The mean over the sky of each of `fields`, in Jy/sr, or y itself. One name gives one number.

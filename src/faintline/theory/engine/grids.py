@@ -9,7 +9,7 @@ import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.quadrature import gauss_legendre, gauss_nodes, lagrange_basis
-from faintline.physics.haloes import LOG10_MASS_RANGE
+from faintline.physics.haloes import LOG10_MASS_RANGE, subhalo_function
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,11 @@ class MassGrid:
     def mass(self) -> Array:
         """In Msun."""
         return 10**self.log10_mass
+
+    @cached_property
+    def subhaloes(self) -> Array:
+        """dN/dln m, shaped (host, subhalo)."""
+        return subhalo_function(self.mass / self.mass[:, None])
 
     @cached_property
     def _moments_to_weights(self) -> Array:

@@ -15,14 +15,15 @@ from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array, Indices, Values
 from faintline.core.jit import compiled
+from faintline.core.settings import Setting as Setting
+from faintline.core.settings import names_in as names_in
+from faintline.core.settings import value_of as value_of
 from faintline.theory.engine.grids import Grids
 from faintline.theory.engine.summation import Block, TermSum
 from faintline.theory.engine.summation import Evaluator as Evaluator
 
 Loads: TypeAlias = Callable[[Values], list[Array]]
 """What each part of a profile holds in a halo, shaped (mass, point), or (z, mass, point) if it evolves."""
-Setting: TypeAlias = float | str
-"""A number, or the name of the parameter that gives it."""
 
 _FACTORS_IN_TERM = 3
 _SCALES_IN_ROW = 3
@@ -37,16 +38,6 @@ class Factor(Hashable, Protocol):
 
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
         """Prepare for `nodes`, shaped (node, coordinate). The evaluator returns (node, point)."""
-
-
-def value_of(setting: Setting, values: Values) -> Array:
-    """A setting's value at each point."""
-    return values[setting] if isinstance(setting, str) else np.array([float(setting)])
-
-
-def names_in(*settings: Setting) -> tuple[str, ...]:
-    """The settings that name parameters."""
-    return tuple(setting for setting in settings if isinstance(setting, str))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 from faintline.core.arrays import Array, Values
 from faintline.core.errors import InputError
 from faintline.physics.cosmology import Z_MAX
-from faintline.physics.units import C_KM_S, JY_MPC2_GHZ_IN_L_SUN
+from faintline.physics.units import JY_MPC2_GHZ_IN_L_SUN
 from faintline.records.quantities import Quantity
 from faintline.theory.emission import Emission
 from faintline.theory.emitters import InfraredAmplitude, Line
@@ -18,6 +18,7 @@ from faintline.theory.engine.resolution import ParameterSpace, resolve
 from faintline.theory.engine.terms import TermTable
 from faintline.theory.fields import ComptonY, Intensity
 from faintline.theory.halo_integrals import HaloMean
+from faintline.theory.line_moments import LineMoments, Moment, first_transition
 
 
 class RedshiftIntegrals:
@@ -85,32 +86,6 @@ class LuminosityDensity:
         table.add("dust", np.arange(self.size), JY_MPC2_GHZ_IN_L_SUN, amplitude, haloes)
 
 
-@dataclass(frozen=True, eq=False)
-class LineIntensities:
-    """I and bI of each line at the redshifts `z`, in Jy/sr. For a ladder they are its first rung's.
-
-    The rows run over (line, I or bI, z). By default they are for the pivot redshift and all `lines`.
-    """
-
-    emission: Emission
-    z: Array | None = None
-    lines: Sequence[Line] = ()
-
-    @property
-    def size(self) -> int:
-        return 2 * len(self.lines or self.emission.lines) * (1 if self.z is None else self.z.size)
-
-    def add_terms(self, table: TermTable) -> None:
-        cosmology = self.emission.sky.cosmology
-        z = np.array([self.emission.sky.z_pivot]) if self.z is None else self.z
-        rows = np.arange(self.size).reshape(-1, 2, z.size)
-        for line, (plain_rows, biased_rows) in zip(self.lines or self.emission.lines, rows, strict=True):
-            weight = C_KM_S / cosmology.hubble(z) / (4 * np.pi * line.transitions[0][0])
-            for own_rows, biased in ((plain_rows, False), (biased_rows, True)):
-                haloes = table.slots(HaloMean(cosmology, line.profile, biased), z, 0.0)
-                table.add(line.name, own_rows, weight, table.slots(line.amplitude, z), haloes)
-
-
 def line_quantities(line: str, z: float, amplitude: str | None = None) -> tuple[Quantity, Quantity]:
     """What a fit reports of a line at redshift `z`: its mean intensity, and that times its bias."""
     plain, biased = (
@@ -129,16 +104,26 @@ def line_quantities(line: str, z: float, amplitude: str | None = None) -> tuple[
     return replace(plain, headline=True, compared=True, triangle=None if line == "CO" else "after"), biased
 
 
+def _has_intensity(line: Line, z: float) -> bool:
+    if (modelled := line.profile.line) is None:
+        return True
+    low, high = modelled.z_range
+    return low <= z <= high and modelled.model.relation != "amplitudes"
+
+
 class LineQuantities:
     """The `Deriver` that every posterior has: the `line_quantities` of each line at the pivot redshift."""
 
     def __init__(self, emission: Emission, space: ParameterSpace, tolerance: float) -> None:
+        z = emission.sky.z_pivot
+        lines = [line for line in emission.lines if _has_intensity(line, z)]
         self.quantities = [
-            quantity
-            for line in emission.lines
-            for quantity in line_quantities(line.name, emission.sky.z_pivot, line.proportional_to)
+            quantity for line in lines for quantity in line_quantities(line.name, z, line.proportional_to)
         ]
-        self._predictor = resolve(LineIntensities(emission), space, tolerance)
+        moments = [
+            Moment((first_transition(emission, line),), biased) for line in lines for biased in (False, True)
+        ]
+        self._predictor = resolve(LineMoments(moments, np.array([z])), space, tolerance)
 
     def derived(self, free: Values) -> Array:
         return self._predictor(free)

@@ -1,6 +1,7 @@
 """The stellar mass function, and its matching to haloes by abundance. Masses are log10 of Msun."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -9,8 +10,18 @@ from faintline.core.arrays import Array
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.core.ranges import require_ranges
+from faintline.physics import haloes
+from faintline.physics.cosmology import Cosmology
 
 LOG10_M, _STEP = np.linspace(2.0, 14.0, 1201, retstep=True)
+
+HALO_EDGES, _HALO_STEP = np.linspace(*haloes.LOG10_MASS_RANGE, 501, retstep=True)  # log10 M200m
+HALO_CENTRES = 10 ** (HALO_EDGES[:-1] + _HALO_STEP / 2)
+
+# The mean number of subhaloes that are within each `GAP`, in dex, of their host's mass.
+GAP, _GAP_STEP = np.linspace(0, np.ptp(HALO_EDGES), 4001, retstep=True)
+SUBHALOES = np.r_[0, np.cumsum(haloes.subhalo_function(10 ** (_GAP_STEP / 2 - GAP[1:])))]
+SUBHALOES *= _GAP_STEP * np.log(10)
 
 _DECONVOLUTIONS = 6
 _NOTHING = 1e-300
@@ -132,3 +143,17 @@ def match_abundance(masses: StellarMasses, z: float, log10_M_halo: Array, abunda
     return Matching(
         log10_M_halo[kept], median[kept], masses.scatter, correction(median[kept], halo_rarity[kept])
     )
+
+
+def host_abundance(cosmology: Cosmology, z: float) -> Array:
+    """The host haloes in each Mpc^3, in the bins between `HALO_EDGES`."""
+    return haloes.mass_function(cosmology, HALO_CENTRES, z) * _HALO_STEP * np.log(10)
+
+
+@lru_cache(maxsize=512)
+def match_haloes(cosmology: Cosmology, masses: StellarMasses, z: float) -> Matching:
+    """Hosts and subhaloes are ranked together by mass, and matched to the stellar mass function."""
+    hosts = host_abundance(cosmology, z)
+    members = 1 + np.interp(HALO_EDGES[:-1] + _HALO_STEP / 2 - HALO_EDGES[0], GAP, SUBHALOES)
+    above = np.correlate(hosts, members, "full")[hosts.size - 1 :]
+    return match_abundance(masses, z, HALO_EDGES[:-1], above)

@@ -1,0 +1,170 @@
+"""What a user states of a line: its relation, and how galaxies scatter about it."""
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from numbers import Real
+from typing import Any, Literal, get_args
+
+from numpy.typing import ArrayLike
+
+from faintline.core.display import short_repr
+from faintline.core.errors import InputError, suggest
+from faintline.core.settings import Setting
+from faintline.physics.cosmology import Z_MAX
+from faintline.physics.halo_star_formation import STAR_FORMATION, GalaxyRates, RateTable
+from faintline.physics.haloes import LOG10_MASS_RANGE
+from faintline.physics.line_relations import ANY_LINE, RELATIONS, Keeps, Relation
+from faintline.physics.units import LINE_UNITS
+
+Fog = Literal["lorentzian", "gaussian"]
+
+_ANY = (-math.inf, math.inf)
+_DOMAINS = {
+    "log10_norm": _ANY,
+    "scatter": (0.0, 2.0),
+    "sfr_scatter": (0.0, 2.0),
+    "duty": (0.0, 1.0),
+    "log10_M_min": (LOG10_MASS_RANGE[0], LOG10_MASS_RANGE[1] - 1),
+    "log10_M_max": LOG10_MASS_RANGE,
+    "sigma_fog_Mpc": (0.0, math.inf),
+}
+_OF_HALOES = ("scatter", "scatter_keeps", "duty", "log10_M_min", "log10_M_max", "subhaloes", "correlation")
+_OF_RATES = ("star_formation", "sfr_scatter")
+
+
+@dataclass(frozen=True, init=False)
+class LineModel:
+    """A line's luminosities: a `relation` by name, or a function `f(M, z, ...)` that gives Lsun.
+
+    The other `keys` are below, or are the relation's own constants. Those left out are the relation's own.
+    Each number can be the name of a parameter instead.
+
+    star_formation: "silva15", "fonseca17", "behroozi13", "behroozi19" or "sides".
+    log10_norm: added to log10 L.
+    scatter, scatter_keeps: the dex of L about the relation, which is its "mean" or its "median".
+    sfr_scatter: the dex of a halo's star-formation rate about its mean.
+    duty: the chance that a halo shines.
+    log10_M_min, log10_M_max: the lightest and heaviest haloes that shine, as M200m in Msun.
+    subhaloes: whether they shine too.
+    widths: whether lines are as wide as their haloes' circular speeds.
+    sigma_fog_Mpc, fog: the length of fingers of god, and their form, "lorentzian" or "gaussian".
+    correlation: of this line's own scatter with that of other lines, by name.
+    z_range: the redshifts at which the relation may be used.
+    nu_GHz: the rest frequency of a line that is not in the table.
+    unit: of the intensity in "amplitudes", such as "uK".
+    """
+
+    relation: str | Callable[..., ArrayLike]
+    star_formation: str | GalaxyRates | RateTable | None = None
+    log10_norm: Setting = 0.0
+    scatter: Setting | None = None
+    scatter_keeps: Keeps | None = None
+    sfr_scatter: Setting | None = None
+    duty: Setting | None = None
+    log10_M_min: Setting | None = None
+    log10_M_max: Setting | None = None
+    subhaloes: bool | None = None
+    widths: bool = True
+    sigma_fog_Mpc: Setting = 0.0
+    fog: Fog = "lorentzian"
+    correlation: Mapping[str, Setting] = field(default_factory=dict, hash=False)
+    z_range: tuple[float, float] | None = None
+    nu_GHz: float | None = None
+    unit: str | None = None
+    constants: Mapping[str, Setting] = field(default_factory=dict, hash=False)
+
+    __repr__ = short_repr
+
+    def __init__(self, relation: str | Callable[..., ArrayLike], **keys: Any) -> None:
+        keys["relation"] = relation
+        for entry in fields(self):
+            default = entry.default if entry.default_factory is MISSING else entry.default_factory()
+            object.__setattr__(self, entry.name, keys.pop(entry.name, default))
+        object.__setattr__(self, "constants", {**self.constants, **keys})
+        self._check_names()
+        self._refuse_idle_keys()
+        self._check_numbers()
+
+    @property
+    def relations(self) -> Mapping[str, Relation]:
+        """The relation of each line that it describes, or of "*" for any."""
+        return RELATIONS[self.relation] if isinstance(self.relation, str) else {ANY_LINE: Relation()}
+
+    @property
+    def has_haloes(self) -> bool:
+        """False for "schechter" and "amplitudes"."""
+        return self.relation not in ("schechter", "amplitudes")
+
+    @property
+    def rates(self) -> str | GalaxyRates | RateTable | None:
+        """The star formation that the relation is applied to, if it is one of star formation."""
+        return (self.star_formation or self._first.star_formation) if self._first.of_sfr else None
+
+    @property
+    def settings(self) -> list[tuple[str, Setting, tuple[float, float]]]:
+        """Each number that is stated or must be, with its key and the range in which it has a meaning."""
+        return [
+            *(
+                (key, getattr(self, key), span)
+                for key, span in _DOMAINS.items()
+                if getattr(self, key) is not None
+            ),
+            *((key, setting, _ANY) for key, setting in {**self._first.constants, **self.constants}.items()),
+            *((f"correlation.{line}", setting, (-1.0, 1.0)) for line, setting in self.correlation.items()),
+        ]
+
+    @property
+    def _first(self) -> Relation:
+        return next(iter(self.relations.values()))
+
+    def _check_names(self) -> None:
+        if not (isinstance(self.relation, str) or callable(self.relation)):
+            raise InputError("relation is a name, such as 'lagache18', or a function of M and z")
+        choices: dict[str, Collection[str]] = {
+            "relation": RELATIONS,
+            "star_formation": STAR_FORMATION,
+            "scatter_keeps": get_args(Keeps),
+            "fog": get_args(Fog),
+            "unit": LINE_UNITS,
+        }
+        for key, known in choices.items():
+            if isinstance(name := getattr(self, key), str) and name not in known:
+                raise InputError(f"unknown {key} '{name}'; {suggest(name, known)}")
+        if not isinstance(self.star_formation, str | GalaxyRates | RateTable | None):
+            raise InputError(f"star_formation is one of {', '.join(STAR_FORMATION)}")
+        own = self._first.constants
+        for key in self.constants:
+            if key not in own:
+                hint = suggest(key, [*own, *(entry.name for entry in fields(self))])
+                raise InputError(f"unknown key '{key}' for the relation {self.title}; {hint}")
+
+    @property
+    def title(self) -> str:
+        """The relation's name, for messages."""
+        return self.relation if isinstance(self.relation, str) else "of your own"
+
+    def _refuse_idle_keys(self) -> None:
+        idle = {} if self.has_haloes else dict.fromkeys(_OF_HALOES, "has no haloes")
+        if self.rates is None:
+            idle |= dict.fromkeys(_OF_RATES, "is not one of star formation")
+        elif self.sfr_scatter and (self.rates == "sides" or isinstance(self.rates, GalaxyRates)):
+            idle["sfr_scatter"] = "has the star formation 'sides', whose rates have their own scatter"
+        if self.relation != "amplitudes":
+            idle["unit"] = "gives luminosities in Lsun"
+        elif self.log10_norm or self.sigma_fog_Mpc:
+            idle["log10_norm" if self.log10_norm else "sigma_fog_Mpc"] = "has only A_clust and P_shot"
+        for key, reason in idle.items():
+            if getattr(self, key) not in (None, {}, False):
+                raise InputError(f"{key} has no meaning here: the relation {self.title} {reason}")
+
+    def _check_numbers(self) -> None:
+        for key, setting, (low, high) in self.settings:
+            if isinstance(setting, str):
+                continue
+            if isinstance(setting, bool) or not isinstance(setting, Real) or not math.isfinite(setting):
+                raise InputError(f"{key} must be a number or a parameter's name, not {setting!r}")
+            if not low <= setting <= high:
+                raise InputError(f"{key} = {setting:g} is outside the accepted range, {low:g} to {high:g}")
+        if self.z_range and not (len(self.z_range) == 2 and 0 <= self.z_range[0] < self.z_range[1] <= Z_MAX):
+            raise InputError(f"z_range must run from low to high, within 0 to {Z_MAX:g}")
