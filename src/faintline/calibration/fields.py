@@ -22,6 +22,7 @@ from faintline.records.catalogues import FLUX_COLUMNS
 from faintline.records.recipes import Stack
 from faintline.simulation import MockSky
 from faintline.spectra import Poker
+from faintline.spectra.flat_weights import Weights
 
 RANGE_GHZ = 5.0  # the width over which Van Cuyck et al. give the scatter between fields
 RANGE_FIELDS = 54  # and their number of fields; only so many pay for those statistics
@@ -47,7 +48,7 @@ def run_field(
         sky, drawn = draw_sky(plan, (plan.seed, number, series))
         steps = _steps(plan, sky)
         observation = MockObservation(sky, plan.recipe, steps, whole_cubes=whole_cubes)
-        record = {"draws": drawn, "true": _whole_field(plan, steps, observation.true)}
+        record = {"draws": drawn, "true": _whole_field(plan, observation.true)}
         if number < RANGE_FIELDS and not to_fit:
             record["ranges"] = _ranges(sky, plan)
         estimators: dict[Any, Poker] = {}
@@ -107,15 +108,11 @@ def _steps(plan: CalibrationPlan, sky: MockSky) -> Steps:
     )
 
 
-def _whole_field(plan: CalibrationPlan, steps: Steps, maps: Any) -> Array:
+def _whole_field(plan: CalibrationPlan, maps: Any) -> Array:
     """The power of the line's `maps` wherever there are data, with no galaxy masked."""
-    geometry, powers = steps.geometry, []
-    for channel, image in zip(plan.channels, maps, strict=False):
-        weights = steps.depth.image(channel) if steps.depth else np.ones(geometry.shape)
-        if steps.observed is not None:
-            weights = weights * steps.observed[channel]
-        powers.append(Poker(steps.grid, weights, geometry.beam_fwhm_arcsec[channel]).power(image))
-    return np.array(powers)
+    channels = zip(plan.whole_decouplings, plan.whole_field(), maps, strict=False)
+    grid = plan.recipe.grid
+    return np.array([matrix @ Weights(grid, mask).shared_power([image]) for matrix, mask, image in channels])
 
 
 def _ranges(sky: MockSky, plan: CalibrationPlan) -> Array:

@@ -45,6 +45,7 @@ class MockObservation:
         self._sky = sky
         self._recipe = recipe
         self._steps = steps
+        self._spare: Any = None
         self._by_parts = steps.cleaning.is_linear and not whole_cubes
         draws = stream(sky.seed, "gains", 0).standard_normal(recipe.geometry.frequencies.size)
         self._gains = (1 + recipe.effects.gain_error * draws).astype(np.float32)
@@ -53,7 +54,7 @@ class MockObservation:
         """The line's maps in the measured channels, in Jy/sr, before the filter and the gains."""
         self._line = self._recorded(line)
         if self._by_parts:
-            self._line = steps.clean([self._line])
+            self._spare, self._line = self._line, steps.clean([self._line])
         self._made: dict[float, Any] = {}
 
     def parts(self, variant: Variant) -> Parts:
@@ -118,7 +119,11 @@ class MockObservation:
         return self._steps.clean([cube]) if self._by_parts else cube
 
     def _cube(self, component: str) -> Any:
-        cube = self._sky.cube(component).data
+        # Fresh memory for a cube takes as long as filling it.
+        cube = np.empty(self._recipe.geometry.cube_shape, np.float32) if self._spare is None else self._spare
+        self._spare = None
+        for plane, maps in zip(cube, self._sky.maps([component]), strict=True):
+            plane[...] = maps[component]
         self._recipe.effects.spread(cube)
         return cube
 

@@ -1,7 +1,7 @@
 """What every field of a calibration shares, after every check that needs no simulation."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -24,7 +24,7 @@ from faintline.pipeline import Injection, Recipe
 from faintline.pipeline.cubes import MAX_ROWS
 from faintline.records.catalogues import Completeness, MassLimits
 from faintline.simulation import SkyModel
-from faintline.spectra.flat import check_beam
+from faintline.spectra.flat import Poker, check_beam
 
 MAIN = "main"
 MIN_FIELDS, MAX_FIELDS = 20, 10_000
@@ -119,6 +119,22 @@ class CalibrationPlan:
     def reuses_estimators(self) -> bool:
         """Whether the estimators of all the spectra are small enough to keep from one variant to the next."""
         return len(self.spectra) * self.recipe.grid.size < _KEPT_ESTIMATOR_PIXELS
+
+    def whole_field(self) -> Iterator[Array]:
+        """For each of `channels`, the pixels' weights wherever there are data, with no galaxy masked."""
+        geometry, depth = self.recipe.geometry, self.conditions.depth
+        observed = self.conditions.observed(geometry)
+        for channel in self.channels:
+            weights = depth.image(channel) if depth else np.ones(geometry.shape)
+            yield weights if observed is None else weights * observed[channel]
+
+    @cached_property
+    def whole_decouplings(self) -> list[Array]:
+        """What is kept of the estimators for `whole_field`, which are the same in every field."""
+        beams = self.recipe.geometry.beam_fwhm_arcsec[self.channels]
+        return [
+            Poker(self.recipe.grid, *each).decoupling for each in zip(self.whole_field(), beams, strict=True)
+        ]
 
     def _take_recipe(self) -> None:
         """Refuse what mock fields cannot follow, and settle what a measurement leaves to its data."""

@@ -2,12 +2,14 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as_completed
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +76,8 @@ def _results(jobs: Mapping[str, Callable[[], Any]], workers: int) -> Iterator[tu
         yield from ((name, job()) for name, job in jobs.items())
         return
     with _mpi_pool() if _under_mpi() else _local_pool(min(workers, len(jobs))) as pool:
-        futures = {pool.submit(job): name for name, job in jobs.items()}
+        packed = pickle.dumps(dict(jobs))
+        futures = {pool.submit(_run, packed, name): name for name in jobs}
         try:
             for future in as_completed(futures):
                 yield futures.pop(future), future.result()
@@ -86,6 +89,16 @@ def _results(jobs: Mapping[str, Callable[[], Any]], workers: int) -> Iterator[tu
         finally:
             for future in futures:
                 future.cancel()
+
+
+def _run(packed: bytes, name: str) -> Any:
+    return _unpacked(packed)[name]()
+
+
+@lru_cache(maxsize=1)
+def _unpacked(packed: bytes) -> Any:
+    """The jobs that the parent sent. A worker keeps them, and so the tables that their fields share."""
+    return pickle.loads(packed)
 
 
 def _under_mpi() -> bool:
