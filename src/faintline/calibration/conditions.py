@@ -37,42 +37,45 @@ class Conditions:
     @classmethod
     def of(cls, observation: Observation, steps: Steps, covered: Flags | None, spectra: CubeSpectra) -> Self:
         """Those of the cubes of an `observation`, which these `steps` made into `spectra`."""
-        geometry, splits, depth = steps.geometry, observation.splits, steps.depth
-        # Half the difference of two splits has the noise of their mean, and no sky.
-        source = (
-            splits[0]
-            if len(splits) == 1
-            else Sum(splits[:2], np.array([1, -1], "f4") / (2 * len(splits)) ** 0.5)
+        noise = _noise_of(
+            observation, replace(steps, observed=_unpacked(spectra.observed_bits, steps.geometry))
         )
-        fit = Cleaning("polynomial", degree=_degree(steps))
-        channel_weights = depth.channels if depth else None
-        sample, observed = np.empty(geometry.cube_shape, np.float32), steps.flagged_like(splits).observed
-        for rows, data, continuum in fit.slabs(
-            steps.flagged(source), nu_GHz=geometry.frequencies, channel_weights=channel_weights
-        ):
-            sample[:, rows] = data - continuum
-        if len(splits) == 1:
-            for image in sample:  # a beam leaves little of the sky in second differences
-                image[:, 1:-1] = np.diff(image, 2) / np.sqrt(6)
-                image[:, [0, -1]] = image[:, [1, -2]]
-        if observation.noise == "none":
-            noise = Noise(np.zeros(len(sample)))
-        else:
-            kept = kept_variance(replace(steps, observed=observed))
-            noise = Noise.like(sample, kept, len(splits), white=len(splits) == 1)
-            if spectra.stack_noise is not None:
-                in_rms = spectra.stack_noise / np.where(noise.rms > 0, noise.rms, np.nan)
-                noise = replace(noise, of_stacks=np.nan_to_num(in_rms))
-        return cls(
-            noise, depth, covered, None if observed is None else np.packbits(observed), spectra.footprint
-        )
+        if spectra.stack_noise is not None and observation.noise != "none":
+            in_rms = spectra.stack_noise / np.where(noise.rms > 0, noise.rms, np.nan)
+            noise = replace(noise, of_stacks=np.nan_to_num(in_rms))
+        return cls(noise, steps.depth, covered, spectra.observed_bits, spectra.footprint)
 
     def observed(self, geometry: Geometry) -> Flags | None:
         """Which voxels were observed, or None if all were."""
-        if self.packed is None:
-            return None
-        bits = np.unpackbits(self.packed, count=np.prod(geometry.cube_shape))
-        return bits.view(bool).reshape(geometry.cube_shape)
+        return _unpacked(self.packed, geometry)
+
+
+def _unpacked(bits: Any, geometry: Geometry) -> Flags | None:
+    if bits is None:
+        return None
+    return np.unpackbits(bits, count=np.prod(geometry.cube_shape)).view(bool).reshape(geometry.cube_shape)
+
+
+def _noise_of(observation: Observation, steps: Steps) -> Noise:
+    geometry, splits = steps.geometry, observation.splits
+    if observation.noise == "none":
+        return Noise(np.zeros(geometry.frequencies.size))
+    # Half the difference of two splits has the noise of their mean, and no sky.
+    source = (
+        splits[0] if len(splits) == 1 else Sum(splits[:2], np.array([1, -1], "f4") / (2 * len(splits)) ** 0.5)
+    )
+    sample = np.empty(geometry.cube_shape, np.float32)
+    for rows, data, continuum in Cleaning("polynomial", degree=_degree(steps)).slabs(
+        steps.flagged(source),
+        nu_GHz=geometry.frequencies,
+        channel_weights=steps.depth.channels if steps.depth else None,
+    ):
+        sample[:, rows] = data - continuum
+    if len(splits) == 1:
+        for image in sample:  # a beam leaves little of the sky in second differences
+            image[:, 1:-1] = np.diff(image, 2) / np.sqrt(6)
+            image[:, [0, -1]] = image[:, [1, -2]]
+    return Noise.like(sample, kept_variance(steps), len(splits), white=len(splits) == 1)
 
 
 def kept_variance(steps: Steps) -> Array:

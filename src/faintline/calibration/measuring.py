@@ -18,6 +18,7 @@ from faintline.core.errors import InputError, located, require_type, suggest
 from faintline.core.files import FilePath
 from faintline.core.memory import require_memory
 from faintline.core.progress import Report, silent
+from faintline.core.work import thread_count
 from faintline.pipeline import ChannelResult, CubeSpectra, Injection, Recipe, measure_cube
 from faintline.pipeline.catalogues import interlopers_of
 from faintline.pipeline.cubes import noise_level
@@ -30,6 +31,8 @@ from faintline.spectra import ELL_PER_K
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_PLANES_PER_THREAD = 60  # the tables of one channel's estimator
 
 
 def measure(
@@ -65,6 +68,7 @@ def measure(
     observed = Observation.of(data, jackknife, recipe)
     planes = 2 * len(observed.splits) * (len(recipe.channels) + 2 * len(recipe.crosses))
     planes += geometry.frequencies.size // 2  # the flags
+    planes += _PLANES_PER_THREAD * min(thread_count(recipe.cleaning.threads), len(recipe.channels))
     if injection:
         planes += geometry.frequencies.size
     size = 4.0 * planes * geometry.shape[0] * geometry.shape[1]

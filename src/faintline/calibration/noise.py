@@ -7,14 +7,13 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import uniform_filter
 
-from faintline.core.arrays import Array
+from faintline.core.arrays import MAD_PER_SIGMA, Array
 from faintline.core.display import short_repr
 from faintline.core.work import Seed
 from faintline.records.cubes import Geometry
 from faintline.records.recipes import Stack
 from faintline.simulation.sky import Map, white_noise
 
-_MAD = 0.6745  # of a unit Gaussian
 _OUTLIER = 10.0  # sigmas; a glitch or a bright line says nothing of a pixel's depth
 _COLOUR_CHANNELS = 64
 _SHIFTS = range(-8, 9, 2)  # channels; each gives another draw of the stacks' noise, of about the same size
@@ -92,7 +91,7 @@ def _sigma(image: Any) -> float:
     """A map's rms from a sample of its pixels, which outliers do not move. It is 0 for a flagged map."""
     values = image.ravel()[:: 1 + 2 * (image.size // 200_000)]
     values = values[np.isfinite(values)]
-    return float(np.median(np.abs(values - np.median(values)))) / _MAD if values.size else 0.0
+    return float(np.median(np.abs(values - np.median(values)))) / MAD_PER_SIGMA if values.size else 0.0
 
 
 def _colour(maps: Any) -> Any:

@@ -16,6 +16,7 @@ from faintline.core.arrays import Array, Flags
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError, suggest
 from faintline.core.progress import Report, silent
+from faintline.core.work import ordered_map
 
 METHODS = ("auto", "arpls", "polynomial", "pca", "none")
 NEEDS_LAM = "arPLS needs its stiffness, lam; Van Cuyck et al. use 1 for 1 GHz channels"
@@ -42,7 +43,7 @@ class Cleaning:
     Those are values of `method`, as are "none" and "auto", which is arPLS if lines stand out of the noise and
     otherwise the polynomial. A `lam` or a `degree` that is not given is chosen for the data.
     After those two, a measurement masks the point sources whose mean flux over the band is above
-    `source_mJy`, or none if that is 0. arPLS uses so many `threads`; by default, every core.
+    `source_mJy`, or none if that is 0. They use so many `threads`; by default, every core.
     """
 
     method: Literal["auto", "arpls", "polynomial", "pca", "none"] = "arpls"
@@ -134,11 +135,13 @@ class Cleaning:
             raise InputError(NEEDS_LAM if self.lacks_lam else "choose the method first, with `chosen_for`")
         if self.method == "pca":
             basis = principal_spectra(partial(_weighted_slabs, cube, weights), self.components)
-        for rows in slab_rows(cube):
-            data, used = cube[:, rows], None if shown is None else shown[:, rows]
-            if self.is_linear:
-                if nu_GHz is None:
-                    raise InputError("the polynomial needs the channels' frequencies")
+        if self.is_linear and nu_GHz is None:
+            raise InputError("the polynomial needs the channels' frequencies")
+
+        def fitted(slab: tuple[slice, Floats]) -> tuple[slice, Floats, Floats]:
+            rows, data = slab
+            used = None if shown is None else shown[:, rows]
+            if self.is_linear and nu_GHz is not None:
                 continuum = polynomial(data, nu_GHz, self.degree, channel_weights=channel_weights, shown=used)
             elif self.lam is not None:
                 gapped = data if used is None else np.where(used, data, np.nan)
@@ -147,7 +150,11 @@ class Cleaning:
                 continuum = project(data, basis=basis)
             else:
                 continuum = np.zeros_like(data, dtype=float)
-            yield rows, data, continuum
+            return rows, data, continuum
+
+        # arPLS has threads of its own.
+        slabs = ((rows, cube[:, rows]) for rows in slab_rows(cube))
+        yield from ordered_map(fitted, slabs, self.threads if self.is_linear else 1)
 
     def lines(
         self, cube: Sliceable, channels: ArrayLike, report: Report = silent, weights: Array | None = None

@@ -4,12 +4,11 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import distance_transform_edt, fourier_gaussian
 
-from faintline.core.arrays import Array, Flags
+from faintline.core.arrays import MAD_PER_SIGMA, Array, Flags
 from faintline.records.cubes import Geometry
 
 _LEAST_SIGNIFICANCE = 6.0
 _MARGIN_SIGMA = 2.0
-_SIGMA_PER_MAD = 1.4826
 
 
 def bright_sources(level: Array, geometry: Geometry, limit_mJy: float, weights: Array | None = None) -> Flags:
@@ -27,7 +26,7 @@ def bright_sources(level: Array, geometry: Geometry, limit_mJy: float, weights: 
     # Smoothing with the beam again halves a source's peak.
     flux_mJy = 2e3 * smoothed * (2 * np.pi * sigma**2 * geometry.pixel_sr)
     evened = flux_mJy if weights is None else flux_mJy * np.sqrt(weights)
-    scatter = _SIGMA_PER_MAD * np.median(np.abs(evened[seen]))
+    scatter = np.median(np.abs(evened[seen])) / MAD_PER_SIGMA
     peaks = (flux_mJy > limit_mJy) & (evened > _LEAST_SIGNIFICANCE * scatter)
     if not peaks.any():
         return peaks

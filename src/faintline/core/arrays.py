@@ -13,3 +13,6 @@ Names: TypeAlias = NDArray[np.str_]
 
 Values: TypeAlias = Mapping[str, Array]
 """A batch of parameter points. Each entry has one value a point, or a single value for all of them."""
+
+MAD_PER_SIGMA = 0.6745
+"""The median absolute deviation of a unit Gaussian."""

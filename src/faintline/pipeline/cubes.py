@@ -1,18 +1,20 @@
 """Clean a cube, mask it, measure each channel, and correct for the signal that the cleaning took."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from faintline.cleaning import Cleaning
 from faintline.cleaning.continuum import Sliceable
-from faintline.core.arrays import Array, Flags
+from faintline.core.arrays import MAD_PER_SIGMA, Array, Flags
 from faintline.core.errors import InputError, located
 from faintline.core.progress import Report, silent
+from faintline.core.work import ordered_map
 from faintline.pipeline.effects import Effects
 from faintline.pipeline.injection import Injection, Sum
 from faintline.pipeline.results import ChannelResult, CubeSpectra, joined, sample_modes, together, transfer_of
@@ -75,13 +77,19 @@ def measure_cube(
         injection.check(geometry.frequencies[list(channels)])
     used = list(dict.fromkeys([*channels, *(channel for pair in crosses for channel in pair)]))
     steps = Steps(geometry, used, grid, cleaning, mask, cores, stacked).weighted(weights)
-    maps, stacks, stack_noise = steps.clean(splits, report)
-    measured, skipped = _measure_channels(steps, maps[: len(channels)], fit_noise, report)
-    if fit_noise:
-        _require_white_noise(steps, maps, measured)
-    trials = np.empty((0, len(measured)))
-    if injection and measured:
-        trials = _trials(steps, splits, maps, measured, injection, effects, report)
+    with threadpool_limits(1, "blas"):  # slabs and channels have a thread each
+        observed = np.ones(geometry.cube_shape, bool)
+        maps, stacks, stack_noise = steps.clean(splits, report, observed=observed)
+        packed = None if observed.all() else np.packbits(observed)
+        if packed is not None and cleaning.is_linear:
+            steps = replace(steps, observed=observed)
+        del observed
+        measured, skipped = _measure_channels(steps, maps[: len(channels)], fit_noise, report)
+        if fit_noise:
+            _require_white_noise(steps, maps, measured)
+        trials = np.empty((0, len(measured)))
+        if injection and measured:
+            trials = _trials(steps, splits, maps, measured, injection, effects, report)
     results, modes = [], []
     for index, each in enumerate(measured):
         try:
@@ -100,13 +108,17 @@ def measure_cube(
     footprint = float(np.mean(np.any([np.isfinite(result.image) for result in results], axis=0)))
     parts = [joined(results, np.array(modes), synthetic), *(_cross(steps, maps, *pair) for pair in crosses)]
     left_out = dict(sorted(skipped.items()))
-    return CubeSpectra(together(parts), results, left_out, Stack.of(stacks), stack_noise, footprint)
+    return CubeSpectra(together(parts), results, left_out, Stack.of(stacks), stack_noise, footprint, packed)
 
 
 def noise_level(image: Any, kept: Any) -> float:
     """The rms of a map's white noise in Jy/sr, from second differences, which a beam leaves little of."""
     usable = kept[:, 2:] & kept[:, 1:-1] & kept[:, :-2]
-    return float(np.median(np.abs(np.diff(image, 2)[usable])) / (0.6745 * 6**0.5)) if usable.any() else 0.0
+    return (
+        float(np.median(np.abs(np.diff(image, 2)[usable])) / (MAD_PER_SIGMA * 6**0.5))
+        if usable.any()
+        else 0.0
+    )
 
 
 def _report_trial(report: Report, number: int, count: int, _: str, fraction: float | None) -> None:
@@ -127,17 +139,25 @@ def _measure_channels(
     steps: Steps, maps: Any, fit_noise: bool, report: Report
 ) -> tuple[list[_RawChannel], dict[int, str]]:
     """The channels that can be measured, and why each other cannot."""
-    measured, skipped = [], {}
-    for place, channel in enumerate(steps.channels[: len(maps)]):
-        report("Measuring the channels", place / len(maps))
+
+    def attempt(place: int) -> _RawChannel | str:
         if reason := why_unusable(maps[place], steps.weights(place, maps[place])):
-            skipped[channel] = reason
-            continue
-        with located(name := field_name(steps.geometry.frequencies[channel])):
+            return reason
+        with located(name := field_name(steps.geometry.frequencies[steps.channels[place]])):
             estimator = steps.estimator(maps, place, place, fit_noise)
         raw = spectrum_of(estimator, maps, (place, place), (name, name))
-        modes = sample_modes(estimator, maps[place].mean(axis=0))
-        measured.append(_RawChannel(place, raw, estimator.decoupling, modes))
+        return _RawChannel(
+            place, raw, estimator.decoupling, sample_modes(estimator, maps[place].mean(axis=0))
+        )
+
+    measured, skipped = [], {}
+    report("Measuring the channels", 0.0)
+    for place, found in enumerate(ordered_map(attempt, range(len(maps)), steps.cleaning.threads)):
+        report("Measuring the channels", (place + 1) / len(maps))
+        if isinstance(found, str):
+            skipped[steps.channels[place]] = found
+        else:
+            measured.append(found)
     return measured, skipped
 
 
@@ -182,7 +202,7 @@ def _trials(
     """
     geometry, trials = steps.geometry, []
     if steps.cleaning.is_linear:  # it cleans the signal alone as it would in the data, given their flags
-        steps, splits, maps = steps.flagged_like(splits), [], 0 * maps.mean(axis=1, keepdims=True)
+        splits, maps = [], 0 * maps.mean(axis=1, keepdims=True)
     for number, signal in enumerate(injection.signals(geometry)):
         task = partial(_report_trial, report, number, injection.skies(geometry))
         effects.spread(signal)
@@ -190,10 +210,13 @@ def _trials(
         effects.filter(signal, geometry.pixel_arcsec)
         cubes: list[Sliceable] = [Sum([split, signal], [1, 1]) for split in splits]
         changes = steps.clean(cubes or [signal], task, stack=False).maps - maps
-        powers = []
-        for each in measured:
-            weights = Weights(steps.grid, steps.weights(each.place, changes[each.place]))
-            sets = [true[each.place]], changes[each.place]
-            powers.append([each.decoupling @ weights.shared_power(one) for one in sets])
-        trials.append(powers)
+        trials.append(
+            list(ordered_map(partial(_powers, steps, true, changes), measured, steps.cleaning.threads))
+        )
     return np.array(trials)
+
+
+def _powers(steps: Steps, true: Any, changes: Any, channel: _RawChannel) -> list[Array]:
+    weights = Weights(steps.grid, steps.weights(channel.place, changes[channel.place]))
+    sets = [true[channel.place]], changes[channel.place]
+    return [channel.decoupling @ weights.shared_power(maps) for maps in sets]

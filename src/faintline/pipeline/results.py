@@ -59,6 +59,7 @@ class CubeSpectra:
 
     `stack` is the mean intensity at the catalogued galaxies' lines, if there are enough of them.
     `stack_noise` is that of `Cleaned`. The data fill the share `footprint` of the maps.
+    `observed_bits` has a bit for each voxel, set if every split has data there. It is None if all have.
     """
 
     bandpowers: Bandpowers
@@ -67,6 +68,7 @@ class CubeSpectra:
     stack: Stack | None = None
     stack_noise: Array | None = None
     footprint: float = 1.0
+    observed_bits: Any = None
 
     def __repr__(self) -> str:
         return described(self, channels=len(self.channels), skipped=len(self.skipped))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.cleaning import Cleaning
-from faintline.cleaning.continuum import Sliceable, slab_rows
+from faintline.cleaning.continuum import Sliceable
 from faintline.cleaning.offsets import noise_pattern, without_pattern
 from faintline.cleaning.sources import bright_sources
 from faintline.core.arrays import Array, Flags, Indices
@@ -77,19 +77,24 @@ class Steps:
         """The `cube` with NaN where it was not observed."""
         return cube if self.observed is None else _Flagged(cube, self.observed)
 
-    def flagged_like(self, splits: Sequence[Sliceable]) -> Self:
-        """The same steps, for which the voxels that are flagged in any of the `splits` were not observed."""
-        observed = np.ones(self.geometry.cube_shape, bool)
-        for split in splits:
-            for rows in slab_rows(split):
-                observed[:, rows] &= np.isfinite(self.flagged(split)[:, rows])
-        return self if observed.all() else replace(self, observed=observed)
+    def clean(
+        self,
+        splits: Sequence[Sliceable],
+        report: Report = silent,
+        *,
+        stack: bool = True,
+        observed: Flags | None = None,
+    ) -> Cleaned:
+        """The `splits` less their continuum, with NaN about its bright sources.
 
-    def clean(self, splits: Sequence[Sliceable], report: Report = silent, *, stack: bool = True) -> Cleaned:
-        """The `splits` less their continuum, with NaN about its bright sources."""
+        A cube of flags, `observed`, is cleared where any split has no data.
+        """
         maps = np.empty((len(self.channels), len(splits), *self.geometry.shape), np.float32)
         stacks, levels, patterns = zip(
-            *(self._clean(split, maps[:, number], stack, report) for number, split in enumerate(splits)),
+            *(
+                self._clean(split, maps[:, number], stack, observed, report)
+                for number, split in enumerate(splits)
+            ),
             strict=True,
         )
         if limit := self.cleaning.masked_from_mJy:
@@ -131,7 +136,9 @@ class Steps:
             image[...] = self.cores(channel)
         return shown
 
-    def _clean(self, split: Sliceable, maps: Any, stack: bool, report: Report) -> tuple[Array, Array, Array]:
+    def _clean(
+        self, split: Sliceable, maps: Any, stack: bool, observed: Flags | None, report: Report
+    ) -> tuple[Array, Array, Array]:
         """Fill one split's `maps`. Returns its stacks, its mean continuum, and arPLS's `noise_pattern`."""
         geometry, depth, shown = self.geometry, self.depth, self._shown
         level, pattern = np.zeros((2, *geometry.shape))
@@ -144,7 +151,10 @@ class Steps:
             channel_weights=depth.channels if depth else None,
             shown=shown,
         ):
-            maps[:, rows] = data[self.channels] - continuum[self.channels]
+            for image, channel in zip(maps, self.channels, strict=True):
+                image[rows] = data[channel] - continuum[channel]
+            if observed is not None:
+                observed[:, rows] &= np.isfinite(data)
             seen = np.isfinite(data[sample])
             with np.errstate(invalid="ignore"):
                 level[rows] = np.where(seen, continuum[sample], 0).sum(axis=0) / seen.sum(axis=0)

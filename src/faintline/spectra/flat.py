@@ -1,7 +1,6 @@
 """POKER (Ponthieu et al. 2011): the power spectrum of a flat map, freed from its mask and beam."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy.sparse import csr_array
 from faintline.core.arrays import Array
 from faintline.core.display import described
 from faintline.core.errors import InputError
+from faintline.core.kept import kept
 from faintline.physics.beams import ARCSEC
 from faintline.records.measurements import Bandpowers, Windows
 from faintline.spectra.flat_bins import ELL_PER_K, NOISE_BEAM, beam_power
@@ -164,17 +164,17 @@ class Poker:
             values.append(self.power(sky[: grid.shape[0], : grid.shape[1]]))
         return np.atleast_2d(np.cov(values, rowvar=False))
 
-    @cached_property
+    @kept
     def windows(self) -> Windows:
         """The response of each bin to the sky's power: mask, beam, guard bins and the mean's removal."""
         responses = self.decoupling @ self._response.by_node(self._fwhm)
         return Windows(ELL_PER_K * self.grid.interpolation[0], csr_array(responses))
 
-    @cached_property
+    @kept
     def _errors(self) -> GaussianErrors:
         return GaussianErrors.of_masks(self.weights, self._second)
 
-    @cached_property
+    @kept
     def _white_noise(self) -> Array:
         if self.weights is not self._second:
             raise InputError("a noise bias belongs to maps with one mask")

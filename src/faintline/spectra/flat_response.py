@@ -5,7 +5,7 @@ smooth, so it is taken in cells of a few modes and scaled to its total, which is
 """
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 from scipy import fft
 
 from faintline.core.arrays import Array
+from faintline.core.kept import kept
 from faintline.spectra.flat_bins import beam_power
 from faintline.spectra.flat_cells import CELL
 from faintline.spectra.flat_fourier import (
@@ -131,7 +132,7 @@ class Response:
         change, scale = self._mean_removal
         return scale[:, None] * projected + project(change)
 
-    @cached_property
+    @kept
     def _mean_removal(self) -> tuple[Array, Array]:
         """What to add on the core to the response, once that is scaled by the second array.
 

@@ -1,7 +1,6 @@
 """A mask on a flat grid, and the pseudo-power of maps seen through it."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
+from faintline.core.kept import kept
 from faintline.spectra.flat_grid import FlatGrid
 
 
@@ -39,8 +39,16 @@ class Weights:
         image = as_weights(mask, grid.shape)
         self.grid = grid
         self.image = image / image.max() * grid.taper
-        self.amplitudes = grid.transform(self.image)
-        self.mean = self.amplitudes[0, 0].real
+
+    @kept
+    def amplitudes(self) -> Any:
+        """Those of `image`, on the half plane."""
+        return self.grid.transform(self.image)
+
+    @property
+    def mean(self) -> float:
+        """That of `image`, over the padded grid."""
+        return self.amplitudes[0, 0].real
 
     def modes(self, image: ArrayLike) -> Any:
         """The Fourier amplitudes of a map, less its weighted mean and times the weights."""
@@ -60,14 +68,14 @@ class Weights:
         The difference is the mean cross-power of all pairs of maps. One map shows no noise.
         """
         modes = [self.modes(split) for split in splits]
-        mean = sum(modes) / len(modes)
+        mean = modes[0] if len(modes) == 1 else sum(modes) / len(modes)
         total = self.grid.pseudo_power(mean, mean)
         if len(modes) == 1:
             return total, np.zeros_like(total)
         scatter = sum(self.grid.pseudo_power(part, part) for part in (each - mean for each in modes))
         return total, np.divide(scatter, len(modes) * (len(modes) - 1))
 
-    @cached_property
+    @kept
     def power(self) -> Array:
         """The power of the weights, on the quarter plane."""
         return self.grid.product(self.amplitudes, self.amplitudes)
@@ -84,7 +92,7 @@ class Weights:
         power = self.power if other is self else grid.product(self.amplitudes, other.amplitudes)
         return grid.average((joint[0, 0].real * (1 + power / (self.mean * other.mean)) - shared) * grid.tilt)
 
-    @cached_property
+    @kept
     def _squared(self) -> Any:
         if np.array_equal(squared := self.image**2, self.image):
             return self.amplitudes
