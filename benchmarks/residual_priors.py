@@ -79,22 +79,22 @@ def own_rows(name, folder, options):
         yield row, fits
 
 
-def real_sky(seed, number, missing):
+def real_sky(options, seed, number):
     """The measurement of one sky with every effect of real data, and the truth. Every fifth has no line."""
     geometry, rng = Geometry.regular((252, 252)), np.random.default_rng([seed, number])
     model = MODEL.changed({name: rng.normal(prior.mean, prior.sigma) for name, prior in DRAWS.items()})
     drawn = {"faint": 10 ** rng.normal(0, 0.05), "line_width_km_s": rng.uniform(200, 400)}
-    flaws = real_cubes.Effects(missing=missing, cii=float(number % 5 != 4), **drawn)
+    flaws = real_cubes.Effects(missing=1 - options.completeness, cii=float(number % 5 != 4), **drawn)
     galaxies = MockSky.draw(geometry, model, (seed, number, 6), threads=1).catalogue
     seen = real_cubes.observe(galaxies, geometry, model.dust, rng, flaws, channels_GHz=CHANNELS)
     effects = Effects(flaws.response, flaws.gain_error, *flaws.transfer_table(geometry))
-    recipe = Recipe(geometry, LINEAR, estimator=SPECTRA, effects=effects)
+    recipe = Recipe(geometry, SETS[options.cleaning][1], estimator=SPECTRA, effects=effects)
     return measure(list(seen.splits), recipe, seen.catalogue, weights=seen.weights, injection=None), seen
 
 
-def saved_real_sky(folder, seed, number, missing):
+def saved_real_sky(folder, options, number):
     with threadpool_limits(1):
-        measured, seen = real_sky(seed, number, missing)
+        measured, seen = real_sky(options, options.seed, number)
         grid, beams = measured.recipe.grid, measured.recipe.geometry.beam_fwhm_arcsec
         powers = []
         for found, image in zip(measured.spectra.channels[::-1], seen.cii, strict=True):
@@ -106,15 +106,12 @@ def saved_real_sky(folder, seed, number, missing):
 
 
 def real_rows(folder, options):
-    missing = 1 - options.completeness
-    first = real_sky(options.seed + 1, 0, missing)[0]
+    first = real_sky(options, options.seed + 1, 0)[0]
     settings = {"fields": options.fields, "seed": options.seed, "workers": options.workers, "draws": DRAWS}
     prior = calibrate(
         first, MODEL, completeness=options.completeness, folder=folder / "prior", **settings
     ).prior
-    jobs = {
-        f"{n}.npz": partial(saved_real_sky, folder, options.seed, n, missing) for n in range(options.skies)
-    }
+    jobs = {f"{n}.npz": partial(saved_real_sky, folder, options, n) for n in range(options.skies)}
     fits = [
         (read_sacc(folder / f"{number}.fits"), *(record["powers"] @ prior.bin_weights).T, prior)
         for number, record in enumerate(run_missing(jobs, folder, options.workers, silent, ""))
@@ -185,10 +182,13 @@ if __name__ == "__main__":
     for option, default in (("skies", 200), ("fields", 200), ("seed", 1), ("workers", 2), ("sampled", 0)):
         parser.add_argument(f"--{option}", type=int, default=default)
     parser.add_argument("--completeness", type=float, default=0.8, help='of the "real" catalogue')
+    parser.add_argument("--cleaning", choices=["polynomial", "arpls"], default="polynomial", help='if "real"')
     options = parser.parse_args()
     folder = options.folder / f"{options.rows}_{options.seed}"
     if options.rows == "real":
-        folder = folder.with_name(f"{folder.name}_{options.completeness:g}".replace(".", "p"))
+        folder = folder.with_name(
+            f"{folder.name}_{options.cleaning}_{options.completeness:g}".replace(".", "p")
+        )
     folder.mkdir(parents=True, exist_ok=True)
     rows = real_rows(folder, options) if options.rows == "real" else own_rows(options.rows, folder, options)
     with threadpool_limits(1):

@@ -98,6 +98,19 @@ def test_intervals_cover_at_any_noise_and_brightness(rms, line, stack):
     assert abs(stats.norm.ppf(ranks.clip(1e-3, 1 - 1e-3)).mean()) < 0.14
 
 
+def test_a_bright_line_with_uneven_bins_is_not_fitted_low():
+    sample, rng = Sample([253], 1.0), np.random.default_rng(4)
+    data, line = sample.data(rng, 0), 10.0
+    # Two bright galaxies beat against each other, so the bins differ by far more than Gaussian errors.
+    uneven = np.array([1.3, 0.7, 1.2, 0.9])
+    value = TRANSFER * line * uneven / (WEIGHTS @ uneven) + 0.01
+    data = replace(data, value=value, covariance=np.diag(2 * value**2 / MODES))
+    likelihood = MaskedLineLikelihood(data, sample.prior())
+    low, median, high, _ = place_truths(likelihood, Sky().cosmology, {"P_CII_seen_253": line}, rng)[0]
+    # Weights from the bins' own errors would put it over ten errors too low.
+    assert abs(median - line) < high - low
+
+
 def test_the_weighted_draws_are_the_samplers_joint_posterior():
     sample, rng = Sample([253, 237], 1e4), np.random.default_rng(3)
     likelihood, levels = (

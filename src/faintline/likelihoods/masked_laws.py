@@ -106,9 +106,12 @@ def _scaling(
     # For the size of an error, a power that is measured below zero is none.
     residual = max(residual, 0.0)
     total = max(best_fit(shapes, np.diag(usual**2))[0] @ (value - offset), residual) + _TINY
-    change = (
-        steadied(errors, usual * (total + noise) / (mocks + noise), noise / (total + noise), weights) / errors
-    )
-    mean = best_fit(shapes, covariance * np.outer(change, change))[0]
+    shares = noise / (total + noise)
+    change = steadied(errors, usual * (total + noise) / (mocks + noise), shares, weights) / errors
+    # Where the sky rules, the prior's own mean over the modes is the one that is known well. The best fit
+    # would lean on the bins that fluctuate low, by more than the small error that is left.
+    noisy = np.average(shares, weights=weights)
+    mean = noisy * best_fit(shapes, covariance * np.outer(change, change))[0]
+    mean += (1 - noisy) * weights / weights.sum() / shape
     factor = prior.error_scale * np.sqrt(noise_share(total - residual, residual, noise, weights))
     return (np.eye(k.size) + (factor - 1) * np.outer(shapes[:, 0], mean)) * change
