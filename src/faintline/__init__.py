@@ -40,6 +40,7 @@ if TYPE_CHECKING:
         Cosmology,
         Galaxies,
         Intensity,
+        LineCube,
         LineModel,
         RedshiftDistribution,
         Sky,
@@ -61,6 +62,7 @@ __all__ = [
     "InputError",
     "Instrument",
     "Intensity",
+    "LineCube",
     "LineModel",
     "Masking",
     "MeanIntensityLikelihood",
@@ -111,6 +113,6 @@ __getattr__, __dir__ = lazy(
         "plots.drawing": ("plot",),
         "records.measurements": ("Bandpowers", "MeanLevels", "Tomography", "Windows"),
         "theory": ("Band", "Cosmology", "LineModel", "RedshiftDistribution", "Sky"),
-        "theory.fields": ("CMBLensing", "ComptonY", "Galaxies", "Intensity"),
+        "theory.fields": ("CMBLensing", "ComptonY", "Galaxies", "Intensity", "LineCube"),
     },
 )

@@ -24,6 +24,7 @@ from faintline.theory import (
     ComptonY,
     Galaxies,
     Intensity,
+    LineCube,
     Occupation,
     Pressure,
     RedshiftDistribution,
@@ -140,8 +141,12 @@ class TemplateSection(Keys[Template], _Kind):
     kind: Literal["template"]
 
 
+class LineCubeSection(Keys[LineCube], _Kind):
+    kind: Literal["line_cube"]
+
+
 FieldSection: TypeAlias = Annotated[
-    IntensitySection | ComptonYSection | GalaxiesSection | LensingSection | TemplateSection,
+    IntensitySection | ComptonYSection | GalaxiesSection | LensingSection | TemplateSection | LineCubeSection,
     Field(discriminator="kind"),
 ]
 

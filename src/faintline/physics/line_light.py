@@ -248,12 +248,17 @@ class ModelledLine:
 
         return light
 
+    @property
+    def only_monopole(self) -> InputError:
+        """The refusal of anything else from "amplitudes"."""
+        return InputError(
+            f"lines.{self.owner}: the relation amplitudes gives only the monopole of the line's own P(k)"
+        )
+
     def density(self, power: int, values: Values, *, biased: bool = False) -> Array:
         """The integral of L^`power` dn of a line without haloes, in Lsun^power / Mpc^3, times any bias."""
         if self.model.relation == "amplitudes":
-            raise InputError(
-                f"lines.{self.owner}: the relation amplitudes gives only the monopole of the line's own P(k)"
-            )
+            raise self.only_monopole
         constants = self.constants(values)
         bias = constants.pop("bias")
         moment = schechter_moment(power, **constants) * 10 ** (

@@ -4,7 +4,15 @@ from faintline.physics.bands import Band
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.line_models import LineModel
 from faintline.theory.dust import greybody
-from faintline.theory.fields import CMBLensing, ComptonY, Galaxies, Intensity, RedshiftDistribution, Template
+from faintline.theory.fields import (
+    CMBLensing,
+    ComptonY,
+    Galaxies,
+    Intensity,
+    LineCube,
+    RedshiftDistribution,
+    Template,
+)
 from faintline.theory.occupation import Occupation
 from faintline.theory.profiles import Pressure
 from faintline.theory.settings import EmissionLine
@@ -18,6 +26,7 @@ __all__ = [
     "EmissionLine",
     "Galaxies",
     "Intensity",
+    "LineCube",
     "LineModel",
     "Occupation",
     "Pressure",

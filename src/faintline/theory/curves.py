@@ -165,7 +165,7 @@ def shot_power(sky: SkySettings, lines: str | Sequence[str], z: ArrayLike, value
 
 def line_bias(sky: SkySettings, line: str, z: ArrayLike, values: Given) -> Array:
     carrier = _carrier(sky, line, values)
-    samples = _for_lines(sky, [carrier], values)
+    samples = _for_lines(sky, [carrier], values, {})
     if carrier not in sky.line_models:
         # The amplitude cancels, so any will do, and the user's may be zero or absent.
         varying = {name: array for name, array in samples.varying.items() if name != f"r_{carrier}"}
@@ -184,13 +184,15 @@ def as_pair(names: str | Sequence[str]) -> list[str]:
     return pair
 
 
-def bright_samples(sky: SkySettings, lines: Sequence[str], values: Given) -> Samples:
-    """The samples, which must give each of `lines` a brightness."""
+def bright_samples(
+    sky: SkySettings, lines: Sequence[str], values: Given, needed: Mapping[str, str] | None = None
+) -> Samples:
+    """The samples, which must give each of `lines` a brightness, and hold what else is `needed`."""
     carriers = [_carrier(sky, line, values) for line in lines]
     for line, carrier in zip(lines, carriers, strict=True):
         if carrier not in sky.line_models and not any(name in values for name in _amplitudes(carrier)):
             raise InputError(f"the {line} line has no brightness; give {' or '.join(_amplitudes(line))}")
-    return _for_lines(sky, carriers, values)
+    return _for_lines(sky, carriers, values, needed or {})
 
 
 def _amplitudes(line: str) -> tuple[str, ...]:
@@ -211,11 +213,11 @@ def _carrier(sky: SkySettings, line: str, values: Given) -> str:
     return "CO"
 
 
-def _for_lines(sky: SkySettings, lines: Sequence[str], values: Given) -> Samples:
+def _for_lines(sky: SkySettings, lines: Sequence[str], values: Given, needed: Mapping[str, str]) -> Samples:
     places = [f"lines.{line}" for line in lines]
     if any(line not in sky.line_models for line in lines):
         places += ["sed", "luminosity"]
-    return Samples.of(sky, values, _read_by(sky, places) | sky.line_parameters(lines))
+    return Samples.of(sky, values, {**_read_by(sky, places), **sky.line_parameters(lines), **needed})
 
 
 def _moments(samples: Samples, wanted: Sequence[tuple[Sequence[str], bool]], z: ArrayLike) -> list[Array]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from faintline.core.errors import located
+from faintline.core.errors import InputError, located
 from faintline.physics.cosmology import Z_MAX
 from faintline.physics.units import JY_MPC2_GHZ_IN_L_SUN
 from faintline.theory.dust import DustModel
@@ -19,7 +19,7 @@ from faintline.theory.emitters import (
 )
 from faintline.theory.engine.grids import Kernel
 from faintline.theory.engine.terms import Factor, Linear
-from faintline.theory.fields import CMBLensing, ComptonY, Field, Galaxies, Intensity, Template
+from faintline.theory.fields import CMBLensing, ComptonY, Field, Galaxies, Intensity, LineCube, Template
 from faintline.theory.halo_integrals import VolumePerGalaxy
 from faintline.theory.lensing import Matter, convergence_kernel
 from faintline.theory.parameters import MASS_PARAMETERS
@@ -46,6 +46,7 @@ class Emission:
         active = {*free, *(name for name, value in fixed.items() if value)}
         named = [line for line in sky.transitions if f"r_{line}" in free or f"r_{line}" in fixed]
         self.sky = sky
+        self.named = named  # the lines that have an amplitude, even one of zero
         self.caveats: list[str] = []  # where observables have found an approximation poor
         self.path = path_length(sky.cosmology)
         self.dust = DustContinuum(
@@ -100,6 +101,8 @@ class Emission:
                 kernel = Kernel(entry.nz, entry.nz.z)
                 unbiased = amplitude if entry.hod else Linear(1.0)
                 return [Source("galaxies", kernel, amplitude, entry.hod, emits=False, unbiased=unbiased)]
+            case LineCube():
+                raise InputError("a line_cube has 3D spectra alone; fit it with a power_3d likelihood")
             case CMBLensing():
                 matter = Matter(cosmology.matter_density)
                 return [Source("lensing", convergence_kernel(cosmology), Linear(1.0), matter, emits=False)]

@@ -11,6 +11,7 @@ from faintline.core.arrays import Array
 from faintline.core.curves import as_curve
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError
+from faintline.core.ranges import require_ranges
 from faintline.physics.bands import Band
 from faintline.physics.cosmology import Z_MAX
 from faintline.theory.engine.terms import Setting, names_in
@@ -124,6 +125,7 @@ class Galaxies:
 
     It has the linear bias `bias` + `bias_slope` z, or the halo occupation `hod`. `calibration` multiplies
     its model. That and the bias's two terms are numbers, or the names of parameters.
+    `density_per_deg2` counts the galaxies of all redshifts, and sets the shot noise of those with a bias.
     """
 
     nz: RedshiftDistribution
@@ -131,6 +133,7 @@ class Galaxies:
     bias_slope: Setting = 0.0
     calibration: Setting = 1.0
     hod: Occupation | None = None
+    density_per_deg2: float | None = None
 
     __repr__ = short_repr
 
@@ -143,6 +146,8 @@ class Galaxies:
             raise InputError("hod must be an Occupation")
         if (self.bias is None) == (self.hod is None) or (self.hod and self.bias_slope):
             raise InputError("give either a linear `bias` or a halo occupation, `hod`")
+        if self.density_per_deg2 is not None and not 0 < self.density_per_deg2 < np.inf:
+            raise InputError(f"density_per_deg2 must be positive, not {self.density_per_deg2:g}")
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -170,4 +175,32 @@ class Template:
     calibration: Setting = 1.0
 
 
-Field: TypeAlias = Intensity | ComptonY | Galaxies | CMBLensing | Template
+@dataclass(frozen=True)
+class LineCube:
+    """A 3D map in the frame of one `line` at the redshift `z`, with the `interlopers` projected into it.
+
+    A beam of FWHM `beam_arcmin` and top-hat channels `channel_GHz` wide damp its spectra. Leave them at 0 if
+    they were divided out. `calibration`, a number or a parameter's name, multiplies its model.
+    """
+
+    line: str
+    z: float
+    interlopers: tuple[str, ...] = ()
+    beam_arcmin: float = 0.0
+    channel_GHz: float = 0.0
+    calibration: Setting = 1.0
+
+    __repr__ = short_repr
+
+    def __post_init__(self) -> None:
+        require_ranges(self, z=(1e-3, Z_MAX), beam_arcmin=(0, 600), channel_GHz=(0, 1000))
+        if isinstance(self.interlopers, str):
+            raise InputError('interlopers is a list of lines, such as ["CO"]')
+        object.__setattr__(self, "interlopers", tuple(self.interlopers))
+        if self.line == "CO":
+            raise InputError("a cube is in the frame of one line, such as CO10, and not of the whole ladder")
+        if self.line in self.interlopers:
+            raise InputError(f"{self.line} is the cube's own line, and cannot be its interloper too")
+
+
+Field: TypeAlias = Intensity | ComptonY | Galaxies | CMBLensing | Template | LineCube

@@ -82,25 +82,31 @@ class Nodes:
 
     def integrator(self, blocks: list[Array]) -> Callable[[Iterable[Array]], Array]:
         """The sum of each (node, mass) block times its load."""
-        matrix = np.hstack(blocks)
+        return grouped_integrator(self._group, blocks)
 
-        @cache
-        def by_redshift() -> tuple[Array, Indices]:
-            order = np.argsort(self._group, kind="stable")
-            place = np.empty_like(order)
-            place[order] = np.arange(order.size) - np.searchsorted(self._group[order], self._group[order])
-            stack = np.zeros((len(self.redshifts), place.max() + 1, matrix.shape[1]))
-            stack[self._group, place] = matrix
-            return stack, place
 
-        def integrate(loads: Iterable[Array]) -> Array:
-            joined = np.concatenate(np.broadcast_arrays(*loads), axis=-2)
-            if joined.ndim == 2:
-                return matrix @ joined
-            stack, place = by_redshift()
-            return (stack @ joined)[self._group, place]
+def grouped_integrator(group: Indices, blocks: list[Array]) -> Callable[[Iterable[Array]], Array]:
+    """The sum of each (node, mass) block times its load, which can differ between the nodes' groups."""
+    matrix = np.hstack(blocks)
 
-        return integrate
+    @cache
+    def by_group() -> tuple[Array, Indices]:
+        order = np.argsort(group, kind="stable")
+        place = np.empty_like(order)
+        place[order] = np.arange(order.size) - np.searchsorted(group[order], group[order])
+        stack = np.zeros((group.max() + 1, place.max() + 1, matrix.shape[1]))
+        stack[group, place] = matrix
+        return stack, place
+
+    def integrate(loads: Iterable[Array]) -> Array:
+        first, *others = loads
+        joined = np.concatenate(np.broadcast_arrays(first, *others), axis=-2) if others else first
+        if joined.ndim == 2 or len(joined) == 1:
+            return matrix @ joined.reshape(joined.shape[-2:])
+        stack, place = by_group()
+        return (stack @ joined)[group, place]
+
+    return integrate
 
 
 @dataclass(frozen=True)

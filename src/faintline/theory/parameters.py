@@ -1,6 +1,7 @@
 """The model's own parameters: defaults, plot labels and where each has a meaning."""
 
 import math
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -65,6 +66,17 @@ def model_parameters(
     for name, default in function_defaults(functions).items():
         known[name] = replace(known.get(name, ModelParameter(None, plain_label(name))), default=default)
     return known
+
+
+def share_parameter(line: str, sample: str) -> str:
+    """The parameter that is the share of a line's light that a sample's own galaxies give."""
+    return f"share_{line}_" + re.sub(r"\W", "_", sample, flags=re.ASCII)
+
+
+def share_parameters(lines: Collection[str], samples: Iterable[str]) -> dict[str, ModelParameter]:
+    """Those of all `lines`, for `samples` that have only a bias."""
+    names = [share_parameter(line, sample) for sample in samples for line in lines]
+    return {name: ModelParameter(None, plain_label(name), (0, 1)) for name in names}
 
 
 def check_together(given: Collection[str]) -> None:

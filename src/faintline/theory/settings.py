@@ -17,9 +17,10 @@ from faintline.physics.haloes import LOG10_MASS_RANGE
 from faintline.physics.line_light import MASS_AND_Z, ModelledLine
 from faintline.physics.line_models import LineModel
 from faintline.physics.lines import CO_GHZ, CO_LADDER, CO_RUNGS, LINES_GHZ
+from faintline.physics.units import LINE_UNITS, line_unit_in_jy_sr
 from faintline.theory.engine.terms import names_in
-from faintline.theory.fields import Field, Galaxies, Intensity, Template
-from faintline.theory.parameters import ModelParameter, model_parameters
+from faintline.theory.fields import Field, Galaxies, Intensity, LineCube, Template
+from faintline.theory.parameters import ModelParameter, model_parameters, share_parameters
 from faintline.theory.profiles import Pressure
 
 DEFAULT_Z_RANGE = (0.05, 6.0)
@@ -86,11 +87,14 @@ class SkySettings:
         for name, model in self._stated_models.items():
             with located(f"lines.{name}"):
                 self._check_model(name, model)
-        for name, template in self.fields.items():
-            if isinstance(template, Template):
-                with located(f"fields.{name}"):
-                    self._require(template.reference, Intensity, "an intensity field")
-                    for tracer in template.alpha:
+        for name, entry in self.fields.items():
+            with located(f"fields.{name}"):
+                if isinstance(entry, LineCube):
+                    for held in (entry.line, *entry.interlopers):
+                        self.transitions_of(held)
+                elif isinstance(entry, Template):
+                    self._require(entry.reference, Intensity, "an intensity field")
+                    for tracer in entry.alpha:
                         self._require(tracer, Galaxies, "a galaxies field")
 
     def __getitem__(self, name: str) -> Field:
@@ -181,7 +185,11 @@ class SkySettings:
     @cached_property
     def parameters(self) -> dict[str, ModelParameter]:
         """The parameters that the model has of itself."""
-        return model_parameters(self.transitions, self.functions.values(), self._stated_models)
+        known = model_parameters(self.transitions, self.functions.values(), self._stated_models)
+        samples = [
+            name for name, entry in self.fields.items() if isinstance(entry, Galaxies) and not entry.hod
+        ]
+        return known | share_parameters(self.transitions, samples)
 
     @property
     def defaults(self) -> dict[str, float]:
@@ -223,6 +231,10 @@ class SkySettings:
     def unit_size(self, name: str, unit: str | Mapping[str, str]) -> float:
         """The size, in Jy/sr, of the `unit` that data give the field `name`; 1 for one without dimensions."""
         entry = self[name]
+        if isinstance(entry, LineCube):
+            if (own := unit_of(name, unit)) not in LINE_UNITS:
+                raise InputError(f"unknown unit '{own}'; {suggest(own, LINE_UNITS)}")
+            return line_unit_in_jy_sr(own, self.transitions[entry.line][0][0] / (1 + entry.z))
         if isinstance(entry, Template):
             return self.unit_size(entry.reference, unit_of(name, unit))
         return entry.band.unit_in_jy_sr(unit_of(name, unit)) if isinstance(entry, Intensity) else 1.0

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
 from faintline.records.windows import Windows
-from faintline.theory import curves
+from faintline.theory import curves, power_curves
 from faintline.theory.observables.line_of_sight import LineOfSight
 from faintline.theory.settings import SkySettings
 
@@ -64,6 +64,39 @@ class Sky(SkySettings):
         It is that at k = 0, where lines' widths take nothing. `values` are parameters, or arrays of samples.
         """
         return curves.shot_power(self, line, z, values)
+
+    def power(
+        self,
+        line: str | Sequence[str],
+        k: ArrayLike,
+        z: float | None = None,
+        multipole: int = 0,
+        *,
+        rsd: bool = True,
+        **values: ArrayLike,
+    ) -> Array:
+        """A `multipole` of the 3D spectrum of `line` at `k` (1/Mpc) and `z`, in (Jy/sr)^2 Mpc^3.
+
+        `line` can also be a `LineCube` field, which has its own z, or a pair of lines, cubes and galaxies.
+        Shot noise is included, and `rsd=False` leaves out Kaiser's term. `values` are parameters, or arrays.
+        """
+        return power_curves.multipoles(self, line, k, multipole, values, z=z, rsd=rsd)
+
+    def power_at(
+        self,
+        line: str | Sequence[str],
+        k_perp: ArrayLike,
+        k_par: ArrayLike,
+        z: float | None = None,
+        *,
+        rsd: bool = True,
+        **values: ArrayLike,
+    ) -> Array:
+        """As `power`, of single modes. `k_perp` and `k_par`, in 1/Mpc, broadcast to the result's shape.
+
+        `line`, `z`, `rsd` and `values` are as there.
+        """
+        return power_curves.at_modes(self, line, k_perp, k_par, values, z=z, rsd=rsd)
 
     def mean_level(self, fields: str | Iterable[str], **values: ArrayLike) -> Array:
         """The mean over the sky of each of `fields`, in Jy/sr, or y itself. One name gives one number.
