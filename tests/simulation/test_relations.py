@@ -67,7 +67,11 @@ def test_the_co_ladder():
 
 
 def test_the_high_sfrd_variant():
-    boost = CII(high_sfrd=True).median_de_looze(np.ones(2), np.array([3.0, 6.0])) / 10**7.06
+    galaxies = Table(
+        {"redshift": [3.0, 6.0], "SFR": [1.0] * 2, "Mstar": [1e9] * 2, "ra": [1.0] * 2, "dec": [1.0] * 2}
+    )
+    model = SkyModel(cii=CII(high_sfrd=True, dl14_scatter=0))
+    boost = np.asarray(complete_catalogue(galaxies, model, 1)["LCII_de_Looze"]) / 10**7.06
     assert boost == pytest.approx([1, 3.98], abs=0.005)
 
 

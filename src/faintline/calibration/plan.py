@@ -69,6 +69,7 @@ class CalibrationPlan:
     def __post_init__(self) -> None:
         require_type(SkyModel, "model", self.model)
         self._take_recipe()
+        self.model.check_lines(self.recipe.geometry)
         for name, prior in self.draws.items():
             with located(f"draws.{name}"):
                 _check_draw(self.model, name, prior)
@@ -212,4 +213,8 @@ def _check_draw(model: SkyModel, name: str, prior: Prior) -> None:
         if type(attrgetter(name)(model)) not in (int, float):
             raise InputError("only a parameter that is one number can be drawn")
     for value in JointPrior({name: prior}).probes(16)[:, 0].tolist():
-        model.changed({name: value})
+        changed = model.changed({name: value})
+    if name.startswith("lines."):
+        line, _, key = name.removeprefix("lines.").partition(".")
+        if key not in [number for number, _, _ in changed.lines[line].settings]:
+            raise InputError("only a parameter that is one number can be drawn")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from faintline.calibration.plan import WIDTHS, CalibrationPlan, Validation
 from faintline.calibration.planning import STATE_COMPLETENESS, plan_for
@@ -12,6 +12,7 @@ from faintline.config.cube import CleaningSection, CubeConfig, CubeSpectraSectio
 from faintline.config.cube_inputs import measured
 from faintline.config.fields import CosmologySection
 from faintline.config.keys import Keys
+from faintline.config.lines import LineSection
 from faintline.config.mock_sky import FieldSection, InstrumentSection, SkySection
 from faintline.config.paths import File, inputs_of
 from faintline.config.priors import PriorSection
@@ -53,6 +54,7 @@ class CalibrationConfig(Section):
     max_memory_GB: float | None = None
     cosmology: CosmologySection = CosmologySection()
     sky: SkySection = SkySection()
+    lines: dict[str, LineSection] = {}
     draws: dict[str, dict[str, PriorSection]] = {}
     variants: dict[str, VariantSection] = {}
     validation: Keys[Validation] = Keys[Validation]()
@@ -62,6 +64,17 @@ class CalibrationConfig(Section):
     cleaning: CleaningSection = CleaningSection()
     mask: MockMaskSection = MockMaskSection()
     spectra: CalibratedSpectraSection | None = None
+
+    @field_validator("draws", mode="before")
+    @classmethod
+    def _name_lines_keys(cls, draws: Any) -> Any:
+        """`lines.CII.scatter` is the key "CII.scatter" of the group `lines`."""
+        lines = draws.get("lines") if isinstance(draws, dict) else None
+        if not (isinstance(lines, dict) and all(isinstance(keys, dict) for keys in lines.values())):
+            return draws
+        return draws | {
+            "lines": {f"{line}.{key}": prior for line in lines for key, prior in lines[line].items()}
+        }
 
     @model_validator(mode="after")
     def _state_nothing_twice(self) -> Self:
@@ -82,7 +95,7 @@ class CalibrationConfig(Section):
 
     def plan(self, folder: Path, report: Report = silent) -> CalibrationPlan:
         """The measurement, and any tables that `[sky]` names, are read from `folder`."""
-        model = self.sky.build(self.cosmology.build(), folder)
+        model = self.sky.build(self.cosmology.build(), folder, self.lines)
         draws: dict[str, Prior | float] = {}
         if "fwhm_km_s" in self.sky.widths.model_fields_set:
             draws[WIDTHS] = model.widths.fwhm_km_s

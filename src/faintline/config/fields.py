@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import Field, TypeAdapter
 
 from faintline.config.keys import Keys
-from faintline.config.lines import LineSection
+from faintline.config.lines import LineSection, line_models
 from faintline.config.paths import file_or, is_file
 from faintline.config.schema import Section, text_or
 from faintline.config.tables import TableKeys
@@ -204,12 +204,11 @@ class SkyConfig(Section):
                     fields[name] = section.make()
         with located("model.pressure"):
             pressure = self.model.pressure.make()
-        lines = dict(self.model.lines)
-        for name, table in self.lines.items():
-            with located(f"lines.{name}"):
-                if name in lines:
-                    raise InputError("model.lines has this line too; give its frequency here, as nu_GHz")
-                lines[name] = table.make()
+        if twice := min(self.lines.keys() & self.model.lines.keys(), default=None):
+            raise InputError(
+                f"lines.{twice}: model.lines has this line too; give its frequency here, as nu_GHz"
+            )
+        lines = self.model.lines | line_models(self.lines)
         return self.model.make(
             fields=fields, cosmology=self.cosmology.build(), pressure=pressure, lines=lines
         )

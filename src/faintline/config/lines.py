@@ -1,10 +1,12 @@
 """The `[lines.*]` tables of a config."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import model_validator
 
 from faintline.config.keys import Keys
+from faintline.core.errors import located
 from faintline.physics.line_models import LineModel
 
 
@@ -17,3 +19,12 @@ class LineSection(Keys[LineModel]):
             return table
         known = {key: value for key, value in table.items() if key in cls.model_fields}
         return known | {"constants": constants | {key: table[key] for key in table if key not in known}}
+
+
+def line_models(tables: Mapping[str, LineSection]) -> dict[str, LineModel]:
+    """The model of each table, by its line's name."""
+    models = {}
+    for name, table in tables.items():
+        with located(f"lines.{name}"):
+            models[name] = table.make()
+    return models

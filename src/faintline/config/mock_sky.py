@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from faintline.config.catalogues import CatalogueKeys
 from faintline.config.keys import Keys
+from faintline.config.lines import LineSection, line_models
 from faintline.config.paths import File
 from faintline.config.schema import Interval, Section
 from faintline.core.errors import InputError, located
@@ -117,8 +118,10 @@ class SkySection(Keys[SkyModel]):
     bright: Keys[MassLimits] = Keys[MassLimits]()
     widths: Keys[LineWidths] = Keys[LineWidths]()
 
-    def build(self, cosmology: Cosmology, folder: Path) -> SkyModel:
-        """The model, reading any tables that it names from `folder`."""
+    def build(
+        self, cosmology: Cosmology, folder: Path, lines: Mapping[str, LineSection] | None = None
+    ) -> SkyModel:
+        """The model with the config's `lines`, reading any tables that it names from `folder`."""
         groups = self.model_dump(exclude_none=True)
         values = {"z_range": groups.pop("z_range")}
         values |= {f"{group}.{key}": value for group, keys in groups.items() for key, value in keys.items()}
@@ -128,6 +131,7 @@ class SkySection(Keys[SkyModel]):
         lensing = values.pop("lensing.table", None)
         with located("sky"):
             model = SkyModel(cosmology).changed(values)
+        model = replace(model, lines=line_models(lines or {}))
         if lensing is None:
             return model
         with located("sky.lensing.table"):

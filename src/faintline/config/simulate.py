@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 from faintline.analysis.mock_field import DEFAULT_SEED
 from faintline.config.fields import CosmologySection
 from faintline.config.keys import Keys
+from faintline.config.lines import LineSection
 from faintline.config.mock_sky import FieldSection, InstrumentSection, SkySection
 from faintline.config.schema import Numbers, Section
 from faintline.simulation.components import parts_of
@@ -37,5 +38,6 @@ class SimulateConfig(Section):
     field: FieldSection = FieldSection()
     instrument: InstrumentSection = InstrumentSection()
     sky: SkySection = SkySection()
+    lines: dict[str, LineSection] = {}
     analysis: Keys[Separation] | None = None
     output: OutputSection = OutputSection()

@@ -29,7 +29,7 @@ _RANGES = {
     "mu": (1e-3, 1e6),
     "Dlum": (1e-3, 1e6),
 }
-_NEVER_SMALL = ("Mstar", "Mhalo", "Mhost", "LIR", "LprimCO10", "LCII_de_Looze", "LCII_Lagache")
+_NEVER_SMALL = ("Mstar", "Mhalo", "Mhost", "LIR", "LprimCO10", "LCII_de_Looze", "LCII_Lagache", "LCII_model")
 _LIKE_A_REDSHIFT = re.compile(r"(.*_)?(z_?(spec|phot|best|pdf|vi|pipe|cmb|obs)|(spec|photo?)_?z|redshift).*")
 _BRIGHTEST_MAGNITUDE = 12
 _FAILED_REDSHIFTS = (99.0, 99.9, 99.99, 999.0, 9999.0)

@@ -215,6 +215,11 @@ class ModelledLine:
         return scatter(z) if callable(scatter) else value_of(scatter, values)
 
     @property
+    def sfr_scatter(self) -> Setting:
+        """That of a halo's star-formation rate about its mean, in dex."""
+        return self.relation.sfr_scatter if self.model.sfr_scatter is None else self.model.sfr_scatter
+
+    @property
     def keeps_mean(self) -> bool:
         """Whether the relation is the mean of the scattered L, and not its median."""
         return (self.model.scatter_keeps or self.relation.scatter_keeps) == "mean"
@@ -232,7 +237,6 @@ class ModelledLine:
         if isinstance(rates, GalaxyRates):
             chances = np.array([rates.chances(cosmology, mass[:, 0], each) for each in z.ravel().tolist()])
         mean_rate = rates(mass, z) if callable(rates) else np.ones(1)
-        sfr_scatter = self.relation.sfr_scatter if self.model.sfr_scatter is None else self.model.sfr_scatter
 
         def light(values: Values) -> Light:
             own = LN10 * self.scatter(z, values)
@@ -241,7 +245,7 @@ class ModelledLine:
                 scale = self.of_mass(mass, z, values)
                 return Light(scale if self.keeps_mean else scale * np.exp(own**2 / 2), self, duty, own)
             slope, _ = self.power_law(z, values)
-            width = LN10 * value_of(sfr_scatter if chances is None else 0.0, values)
+            width = LN10 * value_of(self.sfr_scatter if chances is None else 0.0, values)
             gain = slope * (slope - 1) * width**2 + (0 if self.keeps_mean else own**2)
             scale = self.of_sfr(mean_rate, z, values) * np.exp(gain / 2)
             return Light(scale, self, duty, own, slope * width, chances, slope)

@@ -41,7 +41,7 @@ def _rung(j: int) -> SpectralLine:
 LINES = {
     line.name: line
     for line in (
-        SpectralLine("CII", "CII", 1900.54, ("ICII_de_Looze", "ICII_Lagache")),
+        SpectralLine("CII", "CII", 1900.54, ("ICII_de_Looze", "ICII_Lagache", "ICII_model")),
         *(_rung(j) for j in range(1, len(CO_GHZ) + 1)),
         SpectralLine("CI10", "CI", 492.16, ("ICI10",)),
         SpectralLine("CI21", "CI", 809.34, ("ICI21",)),

@@ -35,6 +35,7 @@ COLUMN_UNITS = {
     "LprimCO10": "K km pc2 / s",
     "LCII_de_Looze": "solLum",
     "LCII_Lagache": "solLum",
+    "LCII_model": "solLum",
 } | dict.fromkeys(FLUX_COLUMNS, "Jy km / s")
 
 

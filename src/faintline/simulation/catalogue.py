@@ -13,13 +13,15 @@ from faintline.core.errors import InputError
 from faintline.core.progress import Report, silent
 from faintline.core.work import Seed, ordered_map, row_chunks, stream
 from faintline.io.catalogues import check_catalogue
-from faintline.physics.lines import CO_10_GHZ, LINES_GHZ
+from faintline.physics.line_light import ModelledLine
+from faintline.physics.lines import CO_10_GHZ, LINES_GHZ, MOCK_LINES
 from faintline.records.catalogues import COLUMN_UNITS, FLAG_COLUMNS, FLUX_COLUMNS, flux_columns
 from faintline.records.cubes import Geometry
 from faintline.simulation.lightcone import Columns, draw_segment, segments
 from faintline.simulation.lines import brightness_per_flux, luminosity_per_flux
 from faintline.simulation.memory import refuse_large_field
 from faintline.simulation.model import SkyModel
+from faintline.simulation.modelled_lines import draw_luminosity, scatter_mixing
 
 PROPERTIES = (
     *("qflag", "SFR", "issb", "mu", "Dlum", "Umean", "LIR", "LprimCO10"),
@@ -27,7 +29,14 @@ PROPERTIES = (
     *("LCII_Lagache", "ICII_Lagache", "LCII_de_Looze", "ICII_de_Looze"),
     *flux_columns("CI"),
 )
+_HALOES = ("Mhalo", "Mhost")
+_LUMINOSITIES = {"CII": "LCII_model", "CO10": "LprimCO10"}
 _LARGEST = 1e30
+
+
+def properties_of(model: SkyModel) -> tuple[str, ...]:
+    """The columns that `model` gives a galaxy, beyond its place and its masses."""
+    return (*PROPERTIES, "LCII_model", "ICII_model") if "CII" in model.lines else PROPERTIES
 
 
 def draw_catalogue(
@@ -55,7 +64,7 @@ def draw_with_pixels(
     pixel = columns.pop("pixel")
     table = _completed(_table(columns), model, seed, threads, report)
     if model.thinning:
-        for name in ("mu", *FLUX_COLUMNS):  # the continuum follows from mu
+        for name in {"mu", *FLUX_COLUMNS}.intersection(table.columns):  # the continuum follows from mu
             np.asarray(table[name])[:] *= columns["weight"]
     return table, pixel
 
@@ -82,12 +91,18 @@ def _table(columns: Columns) -> Table:
 
 
 def _completed(table: Table, model: SkyModel, seed: Seed, threads: int | None, report: Report) -> Table:
-    given = {
-        name: np.asarray(table[name]) for name in ("redshift", "Mstar", *PROPERTIES) if name in table.columns
-    }
+    read = ["redshift", "Mstar", *properties_of(model)]
+    for each in model.drawn_lines.values():
+        if each.needs_haloes and _flux_column(each.name) not in table.columns:
+            read += _HALOES
+            if not set(_HALOES) <= set(table.columns):
+                raise InputError(
+                    f"lines.{each.line.owner} needs haloes: a clustered sky, or the columns Mhalo and Mhost"
+                )
+    given = {name: np.asarray(table[name]) for name in read if name in table.columns}
     drawn: Columns = {
         name: np.empty(len(table), bool if name in FLAG_COLUMNS else np.float32)
-        for name in PROPERTIES
+        for name in properties_of(model)
         if name not in given
     }
     chunks = row_chunks(len(table))
@@ -97,7 +112,9 @@ def _completed(table: Table, model: SkyModel, seed: Seed, threads: int | None, r
         galaxies = _Galaxies({name: column[rows] for name, column in given.items()}, seed, number)
         with np.errstate(all="ignore"):
             _draw_star_formation(galaxies, model)
+            modelled = _modelled_lines(galaxies, model)
             _draw_lines(galaxies, model)
+        galaxies.update(modelled)
         for name, column in drawn.items():
             if not galaxies[name].max() < _LARGEST:
                 raise InputError(f"the model's parameters make {name} infinite or undefined")
@@ -127,8 +144,11 @@ class _Galaxies(dict[str, NDArray[Any]]):
     def uniform(self, name: str) -> Array:
         return self.rng(name).random(self.size)
 
+    def normal(self, name: str) -> Array:
+        return self.rng(name).standard_normal(self.size)
+
     def scatter(self, name: str, dex: float) -> Array:
-        return np.exp(np.log(10) * dex * self.rng(name).standard_normal(self.size))
+        return np.exp(np.log(10) * dex * self.normal(name))
 
 
 def _draw_star_formation(galaxies: _Galaxies, model: SkyModel) -> None:
@@ -159,15 +179,49 @@ def _draw_star_formation(galaxies: _Galaxies, model: SkyModel) -> None:
     )
 
 
+def _flux_column(line: str) -> str:
+    return MOCK_LINES[line].columns[-1]
+
+
+def _modelled_lines(galaxies: _Galaxies, model: SkyModel) -> Columns:
+    """The columns of the lines that have models, but for those whose flux was given.
+
+    They replace SIDES's only once all are drawn, so that a model changes no other line.
+    """
+    z, distance, mu = (galaxies[name] for name in ("redshift", "Dlum", "mu"))
+    # [CII] has DL14's stream, so that a line model of that relation gives the usual sky.
+    streams = ["LCII_de_Looze" if owner == "CII" else f"scatter of {owner}" for owner in model.lines]
+    deviates = dict(
+        zip(model.lines, scatter_mixing(model.lines) @ [*map(galaxies.normal, streams)], strict=True)
+    )
+    columns: Columns = {}
+    for name, each in model.drawn_lines.items():
+        column, own, rest_GHz = _flux_column(name), _LUMINOSITIES.get(name), LINES_GHZ[name]
+        per_flux = luminosity_per_flux(rest_GHz, z, distance)
+        own_per_flux = brightness_per_flux(rest_GHz, z, distance) if name == "CO10" else per_flux
+        if column in galaxies:
+            flux = galaxies[column]
+        elif own and own in galaxies:
+            flux = galaxies[own] * mu / own_per_flux
+        else:
+            line = each.line
+            luminosity = draw_luminosity(line, galaxies, each.values, deviates[line.owner], galaxies.normal)
+            if (luminosity < 0).any():
+                raise InputError(f"lines.{line.owner}: a mock galaxy cannot have a negative luminosity")
+            flux = each.ratio * luminosity * mu / per_flux
+        columns |= {column: flux} | ({own: flux * own_per_flux / mu} if own else {})
+    return columns
+
+
 def _draw_lines(galaxies: _Galaxies, model: SkyModel) -> None:
     z, distance, mu, infrared = (galaxies[name] for name in ("redshift", "Dlum", "mu", "LIR"))
     co, ci, cii = model.co, model.ci, model.cii
 
-    def line(flux: str, luminosity: str, per_flux: Array, median: Array, dex: float) -> None:
+    def line(flux: str, luminosity: str, per_flux: Array, draw: Callable[[], Array]) -> None:
         """A lensed flux and its unlensed luminosity, either of which may be given."""
         if flux in galaxies:
             galaxies.need(luminosity, lambda: galaxies[flux] * per_flux / mu)
-        galaxies.need(luminosity, lambda: median * galaxies.scatter(luminosity, dex))
+        galaxies.need(luminosity, draw)
         galaxies.need(flux, lambda: galaxies[luminosity] * mu / per_flux)
 
     ladder = dict(zip(flux_columns("CO"), co.ladder(galaxies["Umean"], galaxies["issb"]), strict=True))
@@ -176,16 +230,17 @@ def _draw_lines(galaxies: _Galaxies, model: SkyModel) -> None:
     if given and "LprimCO10" not in galaxies:
         galaxies.need("ICO10", lambda: galaxies[given[0]] / ladder[given[0]])
     brightness = co.median_brightness(infrared, galaxies["issb"])
-    line("ICO10", "LprimCO10", brightness_per_flux(CO_10_GHZ, z, distance), brightness, co.scatter)
+    per_flux = brightness_per_flux(CO_10_GHZ, z, distance)
+    line("ICO10", "LprimCO10", per_flux, lambda: brightness * galaxies.scatter("LprimCO10", co.scatter))
     for name, ratio in ladder.items():
         galaxies.setdefault(name, galaxies["ICO10"] * ratio)
 
     per_GHz = luminosity_per_flux(1.0, z, distance)
-    per_flux = per_GHz * LINES_GHZ["CII"]
-    line(
-        "ICII_de_Looze", "LCII_de_Looze", per_flux, cii.median_de_looze(galaxies["SFR"], z), cii.dl14_scatter
-    )
-    line("ICII_Lagache", "LCII_Lagache", per_flux, cii.median_lagache(galaxies["SFR"], z), cii.l18_scatter)
+    values = cii.values(z)
+    for key, author in (("DL14", "de_Looze"), ("L18", "Lagache")):
+        relation, deviate = ModelledLine(cii.relations[key], "CII", "CII"), galaxies.normal(f"LCII_{author}")
+        draw = partial(draw_luminosity, relation, galaxies, values, deviate, galaxies.normal)
+        line(f"ICII_{author}", f"LCII_{author}", per_GHz * LINES_GHZ["CII"], draw)
 
     co43, co76 = (galaxies[name] * per_GHz * FLUX_COLUMNS[name].nu_GHz for name in ("ICO43", "ICO76"))
     per_lower, per_upper = (per_GHz * LINES_GHZ[name] for name in ("CI10", "CI21"))

@@ -9,6 +9,9 @@ from faintline.records.catalogues import FLUX_COLUMNS, flux_columns
 COMPONENTS = ("continuum", "CO_bright", "CO_faint", "CI_bright", "CI_faint", "CII")
 """The parts that add up to the sky."""
 
+MODELLED_CII = "CII_model"
+"""The part that "CII" stands for in a sky with a line model of it. Other skies lack it, so it is no name."""
+
 _SUMS = {
     "CO": ("CO_bright", "CO_faint"),
     "CI": ("CI_bright", "CI_faint"),
@@ -27,9 +30,12 @@ LINE_PARTS: dict[str, tuple[Iterable[str], bool | None]] = {
     "CI_faint": (flux_columns("CI"), False),
     "CII_DL14": (["ICII_de_Looze"], None),
     "CII_L18": (["ICII_Lagache"], None),
+    MODELLED_CII: (["ICII_model"], None),
 } | {name: (line.columns, None) for name, line in INTERLOPERS.items()}
 
-NAMES = tuple(dict.fromkeys((*COMPONENTS, "noise", *_SUMS, *LINE_PARTS)))
+NAMES = tuple(
+    name for name in dict.fromkeys((*COMPONENTS, "noise", *_SUMS, *LINE_PARTS)) if name != MODELLED_CII
+)
 
 
 def parts_of(component: str) -> list[str]:
@@ -52,7 +58,7 @@ def others_than(line: str) -> str:
 
 
 def _emission(part: str) -> list[tuple[str, bool]]:
-    """A part's lines, from bright and from faint galaxies. The two [CII] relations are of one line."""
+    """A part's lines, from bright and from faint galaxies. The [CII] relations are of one line."""
     if part.startswith("CII") or part not in LINE_PARTS:
         return [(part.partition("_")[0], True)]
     columns, bright = LINE_PARTS[part]

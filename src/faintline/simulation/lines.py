@@ -1,15 +1,19 @@
 """Line luminosities (Bethermin et al. 2022). Fluxes are in Jy km/s, L in Lsun and L' in K km/s pc^2."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
-from faintline.core.arrays import Array, Flags
+from faintline.core.arrays import Array, Flags, Values
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.core.ranges import EXPONENT, SCATTER, require_ranges
+from faintline.core.settings import Setting
+from faintline.physics.cosmology import Z_MAX
+from faintline.physics.line_models import LineModel
 from faintline.physics.lines import CO_CLUMP, CO_DIFFUSE
 
 _SLOPE = (0.0, 3.0)
@@ -144,18 +148,24 @@ class CII:
         require_ranges(self, dl14_log10_norm=(0, 12), dl14_slope=_SLOPE, dl14_scatter=SCATTER)
         require_ranges(self, l18_log10_norm=(-12, 12), l18_slope=(-3, 3), l18_scatter=SCATTER)
 
-    def median_de_looze(self, rate: Array, z: Array) -> Array:
-        """DL14's L in Lsun, for a star-formation `rate` in Msun/yr at the redshift `z`."""
-        luminosity = _power_law(rate, self.dl14_log10_norm, self.dl14_slope)
-        if self.high_sfrd:
-            luminosity *= 10 ** np.where(z > 4, -polyval(z, _SFRD_SHORTFALL), 0.0)
-        return luminosity
+    @cached_property
+    def relations(self) -> dict[str, LineModel]:
+        """DL14 and L18 as line models. What is not linear in z is a parameter, which `values` gives."""
+        boost = "sfrd_boost" if self.high_sfrd else 0.0
+        de_looze = {"a": self.dl14_slope, "b": self.dl14_log10_norm, "log10_norm": boost}
+        lagache = _linear("a", self.l18_slope) | _linear("b", self.l18_log10_norm)
+        return {
+            "DL14": LineModel("delooze14", scatter=self.dl14_scatter, **de_looze),
+            "L18": LineModel("lagache18", scatter=self.l18_scatter, z_range=(0, Z_MAX), **lagache),
+        }
 
-    def median_lagache(self, rate: Array, z: Array) -> Array:
-        """L18's L in Lsun, for a star-formation `rate` in Msun/yr at the redshift `z`."""
-        return _power_law(rate, polyval(z, self.l18_log10_norm), polyval(z, self.l18_slope))
+    def values(self, z: Array) -> Values:
+        """Those of the parameters that `relations` can name, at each redshift `z`."""
+        boost = np.where(z > 4, -polyval(z, _SFRD_SHORTFALL), 0.0)
+        return {"sfrd_boost": boost, "a": polyval(z, self.l18_slope), "b": polyval(z, self.l18_log10_norm)}
 
 
-def _power_law(rate: Array, log10_norm: Any, slope: Any) -> Array:
-    forming = rate > 0
-    return forming * 10 ** (np.log10(np.where(forming, rate, 1.0)) * slope + log10_norm)
+def _linear(name: str, polynomial: tuple[float, ...]) -> dict[str, Setting]:
+    """A polynomial in z as a constant of a relation, and its change with z."""
+    constant, drift, *higher = np.append(polynomial, 0.0)
+    return {name: name, f"{name}_z": 0.0} if any(higher) else {name: constant, f"{name}_z": drift}

@@ -2,12 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.ranges import require_ranges
+from faintline.core.settings import names_in
 from faintline.physics.cosmology import Cosmology
+from faintline.physics.halo_star_formation import GalaxyRates
+from faintline.physics.line_models import LineModel
 from faintline.physics.lines import INTERLOPERS, LINES_GHZ
 from faintline.physics.star_formation import StarFormationLaw
 from faintline.physics.stellar_masses import StellarMasses
@@ -16,6 +22,7 @@ from faintline.records.cubes import Geometry
 from faintline.simulation.dust import GalaxyDust
 from faintline.simulation.lensing import Lensing, MagnificationTable
 from faintline.simulation.lines import CI, CII, CO
+from faintline.simulation.modelled_lines import DrawnLine, drawn_lines, has_own_rates, require_galaxies
 from faintline.simulation.thinning import Thinning
 from faintline.simulation.widths import LineWidths
 
@@ -23,8 +30,6 @@ SIDES_COSMOLOGY = Cosmology(h=0.6774, Omega_c=0.2589, Omega_b=0.0486, n_s=0.9667
 """Planck 2015, with sigma_8 = 0.8159."""
 
 _WINGS = 1.01  # room for 3000 km/s of a line's wing
-
-_Record = TypeVar("_Record")
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class SkyModel:
     `clustering`, `masses`, `star_formation`, `lensing`, `dust`, `co`, `ci` and `cii` each hold one relation.
     `bright` splits the interlopers into those that a survey knows and those that it misses.
     `widths` spreads the lines over channels; by default they have no width.
+    `lines` holds a `LineModel` for any line, or for the ladder "CO", that is not to follow SIDES.
     `thinning` is set by `reduced_for`.
     """
 
@@ -65,6 +71,7 @@ class SkyModel:
     bright: MassLimits = field(default_factory=MassLimits)
     widths: LineWidths = field(default_factory=LineWidths)
     thinning: Thinning | None = None
+    lines: Mapping[str, LineModel] = field(default_factory=dict, hash=False)
 
     __repr__ = short_repr
 
@@ -72,9 +79,60 @@ class SkyModel:
         require_ranges(self, z_range=(0, 15))
         if self.z_range[0] >= self.z_range[1]:
             raise InputError(f"z_range must ascend; it is {list(self.z_range)}")
+        for drawn in self.drawn_lines.values():
+            with located(f"lines.{drawn.line.owner}"):
+                self._require_agreement(drawn)
+
+    def _require_agreement(self, drawn: DrawnLine) -> None:
+        model = drawn.line.model
+        if drawn.name == "CII" and self.cii != CII():
+            raise InputError("it takes the place of the sky's `cii`, so leave that at its defaults")
+        if self.widths.fwhm_km_s and not model.widths:
+            raise InputError("widths = false, but the sky's `widths` gives all its lines one")
+        rates = model.rates
+        if isinstance(rates, GalaxyRates) and (rates.masses, rates.law) != (self.masses, self.star_formation):
+            raise InputError("its GalaxyRates are not this sky's; write star_formation = 'sides'")
+
+    @cached_property
+    def drawn_lines(self) -> dict[str, DrawnLine]:
+        """Each transition that follows one of `lines`, by name."""
+        return drawn_lines(self.lines)
+
+    def check_lines(self, geometry: Geometry, *, own_galaxies: bool = False) -> None:
+        """Refuse `lines` that cannot be drawn in the band of `geometry`.
+
+        A user's `own_galaxies` are taken to fill the haloes that they should.
+        """
+        low, high = geometry.channel_edges
+        for name, drawn in self.drawn_lines.items():
+            near, far = (LINES_GHZ[name] / np.array([high.max(), low.min()]) - 1).clip(*self.z_range)
+            if near < far and drawn.ratio:
+                drawn.line.require_redshifts(z := np.linspace(near, far, 5))
+                if not own_galaxies and self.clustering.enabled:
+                    require_galaxies(drawn, self.cosmology, self.masses, z.tolist())
+
+    def in_theory(self, line: str) -> dict[str, LineModel]:
+        """The `lines` of a `Sky` whose `line` is this sky's, but for lensing. It is empty if none can be.
+
+        That is so for SIDES's CO and [CI], which follow L_IR and each other.
+        """
+        if line in self.drawn_lines:
+            owner = self.drawn_lines[line].line.owner
+            model = self.lines[owner]
+        else:
+            owner, model = "CII", self.cii.relations[self.cii.model]
+            if line != "CII" or names_in(*(setting for _, setting, _ in model.settings)):
+                return {}
+        try:
+            rates = GalaxyRates(self.masses, self.star_formation) if has_own_rates(model) else model.rates
+        except InputError:  # scatters that are too narrow for the integrals
+            return {}
+        return {
+            owner: replace(model, star_formation=rates, widths=bool(self.widths.fwhm_km_s), correlation={})
+        }
 
     def changed(self, values: Mapping[str, Any]) -> "SkyModel":
-        """A copy with other `values` of some parameters, named as in `{"co.log10_norm": 0.84}`."""
+        """A copy with other `values` of some parameters, such as "co.log10_norm" or "lines.CII.scatter"."""
         return _changed(self, values)
 
     def reduced_for(self, geometry: Geometry, channels: Sequence[int], dex: float = 2.0) -> "SkyModel":
@@ -90,24 +148,31 @@ class SkyModel:
         highest = max(line.nu_GHz for line in INTERLOPERS.values())
         end = _WINGS * float(max(LINES_GHZ["CII"] / low[list(channels)].min(), highest / low.min())) - 1
         near, far = self.z_range
-        return replace(self, z_range=(near, end if near < end < far else far), thinning=Thinning(dex))
+        # Thinning counts on the dwarfs' lines being as faint as their stars are few.
+        thinning = Thinning(dex) if all(map(has_own_rates, self.lines.values())) else None
+        return replace(self, z_range=(near, end if near < end < far else far), thinning=thinning)
 
 
-def _changed(record: _Record, values: Mapping[str, Any]) -> _Record:
-    if not is_dataclass(record) or isinstance(record, type):
+def _changed(record: Any, values: Mapping[str, Any]) -> Any:
+    if isinstance(record, Mapping):
+        members = dict(record)
+    elif is_dataclass(record) and not isinstance(record, type):
+        members = {entry.name: getattr(record, entry.name) for entry in fields(record)}
+    else:
         raise InputError("this is one parameter, not a group of them")
-    known = [entry.name for entry in fields(record)]
+    if isinstance(record, LineModel):  # its relation's constants are keys of its own
+        members |= {key: setting for key, setting, _ in record.settings}
     direct = {}
     nested: dict[str, dict[str, Any]] = {}
     for path, value in values.items():
         name, _, rest = path.partition(".")
-        if name not in known:
-            raise InputError(f"there is no parameter '{name}'; {suggest(name, known)}")
+        if name not in members:
+            raise InputError(f"there is no parameter '{name}'; {suggest(name, members)}")
         if rest:
             nested.setdefault(name, {})[rest] = value
         else:
             direct[name] = tuple(value) if isinstance(value, list) else value
     for name, inner in nested.items():
         with located(name):
-            direct[name] = _changed(direct.get(name, getattr(record, name)), inner)
-    return replace(record, **direct)
+            direct[name] = _changed(direct.get(name, members[name]), inner)
+    return members | direct if isinstance(record, Mapping) else replace(record, **direct)

@@ -20,8 +20,8 @@ from faintline.physics.units import C_KM_S
 from faintline.records.catalogues import FLUX_COLUMNS
 from faintline.records.cubes import Cube, Facts, Geometry
 from faintline.simulation.beam import smooth
-from faintline.simulation.catalogue import PROPERTIES, complete_catalogue, draw_with_pixels
-from faintline.simulation.components import COMPONENTS, LINE_PARTS, parts_of
+from faintline.simulation.catalogue import complete_catalogue, draw_with_pixels, properties_of
+from faintline.simulation.components import COMPONENTS, LINE_PARTS, MODELLED_CII, parts_of
 from faintline.simulation.continuum import ContinuumBasis, continuum_basis, continuum_flux
 from faintline.simulation.model import SkyModel
 from faintline.simulation.widths import Emitters
@@ -64,10 +64,11 @@ class MockSky:
     threads: int | None = None
 
     def __post_init__(self) -> None:
-        for name in ("redshift", "ra", "dec", "Mstar", *PROPERTIES):
+        for name in ("redshift", "ra", "dec", "Mstar", *properties_of(self.model)):
             if name not in self.catalogue.columns:
                 raise InputError(f"the catalogue has no column '{name}'; pass it through complete_catalogue")
         check_noise(self.noise_Jy_sr, self.geometry)
+        self.model.check_lines(self.geometry, own_galaxies=True)
 
     def __repr__(self) -> str:
         return described(self, galaxies=len(self.catalogue), geometry=self.geometry, seed=self.seed)
@@ -89,6 +90,7 @@ class MockSky:
         Given `galaxies`, only the columns that they lack are drawn. `noise_Jy_sr` and `threads` are those of
         the class, and `report(message, fraction)` is told of the progress.
         """
+        model.check_lines(geometry, own_galaxies=galaxies is not None)
         if galaxies is not None:
             catalogue = complete_catalogue(galaxies, model, seed, threads=threads, report=report)
             return cls(catalogue, geometry, model, noise_Jy_sr, seed, threads)
@@ -184,7 +186,8 @@ class MockSky:
         return float(flux.sum() / self.geometry.area_sr), float(np.square(flux).sum() / self.geometry.area_sr)
 
     def _parts(self, component: str) -> list[str]:
-        return [f"CII_{self.model.cii.model}" if part == "CII" else part for part in parts_of(component)]
+        cii = MODELLED_CII if "CII" in self.model.lines else f"CII_{self.model.cii.model}"
+        return [cii if part == "CII" else part for part in parts_of(component)]
 
     @cached_property
     def _continuum(self) -> ContinuumBasis:

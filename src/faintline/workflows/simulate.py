@@ -119,7 +119,7 @@ def _draw(
     config: SimulateConfig, folder: Path, threads: int | None, report: Report, free_disk: float = np.inf
 ) -> MockField:
     """The sky, after every check that needs no simulation."""
-    model = config.sky.build(config.cosmology.build(), folder)
+    model = config.sky.build(config.cosmology.build(), folder, config.lines)
     limit = stated_bytes(config.max_memory_GB)
     galaxies = rows = None
     if config.field.catalogue is not None:
