@@ -19,6 +19,7 @@ from faintline.calibration.measuring import CubeMeasurement
 from faintline.calibration.observing import Variant
 from faintline.calibration.plan import MAIN, CalibrationPlan, Validation
 from faintline.calibration.planning import plan_for
+from faintline.calibration.predicted import predicted_powers, with_theory
 from faintline.calibration.runner import affordable_workers, run_missing
 from faintline.calibration.saved_fields import fields_folder, identity_of
 from faintline.calibration.validation import BRIGHT_CO, Trial, validate_priors
@@ -114,6 +115,8 @@ def run_calibration(
 
     with threadpool_limits(1):
         priors = {name: fit_prior(replace(ensemble, variant=name)) for name in variants}
+        theory = predicted_powers(ensemble)
+        priors = {name: with_theory(prior, theory) for name, prior in priors.items()}
         mocks = {name: next(Ensemble(plan, [mock], name).bandpowers()) for name in variants}
         truth = dict(zip(plan.draws, mock["draws"].tolist(), strict=True))
         for kind, powers in (("_seen", mock[f"{MAIN}.masked"]), ("", mock["true"])):

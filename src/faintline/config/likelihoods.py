@@ -91,6 +91,7 @@ class MaskedLineSection(DataSection):
     residuals: bool = True
     z_edges: list[float] | None = None
     positive: bool = False
+    line_model: bool | None = None
 
     def build(self, folder: Path, sky: Sky) -> MaskedLineLikelihood:
         if self.n_simulations:
@@ -99,8 +100,8 @@ class MaskedLineSection(DataSection):
         prior = read_prior(folder / self.prior)
         with located(f"{self.data} with {self.prior}"):
             return MaskedLineLikelihood(
-                cut(data, self.ell_range), prior, self.residuals, self.z_edges, self.positive
-            )
+                cut(data, self.ell_range), prior, self.residuals, self.z_edges, self.positive, self.line_model
+            ).in_sky(sky)
 
 
 class StarFormationSection(DataSection):

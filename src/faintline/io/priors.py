@@ -11,7 +11,7 @@ from faintline.core.errors import InputError, ModelWarning, located
 from faintline.core.files import FilePath
 from faintline.io.stored import read_toml, write_toml
 from faintline.physics.lines import line_named
-from faintline.records.empirical import BY_FIELD, OF_AUTO_SPECTRA, OF_EVERY_SPECTRUM, EmpiricalPrior
+from faintline.records.empirical import BY_FIELD, OF_AUTO_SPECTRA, OF_EVERY_SPECTRUM, THEORY, EmpiricalPrior
 from faintline.records.recipes import StoredRecipe
 from faintline.records.residuals import ResidualPrior, Skewed, Spectrum, SpectrumPrior
 
@@ -34,7 +34,7 @@ def write_prior(path: FilePath, prior: EmpiricalPrior | ResidualPrior) -> None:
         version, own = FORMAT, {"error_scale": prior.error_scale}
         if prior.stacks is not None:
             own["stacks"] = prior.stacks.tolist()
-        for name in (*OF_EVERY_SPECTRUM, *OF_AUTO_SPECTRA):
+        for name in (*OF_EVERY_SPECTRUM, *OF_AUTO_SPECTRA, *({THEORY} & prior.tables.keys())):
             for entry, row in zip(spectra, prior.tables[name].tolist(), strict=False):
                 entry[name] = _rounded(row)
     else:
@@ -96,6 +96,8 @@ def _empirical(table: dict[str, Any], weights: Any) -> EmpiricalPrior:
         shape = (count,) if name in BY_FIELD else weights.shape
         holders = entries[:autos] if name in OF_AUTO_SPECTRA else entries
         tables[name] = np.array([_numbers(entry, name, shape, name in OF_AUTO_SPECTRA) for entry in holders])
+    if THEORY in entries[0]:
+        tables[THEORY] = np.array([_numbers(entry, THEORY, (), positive=True) for entry in entries[:autos]])
     stacks = _numbers(table, "stacks", (count,), positive=True) if "stacks" in table else None
     scale = float(_numbers(table, "error_scale", (), positive=True))
     return EmpiricalPrior(table["settings"], weights, spectra, tables, stacks, scale, table.get("faintline"))

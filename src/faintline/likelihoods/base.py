@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from scipy import special
@@ -77,6 +77,10 @@ class Likelihood(ABC, Generic[_Data]):
     def layout(self, sky: Sky) -> Layout:
         """How to draw the rows, whose fields are those of `sky`."""
 
+    def in_sky(self, sky: SkySettings) -> Self:
+        """The likelihood with any choices made that it leaves to the `sky`."""
+        return self
+
     def named_parameters(self) -> tuple[str, ...]:
         """The parameters that the likelihood adds to the model's."""
         return ()
@@ -112,6 +116,10 @@ class Likelihood(ABC, Generic[_Data]):
         if self.n_simulations is None:
             return self._log_normalisation - chi2 / 2
         return self._log_normalisation - self.n_simulations / 2 * np.log1p(chi2 / (self.n_simulations - 1))
+
+    def log_stretch(self, model: Array) -> Array | float:
+        """What the log density holds beyond `log_likelihood`, if the data's scatter depends on `model`."""
+        return 0.0
 
     def gaussian_chi2(self, chi2: float) -> float:
         """The chi-squared that would be as unlikely as `chi2`, were the covariance known exactly."""

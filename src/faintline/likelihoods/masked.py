@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -15,16 +15,21 @@ from faintline.likelihoods.base import Layout, Likelihood
 from faintline.likelihoods.masked_bins import MOST_APART, groups_of, joined, redshift_groups
 from faintline.likelihoods.masked_errors import noise_power
 from faintline.likelihoods.masked_laws import calibrated_errors, laws_for
+from faintline.likelihoods.masked_lines import ModelledSpectra, rows_for_line_model
 from faintline.likelihoods.masked_marginal import MarginalResiduals
 from faintline.likelihoods.masked_model import MaskedModel, MaskedSpectrum, amplitude_name
+from faintline.likelihoods.masked_scatter import FieldScatter
 from faintline.physics.cosmology import Cosmology
+from faintline.physics.line_models import LineModel
+from faintline.physics.lines import CO_RUNGS
 from faintline.records.empirical import EmpiricalPrior
 from faintline.records.measurements import Bandpowers
 from faintline.records.recipes import Stack, StoredRecipe
 from faintline.records.residuals import QUANTITIES, ResidualPrior, Spectrum, SpectrumPrior
 from faintline.spectra.flat_bins import ELL_PER_K
 from faintline.theory.emission import Emission
-from faintline.theory.engine.resolution import ParameterSpace
+from faintline.theory.engine.resolution import ParameterSpace, Predictor
+from faintline.theory.settings import SkySettings
 from faintline.theory.sky import Sky
 
 _Spectrum = TypeVar("_Spectrum", bound=Spectrum)
@@ -39,12 +44,15 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     z_edges: the bins of redshift whose channels are joined into one spectrum, with one amplitude. By default
         up to 16 channels are fitted apart, and more in up to four bins.
     positive: whether the line's amplitudes are kept above zero, as for an upper limit.
+    line_model: whether the line's power is that of the sky's `LineModel`, times the prior's scatter between
+        fields. By default it is, if the sky has one. Otherwise each spectrum has a power of its own.
     """
 
     prior: EmpiricalPrior | ResidualPrior
     residuals: bool = True
     z_edges: Sequence[float] | None = None
     positive: bool = False
+    line_model: bool | None = None
 
     kind = "masked_cii"
 
@@ -59,7 +67,17 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
             channels = [spectrum.fields[0] for spectrum in autos]
             self._join(autos)
         self.prior.recipe.check(self._measured, channels)
+        if self.line_model:
+            object.__setattr__(self, "data", rows_for_line_model(self.data, self.prior, self.positive))
         super().__post_init__()
+
+    def in_sky(self, sky: SkySettings) -> Self:
+        line = self.prior.recipe.line
+        owners = (line, "CO") if line in CO_RUNGS else (line,)
+        has_model = any(isinstance(sky.lines.get(owner), LineModel) for owner in owners)
+        if self.line_model and not has_model:
+            raise InputError(f"line_model = true needs a LineModel of {line}, as in a [lines.{line}] table")
+        return replace(self, line_model=True) if has_model and self.line_model is None else self
 
     @cached_property
     def laws(self) -> ResidualPrior:
@@ -68,7 +86,9 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
             return self.prior
         prior = self._as_joined(self.prior)
         stack = Stack(*self._measured.stack_Jy_sr) if self._measured.stack_Jy_sr else None
-        return laws_for(prior, self.data, _rows_of(self.data, prior.spectra), stack)
+        return laws_for(
+            prior, self.data, _rows_of(self.data, prior.spectra), stack, modelled=bool(self.line_model)
+        )
 
     @cached_property
     def rows(self) -> dict[SpectrumPrior, Indices]:
@@ -90,6 +110,8 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     def quantities(self) -> list[tuple[SpectrumPrior, str]]:
         """The prior's quantities in use. The residuals go first, so that the others stay out of the fit."""
         names = QUANTITIES if self.residuals else QUANTITIES[len(_RESIDUALS) :]
+        if self.line_model:
+            return []
         pairs = [
             (spectrum, name) for name in names for spectrum in self.rows if name in spectrum.distributions
         ]
@@ -101,7 +123,7 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
 
     def own_priors(self) -> dict[str, Prior]:
         priors: dict[str, Prior] = {}
-        for spectrum in (spectrum for spectrum in self.rows if spectrum.is_auto):
+        for spectrum in (spectrum for spectrum in self.rows if spectrum.is_auto and not self.line_model):
             reach, tag, subscript = self._reach(spectrum), spectrum.tag, spectrum.subscript
             if self._by_amplitude:
                 name = amplitude_name(self.prior.recipe.line, spectrum)
@@ -117,24 +139,34 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
 
     def pulls(self, model: Array) -> Array:
         whitened = super().pulls(model)
-        return self._marginal.pulls(whitened) if self._held else whitened
+        return self._integral.pulls(whitened) if self._integral else whitened
 
     def pulls_of(self, rows: Indices, model: Array) -> Array:
-        return self.pulls(model)[rows] if self._held else super().pulls_of(rows, model)
+        return self.pulls(model)[rows] if self._integral else super().pulls_of(rows, model)
 
     def log_likelihood(self, chi2: Array) -> Array:
-        return super().log_likelihood(chi2) + (self._marginal.log_peak if self._held else 0.0)
+        return super().log_likelihood(chi2) + (self._integral.log_peak if self._integral else 0.0)
+
+    def log_stretch(self, model: Array) -> Array | float:
+        return self._scatter.log_stretch(super().pulls(model)) if self.line_model else 0.0
 
     def draw(self, model: Array, rng: np.random.Generator) -> Array:
         noisy = super().draw(model, rng)
+        if self.line_model:
+            return noisy + self._scatter.draw(super().pulls(model[:, None]), rng)
         return noisy + self._held_shapes @ self._marginal.draw(rng) if self._held else noisy
 
-    def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> MaskedModel:
+    def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> Predictor:
+        if self.line_model and isinstance(self.prior, EmpiricalPrior):
+            return ModelledSpectra(self.prior, self.data, self._own_spectra, emission, space, tolerance)
         return self.model(emission.sky.cosmology, space.fixed)
 
     def model(self, cosmology: Cosmology, fixed: Values) -> MaskedModel:
         """The model of the spectra in this `cosmology`, with the parameters in `fixed` held."""
-        spectra = [
+        return MaskedModel(self.laws, self._spectra(cosmology), self.quantities, fixed)
+
+    def _spectra(self, cosmology: Cosmology) -> list[MaskedSpectrum]:
+        return [
             MaskedSpectrum(
                 self.laws,
                 spectrum,
@@ -146,7 +178,6 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
             )
             for spectrum, rows in self.rows.items()
         ]
-        return MaskedModel(self.laws, spectra, self.quantities, fixed)
 
     def layout(self, sky: Sky) -> Layout:
         panels, groups = np.empty(self.data.value.size, dtype=object), groups_of(self.data)
@@ -164,7 +195,7 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
 
     @property
     def _by_amplitude(self) -> bool:
-        return self.positive or bool(groups_of(self.data))
+        return bool(self.positive or self.line_model or groups_of(self.data))
 
     @cached_property
     def _held(self) -> list[SpectrumPrior]:
@@ -188,6 +219,20 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     def _marginal(self) -> MarginalResiduals:
         laws = [spectrum.distributions["interlopers"] for spectrum in self._held]
         return MarginalResiduals(laws, self._whiten(self._held_shapes))
+
+    @cached_property
+    def _own_spectra(self) -> list[MaskedSpectrum]:
+        """With a line model, a cosmology gives only the shape of the slope that is left free."""
+        return self._spectra(Cosmology())
+
+    @cached_property
+    def _scatter(self) -> FieldScatter:
+        return FieldScatter(self.laws, self._own_spectra, self.data.value, self._whiten)
+
+    @property
+    def _integral(self) -> FieldScatter | MarginalResiduals | None:
+        """What is integrated out, if anything is."""
+        return self._scatter if self.line_model else self._marginal if self._held else None
 
     def _as_joined(self, prior: EmpiricalPrior) -> EmpiricalPrior:
         return prior.joined(groups) if (groups := groups_of(self.data)) else prior

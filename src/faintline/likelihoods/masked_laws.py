@@ -20,22 +20,36 @@ _TINY = 1e-100  # Jy^2/sr, so that a spectrum with no power and no noise divides
 
 @dataclass(frozen=True, eq=False, repr=False)
 class _OfFields(ResidualPrior):
-    """Its correlations are those of the fields' Gaussian `scores`, by spectrum and quantity."""
+    """Its correlations are those of the fields' Gaussian `scores`, by spectrum and quantity.
+
+    Those too weak to measure are 0, or if `pooled` the mean of their kind. They add up in a shared parameter.
+    """
 
     scores: Mapping[tuple[SpectrumPrior, str], Array] = field(default_factory=dict)
+    pooled: bool = False
 
     def correlation(self, quantities: Sequence[tuple[SpectrumPrior, str]]) -> Array:
         matrix = np.atleast_2d(np.corrcoef([self.scores[quantity] for quantity in quantities]))
-        return np.where(np.abs(matrix) > 2.5 / np.sqrt(self.n_fields), matrix, 0.0)
+        is_weak = ~(np.abs(matrix) > 2.5 / np.sqrt(self.n_fields))
+        names = np.array([name for _, name in quantities])
+        for name in set(names) if self.pooled else ():
+            if (alike := is_weak & np.outer(names == name, names == name)).any():
+                matrix[alike], is_weak[alike] = max(matrix[alike].mean(), 0), False
+        return np.where(is_weak, 0.0, matrix)
 
     def widened(self, score: Array) -> Array:
         return score  # a tabulated distribution allows for the number of fields already
 
 
 def laws_for(
-    prior: EmpiricalPrior, data: Bandpowers, rows: Mapping[Spectrum, Indices], stack: Stack | None
+    prior: EmpiricalPrior,
+    data: Bandpowers,
+    rows: Mapping[Spectrum, Indices],
+    stack: Stack | None,
+    *,
+    modelled: bool = False,
 ) -> ResidualPrior:
-    """The distributions of the spectra that the `data` hold in these `rows`."""
+    """The distributions of the spectra that the `data` hold in these `rows`, for a `modelled` line or not."""
     tables, residuals = prior.tables, masked_values.residuals(prior, stack)
     held = {index: rows[spectrum] for index, spectrum in enumerate(prior.spectra) if spectrum in rows}
     shapes, offsets, powers = tables["residual_shape"], tables["offset"], {}
@@ -46,7 +60,7 @@ def laws_for(
         mean = best_fit(tables["transfer_shape"][index, bins, None], np.diag(errors**2))[0]
         powers[index] = float(mean @ line), float(np.linalg.norm(mean * errors))
     leaks, transfers = masked_values.leaks(prior, powers), masked_values.transfers(prior)
-    shares, ones = masked_values.shares(prior), np.ones(shapes.shape[1])
+    shares, ones = masked_values.shares(prior, of_theory=modelled), np.ones(shapes.shape[1])
     ranks = ndtri(np.arange(1, prior.n_fields + 1) / (prior.n_fields + 1))
     spectra = []
     scores: dict[tuple[SpectrumPrior, str], Array] = {}
@@ -60,7 +74,9 @@ def laws_for(
         own_shapes = transfer, shapes[index], 0 * ones, offsets[index], ones
         spectra.append(SpectrumPrior(spectrum.fields, spectrum.nu_GHz, laws, *own_shapes))
         scores |= {(spectra[-1], name): ranks[sample.argsort().argsort()] for name, sample in values.items()}
-    return _OfFields(prior.n_fields, prior.settings, prior.bin_weights, spectra, {}, prior.release, scores)
+    return _OfFields(
+        prior.n_fields, prior.settings, prior.bin_weights, spectra, {}, prior.release, scores, modelled
+    )
 
 
 def calibrated_errors(

@@ -13,7 +13,7 @@ from faintline.core.arrays import Array
 from faintline.records.residuals import Skewed, Tabulated
 
 _SCORES = np.linspace(-6, 6, 161)
-_SMOOTHING = 0.15  # in Gaussian scores; it hides the knots of a table, and widens a distribution by 1%
+SMOOTHING = 0.15  # in Gaussian scores; it hides the knots of a table, and widens a distribution by 1%
 _FAR = np.geomspace(8, 1e8, 30)  # errors
 
 
@@ -45,15 +45,20 @@ class MarginalResiduals:
         )
 
 
+def as_gaussians(law: Skewed | Tabulated, error: float) -> tuple[Array, Array, Array]:
+    """The centres, widths and weights of Gaussians that add up to a law about its median, with noise."""
+    values = law.value(_SCORES) - law.value(np.zeros(1))
+    weights = np.exp(-(_SCORES**2) / 2)
+    return values, np.hypot(error, SMOOTHING * np.gradient(values, _SCORES)), weights / weights.sum()
+
+
 def _signed_roots(law: Skewed | Tabulated, error: float) -> tuple[Array, Array, float]:
     """Measured excesses over the law's median; the signed root of the chi-squared of each; and the peak."""
-    values = law.value(_SCORES) - law.value(np.zeros(1))
-    widths = np.hypot(error, _SMOOTHING * np.gradient(values, _SCORES))
+    values, widths, weights = as_gaussians(law, error)
     beyond = [values[0] - widths[0] * _FAR, values[-1] + widths[-1] * _FAR]
     excesses = np.unique(np.concatenate([values, error * np.linspace(-8, 8, 161), *beyond]))
-    weights = np.exp(-(_SCORES**2) / 2)
     exponents = -(((excesses[:, None] - values) / widths) ** 2) / 2
-    log_density = logsumexp(exponents, axis=1, b=weights / weights.sum() * error / widths)
+    log_density = logsumexp(exponents, axis=1, b=weights * error / widths)
     peak = log_density.argmax()
     roots = np.sign(excesses - excesses[peak]) * np.sqrt(2 * (log_density[peak] - log_density))
     return excesses, roots, float(log_density[peak])

@@ -70,11 +70,12 @@ class MaskedSpectrum:
         k, step = (x.reshape(-1, 8) for x in gauss_legendre(np.array(prior.settings["k_edges"]), 8))
         self._mean_clustering = prior.bin_weights @ np.average(clustering(k), weights=k * step, axis=1)
         shapes = np.column_stack([np.ones(windows.ell.size), clustering(windows.ell / ELL_PER_K)])
-        self._seen = spectrum.transfer_shape[self._bins] * (windows.weights @ shapes)
+        self.transfer = spectrum.transfer_shape[self._bins]
+        self._seen = self.transfer * (windows.weights @ shapes)
         # From any spectrum to the mean power and the clustering of the line that is most like it.
-        templates = self._seen @ [[1, -self._mean_clustering], [0, 1]]
+        self.templates = templates = self._seen @ [[1, -self._mean_clustering], [0, 1]]
         errors = np.sqrt(data.variance[rows])
-        self._as_line = np.linalg.pinv(templates / errors[:, None]) / errors
+        self.as_line = np.linalg.pinv(templates / errors[:, None]) / errors
         if "continuum" not in spectrum.distributions:
             # What varies of the residual has a shape that the line could have. Otherwise the fit would seem
             # able to tell the two apart, by wiggles that differ from field to field.
@@ -84,7 +85,7 @@ class MaskedSpectrum:
 
     def components(self, values: Values, drawn: Values) -> dict[str, Array]:
         """Shaped (row, point)."""
-        parts = self._residuals(drawn)
+        parts = self.residuals(drawn)
         if not self.prior.is_auto:
             return parts
         power, clustering = self._line(values, parts)
@@ -124,7 +125,7 @@ class MaskedSpectrum:
     def derived(self, values: Values, drawn: Values) -> list[Array]:
         """The values of `quantities`."""
         seen, clustering = (
-            power / drawn.get("transfer", 1.0) for power in self._line(values, self._residuals(drawn))
+            power / drawn.get("transfer", 1.0) for power in self._line(values, self.residuals(drawn))
         )
         share = drawn.get("seen", 1.0)
         whole, clustering = seen / share, clustering / share
@@ -137,7 +138,8 @@ class MaskedSpectrum:
             else powers
         )
 
-    def _residuals(self, drawn: Values) -> dict[str, Array]:
+    def residuals(self, drawn: Values) -> dict[str, Array]:
+        """The `components` that are not the line's."""
         drawn = {**self._held, **drawn}
         if "interlopers" not in drawn:
             return {}
@@ -149,7 +151,7 @@ class MaskedSpectrum:
 
     def _line(self, values: Values, residuals: Mapping[str, Array]) -> tuple[Array, Array]:
         """The mean power and the clustering of the line that the data see."""
-        like_line = self._as_line @ sum(residuals.values(), np.zeros(self._bins.shape))
+        like_line = self.as_line @ sum(residuals.values(), np.zeros(self._bins.shape))
         tag = self.prior.tag
         clustering = values[f"total_clustering_{tag}"] - like_line[1]
         if self._amplitude:

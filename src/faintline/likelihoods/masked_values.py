@@ -10,7 +10,7 @@ import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
-from faintline.records.empirical import EmpiricalPrior
+from faintline.records.empirical import THEORY, EmpiricalPrior
 from faintline.records.recipes import Stack
 
 # Where the data cannot tell, the stack is as in the mocks to a factor of 2, and the line's power to 10.
@@ -57,9 +57,14 @@ def leaks(prior: EmpiricalPrior, powers: Mapping[int, tuple[float, float]] | Non
     return leaked
 
 
-def shares(prior: EmpiricalPrior) -> dict[str, Array]:
-    """The quantities "seen" and "field", each shaped (auto-spectrum, field)."""
+def shares(prior: EmpiricalPrior, *, of_theory: bool = False) -> dict[str, Array]:
+    """The quantities "seen" and "field", each shaped (auto-spectrum, field).
+
+    "field" is over the fields' own mean, or `of_theory` over the theory's power if the prior holds that.
+    """
     seen, usual, count = prior.tables["seen"] / prior.tables["whole"], prior.tables["usual"], prior.n_fields
+    if of_theory and THEORY in prior.tables:
+        return {"seen": seen, "field": seen * usual / prior.tables[THEORY][:, None]}
     # Each field has its own resampling of the others, since so few skewed powers fix their mean only roughly.
     repeats = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), min(count, 500))
     means = (usual @ repeats.T / count)[:, np.arange(count) % len(repeats)]

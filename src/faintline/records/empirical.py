@@ -15,6 +15,7 @@ from faintline.records.residuals import Spectrum
 OF_EVERY_SPECTRUM = ("residual", "residual_shape", "offset")
 OF_AUTO_SPECTRA = ("signal", "seen", "whole", "usual", "transfer_shape", "errors")
 BY_FIELD = ("residual", "signal", "seen", "whole", "usual")
+THEORY = "theory"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,7 @@ class EmpiricalPrior:
 
     `residual_shape` and `transfer_shape` give the first two in each bin, for a mean of 1. `offset` is a bias
     in each bin that noise leaves, and `errors` are the usual ones of the bins without the line.
+    If a line model describes the fields' line, `theory` is its prediction of each auto-spectrum's `usual`.
 
     stacks: each field's stack in Jy/sr, as a mean over the noise, or None if they have none.
     error_scale: the scatter that noise gives a spectrum's mean, over its Gaussian error.

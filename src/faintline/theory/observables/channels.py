@@ -1,0 +1,42 @@
+"""One line's angular spectra in the channels of a cube, each with itself."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from faintline.physics.bands import Band
+from faintline.records.windows import Windows
+from faintline.theory.emission import Emission
+from faintline.theory.engine.resolution import Observable, ParameterSpace
+from faintline.theory.fields import Intensity
+from faintline.theory.line_moments import transition_named
+from faintline.theory.observables.limber import AngularSpectra
+from faintline.theory.observables.line_of_sight import LineOfSight
+
+
+def channel_band(nu_GHz: float, width_GHz: float, response: Sequence[float]) -> Band:
+    """The band of a channel, given the shares of a narrow line that the channels about its own get."""
+    edges = nu_GHz + width_GHz * (np.arange(len(response) + 1) - len(response) / 2)
+    return Band(nu_GHz, edges.repeat(2)[1:-1], np.repeat(response[::-1], 2))
+
+
+def channel_spectra(
+    emission: Emission,
+    line: str,
+    bands: Sequence[Band],
+    windows: Windows,
+    space: ParameterSpace,
+    *,
+    rsd: bool,
+) -> Observable:
+    """The clustering and shot noise of `line` alone, with one of `bands` for each row of `windows`."""
+    own = transition_named(emission, line)
+    (ladder,) = (each for each in emission.lines if each.name == own.owner)
+    alone = replace(ladder, transitions=((own.nu_GHz, own.ratio),), profile=own.profile, rungs=())
+    names = {band: f"channel {number}" for number, band in enumerate(dict.fromkeys(bands))}
+    sky = replace(emission.sky, fields={name: Intensity(band) for band, name in names.items()}, z_range=None)
+    seen = Emission(sky, emitters=[alone])
+    pairs = np.array([[names[band]] * 2 for band in bands])
+    limber = AngularSpectra(seen, pairs.tolist(), windows)
+    return LineOfSight(limber=False, rsd=rsd).spectra(limber, seen, pairs, windows, space)
