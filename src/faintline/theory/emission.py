@@ -47,6 +47,7 @@ class Emission:
         named = [line for line in sky.transitions if f"r_{line}" in free or f"r_{line}" in fixed]
         self.sky = sky
         self.caveats: list[str] = []  # where observables have found an approximation poor
+        self.shares = {name for name in active if name.startswith("share_")}  # absent ones add nothing
         self.path = path_length(sky.cosmology)
         self.dust = DustContinuum(
             DustModel(sky.functions.get("sed"), in_L_IR=sky.luminosity is not None),

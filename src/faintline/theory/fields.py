@@ -45,6 +45,11 @@ class RedshiftDistribution:
         """n(z), with unit integral."""
         return np.interp(z, self.z, self.nz, left=0, right=0) / np.trapezoid(self.nz, self.z)
 
+    @property
+    def peak(self) -> float:
+        """The highest value of n(z), with unit integral."""
+        return float(self.nz.max() / np.trapezoid(self.nz, self.z))
+
     @classmethod
     def from_table(cls, z: ArrayLike, nz: ArrayLike) -> Self:
         """From the values `nz` at redshifts `z`, in any order."""
@@ -124,6 +129,10 @@ class Galaxies:
 
     It has the linear bias `bias` + `bias_slope` z, or the halo occupation `hod`. `calibration` multiplies
     its model. That and the bias's two terms are numbers, or the names of parameters.
+
+    With only a bias, its shot noise with a line needs `density_per_deg2`, its galaxies in a square degree,
+    and the parameter `share_LINE_SAMPLE`. Slices that name one `sample` have one share; by default each
+    field is its own sample.
     """
 
     nz: RedshiftDistribution
@@ -131,6 +140,8 @@ class Galaxies:
     bias_slope: Setting = 0.0
     calibration: Setting = 1.0
     hod: Occupation | None = None
+    density_per_deg2: float | None = None
+    sample: str | None = None
 
     __repr__ = short_repr
 
@@ -139,6 +150,8 @@ class Galaxies:
             raise InputError(
                 "Galaxies need a RedshiftDistribution, such as RedshiftDistribution.from_table(z, nz)"
             )
+        if self.density_per_deg2 is not None and not 0 < self.density_per_deg2 < np.inf:
+            raise InputError(f"density_per_deg2 must be positive, not {self.density_per_deg2:g}")
         if not isinstance(self.hod, Occupation | None):
             raise InputError("hod must be an Occupation")
         if (self.bias is None) == (self.hod is None) or (self.hod and self.bias_slope):

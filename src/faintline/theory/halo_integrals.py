@@ -168,11 +168,13 @@ class OneHalo:
     """The product of two profiles' transforms, summed over haloes in each Mpc^3, at (z, k).
 
     A central galaxy's light paired with itself is shot noise, as is its count, and both are left out.
+    Without `own_light`, so is its light paired with its count.
     """
 
     cosmology: Cosmology
     first: Profile
     second: Profile
+    own_light: bool = True
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -199,7 +201,7 @@ class OneHalo:
         else:
             guest_shapes = guest.shapes(cosmology, at.k, grid.mass, at.z)
         pairs = list(product(range(len(host_shapes)), range(len(guest_shapes))))
-        pairs = pairs[1:] if alike and host.has_centrals else pairs
+        pairs = pairs[1:] if (alike and host.has_centrals) or not self.own_light else pairs
         # Within one profile, central x satellite and satellite x central are the same term.
         counts = Counter(tuple(sorted(pair)) if guest == host else pair for pair in pairs)
         integrate = at.integrator(

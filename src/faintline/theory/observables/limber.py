@@ -24,6 +24,7 @@ from faintline.theory.engine.terms import Linear, Projection, Setting, TermTable
 from faintline.theory.fields import CMBLensing, Galaxies, Template
 from faintline.theory.halo_integrals import AtMultipoles, HaloMean, OneHalo
 from faintline.theory.lensing import Matter, deflection_factor, early_power
+from faintline.theory.observables.shot_noise import LineShotNoise, Trial, are_line_and_occupation
 from faintline.theory.profiles import Profile
 
 # P(k) is interpolated linearly between these steps in ln(ell + 1/2) and in ln distance, to about 1e-4.
@@ -58,6 +59,7 @@ class AngularSpectra:
     """Bandpowers of pairs of fields, one pair a row, in Jy/sr for each intensity field.
 
     `shot_noise` adds a constant to the spectrum of a pair, in units of that row's `shot_noise_unit`.
+    The lines' own shot noise is in every other pair. `line_shot_noise` can insist on it in all, or in none.
     """
 
     def __init__(
@@ -67,11 +69,14 @@ class AngularSpectra:
         windows: Windows,
         shot_noise: Mapping[tuple[str, str], Setting] | None = None,
         shot_noise_unit: Array | float = 1.0,
+        *,
+        line_shot_noise: bool | None = None,
     ) -> None:
         self._emission = emission
         self._cosmology = emission.sky.cosmology
         self._shot_noise = {tuple(sorted(pair)): level for pair, level in (shot_noise or {}).items()}
-        self._flat_response = windows.weights.sum(axis=1) * shot_noise_unit
+        self._response = windows.weights.sum(axis=1)
+        self._flat_response = self._response * shot_noise_unit
         lenses = np.array(
             [sum(isinstance(emission.sky[name], CMBLensing) for name in pair) for pair in pairs]
         )
@@ -93,6 +98,13 @@ class AngularSpectra:
         self._rules: dict[tuple[_Shell, float], tuple[Array, Array, Array]] = {}
         self._parts = {pair: self._overlapping_sources(*pair) for pair in self._rows}
         self._first_distance, self._power = self._tabulate_power()
+        self._predicted = {
+            pair: None
+            for pair in self._rows
+            if (pair not in self._shot_noise if line_shot_noise is None else line_shot_noise)
+        }
+        self.line_shot_noise = LineShotNoise(emission, self._predicted, self._overlap)
+        self._spills = self.line_shot_noise.has_spills
 
     @property
     def size(self) -> int:
@@ -100,11 +112,24 @@ class AngularSpectra:
 
     def draft(self) -> Self:
         """The same, with only a few of the pairs, evenly spread."""
-        draft = copy.copy(self)
+        draft = copy.copy(self.judged())
         pairs = list(self._rows)
         kept = np.unique(np.linspace(0, len(pairs) - 1, _DRAFT_PAIRS).astype(int))
         draft._rows = {pairs[index]: self._rows[pairs[index]] for index in kept}
         return draft if len(pairs) > 2 * _DRAFT_PAIRS else self
+
+    def judged(self) -> Self:
+        """Without what lines' widths spill between fields. Far from its source, that is a faint tail."""
+        if not self._spills:
+            return self
+        judged = copy.copy(self)
+        judged._spills = False
+        return judged
+
+    def add_trials(self, table: TermTable, trial: Trial) -> None:
+        """In place of the spectra, what each sample's share of each line's light could add to them."""
+        self.line_shot_noise.add_trials(table, self._rows, self._response, trial)
+        self.add_scales(table)
 
     def add_terms(self, table: TermTable) -> None:
         ln_ell = chebyshev_nodes(self._ln_ell[0], self._ln_ell[-1], round(table.grids.multipole))
@@ -113,14 +138,16 @@ class AngularSpectra:
         projection = cache(Projection)
 
         @cache
-        def halo_terms(shell: _Shell, profiles: tuple[Profile, ...], bins: tuple[int, ...]) -> list[Indices]:
+        def halo_terms(
+            shell: _Shell, profiles: tuple[Profile, ...], bins: tuple[int, ...], own_light: bool
+        ) -> list[Indices]:
             """The two-halo term and any one-halo term through some windows, as (window, z node) slots."""
             z, one_halo, two_halo = self._z_nodes(shell, table.grids)
             windows = self._windows[list(bins), None] * ell_basis  # (window, ell node, ell)
             biases = tuple(AtMultipoles(HaloMean(self._cosmology, profile, True)) for profile in profiles)
             terms = [(projection(biases), two_halo @ windows.mT)]
             if len(profiles) == 2:
-                within = (AtMultipoles(OneHalo(self._cosmology, *profiles)),)
+                within = (AtMultipoles(OneHalo(self._cosmology, profiles[0], profiles[1], own_light)),)
                 terms.append((projection(within), one_halo[:, None] * windows.sum(axis=2)[:, None]))
             return [
                 table.slots(sums, sums.add(weights, z[:, None], np.exp(ln_ell))) for sums, weights in terms
@@ -138,7 +165,9 @@ class AngularSpectra:
                 name = component_name(a, b)
                 is_split = name in ("dust", "galaxies") and len(profiles) == 2
                 names = (f"{name}, two-halo", f"{name}, one-halo") if is_split else (name, name)
-                for component, haloes in zip(names, halo_terms(shell, profiles, bins), strict=False):
+                is_counted = pair in self._predicted and are_line_and_occupation(a, b)
+                terms = halo_terms(shell, profiles, bins, not is_counted)
+                for component, haloes in zip(names, terms, strict=False):
                     table.add(component, np.array(rows)[:, None], a.gain * b.gain, *amplitudes, haloes)
             if self._is_lensing_alone(*pair):
                 early = early_power(self._cosmology, np.exp(self._ln_ell) - 0.5)
@@ -146,6 +175,7 @@ class AngularSpectra:
             if pair in self._shot_noise:
                 level = table.slots(Linear(self._shot_noise[pair]), 0.0)
                 table.add("shot noise", rows, self._flat_response[rows], level)
+        self.line_shot_noise.add_terms(table, self._rows, self._response, spills=self._spills)
         self.add_scales(table)
 
     def add_scales(self, table: TermTable) -> None:
@@ -191,6 +221,10 @@ class AngularSpectra:
             if shell := self._shells[key]:
                 parts.append((a, b, shell))
         return parts
+
+    def _overlap(self, a: Source, b: Source, *names: str) -> Overlap | None:
+        parts = self._parts[tuple(sorted(names))]
+        return next((shell.overlap for *sources, shell in parts if sources in ([a, b], [b, a])), None)
 
     def _shell(self, common: Overlap | None) -> _Shell | None:
         if common is None:

@@ -42,7 +42,8 @@ class _Corrected:
     def judged(self) -> "_Corrected":
         """Without the corrections at low multipoles, whose own error no finer grid would lessen."""
         sharp = [correction for correction in self.corrections if not correction.smooth]
-        return self if len(sharp) == len(self.corrections) else _Corrected(self.limber, sharp)
+        limber = self.limber.judged()
+        return self if len(sharp) == len(self.corrections) and limber is self.limber else _Corrected(limber, sharp)
 
     def add_terms(self, table: TermTable) -> None:
         if self.alone:

@@ -1,0 +1,243 @@
+"""The shot noise of lines in angular spectra: one galaxy that is seen in both fields of a pair."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import numpy as np
+
+from faintline.core.arrays import Array, Values
+from faintline.physics.units import C_KM_S
+from faintline.theory.emission import Emission
+from faintline.theory.emitters import Source
+from faintline.theory.engine.grids import Grids, Kernel, Overlap
+from faintline.theory.engine.terms import Evaluator, Factor, Linear, TermTable
+from faintline.theory.fields import Galaxies
+from faintline.theory.galaxy_sums import SameGalaxy
+from faintline.theory.observables.line_spread import NO_CHANGE, REACH_MPC, Corners, Responses, overlap_change
+from faintline.theory.own_light import CountedCentrals, TypicalLight
+from faintline.theory.profiles import GalaxyProfile
+from faintline.theory.occupation import Occupation
+
+Pair = tuple[str, ...]
+Trial = Literal["whole", "typical"]
+OverlapOf = Callable[[Source, Source, str, str], Overlap | None]
+"""The product of two sources' kernels, in the spectrum of two fields."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Meeting:
+    """Where a line meets another source: their kernels' product, and what the lines' widths change of it.
+
+    Kernels that only widths join have no `overlap`, and meet at `z`.
+    """
+
+    overlap: Overlap | None
+    change: Array
+    z: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """One line with another or with a sample, named `sample`, of which `share` may give the light."""
+
+    line: Source
+    other: Source
+    meeting: _Meeting
+    sample: str = ""
+    share: str | None = None
+
+
+def are_line_and_occupation(a: Source, b: Source) -> bool:
+    """Whether the light of counted central galaxies is among these sources' shot noise."""
+    return any(_is_line(line) and isinstance(other.profile, Occupation) for line, other in ((a, b), (b, a)))
+
+
+def _is_line(source: Source) -> bool:
+    """Whether single galaxies give a source, each at one frequency."""
+    return isinstance(source.profile, GalaxyProfile) and source.unbiased is not None
+
+
+class LineShotNoise:
+    """The terms of some `pairs` of fields, which are the same at every multipole."""
+
+    def __init__(self, emission: Emission, pairs: Iterable[Pair], overlap_of: OverlapOf) -> None:
+        self._emission = emission
+        self._cosmology = emission.sky.cosmology
+        self._overlap_of = overlap_of
+        self._corners = cache(Corners.of)
+        self._sources = cache(self._sources_of)
+        found = {pair: list(self._parts_of(*pair)) for pair in pairs if emission.lines}
+        self._parts = {pair: parts for pair, parts in found.items() if parts}
+        for part in (part for parts in self._parts.values() for part in parts):
+            if part.share and part.share in emission.shares:
+                emission.sky.require_density(part.sample, part.share)
+
+    @property
+    def pairs(self) -> list[Pair]:
+        """Those that have any."""
+        return list(self._parts)
+
+    @property
+    def has_spills(self) -> bool:
+        """Whether any fields are joined by nothing but lines' widths."""
+        return any(not part.meeting.overlap for parts in self._parts.values() for part in parts)
+
+    @property
+    def shares(self) -> dict[str, str]:
+        """The parameters that the terms need, each with a galaxies field, whether or not they are given."""
+        return {part.share: part.sample for parts in self._parts.values() for part in parts if part.share}
+
+    def add_terms(
+        self, table: TermTable, rows: Mapping[Pair, Sequence[int]], response: Array, *, spills: bool = True
+    ) -> None:
+        """Add to these `rows` of each pair. `response` is what each row makes of a constant spectrum."""
+        parts = [
+            (pair, part)
+            for pair in rows
+            for part in self._parts.get(pair, ())
+            if (spills or part.meeting.overlap) and (not part.share or part.share in self._emission.shares)
+        ]
+        self._add(table, parts, rows, response, None)
+
+    def add_trials(
+        self,
+        table: TermTable,
+        rows: Mapping[Pair, Sequence[int]],
+        response: Array,
+        trial: Trial,
+    ) -> None:
+        """What each share could add, as a component of its name.
+
+        That is for the `whole` of the line's light, or for galaxies of the luminosity that is `typical` of
+        that light. Only the first needs the sample's density.
+        """
+        parts = [
+            (pair, part)
+            for pair in rows
+            for part in self._parts.get(pair, ())
+            if part.share and (trial == "typical" or self._sample(part).density_per_deg2)
+        ]
+        self._add(table, parts, rows, response, trial)
+
+    def _add(
+        self,
+        table: TermTable,
+        parts: Sequence[tuple[Pair, _Part]],
+        rows: Mapping[Pair, Sequence[int]],
+        response: Array,
+        trial: str | None,
+    ) -> None:
+        # All the terms that sum over the same galaxies share one factor, and so one matrix product.
+        alike = defaultdict(list)
+        for pair, part in parts:
+            alike[part.line.profile, None if part.share else part.other.profile].append((pair, part))
+        for (profile, other), members in alike.items():
+            assert isinstance(profile, GalaxyProfile)
+            by_volume = other is not None or trial == "typical"
+            rules = [self._rule(part.meeting, table.grids, by_volume) for _, part in members]
+            z, narrow, change = (np.concatenate(each) for each in zip(*rules, strict=True))
+            sums = self._sum(profile, other, narrow, change, trial)
+            slots = table.slots(sums, z, np.arange(z.size))
+            ends = np.cumsum([len(nodes) for nodes, _, _ in rules])
+            for (pair, part), (nodes, _, _), end in zip(members, rules, ends, strict=True):
+                name, weight, amplitude = self._scaling(part, trial)
+                where = np.array(rows[pair])[:, None]
+                amplitudes = table.slots(part.line.amplitude, nodes), table.slots(amplitude, nodes)
+                table.add(name, where, weight * response[where], *amplitudes, slots[end - len(nodes) : end])
+
+    def _sum(
+        self, profile: GalaxyProfile, other: object, narrow: Array, change: Array, trial: str | None
+    ) -> Factor:
+        """The sum over galaxies. Its coordinates are z and the number of the term."""
+        if isinstance(other, GalaxyProfile):
+            return SameGalaxy(self._cosmology, (profile, other), Responses(narrow, change, 2))
+        responses = Responses(narrow, change, 1)
+        if isinstance(other, Occupation):
+            return CountedCentrals(self._cosmology, profile, other, responses)
+        if trial == "typical":
+            return TypicalLight(self._cosmology, profile, responses)
+        return SameGalaxy(self._cosmology, (profile,), responses)
+
+    def _scaling(self, part: _Part, trial: str | None) -> tuple[str, float, Factor]:
+        """A part's component, its fixed weight, and the amplitude that is not the line's."""
+        line, other = part.line, part.other
+        names = sorted({source.component for source in (line, other) if source.emits})
+        name = part.share if trial and part.share else f"{' x '.join(names)} shot noise"
+        if not part.share:
+            return name, line.gain * other.gain, other.amplitude
+        if trial == "typical":
+            return name, line.gain, Linear(1.0)
+        # The share is that at the peak of n(z), and follows n(z) elsewhere.
+        sample = self._sample(part)
+        per_sr = (sample.density_per_deg2 or math.nan) * math.degrees(1) ** 2
+        return name, line.gain / (per_sr * sample.nz.peak), Linear(1.0 if trial else part.share)
+
+    def _sample(self, part: _Part) -> Galaxies:
+        sample = self._emission.sky[part.sample]
+        assert isinstance(sample, Galaxies)
+        return sample
+
+    def _rule(self, meeting: _Meeting, grids: Grids, by_volume: bool) -> tuple[Array, Array, Array]:
+        """Redshift nodes, each one's weight for narrow lines, and the change in that at each width."""
+        if common := meeting.overlap:
+            z, basis = common.nodes(grids)
+            weights = basis @ self._geometry(common.z) if by_volume else basis.sum(axis=1)
+            portions = np.abs(basis.sum(axis=1)) / np.abs(basis.sum(axis=1)).sum()
+        else:
+            z, weights, portions = np.array([meeting.z]), np.zeros(1), np.ones(1)
+        return z, weights, np.outer(portions * (self._geometry(z) if by_volume else 1), meeting.change)
+
+    def _geometry(self, z: Array) -> Array:
+        return self._cosmology.hubble(z) / C_KM_S / self._cosmology.comoving_distance(z) ** 2
+
+    def _sources_of(self, name: str) -> tuple[list[Source], Array, Array]:
+        """A field's lines or galaxies, and the redshifts between which each can meet another."""
+        is_sample = isinstance(self._emission.sky[name], Galaxies)
+        sources = [source for source in self._emission.sources(name) if is_sample or _is_line(source)]
+        low, high = np.reshape([source.kernel.knots[[0, -1]] for source in sources], (-1, 2)).T
+        reach = REACH_MPC / 2 * self._cosmology.hubble(high) / C_KM_S
+        return sources, low - reach, high + reach
+
+    def _parts_of(self, first: str, second: str) -> Iterator[_Part]:
+        sky = self._emission.sky
+        if isinstance(sky[first], Galaxies):
+            first, second = second, first
+        if isinstance(sky[first], Galaxies):
+            return
+        (lines, low_a, high_a), (others, low_b, high_b) = self._sources(first), self._sources(second)
+        for i, j in zip(*np.nonzero((low_a[:, None] < high_b) & (low_b < high_a[:, None])), strict=True):
+            line, other = lines[i], others[j]
+            if not (line.gain and other.gain and (meeting := self._meet(line, other, first, second))):
+                continue
+            if other.emits:
+                yield _Part(line, other, meeting)
+            elif other.profile and not _profile(line).without_haloes:
+                yield _Part(line, other, meeting, second)
+            else:
+                yield _Part(line, other, meeting, second, sky.share_name(line.component, second))
+
+    def _meet(self, line: Source, other: Source, *names: str) -> _Meeting | None:
+        common = self._overlap_of(line, other, *names)
+        if common:
+            z = float(np.average(common.z, weights=np.abs(common.weight)))
+        else:
+            z = float(np.clip(other.kernel.knots[0], *line.kernel.knots[[0, -1]]))
+            low, high = self._emission.z_limits(line, *names)
+            if not max(low, 1e-3) < z < high:
+                return None
+        change = None
+        if any(_profile(each).has_widths for each in (line, other) if each.emits):
+            corners = self._corners(line.kernel), self._corners(other.kernel)
+            change = overlap_change(*corners, float(self._cosmology.hubble(z)) / C_KM_S)
+        if change is None:
+            return _Meeting(common, NO_CHANGE, z) if common else None
+        return _Meeting(common, change, z)
+
+
+def _profile(line: Source) -> GalaxyProfile:
+    assert isinstance(line.profile, GalaxyProfile)
+    return line.profile
