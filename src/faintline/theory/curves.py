@@ -38,18 +38,19 @@ def spectra(
     ell: ArrayLike | Windows,
     sight: LineOfSight,
     values: Given,
+    shot_noise: bool = True,
 ) -> Array:
     names = _as_pairs(pairs)
     samples = _for_fields(sky, names.ravel().tolist(), values)
     if isinstance(ell, Windows):
-        return _bandpowers(samples, names, ell, sight)
+        return _bandpowers(samples, names, ell, sight, shot_noise)
     ell = _within(ell, "ell", MAX_MULTIPOLE)
     if ell.size <= _DIRECT_MULTIPOLES:
-        found = _bandpowers(samples, names, Windows.at(ell), sight)
+        found = _bandpowers(samples, names, Windows.at(ell), sight, shot_noise)
         return found.reshape(*found.shape[:-1], *ell.shape)
     require_memory(8.0 * max(samples.shape, default=1) * len(names) * ell.size, "this curve", "ask for less")
     nodes = _thinned(np.unique(ell))
-    found = _bandpowers(samples, names, Windows.at(nodes), sight)
+    found = _bandpowers(samples, names, Windows.at(nodes), sight, shot_noise)
     if nodes.size == 1:
         return found.repeat(ell.size, axis=-1)
     return CubicSpline(np.log(nodes + 0.5), found, axis=-1)(np.log(ell + 0.5))
@@ -72,7 +73,9 @@ def _thinned(ell: Array) -> Array:
 class _SpectrumRows:
     """Every pair through every window, with the geometry that no parameter's value changes."""
 
-    def __init__(self, samples: Samples, names: Names, windows: Windows, sight: LineOfSight) -> None:
+    def __init__(
+        self, samples: Samples, names: Names, windows: Windows, sight: LineOfSight, shot_noise: bool
+    ) -> None:
         count = windows.weights.shape[0]
         require_memory(_BYTES_PER_ROW * count * len(names), "this curve", "ask for fewer pairs at a time")
         self._shape = (len(names), count)
@@ -80,7 +83,9 @@ class _SpectrumRows:
         self._pairs = names.repeat(count, axis=0)
         self._windows = windows[np.tile(np.arange(count), len(names))]
         self._emission = Emission(samples.sky, samples.varying, samples.fixed)
-        self._limber = AngularSpectra(self._emission, self._pairs.tolist(), self._windows)
+        self._limber = AngularSpectra(
+            self._emission, self._pairs.tolist(), self._windows, line_shot_noise=shot_noise
+        )
 
     def predict(self, samples: Samples) -> Array:
         emission = self._emission
@@ -95,17 +100,19 @@ class _SpectrumRows:
 _recent: deque[tuple[object, _SpectrumRows]] = deque(maxlen=4)
 
 
-def _bandpowers(samples: Samples, names: Names, windows: Windows, sight: LineOfSight) -> Array:
+def _bandpowers(
+    samples: Samples, names: Names, windows: Windows, sight: LineOfSight, shot_noise: bool
+) -> Array:
     sky, weights = samples.sky, windows.weights
     purpose = (
-        (id(sky), dict(sky.fields), sight),  # the rows keep the sky alive, so its id is not used again
+        (id(sky), dict(sky.fields), sight, shot_noise),  # the rows keep the sky, and so its id, alive
         (set(samples.varying), {name: value != 0 for name, value in samples.fixed.items()}),
         [array.tolist() for array in (names, windows.ell)],
         [array.tobytes() for array in (weights.data, weights.indices, weights.indptr)],
     )
     rows = next((kept for key, kept in list(_recent) if key == purpose), None)
     if rows is None:
-        rows = _SpectrumRows(samples, names, windows, sight)
+        rows = _SpectrumRows(samples, names, windows, sight, shot_noise)
         _recent.append((purpose, rows))
     return rows.predict(samples)
 
@@ -165,7 +172,7 @@ def shot_power(sky: SkySettings, lines: str | Sequence[str], z: ArrayLike, value
 
 def line_bias(sky: SkySettings, line: str, z: ArrayLike, values: Given) -> Array:
     carrier = _carrier(sky, line, values)
-    samples = _for_lines(sky, [carrier], values)
+    samples = _for_lines(sky, [carrier], values, {})
     if carrier not in sky.line_models:
         # The amplitude cancels, so any will do, and the user's may be zero or absent.
         varying = {name: array for name, array in samples.varying.items() if name != f"r_{carrier}"}
@@ -184,13 +191,15 @@ def as_pair(names: str | Sequence[str]) -> list[str]:
     return pair
 
 
-def bright_samples(sky: SkySettings, lines: Sequence[str], values: Given) -> Samples:
-    """The samples, which must give each of `lines` a brightness."""
+def bright_samples(
+    sky: SkySettings, lines: Sequence[str], values: Given, needed: Mapping[str, str] | None = None
+) -> Samples:
+    """The samples, which must give each of `lines` a brightness, and hold what else is `needed`."""
     carriers = [_carrier(sky, line, values) for line in lines]
     for line, carrier in zip(lines, carriers, strict=True):
         if carrier not in sky.line_models and not any(name in values for name in _amplitudes(carrier)):
             raise InputError(f"the {line} line has no brightness; give {' or '.join(_amplitudes(line))}")
-    return _for_lines(sky, carriers, values)
+    return _for_lines(sky, carriers, values, needed or {})
 
 
 def _amplitudes(line: str) -> tuple[str, ...]:
@@ -211,11 +220,11 @@ def _carrier(sky: SkySettings, line: str, values: Given) -> str:
     return "CO"
 
 
-def _for_lines(sky: SkySettings, lines: Sequence[str], values: Given) -> Samples:
+def _for_lines(sky: SkySettings, lines: Sequence[str], values: Given, needed: Mapping[str, str]) -> Samples:
     places = [f"lines.{line}" for line in lines]
     if any(line not in sky.line_models for line in lines):
         places += ["sed", "luminosity"]
-    return Samples.of(sky, values, _read_by(sky, places) | sky.line_parameters(lines))
+    return Samples.of(sky, values, {**_read_by(sky, places), **sky.line_parameters(lines), **needed})
 
 
 def _moments(samples: Samples, wanted: Sequence[tuple[Sequence[str], bool]], z: ArrayLike) -> list[Array]:

@@ -1,7 +1,8 @@
-"""The light that counted galaxies give a line themselves, as factors. Coordinates are `SameGalaxy`'s."""
+"""The light that counted galaxies give a line themselves. The factors' coordinates are `SameGalaxy`'s."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -10,11 +11,46 @@ from faintline.physics import haloes
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.line_light import joint_moment
 from faintline.theory.engine.grids import Grids
-from faintline.theory.engine.terms import Evaluator
+from faintline.theory.engine.terms import Evaluator, TermTable
 from faintline.theory.galaxy_sums import SameGalaxy
 from faintline.theory.halo_integrals import MassRange, Nodes
 from faintline.theory.occupation import Occupation
 from faintline.theory.profiles import GalaxyProfile
+
+Trial = Literal["whole", "typical"]
+
+
+class ShareTrials(Protocol):
+    """An observable whose rows can hold galaxy samples' shares of lines' light."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def shares(self) -> Mapping[str, list[str]]:
+        """The parameters that it can use, given or not, each with its galaxy fields."""
+
+    def add_trials(self, table: TermTable, trial: Trial) -> None:
+        """In place of its terms, what each share could add, as a component of that share's name.
+
+        That is for the `whole` of the line's light, or for galaxies of the luminosity that is `typical` of
+        that light. Only the first needs a sample's density, and leaves out those that have none.
+        """
+
+
+@dataclass(frozen=True)
+class TrialTerms:
+    """One `trial` of `trials`, as an observable."""
+
+    trials: ShareTrials
+    trial: Trial
+
+    @property
+    def size(self) -> int:
+        return self.trials.size
+
+    def add_terms(self, table: TermTable) -> None:
+        self.trials.add_trials(table, self.trial)
 
 
 @dataclass(frozen=True)

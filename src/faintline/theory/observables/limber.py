@@ -24,7 +24,8 @@ from faintline.theory.engine.terms import Linear, Projection, Setting, TermTable
 from faintline.theory.fields import CMBLensing, Galaxies, Template
 from faintline.theory.halo_integrals import AtMultipoles, HaloMean, OneHalo
 from faintline.theory.lensing import Matter, deflection_factor, early_power
-from faintline.theory.observables.shot_noise import LineShotNoise, Trial, are_line_and_occupation
+from faintline.theory.observables.shot_noise import LineShotNoise, are_line_and_occupation
+from faintline.theory.own_light import Trial
 from faintline.theory.profiles import Profile
 
 # P(k) is interpolated linearly between these steps in ln(ell + 1/2) and in ln distance, to about 1e-4.
@@ -103,12 +104,22 @@ class AngularSpectra:
             for pair in self._rows
             if (pair not in self._shot_noise if line_shot_noise is None else line_shot_noise)
         }
-        self.line_shot_noise = LineShotNoise(emission, self._predicted, self._overlap)
-        self._spills = self.line_shot_noise.has_spills
+        self._lines = LineShotNoise(emission, self._predicted, self._overlap)
+        self._spills = self._lines.has_spills
 
     @property
     def size(self) -> int:
         return self._flat_response.size
+
+    @property
+    def shares(self) -> dict[str, list[str]]:
+        """The parameters `share_LINE_SAMPLE` that it can use, given or not, each with its galaxy fields."""
+        return self._lines.shares
+
+    @property
+    def with_line_shot_noise(self) -> list[tuple[str, ...]]:
+        """The pairs that can have shot noise from a line."""
+        return self._lines.pairs
 
     def draft(self) -> Self:
         """The same, with only a few of the pairs, evenly spread."""
@@ -128,7 +139,7 @@ class AngularSpectra:
 
     def add_trials(self, table: TermTable, trial: Trial) -> None:
         """In place of the spectra, what each sample's share of each line's light could add to them."""
-        self.line_shot_noise.add_trials(table, self._rows, self._response, trial)
+        self._lines.add_trials(table, self._rows, self._response, trial)
         self.add_scales(table)
 
     def add_terms(self, table: TermTable) -> None:
@@ -175,7 +186,7 @@ class AngularSpectra:
             if pair in self._shot_noise:
                 level = table.slots(Linear(self._shot_noise[pair]), 0.0)
                 table.add("shot noise", rows, self._flat_response[rows], level)
-        self.line_shot_noise.add_terms(table, self._rows, self._response, spills=self._spills)
+        self._lines.add_terms(table, self._rows, self._response, spills=self._spills)
         self.add_scales(table)
 
     def add_scales(self, table: TermTable) -> None:

@@ -4,7 +4,6 @@ A galaxy's line is a Gaussian, so each kernel is smoothed before the two are mul
 between their knots, which makes the change a closed sum over the pairs of their jumps and kinks.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -49,7 +48,7 @@ class Corners:
         slope = np.diff(value)[:, 0] / np.diff(inner)[::2]
         mean, rise = value.mean(axis=1), slope * np.diff(z) / 2
         jumps = np.append(mean - rise, 0) - np.append(0, mean + rise)
-        return cls(z, jumps, np.diff(slope, prepend=0, append=0), np.sqrt(dz @ value.ravel() ** 2))
+        return cls(z, jumps, np.diff(slope, prepend=0, append=0), float(np.sqrt(dz @ value.ravel() ** 2)))
 
 
 def overlap_change(first: Corners, second: Corners, z_per_mpc: float) -> Array | None:

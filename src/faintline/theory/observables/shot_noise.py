@@ -5,25 +5,24 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
 
 import numpy as np
 
-from faintline.core.arrays import Array, Values
+from faintline.core.arrays import Array
 from faintline.physics.units import C_KM_S
 from faintline.theory.emission import Emission
 from faintline.theory.emitters import Source
-from faintline.theory.engine.grids import Grids, Kernel, Overlap
-from faintline.theory.engine.terms import Evaluator, Factor, Linear, TermTable
+from faintline.theory.engine.grids import Grids, Overlap
+from faintline.theory.engine.terms import Factor, Linear, TermTable
 from faintline.theory.fields import Galaxies
 from faintline.theory.galaxy_sums import SameGalaxy
 from faintline.theory.observables.line_spread import NO_CHANGE, REACH_MPC, Corners, Responses, overlap_change
-from faintline.theory.own_light import CountedCentrals, TypicalLight
-from faintline.theory.profiles import GalaxyProfile
 from faintline.theory.occupation import Occupation
+from faintline.theory.own_light import CountedCentrals, Trial, TypicalLight
+from faintline.theory.parameters import share_parameter
+from faintline.theory.profiles import GalaxyProfile
 
 Pair = tuple[str, ...]
-Trial = Literal["whole", "typical"]
 OverlapOf = Callable[[Source, Source, str, str], Overlap | None]
 """The product of two sources' kernels, in the spectrum of two fields."""
 
@@ -72,13 +71,13 @@ class LineShotNoise:
         self._sources = cache(self._sources_of)
         found = {pair: list(self._parts_of(*pair)) for pair in pairs if emission.lines}
         self._parts = {pair: parts for pair, parts in found.items() if parts}
-        for part in (part for parts in self._parts.values() for part in parts):
-            if part.share and part.share in emission.shares:
-                emission.sky.require_density(part.sample, part.share)
+        for share, fields in self.shares.items():
+            for field in fields if share in emission.shares else ():
+                emission.sky.require_density(field, share)
 
     @property
     def pairs(self) -> list[Pair]:
-        """Those that have any."""
+        """Those that can have any."""
         return list(self._parts)
 
     @property
@@ -87,9 +86,13 @@ class LineShotNoise:
         return any(not part.meeting.overlap for parts in self._parts.values() for part in parts)
 
     @property
-    def shares(self) -> dict[str, str]:
-        """The parameters that the terms need, each with a galaxies field, whether or not they are given."""
-        return {part.share: part.sample for parts in self._parts.values() for part in parts if part.share}
+    def shares(self) -> dict[str, list[str]]:
+        """The parameters that the terms can use, given or not, each with its galaxy fields."""
+        fields: dict[str, dict[str, None]] = defaultdict(dict)
+        for part in (part for parts in self._parts.values() for part in parts):
+            if part.share:
+                fields[part.share][part.sample] = None
+        return {name: list(each) for name, each in fields.items()}
 
     def add_terms(
         self, table: TermTable, rows: Mapping[Pair, Sequence[int]], response: Array, *, spills: bool = True
@@ -110,11 +113,7 @@ class LineShotNoise:
         response: Array,
         trial: Trial,
     ) -> None:
-        """What each share could add, as a component of its name.
-
-        That is for the `whole` of the line's light, or for galaxies of the luminosity that is `typical` of
-        that light. Only the first needs the sample's density.
-        """
+        """As `ShareTrials` asks."""
         parts = [
             (pair, part)
             for pair in rows
@@ -218,7 +217,8 @@ class LineShotNoise:
             elif other.profile and not _profile(line).without_haloes:
                 yield _Part(line, other, meeting, second)
             else:
-                yield _Part(line, other, meeting, second, sky.share_name(line.component, second))
+                share = share_parameter(line.component, getattr(sky[second], "sample", None) or second)
+                yield _Part(line, other, meeting, second, share)
 
     def _meet(self, line: Source, other: Source, *names: str) -> _Meeting | None:
         common = self._overlap_of(line, other, *names)
