@@ -24,6 +24,8 @@ class Analysis(Posterior):
     A likelihood can also be a plain function, from named parameters and line intensities to ln L. Those are
     kept in `own_likelihoods`, and `likelihoods` holds the ones with data.
     `sampler` is a `SamplerSettings`, and `tolerance` the relative error that the grids hold across the prior.
+    A galaxy sample's share of a line's light, `share_LINE_SAMPLE`, is made free wherever it is not given and
+    would move the fit. Without `find_shares` those add nothing, as suits likelihoods whose data are blank.
     Points are shaped (n, len(names)). A single point, shaped (len(names),), gives a single result.
     """
 

@@ -9,10 +9,11 @@ from faintline.core.arrays import Array
 from faintline.core.errors import InputError, suggest
 from faintline.likelihoods.base import HaloModelLikelihood, Layout
 from faintline.records.measurements import Bandpowers, FieldMeasurement, MeanLevels, StarFormation, Tomography
+from faintline.records.windows import Windows
 from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import ParameterSpace, Predictor, resolve
 from faintline.theory.engine.terms import Setting, names_in
-from faintline.theory.fields import Intensity, Template
+from faintline.theory.fields import Galaxies, Intensity, Template
 from faintline.theory.observables.limber import AngularSpectra
 from faintline.theory.observables.line_of_sight import LineOfSight
 from faintline.theory.observables.means import LuminosityDensity, RedshiftIntegrals
@@ -41,6 +42,8 @@ def _unit_label(sky: SkySettings, data: FieldMeasurement, names: Sequence[str]) 
 class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
     """Angular spectra, `data`. `shot_noise` gives pairs of fields a constant, in the data's unit.
 
+    The lines' own shot noise is in every pair that has no such constant. `line_shot_noise` can put it
+    beside the constants too, or leave it out everywhere.
     Limber's approximation is corrected if it fails for these data, with distortions in redshift space.
     `limber` can insist on it or on the correction, and `rsd = False` leaves the distortions out.
     `n_simulations` counts any mocks that gave the covariance.
@@ -48,14 +51,17 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
 
     shot_noise: Mapping[tuple[str, str], Setting] = field(default_factory=dict)
     rsd: bool | None = None
-    # Checkpoints do not record it. They notice another choice by the likelihoods that it gives.
+    # Checkpoints do not record these. They notice another choice by the likelihoods that it gives.
     limber: bool | None = field(default=None, kw_only=True, compare=False)
+    line_shot_noise: bool | None = field(default=None, kw_only=True, compare=False)
 
     kind = "bandpowers"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         LineOfSight(self.limber, self.rsd)
+        if self.line_shot_noise not in (None, True, False):
+            raise InputError("line_shot_noise can be true, false or left out")
         measured = {" x ".join(sorted(pair)) for pair in self.data.row_fields.tolist()}
         named = [" x ".join(sorted(pair)) for pair in self.shot_noise]
         for pair in named:
@@ -68,10 +74,17 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
         return names_in(*self.shot_noise.values())
 
     def observable(self, emission: Emission) -> AngularSpectra:
-        unit = _unit_sizes(emission.sky, self.data)
+        data, unit = self.data, _unit_sizes(emission.sky, self.data)
+        pairs = data.row_fields.tolist()
         return AngularSpectra(
-            emission, self.data.row_fields.tolist(), self.data.windows, self.shot_noise, unit
+            emission, pairs, data.windows, self.shot_noise, unit, line_shot_noise=self.line_shot_noise
         )
+
+    def share_trials(self, emission: Emission) -> AngularSpectra | None:
+        has_galaxies = any(
+            isinstance(emission.sky[name], Galaxies) for name in np.unique(self.data.row_fields)
+        )
+        return self.observable(emission) if emission.lines and has_galaxies else None
 
     def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> Predictor:
         sight = LineOfSight(self.limber, self.rsd)
@@ -79,7 +92,25 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
         spectra = sight.spectra(
             self.observable(emission), emission, data.row_fields, data.windows, space, data
         )
+        if self.line_shot_noise is None:
+            self._warn_of_tied_constants(emission, space)
         return resolve(spectra, space, tolerance)
+
+    def _warn_of_tied_constants(self, emission: Emission, space: ParameterSpace) -> None:
+        """A constant stands for the lines' shot noise too, which it cannot follow unless it is free to."""
+        levels = list(self.shot_noise.values())
+        tied = [
+            pair
+            for pair, level in self.shot_noise.items()
+            if level and (level not in space.probes or levels.count(level) > 1)
+        ]
+        if tied and (
+            pairs := AngularSpectra(emission, tied, Windows.at([100] * len(tied))).with_line_shot_noise
+        ):
+            emission.caveats.append(
+                f"{' x '.join(pairs[0])}: its shot_noise is fixed or shared, and takes the place of the "
+                "lines' own; set line_shot_noise = true to add theirs to it"
+            )
 
     def conversion(self, sky: SkySettings) -> Array:
         return 1 / _unit_sizes(sky, self.data)

@@ -37,15 +37,17 @@ class Sky(SkySettings):
         *,
         limber: bool | None = None,
         rsd: bool | None = None,
+        line_shot_noise: bool = True,
         **values: ArrayLike,
     ) -> Array:
         """C_ell of `pairs` of fields, shaped (pair, ell), in Jy/sr for each intensity field, times sr.
 
-        `ell` holds multipoles, or is `Windows`. There is no shot noise. Limber's approximation is corrected
-        if it is off by 1%, with distortions in redshift space. `limber` can insist on it or on the
-        correction, and `rsd=False` leaves the distortions out. `values` are parameters, or arrays of samples.
+        `ell` holds multipoles, or is `Windows`. Limber's approximation is corrected if it is off by 1%, with
+        distortions in redshift space. `limber` can insist on it or on the correction, and `rsd=False` leaves
+        the distortions out. The only shot noise is the lines', unless `line_shot_noise` is false; with a
+        sample that has only a bias, that needs its share. `values` are parameters, or arrays of samples.
         """
-        return curves.spectra(self, pairs, ell, LineOfSight(limber, rsd), values)
+        return curves.spectra(self, pairs, ell, LineOfSight(limber, rsd), values, bool(line_shot_noise))
 
     def intensity(self, line: str, z: ArrayLike, **values: ArrayLike) -> Array:
         """The mean intensity of `line` from the redshifts `z`, in Jy/sr. For "CO" it is that of J = 1-0.
