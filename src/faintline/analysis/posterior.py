@@ -51,9 +51,11 @@ class Posterior:
         self.sky = sky
         self.parameters = dict(parameters)
         self._given = dict(likelihoods)
-        self.likelihoods = {
-            name: entry for name, entry in likelihoods.items() if isinstance(entry, Likelihood)
-        }
+        self.likelihoods: dict[str, Likelihood[Any]] = {}
+        for name, entry in likelihoods.items():
+            if isinstance(entry, Likelihood):
+                with located(f"likelihoods.{name}"):
+                    self.likelihoods[name] = entry.in_sky(sky)
         self.own_likelihoods = {
             name: UserFunction(entry, f"likelihoods.{name}", {})
             for name, entry in likelihoods.items()
@@ -228,9 +230,11 @@ class Posterior:
         return [np.broadcast_to(term.chi2(values), len(points)) for term in self._terms]
 
     def _log_likelihood(self, points: Array) -> Array:
-        terms = zip(self._terms, self._chi2(points), strict=True)
-        total = sum((term.likelihood.log_likelihood(chi2) for term, chi2 in terms), np.zeros(len(points)))
+        total = np.zeros(len(points))
         if len(points):
+            values = self._values(points)
+            for term in self._terms:
+                total += term.log_likelihood(values)
             for function in self.own_likelihoods.values():
                 total += function(self._arguments(function, points))
         return total

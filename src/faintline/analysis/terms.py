@@ -24,7 +24,14 @@ class Term:
         return self.likelihood.express(self.predictor(values) * self.conversion)
 
     def chi2(self, values: Values) -> Array:
-        chi2 = self.likelihood.chi2(self.model(values))
+        return self._checked_chi2(self.model(values), values)
+
+    def log_likelihood(self, values: Values) -> Array:
+        model, likelihood = self.model(values), self.likelihood
+        return likelihood.log_likelihood(self._checked_chi2(model, values)) + likelihood.log_stretch(model)
+
+    def _checked_chi2(self, model: Array, values: Values) -> Array:
+        chi2 = self.likelihood.chi2(model)
         if np.isnan(chi2).any():
             with located(f"likelihoods.{self.name}"):
                 checked_components(self.predictor, values)

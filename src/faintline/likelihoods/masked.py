@@ -15,7 +15,7 @@ from faintline.likelihoods.base import Layout, Likelihood
 from faintline.likelihoods.masked_bins import MOST_APART, groups_of, joined, redshift_groups
 from faintline.likelihoods.masked_errors import noise_power
 from faintline.likelihoods.masked_laws import calibrated_errors, laws_for
-from faintline.likelihoods.masked_lines import ModelledSpectra, rows_for_line_model
+from faintline.likelihoods.masked_lines import ChannelRows, ModelledSpectra, rows_for_line_model
 from faintline.likelihoods.masked_marginal import MarginalResiduals
 from faintline.likelihoods.masked_model import MaskedModel, MaskedSpectrum, amplitude_name
 from faintline.likelihoods.masked_scatter import FieldScatter
@@ -121,6 +121,12 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
             if not (name in _RESIDUALS and spectrum in self._held)
         ]
 
+    @cached_property
+    def channel_rows(self) -> ChannelRows:
+        """With a line model, how the rows follow from the line's power in the channels."""
+        assert isinstance(self.prior, EmpiricalPrior)
+        return ChannelRows(self.prior, self.data, self._own_spectra)
+
     def own_priors(self) -> dict[str, Prior]:
         priors: dict[str, Prior] = {}
         for spectrum in (spectrum for spectrum in self.rows if spectrum.is_auto and not self.line_model):
@@ -157,8 +163,8 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
         return noisy + self._held_shapes @ self._marginal.draw(rng) if self._held else noisy
 
     def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> Predictor:
-        if self.line_model and isinstance(self.prior, EmpiricalPrior):
-            return ModelledSpectra(self.prior, self.data, self._own_spectra, emission, space, tolerance)
+        if self.line_model:
+            return ModelledSpectra(self.channel_rows, emission, space, tolerance)
         return self.model(emission.sky.cosmology, space.fixed)
 
     def model(self, cosmology: Cosmology, fixed: Values) -> MaskedModel:

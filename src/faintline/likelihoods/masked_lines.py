@@ -9,6 +9,7 @@ from faintline.core.arrays import Array, Values
 from faintline.core.errors import InputError
 from faintline.likelihoods.masked_bins import groups_of
 from faintline.likelihoods.masked_model import MaskedSpectrum
+from faintline.physics.bands import Band
 from faintline.records.empirical import THEORY, EmpiricalPrior
 from faintline.records.measurements import Bandpowers
 from faintline.records.quantities import Quantity
@@ -34,76 +35,82 @@ def rows_for_line_model(
     return autos
 
 
-class ModelledSpectra:
-    """The rows of `data` in the median field, and as a `Deriver` each spectrum's intensity and mean power.
+class ChannelRows:
+    """How the rows of `data` follow, in the median field, from the line's power in the channels.
 
-    The `prior` is that of the channels, before any are joined into `spectra`.
+    That is needed in each of `bands` through the same row of `windows`. The `prior` is that of the channels,
+    before any are joined into `spectra`.
     """
 
-    def __init__(
-        self,
-        prior: EmpiricalPrior,
-        data: Bandpowers,
-        spectra: Sequence[MaskedSpectrum],
-        emission: Emission,
-        space: ParameterSpace,
-        tolerance: float,
-    ) -> None:
+    def __init__(self, prior: EmpiricalPrior, data: Bandpowers, spectra: Sequence[MaskedSpectrum]) -> None:
         recipe, groups, size = prior.recipe, groups_of(data), data.value.size
-        self.marginalised = len(spectra)  # their slopes
-        self._line = recipe.line
-        bands, rows, shares = [], [], []
-        self._gain, self._residual = np.zeros((2, size, 1))
-        self._mean = np.zeros((len(spectra), size))
-        for mean, spectrum in zip(self._mean, spectra, strict=True):
+        self.prior, self.spectra = prior, [spectrum.prior for spectrum in spectra]
+        self.bands: list[Band] = []
+        self._gain, self.residual = np.zeros((2, size, 1))
+        self._means = np.zeros((len(spectra), size))
+        rows, shares = [], []
+        for mean, spectrum in zip(self._means, spectra, strict=True):
             members = groups.get(spectrum.prior.tag, spectrum.prior.fields[:1])
             for channel, share in zip(prior.spectra, prior.shares(members), strict=False):
                 if share:
                     band = channel_band(channel.nu_GHz[0], recipe.channel_GHz, recipe.response)
-                    bands += [band] * spectrum.rows.size
+                    self.bands += [band] * spectrum.rows.size
                     rows += spectrum.rows.tolist()
                     shares += [share] * spectrum.rows.size
             luck = spectrum.prior.distributions["field"].value(np.zeros(1))
             self._gain[spectrum.rows] = luck * spectrum.transfer
-            self._residual[spectrum.rows] = spectrum.residuals({}).get("residual", 0.0)
+            self.residual[spectrum.rows] = spectrum.residuals({}).get("residual", 0.0)
             mean[spectrum.rows] = spectrum.as_line[0] * spectrum.transfer[:, 0]
-        self._has_residual = bool(self._residual.any())
         self._joining = csr_array((shares, (rows, np.arange(len(rows)))), (size, len(rows)))
-        in_channels = channel_spectra(emission, recipe.line, bands, data.windows[rows], space, rsd=True)
-        self._channels = resolve(in_channels, space, tolerance)
-        z = np.array([recipe.redshift(spectrum.prior.nu_GHz[0]) for spectrum in spectra])
-        intensities = LineMoments([Moment((transition_named(emission, recipe.line),))], z)
+        self.windows = data.windows[rows]
+
+    def line(self, powers: Array) -> Array:
+        """What the line adds to the rows, from its cosmic mean `powers`, shaped (band, point)."""
+        return self._gain * (self._joining @ powers)
+
+    def means(self, powers: Array) -> Array:
+        """Each spectrum's mean of those `powers` over the modes."""
+        return self._means @ (self._joining @ powers)
+
+
+class ModelledSpectra:
+    """The `rows` for a batch of points, and as a `Deriver` each spectrum's mean intensity and power."""
+
+    def __init__(
+        self, rows: ChannelRows, emission: Emission, space: ParameterSpace, tolerance: float
+    ) -> None:
+        recipe, line = rows.prior.recipe, rows.prior.recipe.line
+        self._rows = rows
+        self.marginalised = len(rows.spectra)  # their slopes
+        in_channels = channel_spectra(emission, line, rows.bands, rows.windows, space, rsd=True)
+        self._powers = resolve(in_channels, space, tolerance)
+        z = [recipe.redshift(spectrum.nu_GHz[0]) for spectrum in rows.spectra]
+        intensities = LineMoments([Moment((transition_named(emission, line),))], np.array(z))
         self._intensities = resolve(intensities, space, tolerance)
-        pairs = [
-            _quantities(recipe.line, each.prior, at) for each, at in zip(spectra, z.tolist(), strict=True)
-        ]
+        pairs = [_quantities(line, *each) for each in zip(rows.spectra, z, strict=True)]
         self.quantities = [quantity for kind in zip(*pairs, strict=True) for quantity in kind]
-        if THEORY not in prior.tables:
+        if THEORY not in rows.prior.tables:
             emission.caveats.append(
-                f"the prior has no theory of its mock skies' {recipe.line}, so the fields' scatter is taken "
-                "about their own mean, which is noisy and holds their lensing; run `faintline calibrate` "
-                "again" + ("" if recipe.line == "CII" else f", with a [lines.{recipe.line}] table")
+                f"the prior has no theory of its mock skies' {line}, so the fields' scatter is taken about "
+                "their own mean, which is noisy and holds their lensing; run `faintline calibrate` again"
+                + ("" if line == "CII" else f", with a [lines.{line}] table")
             )
 
     def __call__(self, free: Values) -> Array:
-        return self._gain * (self._joining @ self._channels(free)) + self._residual
+        return self._rows.line(self._powers(free)) + self._rows.residual
 
     def by_component(self, free: Values) -> Mapping[str, Array]:
-        parts = {
-            name: self._gain * (self._joining @ part)
-            for name, part in self._channels.by_component(free).items()
-        }
-        residual = self._residual + 0 * next(iter(parts.values()))
-        return parts | {"residual": residual} if self._has_residual else parts
+        parts = {name: self._rows.line(part) for name, part in self._powers.by_component(free).items()}
+        residual = self._rows.residual + np.zeros_like(next(iter(parts.values())))
+        return parts | {"residual": residual} if residual.any() else parts
 
     def derived(self, free: Values) -> Array:
         """The values of `quantities`, shaped (quantity, point)."""
-        powers = self._mean @ (self._joining @ self._channels(free))
-        return np.vstack(np.broadcast_arrays(self._intensities(free), powers))
+        return np.vstack(np.broadcast_arrays(self._intensities(free), self._rows.means(self._powers(free))))
 
 
 def _quantities(line: str, spectrum: SpectrumPrior, z: float) -> tuple[Quantity, Quantity]:
-    note = f"I_{line}_* (Jy/sr) and P_{line}_mean_* (Jy^2/sr) are the line model's cosmic means in each spectrum."
+    note = f"I_{line}_* (Jy/sr) and P_{line}_mean_* (Jy^2/sr) are the line model's cosmic means."
     intensity = rf"I_{{{spectrum.subscript}}}\,[\mathrm{{Jy/sr}}]"
     power = rf"\bar P_{{{spectrum.subscript}}}\,[\mathrm{{Jy^2/sr}}]"
     return (
