@@ -4,12 +4,13 @@
     python benchmarks/line_models.py FOLDER cubes [--skies 500] [--seed 1] [--workers 1] [--sampled 0]
 
 "means" has SIDES's [CII] in thin slices of large fields. "cubes" are small, and each has its own drawn
-normalisation; one is fitted with a prior from nine tenths of them, which leave it out. FOLDER keeps the skies.
+normalisation; one is fitted with a prior from nine tenths of them, which leave it out. FOLDER keeps them.
 """
 
 import argparse
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,7 @@ K_EDGES = (0.04, 0.1, 0.25)  # 1/arcmin; on smaller scales the density field's c
 MEANS = ("intensity", "shot noise", *(f"clustering to k = {k:g}" for k in K_EDGES[1:]))
 
 CHANNELS = [300, 299, 298, 272, 271, 270]
-NOISES = {"10_kJy": 1e4, "50_kJy": 5e4}
+NOISES = {"1_kJy": 1e3, "10_kJy": 1e4}
 NORM, FOLDS = Uniform(-0.5, 0.5), 10
 WIDE_NORM = np.linspace(-1.5, 1.5, 601)
 DRAWS = {
@@ -69,7 +70,7 @@ def modes_in_bins(geometry):
     """Each mode's k in 1/arcmin, and which of them each bin holds."""
     along = np.fft.fftfreq(geometry.shape[0], geometry.pixel_arcsec / 60)
     k = np.hypot(along[:, None], along)
-    return k, [(k >= low) & (k < high) for low, high in zip(K_EDGES, K_EDGES[1:], strict=False)]
+    return k, [(k >= low) & (k < high) for low, high in pairwise(K_EDGES)]
 
 
 def slice_means(name, seed, number):
@@ -138,11 +139,11 @@ def norm_analysis(data, prior, z_edges):
     return Analysis(sky, {"cube": MaskedLineLikelihood(data, prior, z_edges=z_edges)}, {"a_CII": NORM})
 
 
-def channel_theory(plan, ell):
+def channel_theory(plan, records):
     """Each channel's spectrum at the multipoles of the cubes' windows, by frequency, for log10_norm = 0."""
     fields = {str(nu): Intensity(channel_band(nu, 1, plan.recipe.effects.response)) for nu in CHANNELS}
     pairs = [(name, name) for name in fields]
-    spectra = Sky(fields, lines={"CII": CII}).spectra(pairs, ell, limber=False, **NO_DUST)
+    spectra = Sky(fields, lines={"CII": CII}).spectra(pairs, records[0]["1_kJy.ell"], limber=False, **NO_DUST)
     return dict(zip(CHANNELS, spectra, strict=True))
 
 
@@ -184,31 +185,36 @@ def unseen_cubes(plan, records, noise, own_mean=False):
         )
 
 
+def cube_records(plan, skies, folder=None, workers=1):
+    variants = {noise: Variant(plan.noises[noise]) for noise in NOISES}
+    jobs = {f"{n}.npz": partial(run_field, plan, 5, n, variants, to_fit=True) for n in range(skies)}
+    return run_missing(jobs, folder, workers, silent, "")
+
+
 def print_cubes(folder, options):
     plan = cube_plan(options.seed)
-    variants = {noise: Variant(plan.noises[noise]) for noise in NOISES}
-    jobs = {f"{n}.npz": partial(run_field, plan, 5, n, variants, to_fit=True) for n in range(options.skies)}
-    records = run_missing(jobs, folder, options.workers, silent, "")
-    theory = channel_theory(plan, records[0]["10_kJy.ell"])
+    records = cube_records(plan, options.skies, folder, options.workers)
+    theory = channel_theory(plan, records)
     for noise in NOISES:
         cubes = list(unseen_cubes(plan, records, noise, options.own_mean))
         truths = np.array([norm for _, _, norm in cubes])
         for name, z_edges in FITS.items():
             densities = [norm_density(data, prior, z_edges, theory) for data, prior, _ in cubes]
             print(f"{noise}, channels {name}, {len(cubes)} cubes")
-            for low, high in (NORM.min, NORM.max), WIDE_NORM[[0, -1]]:
-                found = np.array([placed(*each, low, high) for each in zip(densities, truths, strict=True)])
+            for ends in (NORM.min, NORM.max), WIDE_NORM[[0, -1]]:
+                ranks, low, median, high = np.transpose(
+                    [placed(*each, *ends) for each in zip(densities, truths, strict=True)]
+                )
                 print(
-                    f"  prior from {low:g} to {high:g}: {covering(found[:, 0])}, half-width "
-                    f"{np.median(found[:, 3] - found[:, 1]) / 2:.3f} dex, offset {np.median(found[:, 2] - truths):+.3f}",
+                    f"  prior to +-{ends[1]:g}: {covering(ranks)}, mean rank {ranks.mean():.3f}, "
+                    f"half-width {np.median(high - low) / 2:.3f} dex, offset {np.median(median - truths):+.3f}",
                     flush=True,
                 )
             for (data, prior, truth), density in zip(cubes[: options.sampled], densities, strict=False):
                 samples = norm_analysis(data, prior, z_edges).sample(ess=2000).samples
-                rank = np.average(samples["a_CII"] < truth, weights=samples.weights)
-                print(
-                    f"  the sampler's rank {rank:.3f}, the grid's {placed(density, truth, NORM.min, NORM.max)[0]:.3f}"
-                )
+                sampled = np.average(samples["a_CII"] < truth, weights=samples.weights)
+                gridded = placed(density, truth, NORM.min, NORM.max)[0]
+                print(f"  the sampler's rank is {sampled:.3f}, and the grid's {gridded:.3f}")
 
 
 if __name__ == "__main__":

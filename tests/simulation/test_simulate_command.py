@@ -251,7 +251,7 @@ def test_the_manual_s_examples_run(command):
     for block in re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL):
         config = read_config(Path(write(block)), SimulateConfig)
         if "dataset:" not in block:
-            config.sky.build(config.cosmology.build(), Path())
+            config.sky.build(config.cosmology.build(), Path(), config.lines)
     names = {}
     for block in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL):
         exec(block, names)

@@ -154,7 +154,7 @@ def require_galaxies(
         matching = match_haloes(cosmology, masses, redshift)
         median = np.interp(np.log10(HALO_CENTRES), matching.log10_M_halo, matching.median, left=-np.inf)
         is_empty = ndtr((masses.log10_M_min - median) / max(masses.scatter, 1e-3))
-        light = line.of_mass(HALO_CENTRES, np.array([redshift]), drawn.values)
+        light = np.abs(line.of_mass(HALO_CENTRES, np.array([redshift]), drawn.values))
         light = light * host_abundance(cosmology, redshift) * _within_limits(line, HALO_CENTRES)
         if light @ is_empty > _MOST_MISSING * light.sum():
             raise InputError(
