@@ -16,6 +16,7 @@ from scipy import stats
 import faintline
 from faintline import Analysis, InputError, LineModel, ModelWarning, Uniform
 from faintline.calibration.predicted import with_theory
+from faintline.forecast.analyses import analysis_fisher
 from faintline.io.priors import read_prior, write_prior
 from faintline.io.sacc import write_sacc
 from faintline.likelihoods import MaskedLineLikelihood
@@ -111,6 +112,8 @@ def test_a_channel_has_the_shot_noise_of_its_depth_and_response():
     gain = TRANSFER * spectrum.distributions["field"].value(np.zeros(1)) * np.sum(np.square(response))
     # The line changes by 3% from one channel to the next.
     assert_allclose(analysis.components(a=0.3)["cube"]["CII shot noise"], gain.item() * shot, rtol=0.01)
+    with pytest.raises(InputError, match="too skewed for a Fisher matrix"):
+        analysis_fisher(analysis)
     assert analysis.names == ["a"] and gain == pytest.approx(TRANSFER * 0.6 * 0.54, rel=0.1)
     assert analysis.derived([0.3])["I_CII_253"] == pytest.approx(sky.intensity("CII", z, a=0.3), rel=0.005)
 
@@ -155,7 +158,10 @@ def test_the_manuals_cube_is_fitted_alone_and_with_planck(command):
     print(alone, result)
     before, after = (result.analysis.predict(a_CII=norm) for norm in (0, 0.3))
     assert all((after[name] >= before[name]).all() and (after[name] > before[name]).any() for name in before)
-    assert result.samples.std("a_CII") < alone.samples.std("a_CII") and "I_CII_305" in result.summary["parameters"]
+    assert (
+        result.samples.std("a_CII") < alone.samples.std("a_CII")
+        and "I_CII_305" in result.summary["parameters"]
+    )
 
 
 @pytest.mark.slow
