@@ -1,14 +1,28 @@
 """A run that an earlier release made with a model that this one no longer has."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from faintline.analysis.summarised import Summarised
+from faintline.likelihoods import BandpowerLikelihood, Likelihood
 
 if TYPE_CHECKING:
     from getdist import MCSamples
 
     from faintline.plots.drawing import MarkedChain
+
+NO_SHOT_NOISE = "its angular spectra leave out the shot noise of lines"
+
+
+def before_line_shot_noise(likelihoods: Mapping[str, Likelihood[Any]]) -> dict[str, Likelihood[Any]]:
+    """The same likelihoods, with the model that they had by default up to release 0.3."""
+    return {
+        name: replace(each, line_shot_noise=False)
+        if isinstance(each, BandpowerLikelihood) and each.line_shot_noise is None
+        else each
+        for name, each in likelihoods.items()
+    }
 
 
 @dataclass(frozen=True, eq=False, repr=False)

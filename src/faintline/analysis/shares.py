@@ -8,6 +8,7 @@ from scipy.optimize import least_squares
 
 from faintline.analysis.terms import Term
 from faintline.core.arrays import Array, Values
+from faintline.core.errors import InputError
 from faintline.inference.priors import JointPrior, Uniform
 from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import ParameterSpace, build

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from faintline._version import __version__
 from faintline.analysis import Analysis
-from faintline.analysis.outdated import OutdatedResult
+from faintline.analysis.outdated import NO_SHOT_NOISE, OutdatedResult, before_line_shot_noise
 from faintline.analysis.result import FORMAT, SUMMARY_FILE, Result
 from faintline.analysis.run import Checkpoint
 from faintline.config.fit import FitConfig
@@ -31,6 +31,7 @@ CHECKPOINT_FILE = "checkpoint.npz"
 CONFIG_FILE = "resolved.toml"
 DEFAULT_BURN_IN = 0.3
 _BEFORE_0_3 = ("0.1.0", "0.2.0")
+_OLD_DEFAULT = "this run has an old default that is now known to be wrong"
 # No release reads these differently, so a change in them is an edit of the run's config or data.
 _USERS_OWN = re.compile(r"sampler|parameters|cosmology|the order|likelihoods\..*\.data\.(value|covariance)$")
 
@@ -57,6 +58,8 @@ def load_run(folder: FilePath) -> Result | OutdatedResult:
     try:
         analysis = config.build(folder / CONFIG_FILE)
     except InputError as error:
+        if released := _without_line_shot_noise(folder, config, stored):
+            return Result(released, stored, released.sampler)
         if not (
             _earlier_release(folder)
             and all(path.exists() for path in inputs_of(config, folder / CONFIG_FILE))
@@ -70,6 +73,8 @@ def load_run(folder: FilePath) -> Result | OutdatedResult:
         return Result(released, stored, analysis.sampler)
     if not changes:
         return Result(analysis, stored, analysis.sampler)
+    if released := _without_line_shot_noise(folder, config, stored):
+        return Result(released, stored, released.sampler)
     if _earlier_release(folder) and not any(map(_USERS_OWN.match, changes)):
         return _outdated(folder, in_words(changes))
     raise InputError(
@@ -109,6 +114,24 @@ def _known_faults(folder: Path) -> list[str]:
     return []
 
 
+def _without_line_shot_noise(folder: Path, config: FitConfig, stored: Checkpoint) -> Analysis | None:
+    """The analysis as it was before lines had shot noise, with a warning, if that gives the chain."""
+    try:
+        sky, likelihoods, parameters, sampler = config.parts(folder)
+        analysis = Analysis(sky, before_line_shot_noise(likelihoods), parameters, sampler)
+    except InputError:
+        return None
+    changes = stored.changes(analysis, sampler)
+    if _earlier_release(folder) in _BEFORE_0_3:
+        released = _as_released(config, analysis, stored, changes)
+    else:
+        released = None if changes else analysis
+    if released:
+        released.warnings.append(f"{_OLD_DEFAULT}: {NO_SHOT_NOISE}")
+        warnings.warn(f"{folder}: {released.warnings[-1]}; run it again", ModelWarning, stacklevel=3)
+    return released
+
+
 def _as_released(
     config: FitConfig, analysis: Analysis, stored: Checkpoint, changes: Mapping[str, str]
 ) -> Analysis | None:
@@ -123,9 +146,7 @@ def _as_released(
         is_real_space = isinstance(section, BandpowersSection) and section.limber is section.rsd is False
         if is_real_space and not analysis.likelihoods[name].data.synthetic:
             faults.append(f"likelihoods.{name} has no redshift-space distortions, which real data do")
-    analysis.warnings += [
-        f"this run has an old default that is now known to be wrong: {each}" for each in faults
-    ]
+    analysis.warnings += [f"{_OLD_DEFAULT}: {each}" for each in faults]
     return None if changes else analysis
 
 

@@ -1,7 +1,8 @@
 """Mock HEALPix maps and galaxy catalogues with given spectra, behind the Milky Way's dust.
 
 Maps are Gaussian. Galaxies are a Poisson sample of a lognormal field, whose cross-spectrum with a Gaussian
-map is exactly that of its logarithm.
+map is exactly that of its logarithm. A map that follows the galaxies more closely than that field allows, as
+one of their own line does, holds some of the sample's Poisson noise too.
 """
 
 from collections.abc import Mapping
@@ -26,6 +27,7 @@ _CLOUD_SCATTER = 0.4  # of the logarithm of the dust's brightness
 _SUBPIXELS = 1024  # along a pixel's side
 _ENOUGH_TO_TELL = 100  # objects
 _REFINEMENTS = 4
+_IMPOSSIBLE = -0.01  # an eigenvalue of a correlation matrix that is no numerical error
 
 
 class MockSphere:
@@ -51,19 +53,37 @@ class MockSphere:
         beams[:count] = [each.transfer(3 * nside - 1) for each in survey.maps.values()]
         self.transfers = beams * healpix.pixel_window(nside, 3 * nside - 1)
         seen = spectra * self.transfers * self.transfers[:, None]
+        self.completeness = {name: each.completeness(nside) for name, each in survey.catalogues.items()}
+        self._own_light = None
+        if survey.catalogues and not _are_possible(seen):
+            noise = [4 * np.pi / (12 * nside**2 * rate) for _, rate in self._rates.values()]
+            self._own_light = _take_own_light(seen, np.diag(noise))
         if survey.catalogues:
             seen[count:, count:] = _gaussianised(seen[count:, count:])
         self._roots = healpix.spectral_roots(seen)
         self._variances = np.diagonal(seen).T[count:] @ (2 * self._ell + 1) / (4 * np.pi)
         amplitude = self.transfers[:count] * np.sqrt(self._dust_spectrum)
         self._dust_roots = amplitude.T[..., None] * self._dust_shares
-        self.completeness = {name: each.completeness(nside) for name, each in survey.catalogues.items()}
 
     def draw(self, seed: Seed) -> tuple[dict[str, Pixels], dict[str, Objects]]:
         """The maps, in Jy/sr and the Galactic frame, and the catalogues."""
         survey, nside = self.survey, self.survey.nside
         signal = healpix.gaussian_harmonics(self._roots, stream(seed, "signal", 0))
         dust = healpix.gaussian_harmonics(self._dust_roots, stream(seed, "dust", 0))
+        catalogues = {}
+        for place, name in enumerate(survey.catalogues):
+            logarithm = healpix.synthesise(signal[len(survey.maps) + place], nside) - self._variances[place] / 2
+            pixels, rate = self._rates[name]
+            rng = stream(seed, "objects", place)
+            counts = rng.poisson(rate * np.exp(logarithm[pixels]))
+            catalogues[name] = self._sample(name, counts, rng)
+            if self._own_light is not None:
+                # Galaxies shine outside the footprint too.
+                everywhere = rng.poisson(rate * np.exp(logarithm))
+                everywhere[pixels] = counts
+                noise = healpix.analyse(everywhere / rate - np.exp(logarithm), 3 * nside - 1)
+                ell = np.concatenate([np.arange(m, 3 * nside) for m in range(3 * nside)])
+                signal[: len(survey.maps)] += self._own_light[ell, :, place].T * noise
         maps: dict[str, Pixels] = {}
         for place, (name, each) in enumerate(survey.maps.items()):
             if survey.milky_way.isotropic:
@@ -73,10 +93,6 @@ class MockSphere:
                 values = values * self._envelope + healpix.synthesise(signal[place], nside)
             white = stream(seed, "noise", place).standard_normal(values.size, dtype=np.float32)
             maps[name] = (values + white * each.rms(values.size)[0]).astype(np.float32)
-        catalogues = {}
-        for place, name in enumerate(survey.catalogues):
-            logarithm = healpix.synthesise(signal[len(maps) + place], nside) - self._variances[place] / 2
-            catalogues[name] = self._sample(name, logarithm, stream(seed, "objects", place))
         return maps, catalogues
 
     def expected(self) -> Array:
@@ -124,14 +140,11 @@ class MockSphere:
             rates[name] = np.flatnonzero(near), tracer.objects / seen.sum()
         return rates
 
-    def _sample(self, name: str, logarithm: Array, rng: np.random.Generator) -> Objects:
+    def _sample(self, name: str, counts: Indices, rng: np.random.Generator) -> Objects:
         """Objects fall evenly within each pixel, and are then lost to incompleteness and to stars."""
         nside = self.survey.nside
         completeness = self.completeness[name].values
-        pixels, rate = self._rates[name]
-        parents = np.repeat(
-            healpix.nested_index(nside, pixels), rng.poisson(rate * np.exp(logarithm[pixels]))
-        )
+        parents = np.repeat(healpix.nested_index(nside, self._rates[name][0]), counts)
         places = parents * _SUBPIXELS**2 + rng.integers(_SUBPIXELS**2, size=parents.size)
         galactic = healpix.centres(nside * _SUBPIXELS, places, nested=True)
         vectors = healpix.rotation("galactic", "equatorial") @ galactic
@@ -162,6 +175,31 @@ def _redshifts(table_z: Array, nz: Array, count: int, rng: np.random.Generator) 
 def _weight(galactic: Array) -> Array:
     """What makes up for the objects that stars hide, up to a tenth of them in the Galactic plane."""
     return 1.1 - 0.1 * galactic[2] ** 2
+
+
+def _are_possible(spectra: Array) -> bool:
+    """Whether Gaussian fields can have these `spectra`, shaped (field, field, multipole)."""
+    size = np.sqrt(np.abs(np.diagonal(spectra)))[..., None]
+    size = np.where(size > 0, size, np.inf)
+    return bool(np.linalg.eigvalsh(np.moveaxis(spectra, -1, 0) / size / size.mT).min() > _IMPOSSIBLE)
+
+
+def _take_own_light(spectra: Array, noise: Array) -> Array:
+    """How much each map holds of each catalogue's Poisson `noise`, shaped (multipole, map, catalogue).
+
+    That is the map's regression on the noisy catalogues. What it brings is taken out of `spectra`.
+    """
+    matrices, count = np.moveaxis(spectra, -1, 0), len(spectra) - len(noise)
+    slopes = matrices[:, :count, count:] @ np.linalg.inv(matrices[:, count:, count:] + noise)
+    matrices[:, :count, :count] -= slopes @ noise @ slopes.mT
+    matrices[:, :count, count:] -= slopes @ noise
+    matrices[:, count:, :count] -= noise @ slopes.mT
+    if not _are_possible(spectra):
+        raise InputError(
+            "the catalogues have too many objects for each to give a line so much light; lower their shares "
+            "of it, or give them as many objects as their density_per_deg2 or their occupation says"
+        )
+    return slopes
 
 
 def _gaussianised(spectra: Array) -> Array:
