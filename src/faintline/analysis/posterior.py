@@ -29,6 +29,7 @@ from faintline.theory.engine.resolution import (
     checked_components,
     describe_point,
 )
+from faintline.theory.observables.cube_quantities import CubeQuantities
 from faintline.theory.observables.means import LineQuantities
 from faintline.theory.sky import Sky
 
@@ -115,6 +116,7 @@ class Posterior:
         self._batch = 256 if sum(len(term.conversion) for term in self._terms) < 500 else 64
         self._derivers: list[Deriver] = [
             LineQuantities(emission, space, tolerance),
+            CubeQuantities(emission, space, tolerance),
             *(term.predictor for term in self._terms if isinstance(term.predictor, Deriver)),
         ]
         self.quantities = {each.name: each for deriver in self._derivers for each in deriver.quantities}

@@ -9,6 +9,7 @@ from faintline.config.tables import TableKeys
 from faintline.io.measurements import covariance_path, write_measurement
 from faintline.io.sacc import write_sacc
 from faintline.records.measurements import Bandpowers, Measurement
+from faintline.records.power_spectra import PowerSpectra
 
 
 def whole_truth(analysis: Analysis, given: Mapping[str, float]) -> dict[str, float]:
@@ -30,6 +31,8 @@ def point_at(sections: Mapping[str, Any], drawn: Mapping[str, Measurement], targ
         for key in ("covariance", "fields", "ell_range", "quantity", "beams", *TableKeys.model_fields):
             section.pop(key, None)
         section |= {"data": file.name, "synthetic": True}
+        if isinstance(data, PowerSpectra):
+            section |= {"unit": data.unit, "quantity": data.quantity}
         if not isinstance(data, Bandpowers) and data.covariance.ndim == 2:
             section["covariance"] = covariance_path(file).name
         files += [file.name, covariance_path(file).name]

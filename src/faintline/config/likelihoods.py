@@ -1,5 +1,6 @@
 """The `[likelihoods.*]` tables of a config, and the likelihoods that they describe."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -17,13 +18,15 @@ from faintline.likelihoods import (
     Likelihood,
     MaskedLineLikelihood,
     MeanIntensityLikelihood,
+    Power3DLikelihood,
     StarFormationLikelihood,
     TomographyLikelihood,
 )
 from faintline.likelihoods.linear import LinearLikelihood
 from faintline.likelihoods.sed import cross_powers
 from faintline.records.measurements import Bandpowers, Tomography
-from faintline.theory import Sky
+from faintline.records.power_spectra import PowerQuantity
+from faintline.theory import Cosmology, LineCube, Sky
 
 
 class LinearSection(Keys[Annotated[LinearLikelihood, without("n_simulations", "limber", "rsd")]]):
@@ -83,6 +86,24 @@ class MeanIntensitySection(FieldDataSection):
         return MeanIntensityLikelihood(data, n_simulations=self.n_simulations)
 
 
+class Power3DSection(FieldDataSection):
+    kind: Literal["power_3d"]
+    h: float | None = None
+    quantity: PowerQuantity = "P"
+    fiducial: Keys[Cosmology] | None = None
+    sigma_z: dict[str, float] = {}
+    rsd: bool = True
+
+    def build(self, folder: Path, sky: Sky) -> Power3DLikelihood:
+        cubes = [name for name, entry in sky.fields.items() if isinstance(entry, LineCube)]
+        only = cubes[0] if len(cubes) == 1 else None
+        reader = partial(measurements.read_power_spectra, h=self.h, quantity=self.quantity, field=only)
+        data = self._read_fields(folder, sky, reader)
+        with located("fiducial"):
+            fiducial = self.fiducial.make() if self.fiducial else None
+        return Power3DLikelihood(data, fiducial, self.sigma_z, self.rsd, n_simulations=self.n_simulations)
+
+
 class MaskedLineSection(DataSection):
     kind: Literal["masked_cii"]
     prior: File
@@ -113,6 +134,11 @@ class StarFormationSection(DataSection):
 
 
 LikelihoodSection: TypeAlias = Annotated[
-    BandpowersSection | TomographySection | MeanIntensitySection | StarFormationSection | MaskedLineSection,
+    BandpowersSection
+    | TomographySection
+    | MeanIntensitySection
+    | StarFormationSection
+    | MaskedLineSection
+    | Power3DSection,
     Field(discriminator="kind"),
 ]

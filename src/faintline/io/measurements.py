@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from faintline.core.errors import InputError, located
 from faintline.core.files import FilePath
 from faintline.io.matrices import read_matrix_and_notes
 from faintline.io.measurement_units import Unit, check_covariance_unit, field_units
+from faintline.io.power_units import power_unit
 from faintline.io.row_cuts import NO_CUTS, Cuts
 from faintline.io.selection import WHOLE, Selection
 from faintline.io.stated_units import DEFAULT_UNIT, quantities_in, reconciled_quantity, unit_for
@@ -28,6 +30,7 @@ from faintline.records.measurements import (
     Tomography,
     Windows,
 )
+from faintline.records.power_spectra import Multipoles, PowerCells, PowerSpectra, bin_columns
 
 _Record = TypeVar("_Record", bound=Measurement)
 _MULTIPOLES = ("ell", "ell_min", "ell_max")
@@ -148,6 +151,49 @@ def read_star_formation(
     low, high = table.positive("sigma_low"), table.positive("sigma_high")
     labels = {"z": table.numbers("z"), "asymmetry": (high - low) / (high + low)}
     return _record(StarFormation, table, table, None, (low + high) / 2, **labels)
+
+
+def read_power_spectra(
+    path: FilePath,
+    covariance: FilePath | None = None,
+    unit: Unit | None = None,
+    *,
+    h: float | None = None,
+    quantity: str = "P",
+    field: str | None = None,
+    selection: Selection = WHOLE,
+    cuts: Cuts = NO_CUTS,
+) -> PowerSpectra:
+    """Read the table at `path`, of field1, field2, value, sigma, and k with multipole or k_perp with k_par.
+
+    A wavenumber can be a bin, as in k_min and k_max. A table that names no fields is the auto-spectrum of
+    `field`. `unit`, `h` and `quantity` are those of `PowerSpectra`, and must fit what the table says.
+    `covariance`, `selection` and `cuts` are as in `read_bandpowers`.
+    """
+    bins = [*bin_columns("k", "k_perp", "k_par"), "multipole"]
+    refuse_unknown_columns(selection, ["field1", "field2", *bins, "value", "sigma", "unit"])
+    forms = [
+        {axis: (), "value": (r"p(_?k)?|p\(k\)|power",)} for axis in ("k_perp_min", "k_perp", "k_min", "k")
+    ]
+    every = read_table_as(Path(path), forms, selection=selection)
+    if field and "field1" not in every and "field2" not in every:
+        own = [field] * len(every.lines)
+        every = replace(every, cells={**every.cells, "field1": own, "field2": own})
+    table = _limited(every.select(_rows_of_fields(every, ["field1", "field2"], bins, cuts)))
+    kind = PowerCells if any(name in table for name in bin_columns(*PowerCells.axes)) else Multipoles
+    if kind is PowerCells and "multipole" in table:
+        raise InputError(f"{path}: a table has multipoles in k, or cells in k_perp and k_par, but not both")
+    if stray := [name for name in ("ell", "l", "mu") if name in table and "multipole" not in table]:
+        raise InputError(
+            f"{path}: column '{stray[0]}' is not used; if it holds multipoles, name it multipole"
+        )
+    names = _names(table, ["field1", "field2"])
+    labels: dict[str, Any] = {
+        name: table.numbers(name) for name in bins if name in kind.per_row and name in table
+    }
+    labels |= {"field1": names[:, 0], "field2": names[:, 1], "h": h, "quantity": quantity}
+    unit = power_unit(table, bin_columns(*kind.axes), selection, unit, h, quantity)
+    return _record(kind, table, every, covariance, **labels, unit=unit)
 
 
 def read_covariance(path: FilePath, unit: Unit | None) -> Array:

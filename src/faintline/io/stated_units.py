@@ -15,7 +15,9 @@ KNOWN_UNITS = (*INTENSITY_UNITS, *CMB_TEMPERATURE_UNITS)
 
 _POWER = r"(?:\s*(?:\^|\*\*)?\s*[({]?[-+]?[12](?![\d.])[)}]?)?"
 _MAP_UNIT = r"([kKMmuUn]?)(?:((?i:Jy))|K(?:[\s_,(-]*((?i:CMB|thermo\w*))\)?)?)"
-_ASCII = str.maketrans({"µ": "u", "μ": "u", "²": "^2", "¹": "1", "⁻": "-", "−": "-", "·": " ", "ℓ": "l"})  # noqa: RUF001
+_ASCII = str.maketrans(
+    {"µ": "u", "μ": "u", "²": "^2", "³": "^3", "¹": "1", "⁻": "-", "−": "-", "·": " ", "ℓ": "l"}  # noqa: RUF001
+)
 
 # In prose, a unit of surface brightness, whether we can convert it or not.
 _IN_PROSE = re.compile(
@@ -37,6 +39,11 @@ _SPECTRAL_SPELLINGS = {
     r"a|aa|å|ang|[aå]ngstr(o|oe|ö)ms?": "angstrom",
     r"1?/cm|cm(\^|\*\*)?[({]?-1[)}]?|icm|invcm|kayser": "1/cm",
 }
+
+
+def in_ascii(text: str) -> str:
+    """Text with its Greek letters and raised digits spelt out."""
+    return text.translate(_ASCII)
 
 
 def map_units(text: str) -> frozenset[str]:

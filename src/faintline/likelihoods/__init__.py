@@ -10,8 +10,10 @@ from faintline.likelihoods.kinds import (
 )
 from faintline.likelihoods.linear import LinearLikelihood
 from faintline.likelihoods.masked import MaskedLineLikelihood
+from faintline.likelihoods.power_3d import Power3DLikelihood
 from faintline.likelihoods.sed import reconstruct_sed
 from faintline.records.measurements import Bandpowers, MeanLevels, StarFormation, Tomography, Windows
+from faintline.records.power_spectra import Multipoles, PowerCells
 
 __all__ = [
     "BandpowerLikelihood",
@@ -22,6 +24,9 @@ __all__ = [
     "MaskedLineLikelihood",
     "MeanIntensityLikelihood",
     "MeanLevels",
+    "Multipoles",
+    "Power3DLikelihood",
+    "PowerCells",
     "StarFormation",
     "StarFormationLikelihood",
     "Tomography",

@@ -38,7 +38,7 @@ class LineModel:
     """A line's luminosities: a `relation` by name, or a function `f(M, z, ...)` that gives Lsun.
 
     The other `keys` are below, or are the relation's own constants. Those left out are the relation's own.
-    Each number can be the name of a parameter instead.
+    Each number down to `correlation`, and each constant, can be the name of a parameter instead.
 
     star_formation: "silva15", "fonseca17", "behroozi13", "behroozi19" or "sides".
     log10_norm: added to log10 L.
@@ -52,7 +52,8 @@ class LineModel:
     correlation: of this line's own scatter with that of other lines, by name.
     z_range: the redshifts at which the relation may be used.
     nu_GHz: the rest frequency of a line that is not in the table.
-    unit: of the intensity in "amplitudes", such as "uK".
+    unit, h: those of "amplitudes": an intensity, such as "uK", and the h of a P_shot in (Mpc/h)^3.
+    alpha_CO: Msun of molecular gas for each K km/s pc^2 of CO(1-0), for rho_H2.
     """
 
     relation: str | Callable[..., ArrayLike]
@@ -72,6 +73,8 @@ class LineModel:
     z_range: tuple[float, float] | None = None
     nu_GHz: float | None = None
     unit: str | None = None
+    h: float | None = None
+    alpha_CO: float = 3.6
     constants: Mapping[str, Setting] = field(default_factory=dict, hash=False)
 
     __repr__ = short_repr
@@ -151,7 +154,7 @@ class LineModel:
         elif self.sfr_scatter and (self.rates == "sides" or isinstance(self.rates, GalaxyRates)):
             idle["sfr_scatter"] = "has the star formation 'sides', whose rates have their own scatter"
         if self.relation != "amplitudes":
-            idle["unit"] = "gives luminosities in Lsun"
+            idle |= dict.fromkeys(("unit", "h"), "gives luminosities in Lsun")
         elif self.log10_norm or self.sigma_fog_Mpc:
             idle["log10_norm" if self.log10_norm else "sigma_fog_Mpc"] = "has only A_clust and P_shot"
         for key, reason in idle.items():
@@ -166,5 +169,10 @@ class LineModel:
                 raise InputError(f"{key} must be a number or a parameter's name, not {setting!r}")
             if not low <= setting <= high:
                 raise InputError(f"{key} = {setting:g} is outside the accepted range, {low:g} to {high:g}")
+        for key, (low, high) in {"nu_GHz": (1e-3, 1e8), "h": (0.3, 1.2), "alpha_CO": (0.01, 100)}.items():
+            if (number := getattr(self, key)) is not None and not (
+                isinstance(number, Real) and low <= float(number) <= high
+            ):
+                raise InputError(f"{key} must be a number from {low:g} to {high:g}, not {number!r}")
         if self.z_range and not (len(self.z_range) == 2 and 0 <= self.z_range[0] < self.z_range[1] <= Z_MAX):
             raise InputError(f"z_range must run from low to high, within 0 to {Z_MAX:g}")

@@ -114,3 +114,18 @@ def _panel(top: Axes, bottom: Axes, fit: Mapping[str, Any], rows: np.ndarray) ->
     bottom.yaxis.set_major_locator(MaxNLocator(4, symmetric=True, integer=True))
     if joined and x.min() > 0 and x.max() > 30 * x.min() and fit["kind"] == "bandpowers":
         bottom.set_xscale("log")
+    if joined and fit["kind"] == "power_3d":
+        _power_scales(top, x, value, errors)
+
+
+def _power_scales(axes: Axes, k: Array, value: Array, errors: Array) -> None:
+    """Powers span decades and can be negative, so the ordinate is linear only within the best errors."""
+    if k.min() > 0 and k.max() > 10 * k.min():
+        axes.set_xscale("log")
+    reach = np.abs(value) + errors.max(axis=0)
+    if reach.max() < 20 * reach.min():
+        return
+    if (value > errors[0]).all():
+        axes.set_yscale("log")
+    else:
+        axes.set_yscale("symlog", linthresh=10 ** math.ceil(math.log10(reach.min())))

@@ -73,6 +73,13 @@ class GalaxyProfile:
         """Its line, if that is a luminosity function and a bias, and so has no loads."""
         return self.line if self.line and not self.line.model.has_haloes else None
 
+    def has_intensity_at(self, z: float) -> bool:
+        """Whether its line's relation, if it has one, gives a mean intensity there."""
+        if self.line is None:
+            return True
+        low, high = self.line.z_range
+        return low <= z <= high and self.line.model.relation != "amplitudes"
+
     def overdensity(self, cosmology: Cosmology, z: Array) -> Array:
         return np.full_like(z, 200.0)
 

@@ -119,7 +119,7 @@ def rest_frequency(sky: SkySettings, cube: LineCube) -> float:
 
 
 def cube_window(cube: LineCube, nu_GHz: float, cosmology: Cosmology, k_perp: Array, k_par: Array) -> Array:
-    """What the beam and the channels leave of each mode. `nu_GHz` is the rest frequency of the cube's line."""
+    """What the beam and the channels leave of each mode. `nu_GHz` is the line's rest frequency."""
     beam = cosmology.comoving_distance(cube.z) * np.radians(cube.beam_arcmin / 60) / FWHM_PER_SIGMA
     depth = C_KM_S * (1 + cube.z) ** 2 * cube.channel_GHz / (cosmology.hubble(cube.z) * nu_GHz)
     return np.exp(-((k_perp * beam) ** 2) / 2) * np.sinc(k_par * depth / (2 * np.pi))

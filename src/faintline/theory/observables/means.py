@@ -12,11 +12,11 @@ from faintline.physics.cosmology import Z_MAX
 from faintline.physics.units import JY_MPC2_GHZ_IN_L_SUN
 from faintline.records.quantities import Quantity
 from faintline.theory.emission import Emission
-from faintline.theory.emitters import InfraredAmplitude, Line
+from faintline.theory.emitters import InfraredAmplitude
 from faintline.theory.engine.grids import Overlap, overlap
 from faintline.theory.engine.resolution import ParameterSpace, resolve
 from faintline.theory.engine.terms import TermTable
-from faintline.theory.fields import ComptonY, Intensity
+from faintline.theory.fields import ComptonY, Intensity, LineCube
 from faintline.theory.halo_integrals import HaloMean
 from faintline.theory.line_moments import LineMoments, Moment, first_transition
 
@@ -104,19 +104,18 @@ def line_quantities(line: str, z: float, amplitude: str | None = None) -> tuple[
     return replace(plain, headline=True, compared=True, triangle=None if line == "CO" else "after"), biased
 
 
-def _has_intensity(line: Line, z: float) -> bool:
-    if (modelled := line.profile.line) is None:
-        return True
-    low, high = modelled.z_range
-    return low <= z <= high and modelled.model.relation != "amplitudes"
-
-
 class LineQuantities:
-    """The `Deriver` that every posterior has: the `line_quantities` of each line at the pivot redshift."""
+    """The `Deriver` that every posterior has: the `line_quantities` of each line at the pivot redshift.
+
+    A line that has a cube is reported at the cube's redshift instead.
+    """
 
     def __init__(self, emission: Emission, space: ParameterSpace, tolerance: float) -> None:
         z = emission.sky.z_pivot
-        lines = [line for line in emission.lines if _has_intensity(line, z)]
+        mapped = {entry.line for entry in emission.sky.fields.values() if isinstance(entry, LineCube)}
+        lines = [
+            line for line in emission.lines if line.name not in mapped and line.profile.has_intensity_at(z)
+        ]
         self.quantities = [
             quantity for line in lines for quantity in line_quantities(line.name, z, line.proportional_to)
         ]

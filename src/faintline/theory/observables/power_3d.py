@@ -137,8 +137,12 @@ class _Pair:
             raise line.only_monopole
         line.require_redshifts(np.array([self.a.z]))
         unit = line_unit_in_jy_sr(line.model.unit or "Jy/sr", self.a.transition.nu_GHz / (1 + self.a.z))
+        volume = (line.model.h or 1.0) ** -3
         lattice = Lattice(self.modes.row, [], table.grids)
-        for component, key, shape in (("clustering", "A_clust", self.matter), ("shot noise", "P_shot", 1.0)):
+        for component, key, shape in (
+            ("clustering", "A_clust", self.matter),
+            ("shot noise", "P_shot", volume),
+        ):
             rows, weights = lattice.terms(self.a.transition.ratio**2 * unit**2 * shape * self.modes.weight)
             table.add(component, rows, weights, table.slots(Linear(line.model.constants.get(key, key)), 0.0))
 

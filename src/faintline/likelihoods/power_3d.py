@@ -1,0 +1,109 @@
+"""The likelihood of 3D power spectra."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from faintline.core.arrays import Array
+from faintline.core.errors import InputError, require_type, suggest
+from faintline.likelihoods.base import HaloModelLikelihood, Layout
+from faintline.physics.cosmology import Cosmology
+from faintline.records.power_spectra import LENGTHS_IN, Multipoles, PowerCells, PowerSpectra
+from faintline.theory.emission import Emission
+from faintline.theory.fields import Galaxies, LineCube
+from faintline.theory.observables.power_3d import Power3D
+from faintline.theory.settings import SkySettings, unit_of
+
+_SYMBOLS = {"P": "P", "kP": r"k\,P", "Delta2": r"\Delta^2"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
+    """3D spectra of line cubes and galaxies: `data` are `Multipoles` or `PowerCells`.
+
+    `fiducial` is the cosmology whose distances placed the data, if it is not the sky's. `sigma_z` gives
+    galaxy fields the rms error of their redshifts, and `rsd = False` leaves out Kaiser's term.
+    `n_simulations` counts any mocks that gave the covariance.
+    """
+
+    fiducial: Cosmology | None = None
+    sigma_z: Mapping[str, float] = field(default_factory=dict)
+    rsd: bool = True
+
+    kind = "power_3d"
+
+    def __post_init__(self) -> None:
+        require_type(PowerSpectra, "data", self.data)
+        super().__post_init__()
+        for name, error in self.sigma_z.items():
+            if name not in self._names:
+                raise InputError(f"sigma_z: the data have no field '{name}'; {suggest(name, self._names)}")
+            if not 0 <= error <= 1:
+                raise InputError(f"sigma_z.{name} = {error:g} is outside the accepted range, 0 to 1")
+
+    @property
+    def _names(self) -> list[str]:
+        return np.unique(self.data.row_fields).tolist()
+
+    def observable(self, emission: Emission) -> Power3D:
+        sky = emission.sky
+        for name in self.sigma_z:
+            if not isinstance(sky[name], Galaxies):
+                raise InputError(f"sigma_z: '{name}' is not a galaxies field")
+        cubes = {name: entry for name in self._names if isinstance(entry := sky[name], LineCube)}
+        for name, cube in cubes.items():
+            self._require_stated_amplitudes(sky, name, cube)
+        redshifts = {cube.z for cube in cubes.values()}
+        return Power3D(
+            emission,
+            self.data.row_fields.tolist(),
+            self.data.modes,
+            z=redshifts.pop() if len(redshifts) == 1 else None,
+            fiducial=self.fiducial,
+            sigma_z=self.sigma_z,
+            rsd=self.rsd,
+        )
+
+    def _require_stated_amplitudes(self, sky: SkySettings, name: str, cube: LineCube) -> None:
+        """Priors that were meant in the data's unit would otherwise be read in another."""
+        model, unit = sky.line_models.get(cube.line), unit_of(name, self.data.unit)
+        if model and model.relation == "amplitudes" and model.unit is None and unit != "Jy/sr":
+            raise InputError(
+                f"the data are in {unit}, but lines.{cube.line} does not say what A_clust and P_shot are in; "
+                f'give it unit = "{unit}", or "Jy/sr"'
+            )
+
+    def conversion(self, sky: SkySettings) -> Array:
+        sizes = {name: sky.unit_size(name, self.data.unit) for name in self._names}
+        return self.data.per_power / [sizes[a] * sizes[b] for a, b in self.data.row_fields.tolist()]
+
+    def layout(self, sky: SkySettings) -> Layout:
+        data, order = self.data, list(sky.fields)
+        pairs = [sorted(pair, key=order.index) for pair in data.row_fields.tolist()]
+        symbol = _SYMBOLS[data.quantity]
+        if isinstance(data, Multipoles):
+            x, axis = data.k, "k"
+            symbols = [f"{symbol}_{ell:g}" for ell in data.multipole]
+            parts = [f", multipole {ell:g}" if data.multipole.any() else "" for ell in data.multipole]
+        else:
+            assert isinstance(data, PowerCells)
+            x, axis = data.k_perp, r"k_\perp"
+            symbols, parts = [symbol] * x.size, [f", k_par = {k:.4g}" for k in data.k_par]
+        panels = [
+            " \N{MULTIPLICATION SIGN} ".join(pair) + part for pair, part in zip(pairs, parts, strict=True)
+        ]
+        labels = {
+            panel: f"${name}${self._unit_label(sky, pair)}"
+            for panel, name, pair in zip(panels, symbols, pairs, strict=True)
+        }
+        return Layout(panels, x, f"${axis}$ [{'$h$' if data.h else '1'}/Mpc]", labels)
+
+    def _unit_label(self, sky: SkySettings, pair: list[str]) -> str:
+        units = [unit_of(name, self.data.unit) for name in pair if isinstance(sky[name], LineCube)]
+        if units[1:] and units[0] == units[1]:
+            units = [f"({units[0]})$^2$" if "/" in units[0] else f"{units[0]}$^2$"]
+        if power := LENGTHS_IN[self.data.quantity]:
+            units.append(f"{'(Mpc/$h$)' if self.data.h else 'Mpc'}$^{power}$")
+        text = " ".join(units).replace("uK", "\N{MICRO SIGN}K").replace("_CMB", r"$_\mathrm{CMB}$")
+        return f" [{text.replace('$$', '')}]" if units else ""
