@@ -62,7 +62,7 @@ def _stated(table: Table, selection: Selection, columns: Sequence[str]) -> Itera
 
 def _without_lengths(text: str, quantity: str | None, h: float | None) -> str:
     """The rest of a unit, whose lengths must be those of `quantity`, or else of a wavenumber."""
-    plain = re.sub(r"\\(?:math)?rm|\\,|[${}\s]", "", in_ascii(text).replace("**", "^"))
+    plain = re.sub(r"\\(?:math)?rm|\\,|[${}\s]", "", in_ascii(text).replace("**", "^").replace("-^", "^-"))
     lengths = hubbles = 0
     for below, group, single, power in _LENGTH.findall(plain):
         part, exponent = group or single, int(power or 1) * (-1 if below else 1)
