@@ -44,6 +44,7 @@ class LinearSection(Keys[Annotated[LinearLikelihood, without("n_simulations", "l
 class BandpowersSection(BandpowerDataSection):
     kind: Literal["bandpowers"]
     shot_noise: dict[str, Setting] = {}
+    line_shot_noise: bool | None = None
     limber: bool | None = None
     rsd: bool | None = None
     linear: LinearSection | None = None
@@ -53,7 +54,7 @@ class BandpowersSection(BandpowerDataSection):
         # Beside limber = true, rsd = false says nothing, and checkpoints do not record it.
         rsd = None if self.limber and not self.rsd else self.rsd
         if self.linear:
-            if self.shot_noise:
+            if self.shot_noise or self.line_shot_noise:
                 raise InputError("the linear model has no shot_noise")
             return self.linear.build(cross_powers(sky, data), self.n_simulations, limber=self.limber, rsd=rsd)
         shot_noise = {}
@@ -63,7 +64,12 @@ class BandpowersSection(BandpowerDataSection):
                 raise InputError(f'shot_noise: write a pair of fields as "a x b", not "{pair}"')
             shot_noise[first, rest[0]] = level
         return BandpowerLikelihood(
-            data, shot_noise, rsd, limber=self.limber, n_simulations=self.n_simulations
+            data,
+            shot_noise,
+            rsd,
+            limber=self.limber,
+            line_shot_noise=self.line_shot_noise,
+            n_simulations=self.n_simulations,
         )
 
 

@@ -156,7 +156,7 @@ class Survey:
             field1=first, field2=second, windows=windows, value=ones, covariance=ones, synthetic=True
         )
         own = BandpowerLikelihood(data, rsd=self.rsd, limber=self.limber)
-        return Analysis(self.sky, {NAME: own, **(likelihoods or {})}, parameters)
+        return Analysis(self.sky, {NAME: own, **(likelihoods or {})}, parameters, find_shares=False)
 
     def likelihood(self, blank: Analysis, values: Mapping[str, float]) -> Likelihood[Any]:
         """That of the analysis `blank`, with the model and covariance at these `values` of its parameters."""

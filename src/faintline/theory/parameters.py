@@ -74,7 +74,7 @@ def share_parameter(line: str, sample: str) -> str:
 
 
 def share_parameters(lines: Collection[str], samples: Iterable[str]) -> dict[str, ModelParameter]:
-    """Those of all `lines`, for `samples` that have only a bias."""
+    """Those of all `lines`, for these `samples`."""
     names = [share_parameter(line, sample) for sample in samples for line in lines]
     return {name: ModelParameter(None, plain_label(name), (0, 1)) for name in names}
 

@@ -186,10 +186,16 @@ class SkySettings:
     def parameters(self) -> dict[str, ModelParameter]:
         """The parameters that the model has of itself."""
         known = model_parameters(self.transitions, self.functions.values(), self._stated_models)
-        samples = [
-            name for name, entry in self.fields.items() if isinstance(entry, Galaxies) and not entry.hod
-        ]
+        samples = [entry.sample or name for name, entry in self.fields.items() if isinstance(entry, Galaxies)]
         return known | share_parameters(self.transitions, samples)
+
+    def require_density(self, field: str, share: str) -> None:
+        """Refuse a galaxies `field` whose `share` of a line's light cannot be divided among its galaxies."""
+        if getattr(self[field], "density_per_deg2", None) is None:
+            raise InputError(
+                f"fields.{field}: the line's shot noise with these galaxies needs their density_per_deg2; "
+                f"give it, or set the parameter {share} = 0 if none of the line's light is their own"
+            )
 
     @property
     def defaults(self) -> dict[str, float]:
