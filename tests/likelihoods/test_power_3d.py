@@ -12,7 +12,17 @@ from line_cases import TOLERANCE, sky_for, table
 from numpy.testing import assert_allclose
 
 import faintline
-from faintline import Analysis, InputError, LineCube, LineModel, Multipoles, Power3DLikelihood, Uniform
+from faintline import (
+    Analysis,
+    Galaxies,
+    InputError,
+    LineCube,
+    LineModel,
+    Multipoles,
+    Power3DLikelihood,
+    RedshiftDistribution,
+    Uniform,
+)
 from faintline.io.measurements import read_power_spectra
 
 COPSS = CONFIGS / "copss.toml"
@@ -110,6 +120,29 @@ def test_a_prior_that_reaches_nonsense_is_refused():
     sky = sky_for("co10_chung", CUBE, duty="d")[0]
     with pytest.raises(InputError, match="d, its duty, must stay between 0 and 1"):
         Analysis(sky, {"pk": Power3DLikelihood(data)}, {"d": Uniform(0, 2)})
+
+
+def test_a_share_is_marginalised_where_it_would_move_the_fit():
+    sample = Galaxies(RedshiftDistribution.tophat(0.9, 1.1), 1.5, density_per_deg2=3000)
+    sky = sky_for("cii_delooze", {"map": LineCube("CII", 1.0), "g": sample}, log10_norm="a")[0]
+
+    def fit(fitted, k, error):
+        power = sky.power(("map", "g"), k, a=0, share_CII_g=0.5)
+        data = Multipoles(
+            field1=["map"] * 3, field2=["g"] * 3, k=k, value=power, covariance=(error * power) ** 2
+        )
+        return Analysis(fitted, {"pk": Power3DLikelihood(data)}, {"a": Uniform(-1, 1)})
+
+    small_scales = fit(sky, [0.1, 0.5, 1.5], 0.05)
+    assert small_scales.names == ["a", "share_CII_g"]
+    assert small_scales.chi2([0, 0.5])["pk"] < 0.01 < 100 < small_scales.chi2([0, 0])["pk"]
+    assert fit(sky, [0.01, 0.02, 0.03], 0.3).names == ["a"]
+    with pytest.raises(InputError, match="give the field its density_per_deg2"):
+        fit(
+            replace(sky, fields=sky.fields | {"g": replace(sample, density_per_deg2=None)}),
+            [0.1, 0.5, 1.5],
+            0.05,
+        )
 
 
 def test_a_mock_of_cells_with_a_covariance_gives_its_truth_back(command):

@@ -65,6 +65,10 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
             rsd=self.rsd,
         )
 
+    def share_trials(self, emission: Emission) -> Power3D | None:
+        has_galaxies = any(isinstance(emission.sky[name], Galaxies) for name in self._names)
+        return self.observable(emission) if has_galaxies else None
+
     def _require_stated_amplitudes(self, sky: SkySettings, name: str, cube: LineCube) -> None:
         """Priors that were meant in the data's unit would otherwise be read in another."""
         model, unit = sky.line_models.get(cube.line), unit_of(name, self.data.unit)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.interpolate import RegularGridInterpolator
 from scipy.special import erfc, log_ndtr, ndtr
 
-from faintline.core.arrays import Array
+from faintline.core.arrays import Array, Indices
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.core.quadrature import gauss_legendre
@@ -39,6 +39,7 @@ _FONSECA = np.array(
     ]
 )
 _LOG10_FAINTEST_RATE = -7.0
+_EDGE_DEX = 0.05  # the spacing of Behroozi's table
 _LEAST_SCATTER = 0.05  # dex
 
 
@@ -77,7 +78,10 @@ def behroozi19(mass: Array, z: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class RateTable:
-    """`log10_SFR` on a grid of `z` and `log10_M`, linear between its points. NaN marks no star formation."""
+    """`log10_SFR` on a grid of `z` and `log10_M`, linear between its points.
+
+    NaN marks the heaviest haloes at each z, which have no value and so give no light.
+    """
 
     z: Array
     log10_M: Array
@@ -86,11 +90,23 @@ class RateTable:
     __repr__ = short_repr
 
     def __call__(self, mass: Array, z: Array) -> Array:
+        """The rate, which stays as it is beyond the heaviest halo that has one."""
         return np.nan_to_num(10 ** self._interpolate((z, np.log10(mass))))
+
+    def presence(self, mass: Array, z: Array) -> Array:
+        """1 where there are values and 0 beyond. A sharp edge would keep a mass integral from converging."""
+        edge = np.interp(z, self.z, self.log10_M[self._last])
+        return ndtr((edge - np.log10(mass)) / _EDGE_DEX)
+
+    @cached_property
+    def _last(self) -> Indices:
+        return np.isfinite(self.log10_SFR).sum(axis=1) - 1
 
     @cached_property
     def _interpolate(self) -> RegularGridInterpolator:
-        return RegularGridInterpolator((self.z, self.log10_M), self.log10_SFR, bounds_error=False)
+        columns = np.minimum(np.arange(self.log10_M.size), self._last[:, None])
+        filled = np.take_along_axis(self.log10_SFR, columns, axis=1)
+        return RegularGridInterpolator((self.z, self.log10_M), filled, bounds_error=False)
 
 
 @dataclass(frozen=True)

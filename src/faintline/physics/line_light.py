@@ -16,7 +16,13 @@ from faintline.core.errors import InputError
 from faintline.core.functions import UserFunction
 from faintline.core.settings import Setting, names_in, value_of
 from faintline.physics.cosmology import Cosmology
-from faintline.physics.halo_star_formation import STAR_FORMATION, GalaxyRates, HaloRates, highest_redshift
+from faintline.physics.halo_star_formation import (
+    STAR_FORMATION,
+    GalaxyRates,
+    HaloRates,
+    RateTable,
+    highest_redshift,
+)
 from faintline.physics.haloes import LOG10_MASS_RANGE
 from faintline.physics.line_models import LineModel
 from faintline.physics.line_relations import ANY_LINE, LN10, Relation, schechter_moment
@@ -232,11 +238,14 @@ class ModelledLine:
         if isinstance(rates, GalaxyRates):
             chances = np.array([rates.chances(cosmology, mass[:, 0], each) for each in z.ravel().tolist()])
         mean_rate = rates(mass, z) if callable(rates) else np.ones(1)
+        presence = rates.presence(mass, z) if isinstance(rates, RateTable) else None
         sfr_scatter = self.relation.sfr_scatter if self.model.sfr_scatter is None else self.model.sfr_scatter
 
         def light(values: Values) -> Light:
             own = LN10 * self.scatter(z, values)
             duty = self.duty(mass, z, values)
+            if presence is not None:
+                duty = presence if duty is None else duty * presence
             if rates is None:
                 scale = self.of_mass(mass, z, values)
                 return Light(scale if self.keeps_mean else scale * np.exp(own**2 / 2), self, duty, own)

@@ -66,8 +66,13 @@ def _parts(
 ) -> tuple[list[Array], Loads]:
     """A profile's shapes at each node, and its loads. Satellites' loads have an axis for each `k_par`."""
     at = np.full((1, 1, 1), z)
+
+    def satellites() -> Array:
+        different, index = np.unique(k, return_inverse=True)
+        return profile.shapes(cosmology, different[:, None], grid.mass, at[0])[1][index]
+
     if isinstance(profile, Occupation):
-        return profile.shapes(cosmology, k[:, None], grid.mass, at[0]), profile.loads(grid, at)
+        return [np.ones(1), satellites()], profile.loads(grid, at)
     along, group = np.unique(k_par, return_inverse=True)
     width = haloes.line_width(cosmology, grid.mass, z) * profile.has_widths
     damping = np.exp(-((along[:, None] * width) ** 2) / 2)
@@ -80,7 +85,7 @@ def _parts(
         central = joint_moment([light(values)], values)
         return [central, subhaloes @ (grid.weights(value_of(profile.lower_limit, values)) * central)]
 
-    return [damping[group], profile.shapes(cosmology, k[:, None], grid.mass, at[0])[1]], loads
+    return [damping[group], satellites()], loads
 
 
 def _integrator(k_par: Array, blocks: list[Array]) -> Callable[[Sequence[Array]], Array]:

@@ -62,7 +62,7 @@ class Tracer:
         hod = self.galaxies.hod if self.galaxies else None
         return self.transition or (VolumePerGalaxy(self.cosmology, hod) if hod else Linear(1.0))
 
-    def clustering(self, table: TermTable, k: Array, k_par: Array, *, biased: bool) -> Indices:
+    def clustering(self, table: TermTable, k: Array, k_par: Array, biased: bool) -> Indices:
         """The slots of its response to the density if `biased`, or else to the velocities."""
         if self.haloes:
             at = k * self.has_satellites, k_par * self.has_widths
