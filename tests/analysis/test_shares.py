@@ -45,7 +45,9 @@ def tim_like(area_deg2=0.2, noise_1GHz=500):
 
     cross = spectrum(line, galaxies, CROSS_SHOT)
     beam = np.exp(-((ell * np.radians(0.66 / 60) / 2.3548) ** 2))
-    autos = (spectrum(line, line, LINE["P_shot"]) + noise_1GHz / WIDTH / beam) * spectrum(galaxies, galaxies, 1 / SAMPLE["n"])
+    autos = (spectrum(line, line, LINE["P_shot"]) + noise_1GHz / WIDTH / beam) * spectrum(
+        galaxies, galaxies, 1 / SAMPLE["n"]
+    )
     modes = 50 * np.diff(edges**2) * area_deg2 / 41253
     return Bandpowers(
         field1=["channel"] * ell.size,
@@ -95,7 +97,9 @@ def test_a_tim_like_cross_power_gives_its_true_intensity():
 
 def test_a_sample_with_no_density_is_refused_where_its_light_matters():
     def fit(area_deg2, **more):
-        return Analysis(sky_with(None), {"cross": BandpowerLikelihood(tim_like(area_deg2))}, PARAMETERS | more)
+        return Analysis(
+            sky_with(None), {"cross": BandpowerLikelihood(tim_like(area_deg2))}, PARAMETERS | more
+        )
 
     with pytest.raises(InputError, match=r"fields\.gal: .* density_per_deg2, so that share_CII_gal"):
         fit(1.0)
@@ -108,7 +112,10 @@ def test_a_share_is_left_out_where_it_would_do_nothing():
     faint = BandpowerLikelihood(tim_like(1e-6))
     assert Analysis(sky_with(), {"cross": faint}, PARAMETERS).names == ["a_CII"]
     constant = BandpowerLikelihood(tim_like(), {("channel", "gal"): "sn"})
-    assert Analysis(sky_with(), {"cross": constant}, PARAMETERS | {"sn": Uniform(0, 1)}).names == ["a_CII", "sn"]
+    assert Analysis(sky_with(), {"cross": constant}, PARAMETERS | {"sn": Uniform(0, 1)}).names == [
+        "a_CII",
+        "sn",
+    ]
     with warnings.catch_warnings(action="error", category=ModelWarning):
         assert not faintline.load(CONFIGS / "planck_boss.toml").nuisance_names
 

@@ -20,7 +20,9 @@ def test_a_channel_holds_the_light_of_the_objects_that_are_drawn():
     galaxies = Galaxies(RedshiftDistribution.tophat(0.995, 1.005), 1.4, density_per_deg2=OBJECTS / SKY_DEG2)
     sky = sky_for("cii_delooze", {"a": Intensity(Band.top_hat(950.27, 4.4)), "gal": galaxies})[0]
     catalogues = {"gal": MockCatalogue(OBJECTS, round(SKY_DEG2))}
-    survey = SphereSurvey(NSIDE, {"a": Instrument()}, catalogues, MilkyWay(power=1e-9), cmb=False, point_sources=0)
+    survey = SphereSurvey(
+        NSIDE, {"a": Instrument()}, catalogues, MilkyWay(power=1e-9), cmb=False, point_sources=0
+    )
     values = {"log10_L0": -30, "share_CII_gal": 0.05}
     drawn = mock_sphere(sky, survey, **values)
 

@@ -12,7 +12,7 @@ from faintline.physics.units import LINE_UNITS
 from faintline.records.power_spectra import LENGTHS_IN
 
 _POWER = r"(?:\^?\(?([-+]?\d)\)?)?"
-_LENGTH = re.compile(rf"(/?)(?:\((h\^?-1\*?c?Mpc|c?Mpc\*?h\^?-1|c?Mpc/h|h/c?Mpc|c?Mpc)\)|(c?Mpc|h)){_POWER}")
+_LENGTH = re.compile(rf"(/?)(?:\((h\^?-1\*?c?Mpc|c?Mpc\*?h\^?-1|c?Mpc/h|h/c?Mpc|c?Mpc)\)|(c?Mpc|h(?!ermo))){_POWER}")
 _WITH_H = re.compile(
     r"(?<![a-z])(h[ _]*(/|per_|\^?\{?-[13]\}?)?[ _]*c?Mpc|Mpc\^?\d?[ _]*(/|per_)[ _]*h(?![a-z]))", re.I
 )
@@ -63,6 +63,7 @@ def _stated(table: Table, selection: Selection, columns: Sequence[str]) -> Itera
 def _without_lengths(text: str, quantity: str | None, h: float | None) -> str:
     """The rest of a unit, whose lengths must be those of `quantity`, or else of a wavenumber."""
     plain = re.sub(r"\\(?:math)?rm|\\,|[${}\s]", "", in_ascii(text).replace("**", "^").replace("-^", "^-"))
+    plain = re.sub("(?i)mpc", "Mpc", plain).replace("H", "h")
     lengths = hubbles = 0
     for below, group, single, power in _LENGTH.findall(plain):
         part, exponent = group or single, int(power or 1) * (-1 if below else 1)

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from typing import ClassVar, TypeAlias
 
 import numpy as np
-from scipy.interpolate import RegularGridInterpolator
+from scipy.interpolate import RegularGridInterpolator, make_smoothing_spline
 from scipy.special import erfc, log_ndtr, ndtr
 
 from faintline.core.arrays import Array, Indices
@@ -40,6 +40,7 @@ _FONSECA = np.array(
 )
 _LOG10_FAINTEST_RATE = -7.0
 _EDGE_DEX = 0.05  # the spacing of Behroozi's table
+_SMOOTHING = _EDGE_DEX**3  # of a spline, which then averages over about one such spacing
 _LEAST_SCATTER = 0.05  # dex
 
 
@@ -78,7 +79,7 @@ def behroozi19(mass: Array, z: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class RateTable:
-    """`log10_SFR` on a grid of `z` and `log10_M`, linear between its points.
+    """`log10_SFR` on a grid of `z` and `log10_M`, smooth in mass and linear in z.
 
     NaN marks the heaviest haloes at each z, which have no value and so give no light.
     """
@@ -104,9 +105,15 @@ class RateTable:
 
     @cached_property
     def _interpolate(self) -> RegularGridInterpolator:
-        columns = np.minimum(np.arange(self.log10_M.size), self._last[:, None])
-        filled = np.take_along_axis(self.log10_SFR, columns, axis=1)
-        return RegularGridInterpolator((self.z, self.log10_M), filled, bounds_error=False)
+        # The table is noisy from one mass to the next, by about 1%, which no grid could follow.
+        fine = np.linspace(self.log10_M[0], self.log10_M[-1], 5 * self.log10_M.size)
+        rows = [
+            make_smoothing_spline(self.log10_M[: last + 1], row[: last + 1], lam=_SMOOTHING)(
+                np.minimum(fine, self.log10_M[last])
+            )
+            for row, last in zip(self.log10_SFR, self._last, strict=True)
+        ]
+        return RegularGridInterpolator((self.z, fine), np.array(rows), bounds_error=False)
 
 
 @dataclass(frozen=True)
