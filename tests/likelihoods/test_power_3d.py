@@ -115,6 +115,13 @@ def test_derived_quantities_are_at_each_cube_s_redshift():
     assert found["I_CO10_far"] == pytest.approx(sky.intensity("CO10", 3.3, a=0), rel=TOLERANCE)
 
 
+def test_a_quantity_that_nothing_moves_is_shown_as_fixed():
+    data = Multipoles(field1=["map"], field2=["map"], k=[0.1], value=[9e3], covariance=[1e6], unit="uK")
+    sky = sky_for("co10_chung", CUBE, log10_norm="a")[0]
+    shown = str(Analysis(sky, {"pk": Power3DLikelihood(data)}, {"a": Uniform(-1, 1)}).sample(ess=200))
+    assert re.findall(r"(\w+) .* fixed +fixed", shown) == ["b_CO10"]
+
+
 def test_a_prior_that_reaches_nonsense_is_refused():
     data = Multipoles(field1=["map"], field2=["map"], k=[0.1], value=[1.0], covariance=[1.0])
     sky = sky_for("co10_chung", CUBE, duty="d")[0]

@@ -12,7 +12,9 @@ from faintline.physics.units import LINE_UNITS
 from faintline.records.power_spectra import LENGTHS_IN
 
 _POWER = r"(?:\^?\(?([-+]?\d)\)?)?"
-_LENGTH = re.compile(rf"(/?)(?:\((h\^?-1\*?c?Mpc|c?Mpc\*?h\^?-1|c?Mpc/h|h/c?Mpc|c?Mpc)\)|(c?Mpc|h(?!ermo))){_POWER}")
+_LENGTH = re.compile(
+    rf"(/?)(?:\((h\^?-1\*?c?Mpc|c?Mpc\*?h\^?-1|c?Mpc/h|h/c?Mpc|c?Mpc)\)|(c?Mpc|h(?!ermo))){_POWER}"
+)
 _WITH_H = re.compile(
     r"(?<![a-z])(h[ _]*(/|per_|\^?\{?-[13]\}?)?[ _]*c?Mpc|Mpc\^?\d?[ _]*(/|per_)[ _]*h(?![a-z]))", re.I
 )

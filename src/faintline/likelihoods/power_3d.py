@@ -63,6 +63,7 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
             fiducial=self.fiducial,
             sigma_z=self.sigma_z,
             rsd=self.rsd,
+            split_interlopers=False,
         )
 
     def share_trials(self, emission: Emission) -> Power3D | None:

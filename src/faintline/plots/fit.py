@@ -128,4 +128,8 @@ def _power_scales(axes: Axes, k: Array, value: Array, errors: Array) -> None:
     if (value > errors[0]).all():
         axes.set_yscale("log")
     else:
-        axes.set_yscale("symlog", linthresh=10 ** math.ceil(math.log10(reach.min())))
+        linear = 10 ** math.ceil(math.log10(reach.min()))
+        axes.set_yscale("symlog", linthresh=linear)
+        low, high = axes.get_ylim()
+        ticks = [0, *np.outer([-1, 1], linear * 10.0 ** np.arange(30)).flat]
+        axes.set_yticks([tick for tick in ticks if low <= tick <= high])

@@ -24,6 +24,8 @@ def run_summary(summary: _Summary) -> Iterator[Table | Text]:
         if _has_long_tail(entry):
             numbers[:2] = "-", "-"
         limits = [interval(limit, entry) for limit in entry["intervals"].values()]
+        if _is_constant(entry):
+            numbers[1], limits = "0", ["fixed"] * len(limits)
         table.add_row(Text(name), *numbers, *limits, style=_style(summary, name))
     yield table
     if any(map(_has_long_tail, shown.values())):
@@ -93,7 +95,13 @@ def _number(value: float) -> str:
 
 def _has_long_tail(entry: Mapping[str, Any]) -> bool:
     """Whether a few samples decide the mean and the standard deviation."""
-    return bool(entry["sd"] > entry["intervals"]["95"]["upper"] - entry["intervals"]["95"]["lower"])
+    width = entry["intervals"]["95"]["upper"] - entry["intervals"]["95"]["lower"]
+    return bool(entry["sd"] > width) and not _is_constant(entry)
+
+
+def _is_constant(entry: Mapping[str, Any]) -> bool:
+    """Whether it is a derived quantity that no free parameter moves, but for rounding."""
+    return bool(entry["sd"] < 1e-10 * abs(entry["median"]))
 
 
 def _goodness(summary: _Summary) -> str:

@@ -55,7 +55,8 @@ class CubeQuantities:
 
     def _add_line(self, line: Transition, z: float, suffix: str) -> None:
         amplitude = next(each.proportional_to for each in self._emission.lines if each.name == line.owner)
-        plain, biased = line_quantities(line.name, z, amplitude)
+        placed = f"I_{line.name}{suffix} and bI_{line.name}{suffix} are in Jy/sr, at their cube's z = {z:g}."
+        plain, biased = (replace(each, note=placed) for each in line_quantities(line.name, z, amplitude))
         roman = rf"\mathrm{{{line.name}}}"
         described = [
             plain,

@@ -30,6 +30,7 @@ class Power3D:
     The modes are in the frame of the cubes' lines, with the distances of `fiducial` if one is given.
     `z` places a pair that has no cube. `sigma_z` gives galaxy fields the rms error of their redshifts.
     Without `rsd` there is no Kaiser term, and without `shot_noise` no term of a galaxy with itself.
+    Without `split_interlopers` each is one component, even if it is a whole ladder.
     """
 
     def __init__(
@@ -43,12 +44,14 @@ class Power3D:
         sigma_z: Mapping[str, float] | None = None,
         rsd: bool = True,
         shot_noise: bool = True,
+        split_interlopers: bool = True,
     ) -> None:
         self.size = modes.size
         self._emission = emission
         self._fiducial = fiducial or emission.sky.cosmology
         self._sigma_z = sigma_z or {}
         self._rsd, self._shot_noise = rsd, shot_noise
+        self._split_interlopers = split_interlopers
         self._rows: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for row, pair in enumerate(pairs):
             self._rows[tuple(pair)].append(row)
@@ -116,9 +119,11 @@ class Power3D:
                 own_frame = k_perp / q_perp, k_par / q_par, weight / (q_par * q_perp**2)
                 seen = Modes(modes.row[kept], *own_frame, modes.is_monopole)
                 growth_rate = float(cosmology.growth_rate(a.z)) if self._rsd else 0.0
-                found.append(
-                    TracerPair(a, replace(b, z=a.z), seen, "" if a.z == z else f"{a.name} ", growth_rate)
-                )
+                prefix, joined = "", None
+                if a.z != z and a.transition:
+                    prefix = f"{a.name} "
+                    joined = None if self._split_interlopers else f"{a.transition.owner} interloper"
+                found.append(TracerPair(a, replace(b, z=a.z), seen, prefix, growth_rate, joined))
         return found
 
 

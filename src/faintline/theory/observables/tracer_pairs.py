@@ -39,7 +39,7 @@ class _Rules:
 class TracerPair:
     """Two tracers, lines first, and some rows' `modes` in their volume's own frame.
 
-    `prefix` goes before its components' names.
+    `prefix` goes before its components' names, unless they are all `joined` under one.
     """
 
     a: Tracer
@@ -47,6 +47,7 @@ class TracerPair:
     modes: Modes
     prefix: str
     growth_rate: float
+    joined: str | None = None
     _known_rules: dict[float, _Rules] = field(default_factory=dict, init=False)
 
     @property
@@ -70,14 +71,16 @@ class TracerPair:
             rows, weights, k, k_par = rules.clustering[2 - first - second]
             if count and rows.size:
                 slots = [a.clustering(table, k, k_par, first), b.clustering(table, k, k_par, second)]
-                table.add(f"{self.prefix}clustering", rows, count * weights, *slots, table.slots(gain, k_par))
+                table.add(
+                    self._component("clustering"), rows, count * weights, *slots, table.slots(gain, k_par)
+                )
         rows, weights, k, k_par = rules.one_halo
         if rows.size and (a.has_satellites or b.has_satellites) and a.haloes and b.haloes:
             if isinstance(a.haloes, GalaxyProfile):
                 within = table.slots(WithinHaloes(a.cosmology, a.haloes, b.haloes, a.z), k, k_par)
             else:
                 within = table.slots(OneHalo(a.cosmology, a.haloes, b.haloes), a.z, k)
-            table.add(f"{self.prefix}one-halo", rows, weights, within, table.slots(gain, k_par))
+            table.add(self._component("one-halo"), rows, weights, within, table.slots(gain, k_par))
         if shot_noise and rules.shot_noise[0].size:
             self._add_shot_noise(table, *rules.shot_noise)
 
@@ -92,6 +95,9 @@ class TracerPair:
             table.add(self.share, rows, weights, table.slots(a.gain, a.z), light)
         elif galaxies.density_per_deg2:
             self._add_own_light(table, self.share, Linear(1.0))
+
+    def _component(self, part: str) -> str:
+        return self.joined or self.prefix + part
 
     @cached_property
     def _k(self) -> Array:
@@ -133,7 +139,7 @@ class TracerPair:
         return self._known_rules[grids.multipole]
 
     def _add_shot_noise(self, table: TermTable, rows: Indices, weights: Array, k_par: Array) -> None:
-        a, b, component = self.a, self.b, f"{self.prefix}shot noise"
+        a, b, component = self.a, self.b, self._component("shot noise")
         gains = [table.slots(each.gain, a.z) for each in (a, b)]
         if a.transition and b.transition:
             same = SameGalaxy(a.cosmology, (a.transition.profile, b.transition.profile))
