@@ -123,7 +123,9 @@ def test_a_relation_of_halo_mass_keeps_to_its_haloes_and_redshifts():
 def test_a_sky_of_haloes_has_the_theorys_intensity():
     lines = {"CII": LineModel("silva15_m1", duty=0.5)}
     geometry = Geometry.regular((61, 61), pixel_arcsec=20, band_GHz=(290, 312))
-    sky = MockSky.draw(geometry, SkyModel(z_range=(5, 5.6), masses=StellarMasses(6), lines=lines), 1, threads=1)
+    sky = MockSky.draw(
+        geometry, SkyModel(z_range=(5, 5.6), masses=StellarMasses(6), lines=lines), 1, threads=1
+    )
     found = [sky.sources(channel, "CII") for channel in range(23)]
     mean = np.mean([np.sum(flux / sky.catalogue["mu"][rows]) for rows, flux in found]) / geometry.area_sr
     theory = Sky(lines=lines).intensity("CII", LINES_GHZ["CII"] / geometry.frequencies - 1).mean()

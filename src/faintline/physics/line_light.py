@@ -16,7 +16,13 @@ from faintline.core.errors import InputError
 from faintline.core.functions import UserFunction
 from faintline.core.settings import Setting, names_in, value_of
 from faintline.physics.cosmology import Cosmology
-from faintline.physics.halo_star_formation import STAR_FORMATION, GalaxyRates, HaloRates, highest_redshift
+from faintline.physics.halo_star_formation import (
+    STAR_FORMATION,
+    GalaxyRates,
+    HaloRates,
+    RateTable,
+    highest_redshift,
+)
 from faintline.physics.haloes import LOG10_MASS_RANGE
 from faintline.physics.line_models import LineModel
 from faintline.physics.line_relations import ANY_LINE, LN10, Relation, schechter_moment
@@ -228,6 +234,7 @@ class ModelledLine:
         """The chance that a halo shines, or None if all do. The model's multiplies the relation's own."""
         shares = [] if self.model.duty is None else [value_of(self.model.duty, values)]
         shares += [self.relation.duty(mass, z)] if self.relation.duty else []
+        shares += [self.rates.presence(mass, z)] if isinstance(self.rates, RateTable) else []
         return reduce(np.multiply, shares) if shares else None
 
     def in_haloes(self, cosmology: Cosmology, mass: Array, z: Array) -> Callable[[Values], Light]:

@@ -155,6 +155,7 @@ def require_galaxies(
         median = np.interp(np.log10(HALO_CENTRES), matching.log10_M_halo, matching.median, left=-np.inf)
         is_empty = ndtr((masses.log10_M_min - median) / max(masses.scatter, 1e-3))
         light = np.abs(line.of_mass(HALO_CENTRES, np.array([redshift]), drawn.values))
+        light *= 1.0 if (duty := line.duty(HALO_CENTRES, np.array([redshift]), {})) is None else duty
         light = light * host_abundance(cosmology, redshift) * _within_limits(line, HALO_CENTRES)
         if light @ is_empty > _MOST_MISSING * light.sum():
             raise InputError(
