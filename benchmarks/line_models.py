@@ -206,8 +206,8 @@ def print_cubes(folder, options):
                     [placed(*each, *ends) for each in zip(densities, truths, strict=True)]
                 )
                 print(
-                    f"  prior to +-{ends[1]:g}: {covering(ranks)}, mean rank {ranks.mean():.3f}, "
-                    f"half-width {np.median(high - low) / 2:.3f} dex, offset {np.median(median - truths):+.3f}",
+                    f"  prior to +-{ends[1]:g}: {covering(ranks)}, mean rank {ranks.mean():.3f}, half-width "
+                    f"{np.median(high - low) / 2:.3f} dex, offset {np.median(median - truths):+.3f}",
                     flush=True,
                 )
             for (data, prior, truth), density in zip(cubes[: options.sampled], densities, strict=False):

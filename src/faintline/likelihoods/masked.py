@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from faintline.core.arrays import Array, Indices, Values
 from faintline.core.display import short_repr
-from faintline.core.errors import InputError, suggest
+from faintline.core.errors import InputError
 from faintline.inference.priors import Gaussian, Prior, Uniform
 from faintline.likelihoods.base import Layout, Likelihood
-from faintline.likelihoods.masked_bins import MOST_APART, groups_of, joined, redshift_groups
+from faintline.likelihoods.masked_bins import MOST_APART, groups_of, joined, redshift_groups, rows_of
 from faintline.likelihoods.masked_errors import noise_power
 from faintline.likelihoods.masked_laws import calibrated_errors, laws_for
 from faintline.likelihoods.masked_lines import ChannelRows, ModelledSpectra, rows_for_line_model
@@ -32,7 +32,6 @@ from faintline.theory.engine.resolution import ParameterSpace, Predictor
 from faintline.theory.settings import SkySettings
 from faintline.theory.sky import Sky
 
-_Spectrum = TypeVar("_Spectrum", bound=Spectrum)
 _RESIDUALS = QUANTITIES[:2]
 
 
@@ -61,7 +60,7 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     def __post_init__(self) -> None:
         channels = [channel for group in groups_of(self.data).values() for channel in group]
         if not channels:
-            autos = [spectrum for spectrum in _rows_of(self.data, self.prior.spectra) if spectrum.is_auto]
+            autos = [spectrum for spectrum in rows_of(self.data, self.prior.spectra) if spectrum.is_auto]
             if not autos:
                 raise InputError(f"the data hold no auto-spectrum, and so no {self.prior.recipe.line}")
             channels = [spectrum.fields[0] for spectrum in autos]
@@ -87,13 +86,13 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
         prior = self._as_joined(self.prior)
         stack = Stack(*self._measured.stack_Jy_sr) if self._measured.stack_Jy_sr else None
         return laws_for(
-            prior, self.data, _rows_of(self.data, prior.spectra), stack, modelled=bool(self.line_model)
+            prior, self.data, rows_of(self.data, prior.spectra), stack, modelled=bool(self.line_model)
         )
 
     @cached_property
     def rows(self) -> dict[SpectrumPrior, Indices]:
         """The rows of each of the prior's spectra that the data hold."""
-        return _rows_of(self.data, self.laws.spectra)
+        return rows_of(self.data, self.laws.spectra)
 
     @cached_property
     def noise(self) -> Bandpowers:
@@ -109,9 +108,9 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     @cached_property
     def quantities(self) -> list[tuple[SpectrumPrior, str]]:
         """The prior's quantities in use. The residuals go first, so that the others stay out of the fit."""
-        names = QUANTITIES if self.residuals else QUANTITIES[len(_RESIDUALS) :]
         if self.line_model:
             return []
+        names = QUANTITIES if self.residuals else QUANTITIES[len(_RESIDUALS) :]
         pairs = [
             (spectrum, name) for name in names for spectrum in self.rows if name in spectrum.distributions
         ]
@@ -275,13 +274,3 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
         if isinstance(self.prior, EmpiricalPrior):
             reach /= self.prior.bin_weights @ spectrum.transfer_shape
         return float(f"{reach:.2g}")
-
-
-def _rows_of(data: Bandpowers, spectra: Sequence[_Spectrum]) -> dict[_Spectrum, Indices]:
-    pairs = np.array([" x ".join(sorted(pair)) for pair in data.row_fields.tolist()])
-    known = {" x ".join(sorted(spectrum.fields)): spectrum for spectrum in spectra}
-    if unknown := set(pairs.tolist()) - set(known):
-        raise InputError(
-            f"the prior has no spectrum {min(unknown)}, so leave it out with `fields`; " + suggest("", known)
-        )
-    return {spectrum: np.flatnonzero(pairs == pair) for pair, spectrum in known.items() if pair in pairs}

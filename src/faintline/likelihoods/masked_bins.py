@@ -1,20 +1,25 @@
-"""Joining a measurement's channels into one spectrum for each bin of redshift."""
+"""A measurement's spectra, and joining its channels into one spectrum for each bin of redshift."""
 
 import json
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from faintline.core.errors import InputError
+from faintline.core.arrays import Indices
+from faintline.core.errors import InputError, suggest
 from faintline.records.empirical import EmpiricalPrior
 from faintline.records.measurements import Bandpowers, Windows
+from faintline.records.residuals import Spectrum
 
 MOST_APART = 16
 """More channels than this are joined, even if no bins are asked for."""
 _DEFAULT_BINS = 4
 _METADATA_KEY = "joined_channels"
+
+_Spectrum = TypeVar("_Spectrum", bound=Spectrum)
 
 
 def groups_of(data: Bandpowers) -> dict[str, list[str]]:
@@ -72,3 +77,14 @@ def joined(data: Bandpowers, prior: EmpiricalPrior, groups: Mapping[str, Sequenc
         synthetic=data.synthetic,
         metadata={**data.metadata, _METADATA_KEY: json.dumps(groups)},
     )
+
+
+def rows_of(data: Bandpowers, spectra: Sequence[_Spectrum]) -> dict[_Spectrum, Indices]:
+    """The rows of each of these `spectra` that the `data` hold."""
+    pairs = np.array([" x ".join(sorted(pair)) for pair in data.row_fields.tolist()])
+    known = {" x ".join(sorted(spectrum.fields)): spectrum for spectrum in spectra}
+    if unknown := set(pairs.tolist()) - set(known):
+        raise InputError(
+            f"the prior has no spectrum {min(unknown)}, so leave it out with `fields`; " + suggest("", known)
+        )
+    return {spectrum: np.flatnonzero(pairs == pair) for pair, spectrum in known.items() if pair in pairs}

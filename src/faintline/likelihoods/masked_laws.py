@@ -61,6 +61,10 @@ def laws_for(
         powers[index] = float(mean @ line), float(np.linalg.norm(mean * errors))
     leaks, transfers = masked_values.leaks(prior, powers), masked_values.transfers(prior)
     shares, ones = masked_values.shares(prior, of_theory=modelled), np.ones(shapes.shape[1])
+    if modelled:
+        # What the cleaning brings in from other channels is the line too, so the model scales it.
+        shares["field"] = shares["field"] * tables["signal"] / (transfers[:, None] * tables["seen"])
+        leaks = np.zeros(leaks.shape)
     ranks = ndtri(np.arange(1, prior.n_fields + 1) / (prior.n_fields + 1))
     spectra = []
     scores: dict[tuple[SpectrumPrior, str], Array] = {}

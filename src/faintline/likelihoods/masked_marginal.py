@@ -13,7 +13,7 @@ from faintline.core.arrays import Array
 from faintline.records.residuals import Skewed, Tabulated
 
 _SCORES = np.linspace(-6, 6, 161)
-SMOOTHING = 0.15  # in Gaussian scores; it hides the knots of a table, and widens a distribution by 1%
+_SMOOTHING = 0.15  # in Gaussian scores; it hides the knots of a table, and widens a distribution by 1%
 _FAR = np.geomspace(8, 1e8, 30)  # errors
 
 
@@ -49,7 +49,7 @@ def as_gaussians(law: Skewed | Tabulated, error: float) -> tuple[Array, Array, A
     """The centres, widths and weights of Gaussians that add up to a law about its median, with noise."""
     values = law.value(_SCORES) - law.value(np.zeros(1))
     weights = np.exp(-(_SCORES**2) / 2)
-    return values, np.hypot(error, SMOOTHING * np.gradient(values, _SCORES)), weights / weights.sum()
+    return values, np.hypot(error, _SMOOTHING * np.gradient(values, _SCORES)), weights / weights.sum()
 
 
 def _signed_roots(law: Skewed | Tabulated, error: float) -> tuple[Array, Array, float]:

@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import ndtr, ndtri
 
 from faintline.core.arrays import Array
-from faintline.likelihoods.masked_marginal import SMOOTHING, as_gaussians
+from faintline.likelihoods.masked_marginal import as_gaussians
 from faintline.likelihoods.masked_model import MaskedSpectrum
 from faintline.records.residuals import ResidualPrior, Skewed, Tabulated
 
@@ -48,11 +48,13 @@ class FieldScatter:
         for index, spectrum in enumerate(spectra):
             self._shapes[spectrum.rows, index], slopes[spectrum.rows, index] = spectrum.templates.T
             excess[spectrum.rows] -= held[index].get("residual", 0.0)
-        self._basis, triangle = np.linalg.qr(whiten(np.hstack([slopes, self._shapes])))
-        self._directions = self._basis[:, count:]
+        basis, triangle = np.linalg.qr(whiten(np.hstack([slopes, self._shapes])))
+        self._directions = basis[:, count:]
         inverse = np.linalg.inv(triangle[count:, count:])
         self._amplitudes = inverse @ self._directions.T
-        self._measured = self._amplitudes @ whiten(excess)[:, 0]
+        excess = whiten(excess)
+        self._measured = self._amplitudes @ excess[:, 0]
+        self._wiggles = excess - basis @ (basis.T @ excess)  # about a smooth spectrum; no model changes them
         self._errors = np.linalg.norm(inverse, axis=1)
         self._noise = inverse @ inverse.T
         self._log_gaussian = -np.linalg.slogdet(2 * np.pi * self._noise)[1] / 2
@@ -63,7 +65,7 @@ class FieldScatter:
         names = ("field", "interlopers")[: 1 + any(held)]
         mixing = prior.mixing([(law, name) for name in names for law in laws])
         self._mixing = mixing.reshape(len(names), count, -1)
-        self._tables = [self._tabulate(index) for index in range(count)]
+        self._tables = [self._tabulate(index, prior.n_fields) for index in range(count)]
         spreads = np.diff([self._offsets(np.ones(count), np.full((2, count), s)) for s in _ONE_SIGMA], axis=0)
         self._shared = spreads[0, : len(names), :, None] / 2 * self._mixing
 
@@ -75,7 +77,7 @@ class FieldScatter:
         """`whitened` misfits, shaped (row, point), changed to be unit Gaussians from field to field."""
         _, scores, factors = self._at(whitened)
         apart = np.linalg.solve(factors, scores.T[..., None])[..., 0].T
-        return whitened - self._basis @ (self._basis.T @ whitened) + self._directions @ apart
+        return self._wiggles + self._directions @ apart
 
     def log_stretch(self, whitened: Array) -> Array:
         """The log of the density, less that of the `pulls` if they were the noise's alone."""
@@ -114,14 +116,14 @@ class FieldScatter:
         spread = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
         return log_densities, scores, np.linalg.cholesky(covariance / spread[:, None] / spread[..., None])
 
-    def _tabulate(self, index: int) -> tuple[Array, Array, Array]:
+    def _tabulate(self, index: int, n_fields: int) -> tuple[Array, Array, Array]:
         """ln of the median field's power; and there, the measured power's log density and its score."""
         measured, error, transfer = self._measured[index], self._errors[index], self._transfers[index]
         centres, widths, weights = np.zeros(1), np.array([error]), np.ones(1)
         if self._residuals:
             centres, widths, weights = as_gaussians(self._residuals[index], error * transfer)
             centres, widths = centres / transfer, widths / transfer
-        step, kernel = _luck_kernel(self._lucks[index])
+        step, kernel = _luck_kernel(self._lucks[index], n_fields)
         reach = kernel.size // 4
         ln_powers = np.log(abs(measured) + error) + step * np.arange(-reach, reach + 1)
         edges = np.exp(np.append(ln_powers - step / 2, ln_powers[-1] + step / 2))
@@ -141,7 +143,7 @@ class FieldScatter:
         return ln_powers, np.log(np.maximum(density, 1e-300)), scores
 
 
-def _luck_kernel(law: Law) -> tuple[float, Array]:
+def _luck_kernel(law: Law, n_fields: int) -> tuple[float, Array]:
     """A step in ln power, and the chance of each number of steps from the median field, centred on 0."""
     ln_luck = np.log(law.value(_LUCK_SCORES) / law.value(np.zeros(1)))
     width = max(float(np.ptp(np.interp(_ONE_SIGMA, _LUCK_SCORES, ln_luck))) / 2, _LN_STEPS[0])
@@ -149,5 +151,6 @@ def _luck_kernel(law: Law) -> tuple[float, Array]:
     reach = 2 * int(_E_FOLDS / step)
     edges = step * (np.arange(-reach, reach + 2) - 0.5)
     chances = np.diff(ndtr(np.interp(edges, ln_luck, _LUCK_SCORES)))
-    chances = gaussian_filter1d(chances, SMOOTHING * width / step, mode="constant")
+    # So few fields give a lumpy density, and lumps multiply over spectra. Silverman's rule smooths them.
+    chances = gaussian_filter1d(chances, 0.9 * n_fields**-0.2 * width / step, mode="constant")
     return step, chances + _OUTLIERS * step / width / (1 + (edges[1:] / width) ** 2) ** 2
