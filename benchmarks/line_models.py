@@ -98,7 +98,7 @@ def slice_theory(name):
     sky, pairs = Sky(fields, lines={"CII": replace(CII, widths=False)}), [(each, each) for each in fields]
     nodes = np.geomspace(*np.take(K_EDGES, [0, -1]), 12)
     spectra = partial(sky.spectra, pairs, ELL_PER_K * nodes, limber=False, rsd=False, **NO_DUST)
-    clustering = spectra(shot_noise=False).mean(axis=0)
+    clustering = spectra(line_shot_noise=False).mean(axis=0)
     shot = spectra().mean(axis=0) - clustering
     k, bins = modes_in_bins(geometry)
     in_bins = [
