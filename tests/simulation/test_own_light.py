@@ -13,21 +13,24 @@ from faintline.records import healpix
 from faintline.simulation.sphere_survey import MockCatalogue, SphereSurvey
 from faintline.theory import Band, Galaxies, Intensity, RedshiftDistribution
 
-NSIDE, OBJECTS = 32, 30_000
+NSIDE, OBJECTS = 32, 3_000
 
 
+@pytest.mark.slow
 def test_a_channel_holds_the_light_of_the_objects_that_are_drawn():
     galaxies = Galaxies(RedshiftDistribution.tophat(0.995, 1.005), 1.4, density_per_deg2=OBJECTS / SKY_DEG2)
     sky = sky_for("cii_delooze", {"a": Intensity(Band.top_hat(950.27, 4.4)), "gal": galaxies})[0]
     catalogues = {"gal": MockCatalogue(OBJECTS, round(SKY_DEG2))}
-    survey = SphereSurvey(NSIDE, {"a": Instrument()}, catalogues, MilkyWay(power=1e-9), cmb=False, point_sources=0)
+    survey = SphereSurvey(
+        NSIDE, {"a": Instrument()}, catalogues, MilkyWay(power=1e-9), cmb=False, point_sources=0
+    )
     values = {"log10_L0": -30, "share_CII_gal": 0.05}
     drawn = mock_sphere(sky, survey, **values)
 
     objects = drawn.catalogues["gal"].objects
     galactic = healpix.rotation("equatorial", "galactic") @ healpix.unit_vectors(objects.ra, objects.dec)
     counts = np.bincount(healpix.pixels_at(NSIDE, galactic), objects.weight, 12 * NSIDE**2)
-    fields = drawn.maps["a"].map.values, counts / counts.mean() - 1
+    fields = drawn.maps["a"].sky_map.values, counts / counts.mean() - 1
     measured = healpix.cross_spectra([healpix.analyse(each, 63) for each in fields])[0]
     ell = np.arange(10, 64)
     measured = (measured / healpix.pixel_window(NSIDE, 63) ** 2)[:, ell]

@@ -40,7 +40,7 @@ def direct_spectra(sky, pairs, ell, **values):
 @pytest.mark.parametrize("values", [BRIGHT, {"A_CII": 2.2}, BRIGHT | {"log10_M_eff_CII": 11.8}])
 def test_spectra_with_lines_and_gas(values):
     pairs = [("p545", "qso"), ("lrg", "p217"), ("p545", "p545"), ("p353", "p857"), ("p217", "y"), ("y", "y")]
-    ours = model(SKY, spectra(pairs, [2000]), **values)
+    ours = model(SKY, spectra(pairs, [2000], line_shot_noise=False), **values)
     assert_allclose(ours, direct_spectra(SKY, pairs, [2000], **values), rtol=PROMISED)
 
 
@@ -81,7 +81,7 @@ def test_narrow_channels_and_sharp_redshift_distributions():
 def test_many_channels_share_their_halo_integrals():
     channels = {f"c{nu}": Intensity(Band.top_hat(nu, 2.0)) for nu in range(300, 900, 20)}
     sky, pairs = sky_of(**channels), [(name, name) for name in channels]
-    ours = model(sky, spectra(pairs, [3000], limber=True), **BRIGHT)
+    ours = model(sky, spectra(pairs, [3000], limber=True, line_shot_noise=False), **BRIGHT)
     assert_allclose(ours[4::12], direct_spectra(sky, pairs[4::12], [3000], **BRIGHT), rtol=PROMISED)
 
 
@@ -137,7 +137,7 @@ def test_templates_calibrations_and_shot_noise():
         ("p545", "p545"),
         ("scaled", "scaled"),
     ]
-    likelihood = spectra(pairs, [300], shot_noise={("scaled", "scaled"): 1000.0})
+    likelihood = spectra(pairs, [300], shot_noise={("scaled", "scaled"): 1000.0}, line_shot_noise=True)
     priors = {"gain": Uniform(0.5, 1.5), "alpha": Uniform(-1, 1), "r_CII": 0.01}
     analysis = Analysis(sky_of(**fields), {"data": likelihood}, priors)
     ours = analysis.predict(gain=1.1, alpha=-0.06)["data"]

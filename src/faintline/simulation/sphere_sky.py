@@ -72,7 +72,9 @@ class MockSphere:
         dust = healpix.gaussian_harmonics(self._dust_roots, stream(seed, "dust", 0))
         catalogues = {}
         for place, name in enumerate(survey.catalogues):
-            logarithm = healpix.synthesise(signal[len(survey.maps) + place], nside) - self._variances[place] / 2
+            logarithm = (
+                healpix.synthesise(signal[len(survey.maps) + place], nside) - self._variances[place] / 2
+            )
             pixels, rate = self._rates[name]
             rng = stream(seed, "objects", place)
             counts = rng.poisson(rate * np.exp(logarithm[pixels]))
