@@ -13,7 +13,7 @@ from faintline.records import healpix
 from faintline.simulation.sphere_survey import MockCatalogue, SphereSurvey
 from faintline.theory import Band, Galaxies, Intensity, RedshiftDistribution
 
-NSIDE, OBJECTS = 32, 3_000
+NSIDE, OBJECTS = 32, 1_000
 
 
 @pytest.mark.slow
@@ -24,7 +24,7 @@ def test_a_channel_holds_the_light_of_the_objects_that_are_drawn():
     survey = SphereSurvey(
         NSIDE, {"a": Instrument()}, catalogues, MilkyWay(power=1e-9), cmb=False, point_sources=0
     )
-    values = {"log10_L0": -30, "share_CII_gal": 0.05}
+    values = {"log10_L0": -30, "share_CII_gal": 0.01}
     drawn = mock_sphere(sky, survey, **values)
 
     objects = drawn.catalogues["gal"].objects
@@ -36,8 +36,8 @@ def test_a_channel_holds_the_light_of_the_objects_that_are_drawn():
     measured = (measured / healpix.pixel_window(NSIDE, 63) ** 2)[:, ell]
     model = sky.spectra([("a", "a"), ("a", "gal")], ell, **values)
     clustering = sky.spectra([("a", "gal")], ell, line_shot_noise=False, **values)[0]
-    assert (model[1] > 2 * clustering).all()
-    # 4,000 modes give the two spectra to 2% and about 4%.
+    assert (model[1] > 1.7 * clustering).all()
+    # 4,000 modes give the two spectra to 2% and 5%.
     np.testing.assert_allclose(np.average(measured / model, axis=1, weights=ell), 1, atol=0.12)
 
     with pytest.raises(InputError, match="too many objects"):

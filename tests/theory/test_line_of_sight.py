@@ -138,6 +138,7 @@ def test_run_and_sed_use_the_default_and_the_resolved_config_repeats_it(command,
         fields.gal.nz = {{ form = "tophat", z_min = {EDGES[0]}, z_max = {EDGES[1]} }}
         likelihoods.x = {{ kind = "bandpowers", data = "thin.csv" }}
         parameters.r_CII = {{ min = -0.03, max = 0.03 }}
+        parameters.share_CII_gal = 0
         sampler.ess = 200
         """)
     assert command("run", "thin.toml", "--no-plots")[0] == command("sed", "thin.toml", "--no-plots")[0] == 0

@@ -63,7 +63,12 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
             fiducial=self.fiducial,
             sigma_z=self.sigma_z,
             rsd=self.rsd,
+            split_interlopers=False,
         )
+
+    def share_trials(self, emission: Emission) -> Power3D | None:
+        has_galaxies = any(isinstance(emission.sky[name], Galaxies) for name in self._names)
+        return self.observable(emission) if has_galaxies else None
 
     def _require_stated_amplitudes(self, sky: SkySettings, name: str, cube: LineCube) -> None:
         """Priors that were meant in the data's unit would otherwise be read in another."""
