@@ -92,7 +92,9 @@ def test_a_tim_like_cross_power_gives_its_true_intensity():
     print(f"I_CII = {now:.0f} +- {error:.0f}, and {before:.0f} +- {old_error:.0f} without shot noise")
     print(f"share = {share:.3f} +- {share_error:.3f}")
     assert abs(now - LINE["mean"]) < 0.3 * error  # the data have no noise
-    assert abs(share - CROSS_SHOT * SAMPLE["n"] / LINE["mean"]) < 0.5 * share_error  # it goes as 1 / I, so is skewed
+    assert (
+        abs(share - CROSS_SHOT * SAMPLE["n"] / LINE["mean"]) < 0.5 * share_error
+    )  # it goes as 1 / I, so is skewed
     assert before - LINE["mean"] > 5 * old_error
 
 

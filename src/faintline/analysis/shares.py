@@ -73,8 +73,8 @@ def share_priors(
         shift = np.linalg.norm(sum((moves.pop(each) for each in unknown), moved))
         message = (
             f"fields.{_uncounted(sky, found[name])[0]}: these galaxies' own line emission can move the fit "
-            f"by about {shift:.1f} sigma; give the field its density_per_deg2, so that {name} is marginalised, "
-            "or set that parameter to 0 if the data hold no such shot noise"
+            f"by about {shift:.1f} sigma; give the field its density_per_deg2, so that {name} is "
+            "marginalised, or set that parameter to 0 if the data hold no such shot noise"
         )
         if shift > _REFUSED_SHIFT:
             raise InputError(message)

@@ -13,7 +13,7 @@ from faintline.physics.units import C_KM_S
 from faintline.theory.emission import Emission
 from faintline.theory.emitters import Source
 from faintline.theory.engine.grids import Grids, Overlap
-from faintline.theory.engine.terms import Factor, Linear, TermTable
+from faintline.theory.engine.terms import Factor, Linear, Projection, TermTable
 from faintline.theory.fields import Galaxies
 from faintline.theory.galaxy_sums import SameGalaxy
 from faintline.theory.observables.line_spread import NO_CHANGE, REACH_MPC, Corners, Responses, overlap_change
@@ -139,8 +139,9 @@ class LineShotNoise:
             by_volume = other is not None or trial == "typical"
             rules = [self._rule(part.meeting, table.grids, by_volume) for _, part in members]
             z, narrow, change = (np.concatenate(each) for each in zip(*rules, strict=True))
-            sums = self._sum(profile, other, narrow, change, trial)
-            slots = table.slots(sums, z, np.arange(z.size))
+            # As a projection, it becomes a series if only one of its parameters is free.
+            sums = Projection([self._sum(profile, other, narrow, change, trial)])
+            slots = table.slots(sums, sums.add(np.ones((z.size, 1)), z[:, None], np.arange(z.size)[:, None]))
             ends = np.cumsum([len(nodes) for nodes, _, _ in rules])
             for (pair, part), (nodes, _, _), end in zip(members, rules, ends, strict=True):
                 name, weight, amplitude = self._scaling(part, trial)
