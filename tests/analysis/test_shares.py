@@ -153,7 +153,7 @@ def test_a_mock_holds_the_shot_noise_of_its_share(config):
     np.testing.assert_allclose(analysis.likelihoods["cross"].data.value, sum(parts.values()), rtol=3e-3)
 
 
-@pytest.mark.parametrize("density", ["density_per_deg2 = 140", ""])
+@pytest.mark.parametrize("density", ["", pytest.param("density_per_deg2 = 140", marks=pytest.mark.slow)])
 def test_a_run_from_before_shot_noise_opens_and_says_so(config, density):
     text = CONFIG.replace("density_per_deg2 = 140", density)
     config.write_text(text.replace("synthetic = true", "synthetic = true, line_shot_noise = false"))

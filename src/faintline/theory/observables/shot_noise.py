@@ -141,7 +141,8 @@ class LineShotNoise:
             z, narrow, change = (np.concatenate(each) for each in zip(*rules, strict=True))
             # As a projection, it becomes a series if only one of its parameters is free.
             sums = Projection([self._sum(profile, other, narrow, change, trial)])
-            slots = table.slots(sums, sums.add(np.ones((z.size, 1)), z[:, None], np.arange(z.size)[:, None]))
+            numbers = np.arange(z.size, dtype=float)
+            slots = table.slots(sums, sums.add(np.ones((z.size, 1)), z[:, None], numbers[:, None]))
             ends = np.cumsum([len(nodes) for nodes, _, _ in rules])
             for (pair, part), (nodes, _, _), end in zip(members, rules, ends, strict=True):
                 name, weight, amplitude = self._scaling(part, trial)
