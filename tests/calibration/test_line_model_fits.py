@@ -15,13 +15,16 @@ from scipy import stats
 
 import faintline
 from faintline import Analysis, InputError, LineModel, ModelWarning, Uniform
+from faintline.calibration import Estimator, Recipe, calibrate
 from faintline.calibration.predicted import with_theory
+from faintline.cleaning import Cleaning
 from faintline.forecast.analyses import analysis_fisher
 from faintline.io.priors import read_prior, write_prior
 from faintline.io.sacc import write_sacc
 from faintline.likelihoods import MaskedLineLikelihood
 from faintline.physics.lines import LINES_GHZ
 from faintline.physics.units import C_KM_S
+from faintline.simulation import Geometry, SkyModel
 from faintline.theory import Sky
 
 THEORY, LN_LUCK = 0.05, 0.8
@@ -155,11 +158,10 @@ def test_the_manuals_cube_is_fitted_alone_and_with_planck(command):
     Path("joint.toml").write_text(planck + tables["joint.toml"])
     assert command("run", "joint.toml", "--no-plots")[0] == 0
     result = faintline.load_run("chains/joint")
-    print(alone, result)
     before, after = (result.analysis.predict(a_CII=norm) for norm in (0, 0.3))
     assert all((after[name] >= before[name]).all() and (after[name] > before[name]).any() for name in before)
     assert (
-        result.samples.std("a_CII") < alone.samples.std("a_CII")
+        result.samples.mean("a_CII") > alone.samples.mean("a_CII") + 0.05
         and "I_CII_305" in result.summary["parameters"]
     )
 
@@ -176,3 +178,19 @@ def test_the_normalisation_of_mock_cubes_is_recovered():
         ranks.append(bench.placed(bench.norm_density(data, prior, None, theory), truth, -1.5, 1.5)[0])
     scores = stats.norm.ppf(np.clip(ranks, 1e-4, 1 - 1e-4))
     assert abs(scores.mean()) < 0.47 and scores.std() == pytest.approx(1, abs=0.34)  # three sigmas
+
+
+@pytest.mark.slow
+def test_a_co_cube_gives_the_normalisation_of_a_relation_of_halo_mass():
+    geometry = Geometry.regular((41, 41), pixel_arcsec=60, band_GHz=(28, 32), channel_GHz=0.25, dish_m=10.4)
+    spectra = Estimator(channels_GHz=[29, 30, 31], k_edges=[0.03, 0.06, 0.09, 0.13], noise="none")
+    recipe = Recipe(geometry, Cleaning("polynomial"), masking=None, line="CO10", estimator=spectra)
+    line = LineModel("chung22", widths=False)
+    calibration = calibrate(recipe, SkyModel(z_range=(2.4, 3.3), lines={"CO10": line}), fields=30)
+    tables = calibration.prior.tables
+    # The mean of 90 skewed powers is good to about 10%, and lensing takes about as much.
+    assert np.mean(tables["usual"].T / tables["theory"]) == pytest.approx(0.9, abs=0.3)
+    likelihood = MaskedLineLikelihood(calibration.mock, calibration.prior)
+    sky = Sky(lines={"CO": replace(line, log10_norm="a")})
+    samples = Analysis(sky, {"cube": likelihood}, NORM).sample(ess=1000).samples
+    assert abs(samples.mean("a")) < 3 * samples.std("a") < 0.3

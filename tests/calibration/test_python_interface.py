@@ -128,6 +128,7 @@ def test_arguments_of_the_wrong_type_are_named(cube):
 
 def test_a_prior_fits_only_the_data_of_its_recipe(sky, cube, calibration):
     assert MaskedLineLikelihood(measured_with(cube, sky).bandpowers, calibration.prior).rows
+    assert (calibration.prior.tables["theory"] > 0).all()
     for message, changes in {
         "line = 'CII', but the data were measured with 'CO32'": {"line": "CO32"},
         "masked_lines": {"masking": Masking(lines=("CO32",))},

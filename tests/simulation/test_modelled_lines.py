@@ -120,16 +120,21 @@ def test_a_relation_of_halo_mass_keeps_to_its_haloes_and_redshifts():
     assert_allclose(fourth, [1e6, 1e6, 0, 1e6], rtol=1e-5)
 
 
-def test_a_sky_of_haloes_has_the_theorys_intensity():
-    lines = {"CII": LineModel("silva15_m1", duty=0.5)}
-    geometry = Geometry.regular((61, 61), pixel_arcsec=20, band_GHz=(290, 312))
-    sky = MockSky.draw(
-        geometry, SkyModel(z_range=(5, 5.6), masses=StellarMasses(6), lines=lines), 1, threads=1
+def test_a_line_of_haloes_has_the_theorys_intensity():
+    model = SkyModel(
+        z_range=(5, 5.6), masses=StellarMasses(6), lines={"CII": LineModel("silva15_m1", duty=0.5)}
     )
-    found = [sky.sources(channel, "CII") for channel in range(23)]
-    mean = np.mean([np.sum(flux / sky.catalogue["mu"][rows]) for rows, flux in found]) / geometry.area_sr
-    theory = Sky(lines=lines).intensity("CII", LINES_GHZ["CII"] / geometry.frequencies - 1).mean()
-    assert mean == pytest.approx(theory, rel=0.2)  # so small a field varies by 7%
+    geometry = Geometry.regular((61, 61), pixel_arcsec=40, band_GHz=(290, 312))
+    sky, z = MockSky.draw(geometry, model, 1, threads=1), LINES_GHZ["CII"] / geometry.frequencies - 1
+
+    def over_theory(component, lines):
+        found = [sky.sources(channel, component) for channel in range(z.size)]
+        mean = np.mean([np.sum(flux / sky.catalogue["mu"][rows]) for rows, flux in found]) / geometry.area_sr
+        return mean / Sky(lines=lines).intensity("CII", z).mean()
+
+    # The field's own density cancels against SIDES's line in it, but for a scatter of 8%.
+    usual = over_theory("CII_DL14", replace(model, lines={}).in_theory("CII"))
+    assert over_theory("CII", model.lines) == pytest.approx(usual, rel=0.24)
 
 
 @pytest.mark.parametrize(

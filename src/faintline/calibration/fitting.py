@@ -105,6 +105,7 @@ def _noise_terms(fields: Ensemble, transfer_shapes: Array) -> tuple[Array, float
 
 def _error_scale(pulls: Array) -> float:
     """Their width over a unit Gaussian's. It stays near 1 if they are few, as when there is no noise."""
+    pulls = pulls[np.abs(pulls) > 1e-6]  # a field with no noise at all says nothing of its errors
     if pulls.size < 10:
         return 1.0
     ln_width = np.log(np.quantile(np.abs(pulls), _LEVELS) / ndtri((1 + _LEVELS) / 2)).mean()

@@ -20,6 +20,8 @@ from faintline.theory.engine.resolution import resolve
 from faintline.theory.observables.channels import channel_band, channel_spectra
 from faintline.theory.samples import Samples
 
+_TOLERANCE = 0.01
+
 
 def predicted_powers(fields: Ensemble) -> Array | None:
     """Each channel's mean over the modes, in Jy^2/sr, at the mean of the fields' drawn parameters.
@@ -38,7 +40,7 @@ def predicted_powers(fields: Ensemble) -> Array | None:
     sky = Sky(cosmology=model.cosmology, lines=lines)
     space = Samples.of(sky, {}, {}).space
     spectra = channel_spectra(Emission(sky), recipe.line, bands, windows, space, rsd=False)
-    parts = resolve(spectra, space).by_component({})
+    parts = resolve(spectra, space, _TOLERANCE).by_component({})
     return np.sum(
         [part[:, 0] for name, part in parts.items() if model.clustering.enabled or "shot" in name], axis=0
     )

@@ -23,6 +23,7 @@ from faintline.theory.profiles import GalaxyProfile, Pressure, Profile
 
 _HOSTS = (GalaxyProfile, Occupation, Matter, Pressure)
 _NARROWEST_DEX = 0.005
+_FINEST_SMOOTH = 12  # a grid in redshift that smooth relations never need
 
 
 class MassRange:
@@ -255,7 +256,10 @@ class AtMultipoles:
         offset = angular_offset(z[0])
         t = np.log(z + offset)
         count = math.ceil(grids.redshift * (0.5 + np.ptp(t)))
-        if z.size <= 2 * count:
+        # Line models can be tables in z, whose kinks no polynomial follows.
+        profiles = (each for each in vars(self.integral).values() if isinstance(each, GalaxyProfile))
+        has_kinks = grids.redshift >= _FINEST_SMOOTH and any(profile.line for profile in profiles)
+        if z.size <= 2 * count or has_kinks:
             return self._exactly(nodes[:, 0], nodes[:, 1], grids)
         anchors, spread = interpolation(t, count)
         exact = self._exactly(
