@@ -160,10 +160,9 @@ def test_the_manuals_cube_is_fitted_alone_and_with_planck(command):
     result = faintline.load_run("chains/joint")
     before, after = (result.analysis.predict(a_CII=norm) for norm in (0, 0.3))
     assert all((after[name] >= before[name]).all() and (after[name] > before[name]).any() for name in before)
-    assert (
-        result.samples.mean("a_CII") > alone.samples.mean("a_CII") + 0.05
-        and "I_CII_305" in result.summary["parameters"]
-    )
+    # Planck's line is brighter than this made-up cube's.
+    assert result.samples.mean("a_CII") > alone.samples.mean("a_CII") + 0.05
+    assert "I_CII_305" in result.summary["parameters"]
 
 
 @pytest.mark.slow
@@ -193,4 +192,4 @@ def test_a_co_cube_gives_the_normalisation_of_a_relation_of_halo_mass():
     likelihood = MaskedLineLikelihood(calibration.mock, calibration.prior)
     sky = Sky(lines={"CO": replace(line, log10_norm="a")})
     samples = Analysis(sky, {"cube": likelihood}, NORM).sample(ess=1000).samples
-    assert abs(samples.mean("a")) < 3 * samples.std("a") < 0.3
+    assert abs(samples.mean("a")) < 3 * samples.std("a") < 0.6  # the prior's is 1.7

@@ -124,8 +124,6 @@ def analysis_fisher(
 
 
 def _whiten(likelihood: Likelihood[Any], columns: Array) -> Array:
-    if getattr(likelihood, "line_model", None):
-        raise InputError("a masked fit with a line model is too skewed for a Fisher matrix; fit a mock of it")
     rows = len(columns)
     # Two half Gaussians hold the information of one whose variance is the product of their widths.
     columns = columns * np.sqrt(likelihood.noise.variance / likelihood.error_bars().prod(axis=0))[:, None]

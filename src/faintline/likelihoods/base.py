@@ -122,10 +122,6 @@ class Likelihood(ABC, Generic[_Data]):
             return self._log_normalisation - chi2 / 2
         return self._log_normalisation - self.n_simulations / 2 * np.log1p(chi2 / (self.n_simulations - 1))
 
-    def log_stretch(self, model: Array) -> Array | float:
-        """What the log density holds beyond `log_likelihood`, if the data's scatter depends on `model`."""
-        return 0.0
-
     def gaussian_chi2(self, chi2: float) -> float:
         """The chi-squared that would be as unlikely as `chi2`, were the covariance known exactly."""
         if (count := self.n_simulations) is None:
@@ -143,6 +139,10 @@ class Likelihood(ABC, Generic[_Data]):
         if self.n_simulations is not None:
             noise *= math.sqrt((self.n_simulations - 1) / rng.chisquare(self.n_simulations - size))
         return model + (factor * noise if factor.ndim == 1 else factor @ noise)
+
+    def log_stretch(self, model: Array) -> Array | float:
+        """What the log density holds beyond `log_likelihood`, if the data's scatter depends on `model`."""
+        return 0.0
 
     @cached_property
     def _whiten(self) -> Callable[[Array], Array]:
