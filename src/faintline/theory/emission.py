@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from faintline.core.errors import located
+from faintline.core.errors import InputError, located
 from faintline.physics.cosmology import Z_MAX
 from faintline.physics.units import JY_MPC2_GHZ_IN_L_SUN
 from faintline.theory.dust import DustModel
@@ -19,12 +19,12 @@ from faintline.theory.emitters import (
 )
 from faintline.theory.engine.grids import Kernel
 from faintline.theory.engine.terms import Factor, Linear
-from faintline.theory.fields import CMBLensing, ComptonY, Field, Galaxies, Intensity, Template
+from faintline.theory.fields import CMBLensing, ComptonY, Field, Galaxies, Intensity, LineCube, Template
 from faintline.theory.halo_integrals import VolumePerGalaxy
 from faintline.theory.lensing import Matter, convergence_kernel
 from faintline.theory.parameters import MASS_PARAMETERS
 from faintline.theory.profiles import GalaxyProfile
-from faintline.theory.settings import EmissionLine, SkySettings
+from faintline.theory.settings import SkySettings
 
 
 class Emission:
@@ -46,7 +46,9 @@ class Emission:
         active = {*free, *(name for name, value in fixed.items() if value)}
         named = [line for line in sky.transitions if f"r_{line}" in free or f"r_{line}" in fixed]
         self.sky = sky
+        self.named = named  # the lines that have an amplitude, even one of zero
         self.caveats: list[str] = []  # where observables have found an approximation poor
+        self.shares = {name for name in active if name.startswith("share_")}  # absent ones add nothing
         self.path = path_length(sky.cosmology)
         self.dust = DustContinuum(
             DustModel(sky.functions.get("sed"), in_L_IR=sky.luminosity is not None),
@@ -57,9 +59,7 @@ class Emission:
         self.lines = [
             self._line(name, active, named)
             for name in sky.transitions
-            if f"r_{name}" in active
-            or f"lines.{name}" in sky.functions
-            or (name == "CII" and "A_CII" in active)
+            if f"r_{name}" in active or name in sky.line_models or (name == "CII" and "A_CII" in active)
         ]
         gas = [self._gas] if "A_tSZ" in active else []
         self._emitters: Sequence[Emitter] = [self.dust, *self.lines, *gas] if emitters is None else emitters
@@ -102,6 +102,8 @@ class Emission:
                 kernel = Kernel(entry.nz, entry.nz.z)
                 unbiased = amplitude if entry.hod else Linear(1.0)
                 return [Source("galaxies", kernel, amplitude, entry.hod, emits=False, unbiased=unbiased)]
+            case LineCube():
+                raise InputError("a line_cube has 3D spectra alone; fit it with a power_3d likelihood")
             case CMBLensing():
                 matter = Matter(cosmology.matter_density)
                 return [Source("lensing", convergence_kernel(cosmology), Linear(1.0), matter, emits=False)]
@@ -115,19 +117,18 @@ class Emission:
         peak, width, limit = (
             f"{shared}_{name}" if f"{shared}_{name}" in active else shared for shared in MASS_PARAMETERS
         )
-        relation = self.dust.profile.relation
-        subhaloes = True
+        if lines := self.sky.modelled(name, limit):
+            profiles = tuple(GalaxyProfile.of_line(line, self.sky.cosmology) for line in lines)
+            rungs = profiles if profiles[1:] else ()
+            return Line(
+                name, transitions, Linear(1 / JY_MPC2_GHZ_IN_L_SUN), self.path, profiles[0], None, rungs
+            )
         amplitude: Factor
-        if isinstance(line := self.sky.lines.get(name), EmissionLine):
-            relation = self.sky.functions[f"lines.{name}"]
-            subhaloes = line.subhaloes
-            scale = None
-            amplitude = Linear(1 / JY_MPC2_GHZ_IN_L_SUN)
-        elif f"r_{name}" in active:
+        if f"r_{name}" in active:
             scale = f"r_{name}"
             amplitude = InfraredAmplitude(self.dust.model, scale)
         else:
             scale = "A_CII"
             amplitude = SwitzerAmplitude(self.dust.model, transitions[0][0])
-        profile = GalaxyProfile(peak, width, limit, relation, subhaloes)
+        profile = GalaxyProfile(peak, width, limit, self.dust.profile.relation)
         return Line(name, transitions, amplitude, self.path, profile, scale)
