@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from faintline.analysis.result import Result
-from faintline.core.arrays import Array
+from faintline.core.arrays import Array, Indices
 from faintline.likelihoods.base import Likelihood
 from faintline.theory.sky import Sky
 
@@ -44,18 +44,19 @@ def predictive_checks(result: Result, rng: np.random.Generator) -> tuple[float |
     for name, likelihood in analysis.likelihoods.items():
         models = np.hstack([batch[name] for batch in batches])
         for part, rows, chi2 in _parts(likelihood, analysis.sky, models):
-            exceeded = _exceeded(likelihood, rows, chi2)
-            checks.append(Check(name, part, rows, float(chi2.mean()), float(exceeded.mean())))
+            standard = likelihood.standard_chi2(rows, models, chi2)
+            exceeded = _exceeded(likelihood, rows.size, standard)
+            checks.append(Check(name, part, rows.size, float(chi2.mean()), float(exceeded.mean())))
             if not part:
                 is_gaussian = likelihood.n_simulations is None
-                total += chi2 if is_gaussian else special.chdtri(rows, np.maximum(exceeded, 1e-300))
-                size += rows
+                total += standard if is_gaussian else special.chdtri(rows.size, np.maximum(exceeded, 1e-300))
+                size += rows.size
     return float(special.chdtrc(size, total).mean()) if size else None, checks
 
 
-def _parts(likelihood: Likelihood[Any], sky: Sky, models: Array) -> Iterator[tuple[str, int, Array]]:
+def _parts(likelihood: Likelihood[Any], sky: Sky, models: Array) -> Iterator[tuple[str, Indices, Array]]:
     """The whole, then each field or pair against its own block of the covariance."""
-    yield "", len(models), likelihood.chi2(models)
+    yield "", np.arange(len(models)), likelihood.chi2(models)
     panels = np.array(likelihood.layout(sky).panels)
     names = list(dict.fromkeys(panels.tolist()))
     if len(names) < 2:
@@ -63,7 +64,7 @@ def _parts(likelihood: Likelihood[Any], sky: Sky, models: Array) -> Iterator[tup
     for name in names:
         rows = np.flatnonzero(panels == name)
         pulls = likelihood.pulls_of(rows, models)
-        yield name, rows.size, np.einsum("rp,rp->p", pulls, pulls)
+        yield name, rows, np.einsum("rp,rp->p", pulls, pulls)
 
 
 def _exceeded(likelihood: Likelihood[Any], rows: int, chi2: Array) -> Array:

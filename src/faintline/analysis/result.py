@@ -234,7 +234,11 @@ class Result(Summarised):
         rows = {name: likelihood.data.value.size for name, likelihood in analysis.likelihoods.items()}
         dof = sum(rows.values()) + int(analysis.prior.is_gaussian.sum()) - len(analysis.names)
         dof -= analysis.marginalised
-        comparable = sum(analysis.likelihoods[name].gaussian_chi2(value) for name, value in chi2.items())
+        comparable = 0.0
+        for name, model in analysis.models(best[None]).items():
+            likelihood = analysis.likelihoods[name]
+            standard = likelihood.standard_chi2(np.arange(rows[name]), model, np.array([chi2[name]]))
+            comparable += likelihood.gaussian_chi2(standard.item())
         pte = float(chdtrc(dof, comparable + chi2_prior)) if dof > 0 else None
         return {
             "chi2": sum(chi2.values()) + chi2_prior,
@@ -284,6 +288,7 @@ class Result(Summarised):
                 "value": likelihood.data.value,
                 "errors": likelihood.error_bars(),
                 "model": models[name],
+                "pulls": likelihood.row_pulls(models[name]),
                 "components": components[name],
                 "layout": asdict(likelihood.layout(analysis.sky)),
             }

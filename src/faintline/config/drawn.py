@@ -6,8 +6,10 @@ from typing import Any
 
 from faintline.analysis import Analysis
 from faintline.config.tables import TableKeys
+from faintline.io.luminosity_functions import write_luminosity_function
 from faintline.io.measurements import covariance_path, write_measurement
 from faintline.io.sacc import write_sacc
+from faintline.records.luminosity_functions import LuminosityFunction
 from faintline.records.measurements import Bandpowers, Measurement
 
 
@@ -40,6 +42,8 @@ def write_drawn(drawn: Mapping[str, Measurement], target: Path, note: str) -> No
     for name, data in drawn.items():
         if isinstance(data, Bandpowers):
             write_sacc(_file(target, name, data), data, {"note": note})
+        elif isinstance(data, LuminosityFunction):
+            write_luminosity_function(data, _file(target, name, data), [note])
         else:
             write_measurement(data, _file(target, name, data), [note])
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from faintline.config.data import BandpowerDataSection, DataSection, FieldDataSection, cut, selected
 from faintline.config.keys import Keys, without
+from faintline.config.line_likelihoods import LuminosityFunctionSection, SpectralShotSection
 from faintline.config.paths import File
 from faintline.config.schema import Interval, Setting, setting_or
 from faintline.core.errors import InputError, located
@@ -113,6 +114,12 @@ class StarFormationSection(DataSection):
 
 
 LikelihoodSection: TypeAlias = Annotated[
-    BandpowersSection | TomographySection | MeanIntensitySection | StarFormationSection | MaskedLineSection,
+    BandpowersSection
+    | TomographySection
+    | MeanIntensitySection
+    | StarFormationSection
+    | MaskedLineSection
+    | LuminosityFunctionSection
+    | SpectralShotSection,
     Field(discriminator="kind"),
 ]

@@ -31,6 +31,11 @@ def number_or(table: Any) -> Any:
     return _either(float, table, dict)
 
 
+def number_or_list() -> Any:
+    """Metadata for a key that takes a number, or a list of them."""
+    return _either(float, Numbers, list)
+
+
 def setting_or(table: Any) -> Any:
     """Metadata for a key that takes a number or a parameter's name, or else a table of this type."""
     return _either(Setting, table, dict)

@@ -95,7 +95,8 @@ def analysis_fisher(
     missed = np.zeros(ends[-1]) if true is None else true - centre[: ends[-1]]
     blocks = np.split(np.column_stack([slopes[:, : ends[-1]].T, missed]), ends[:-1])
     methods = [
-        (whiteners or {}).get(name) or partial(_whiten, entry) for name, entry in analysis.likelihoods.items()
+        (whiteners or {}).get(name) or partial(_whiten, name, entry, expected)
+        for (name, entry), expected in zip(analysis.likelihoods.items(), np.split(centre, ends), strict=False)
     ]
     white = np.vstack([method(block) for method, block in zip(methods, blocks, strict=True)])
     derived = {
@@ -123,7 +124,10 @@ def analysis_fisher(
     )
 
 
-def _whiten(likelihood: Likelihood[Any], columns: Array) -> Array:
+def _whiten(name: str, likelihood: Likelihood[Any], model: Array, columns: Array) -> Array:
+    with located(f"likelihoods.{name}"):
+        if (errors := likelihood.expected_errors(model)) is not None:
+            return columns / errors[:, None]
     rows = len(columns)
     # Two half Gaussians hold the information of one whose variance is the product of their widths.
     columns = columns * np.sqrt(likelihood.noise.variance / likelihood.error_bars().prod(axis=0))[:, None]

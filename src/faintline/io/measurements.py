@@ -1,6 +1,7 @@
 """Measurements as text tables, with an optional covariance file in the order of their rows."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +20,7 @@ from faintline.io.tables import Table, read_table_as, refuse_unknown_columns, wr
 from faintline.records.measurements import (
     MAX_MULTIPOLE,
     MAX_ROWS,
+    AsymmetricMeasurement,
     Bandpowers,
     DuplicateRows,
     FieldMeasurement,
@@ -28,6 +30,7 @@ from faintline.records.measurements import (
     Tomography,
     Windows,
 )
+from faintline.records.spectral_shot import SpectralShotPower
 
 _Record = TypeVar("_Record", bound=Measurement)
 _MULTIPOLES = ("ell", "ell_min", "ell_max")
@@ -141,13 +144,51 @@ def read_star_formation(
     named = set(re.findall("salpeter|chabrier|kroupa", " ".join(table.notes).lower()))
     if imf and named and imf.lower() not in named:
         raise InputError(f"{path}: imf is {imf}, but the file's comments say {' or '.join(sorted(named))}")
+    return _asymmetric_record(StarFormation, table, covariance, z=table.numbers("z"))
+
+
+def read_spectral_shot_power(
+    path: FilePath, covariance: FilePath | None = None, *, unit: str = "uK", selection: Selection = WHOLE
+) -> SpectralShotPower:
+    """Read the table at `path`, of nu_min_GHz, nu_max_GHz, value, and sigma or sigma_low and sigma_high.
+
+    Values are in `unit`^2 Hz sr. `covariance` and `selection` are as in `read_bandpowers`.
+    """
+    edges = ["nu_min_GHz", "nu_max_GHz"]
+    table = _limited(
+        _read(path, dict.fromkeys([*edges, "value"], ()), ["sigma_low", "sigma_high"], selection)
+    )
+    expected = dict.fromkeys(edges, "GHz") | dict.fromkeys(
+        ["value", "sigma", "sigma_low", "sigma_high"], f"{unit}^2 Hz sr"
+    )
+    stated = [(name, table.given_unit(name, selection) or table.units.get(name.lower())) for name in expected]
+    stated += [("value", cell) for cell in (table.raw("unit") if "unit" in table else ()) if cell != unit]
+    for name, found in stated:
+        if found and _bare(found) != _bare(expected[name]):
+            raise InputError(f"{path}: column '{name}' is in {found}, but should be in {expected[name]}")
+    bands = {name: table.numbers(name) for name in edges}
+    return _asymmetric_record(SpectralShotPower, table, covariance, unit=unit, **bands)
+
+
+def _bare(unit: str) -> list[str]:
+    """The factors of a unit, however they are spelt and ordered."""
+    plain = unicodedata.normalize("NFKC", unit).replace("\N{GREEK SMALL LETTER MU}", "u")
+    return sorted(re.split(r"[\s.*]+", re.sub(r"[\^(){}]|\*\*", "", plain).strip()))
+
+
+def _asymmetric_record(
+    kind: type[_Record], table: Table, covariance: FilePath | None, **labels: Any
+) -> _Record:
     if "sigma_low" not in table and "sigma_high" not in table:
-        return _record(StarFormation, table, table, covariance, z=table.numbers("z"))
+        return _record(kind, table, table, covariance, **labels)
     if covariance or "sigma" in table:
-        raise InputError(f"{path}: give sigma_low and sigma_high, or sigma, or a covariance, but only one")
+        raise InputError(
+            f"{table.path}: give sigma_low and sigma_high, or sigma, or a covariance, but only one"
+        )
     low, high = table.positive("sigma_low"), table.positive("sigma_high")
-    labels = {"z": table.numbers("z"), "asymmetry": (high - low) / (high + low)}
-    return _record(StarFormation, table, table, None, (low + high) / 2, **labels)
+    return _record(
+        kind, table, table, None, (low + high) / 2, asymmetry=(high - low) / (high + low), **labels
+    )
 
 
 def read_covariance(path: FilePath, unit: Unit | None) -> Array:
@@ -175,7 +216,7 @@ def write_measurement(data: Measurement, table: Path, notes: Sequence[str]) -> N
         "value": data.value
     }
     errors = np.sqrt(data.variance)
-    if isinstance(data, StarFormation) and data.asymmetry.any():
+    if isinstance(data, AsymmetricMeasurement) and data.asymmetry.any():
         columns |= {"sigma_low": errors * (1 - data.asymmetry), "sigma_high": errors * (1 + data.asymmetry)}
     else:
         columns["sigma"] = errors

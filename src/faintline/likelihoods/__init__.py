@@ -9,9 +9,13 @@ from faintline.likelihoods.kinds import (
     TomographyLikelihood,
 )
 from faintline.likelihoods.linear import LinearLikelihood
+from faintline.likelihoods.luminosity_function import LuminosityFunctionLikelihood
 from faintline.likelihoods.masked import MaskedLineLikelihood
 from faintline.likelihoods.sed import reconstruct_sed
+from faintline.likelihoods.spectral_shot import SpectralShotLikelihood
+from faintline.records.luminosity_functions import LuminosityFunction
 from faintline.records.measurements import Bandpowers, MeanLevels, StarFormation, Tomography, Windows
+from faintline.records.spectral_shot import SpectralShotPower
 
 __all__ = [
     "BandpowerLikelihood",
@@ -19,9 +23,13 @@ __all__ = [
     "ChannelLikelihood",
     "Likelihood",
     "LinearLikelihood",
+    "LuminosityFunction",
+    "LuminosityFunctionLikelihood",
     "MaskedLineLikelihood",
     "MeanIntensityLikelihood",
     "MeanLevels",
+    "SpectralShotLikelihood",
+    "SpectralShotPower",
     "StarFormation",
     "StarFormationLikelihood",
     "Tomography",

@@ -37,6 +37,8 @@ class Layout:
     y_labels: Mapping[str, str]
     y_factor: Array | float = 1.0
     x_names: list[str] | None = None
+    log_y: bool = False
+    limits: list[int] | None = None  # 1 for an upper limit, -1 for a lower one, and 0 for a measurement
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,6 +104,14 @@ class Likelihood(ABC, Generic[_Data]):
         part = self.noise.select(rows)
         return whitened(part.cholesky, part.value[:, None] - model[rows])
 
+    def row_pulls(self, model: Array) -> Array | None:
+        """Each row's own pull from one `model`, for a figure, if its error bars do not give that."""
+        return None
+
+    def expected_errors(self, model: Array) -> Array | None:
+        """The independent errors that a forecast about one `model` takes, if they depend on the model."""
+        return None
+
     def chi2(self, model: Array) -> Array:
         """Chi-squared of `model`, at each point."""
         pulls = self.pulls(model)
@@ -112,6 +122,10 @@ class Likelihood(ABC, Generic[_Data]):
         if self.n_simulations is None:
             return self._log_normalisation - chi2 / 2
         return self._log_normalisation - self.n_simulations / 2 * np.log1p(chi2 / (self.n_simulations - 1))
+
+    def standard_chi2(self, rows: Indices, model: Array, chi2: Array) -> Array:
+        """The `chi2` of some `rows`, as Gaussian ones would have it, if its law depends on the `model`."""
+        return chi2
 
     def gaussian_chi2(self, chi2: float) -> float:
         """The chi-squared that would be as unlikely as `chi2`, were the covariance known exactly."""

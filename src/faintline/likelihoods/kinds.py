@@ -8,6 +8,7 @@ import numpy as np
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, suggest
 from faintline.likelihoods.base import HaloModelLikelihood, Layout
+from faintline.likelihoods.half_gaussians import HalfGaussianLikelihood
 from faintline.records.measurements import Bandpowers, FieldMeasurement, MeanLevels, StarFormation, Tomography
 from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import ParameterSpace, Predictor, resolve
@@ -152,7 +153,7 @@ class MeanIntensityLikelihood(HaloModelLikelihood[MeanLevels]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StarFormationLikelihood(HaloModelLikelihood[StarFormation]):
+class StarFormationLikelihood(HalfGaussianLikelihood[StarFormation]):
     """`data` on log10 of the star-formation rate density in Msun/yr/Mpc^3, which follows that of L_IR.
 
     `imf` is the initial mass function that the data assume. Asymmetric errors are two half Gaussians:
@@ -177,22 +178,6 @@ class StarFormationLikelihood(HaloModelLikelihood[StarFormation]):
 
     def express(self, converted: Array) -> Array:
         return np.log10(converted)
-
-    def error_bars(self) -> Array:
-        return super().error_bars() * (1 + np.outer([-1, 1], self.data.asymmetry))
-
-    def pulls(self, model: Array) -> Array:
-        pulls = super().pulls(model)
-        return pulls / (1 - self.data.asymmetry[:, None] * np.sign(pulls))
-
-    def draw(self, model: Array, rng: np.random.Generator) -> Array:
-        noise = super().draw(model, rng) - model
-        asymmetry = self.data.asymmetry
-        if not asymmetry.any():
-            return model + noise
-        # Each half Gaussian holds probability in proportion to its width.
-        below = rng.random(model.size) < (1 + asymmetry) / 2
-        return model + np.abs(noise) * np.where(below, -1 - asymmetry, 1 - asymmetry)
 
     def layout(self, sky: SkySettings) -> Layout:
         label = r"$\log_{10}$ SFRD [$M_\odot\,\mathrm{yr^{-1}\,Mpc^{-3}}$]"

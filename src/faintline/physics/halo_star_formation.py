@@ -119,6 +119,11 @@ class GalaxyRates:
         """The nodes of the distribution that `chances` gives."""
         return self._rule[0]
 
+    @property
+    def rate_widths(self) -> Array:
+        """The dex that each of `log10_rates` stands for."""
+        return self._rule[1]
+
     def chances(self, cosmology: Cosmology, mass: Array, z: float) -> Array:
         """(mass, rate): the chance of each of `log10_rates`. What is missing from 1 is dark."""
         matching = match_haloes(cosmology, self.masses, z)

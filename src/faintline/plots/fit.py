@@ -13,6 +13,7 @@ from faintline.core.arrays import Array
 from faintline.plots.style import COLOURS, can_draw, file_name, finished, literal, paper_style
 
 PANELS_ON_A_PAGE = 20
+_POINTS: dict[str, Any] = {"fmt": "o", "color": "black", "markersize": 3.5, "linewidth": 1, "zorder": 3}
 
 
 def page_count(fit: Mapping[str, Any]) -> int:
@@ -80,6 +81,22 @@ def fit_page(
     return finished(figure, synthetic=synthetic, caveats=caveats)
 
 
+def _points_and_limits(axes: Axes, x: Array, value: Array, errors: Array, sides: Array) -> None:
+    """Limits have the error bar of the side that binds. An empty bin is marked at the top of its range."""
+    is_empty = value == 0
+    axes.errorbar(x, np.where(is_empty | (sides != 0), np.nan, value), errors, label="data", **_POINTS)
+    value = np.where(is_empty, errors[1], value)
+    errors = errors * [sides < 0, sides > 0] * ~is_empty
+    for label, marker, rows in (
+        ("upper limit", "v", ~is_empty & (sides > 0)),
+        ("lower limit", "^", ~is_empty & (sides < 0)),
+        ("empty bin", "1", is_empty),
+    ):
+        if rows.any():
+            look: dict[str, Any] = _POINTS | {"fmt": marker, "markersize": 7, "markerfacecolor": "white"}
+            axes.errorbar(x[rows], value[rows], errors[:, rows], label=label, **look)
+
+
 def _panel(top: Axes, bottom: Axes, fit: Mapping[str, Any], rows: np.ndarray) -> None:
     layout = fit["layout"]
     x = np.array(layout["x"])[rows]
@@ -91,9 +108,11 @@ def _panel(top: Axes, bottom: Axes, fit: Mapping[str, Any], rows: np.ndarray) ->
     # Rows that are named, not placed along an axis, are not joined by lines.
     joined = len(rows) > 1 and not layout["x_names"]
     style: dict[str, Any] = {} if joined else {"linestyle": "none", "marker": "_", "markersize": 22}
-    top.errorbar(
-        x, value, errors, fmt="o", color="black", markersize=3.5, linewidth=1, label="data", zorder=3
-    )
+    # Files of earlier releases have no limits, log_y or pulls.
+    if layout.get("limits"):
+        _points_and_limits(top, x, value, errors, np.array(layout["limits"])[rows])
+    else:
+        top.errorbar(x, value, errors, label="data", **_POINTS)
     top.plot(x, model, color=COLOURS[0], label="best fit", linewidth=1.8, **style)
     dashes = ("--", "-.", ":")
     for index, (name, part) in enumerate(fit["components"].items()):
@@ -106,6 +125,12 @@ def _panel(top: Axes, bottom: Axes, fit: Mapping[str, Any], rows: np.ndarray) ->
             top.plot(x, shown(part), label=label, **look)
     with np.errstate(invalid="ignore", divide="ignore"):
         pulls = (value - model) / np.where(value > model, errors[0], errors[1])
+    if fit.get("pulls") is not None:
+        pulls = np.array(fit["pulls"], dtype=float)[rows]
+    if layout.get("log_y"):
+        marks = np.concatenate([value - errors[0], value + errors[1]])
+        top.set_yscale("log")
+        top.set_ylim(bottom=max(top.get_ylim()[0], marks[marks > 0].min() / 1e3))
     reach = max(3.3, 1.15 * np.max(np.abs(pulls), initial=0, where=np.isfinite(pulls)))
     bottom.axhspan(-1, 1, color="0.9", linewidth=0)
     bottom.axhline(0, color=COLOURS[0], linewidth=1)

@@ -281,7 +281,21 @@ class Tomography(FieldMeasurement):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class StarFormation(Measurement):
+class AsymmetricMeasurement(Measurement):
+    """Rows whose errors can differ between the two sides."""
+
+    asymmetry: Array = field(default=None)  # type: ignore[arg-type]
+
+    def __post_init__(self) -> None:
+        if self.asymmetry is None:
+            object.__setattr__(self, "asymmetry", np.zeros(np.size(self.value)))
+        super().__post_init__()
+        if self.asymmetry.any() and (self.covariance.ndim == 2 or np.abs(self.asymmetry).max() >= 1):
+            raise InputError("asymmetric errors must be positive, and cannot have a covariance")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class StarFormation(AsymmetricMeasurement):
     """Each `value` is log10 of the star-formation rate density at `z`, in Msun/yr/Mpc^3.
 
     `covariance` is a matrix, or one variance a row, in dex^2. With an `asymmetry`, (upper error - lower
@@ -289,18 +303,13 @@ class StarFormation(Measurement):
     """
 
     z: Array
-    asymmetry: Array = field(default=None)  # type: ignore[arg-type]
 
     per_row: ClassVar[Mapping[str, type]] = {"z": float, "asymmetry": float}
 
     def __post_init__(self) -> None:
-        if self.asymmetry is None:
-            object.__setattr__(self, "asymmetry", np.zeros(np.size(self.z)))
         super().__post_init__()
         if self.z.min() < 0:
             raise InputError(f"a redshift cannot be {self.z.min():g}")
-        if self.asymmetry.any() and (self.covariance.ndim == 2 or np.abs(self.asymmetry).max() >= 1):
-            raise InputError("asymmetric errors must be positive, and cannot have a covariance")
 
     @property
     def labels(self) -> list[str]:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
 from faintline.records.windows import Windows
-from faintline.theory import curves, power_curves
+from faintline.theory import count_curves, curves, power_curves
 from faintline.theory.observables.line_of_sight import LineOfSight
 from faintline.theory.settings import SkySettings
 
@@ -97,6 +97,16 @@ class Sky(SkySettings):
         `line`, `z`, `rsd` and `values` are as there.
         """
         return power_curves.at_modes(self, line, k_perp, k_par, values, z=z, rsd=rsd)
+
+    def luminosity_function(
+        self, line: str, log10_L_edges: ArrayLike, z: ArrayLike, *, unit: str = "Lsun", **values: ArrayLike
+    ) -> Array:
+        """The galaxies of `line` per dex and Mpc^3, averaged between `log10_L_edges`, at the redshifts `z`.
+
+        It is shaped (z, bin), or (bin,) for one z. `unit` is that of L: "Lsun", or "K km/s pc^2" for L'.
+        `values` are parameters, or arrays of samples.
+        """
+        return count_curves.luminosity_function(self, line, log10_L_edges, z, unit, values)
 
     def mean_level(self, fields: str | Iterable[str], **values: ArrayLike) -> Array:
         """The mean over the sky of each of `fields`, in Jy/sr, or y itself. One name gives one number.
