@@ -71,7 +71,9 @@ def write_luminosity_function(data: LuminosityFunction, path: Path, notes: Seque
     for rows, form in ((data.is_count, counts), (~data.is_count, ranges)):
         if rows.any():
             columns |= {name: np.where(rows, column.astype(str), "") for name, column in form.items()}
-    write_table(path, columns | {"limit": data.limit}, notes, synthetic=data.synthetic)
+    if (is_limit := data.limit != "no").any():
+        columns["limit"] = np.where(is_limit, data.limit, "")
+    write_table(path, columns, notes, synthetic=data.synthetic)
 
 
 def _stated_unit(table: Table, selection: Selection, column: str) -> str:

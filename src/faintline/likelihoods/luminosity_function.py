@@ -147,7 +147,7 @@ class LuminosityFunctionLikelihood(HaloModelLikelihood[LuminosityFunction]):
         if (is_limit := self.data.limit != "no").any():
             raise InputError(
                 f"{self.data.labels[is_limit.argmax()]} is a limit, which has no expected error; "
-                'leave limits out with rows = { limit = "no" }'
+                "leave the limits out of a forecast, with the key rows"
             )
         data, phi = self.data, np.maximum(model, _FAINTEST)
         # Two half Gaussians hold the information of one whose variance is the product of their widths.
