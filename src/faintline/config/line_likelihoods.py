@@ -7,7 +7,7 @@ from faintline.config.data import DataSection
 from faintline.config.schema import number_or_list
 from faintline.core.errors import InputError
 from faintline.io.luminosity_functions import read_luminosity_function
-from faintline.io.measurements import read_spectral_shot_power
+from faintline.io.spectral_shot import read_spectral_shot_power
 from faintline.likelihoods.luminosity_function import LuminosityFunctionLikelihood
 from faintline.likelihoods.spectral_shot import SpectralShotLikelihood
 from faintline.records.spectral_shot import SpectralShotPower

@@ -1,8 +1,8 @@
 """Measurements as text tables, with an optional covariance file in the order of their rows."""
 
 import re
-import unicodedata
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from faintline.core.errors import InputError, located
 from faintline.core.files import FilePath
 from faintline.io.matrices import read_matrix_and_notes
 from faintline.io.measurement_units import Unit, check_covariance_unit, field_units
+from faintline.io.power_units import power_unit
 from faintline.io.row_cuts import NO_CUTS, Cuts
 from faintline.io.selection import WHOLE, Selection
 from faintline.io.stated_units import DEFAULT_UNIT, quantities_in, reconciled_quantity, unit_for
@@ -30,7 +31,7 @@ from faintline.records.measurements import (
     Tomography,
     Windows,
 )
-from faintline.records.spectral_shot import SpectralShotPower
+from faintline.records.power_spectra import Multipoles, PowerCells, PowerSpectra, bin_columns
 
 _Record = TypeVar("_Record", bound=Measurement)
 _MULTIPOLES = ("ell", "ell_min", "ell_max")
@@ -144,41 +145,13 @@ def read_star_formation(
     named = set(re.findall("salpeter|chabrier|kroupa", " ".join(table.notes).lower()))
     if imf and named and imf.lower() not in named:
         raise InputError(f"{path}: imf is {imf}, but the file's comments say {' or '.join(sorted(named))}")
-    return _asymmetric_record(StarFormation, table, covariance, z=table.numbers("z"))
+    return asymmetric_record(StarFormation, table, covariance, z=table.numbers("z"))
 
 
-def read_spectral_shot_power(
-    path: FilePath, covariance: FilePath | None = None, *, unit: str = "uK", selection: Selection = WHOLE
-) -> SpectralShotPower:
-    """Read the table at `path`, of nu_min_GHz, nu_max_GHz, value, and sigma or sigma_low and sigma_high.
-
-    Values are in `unit`^2 Hz sr. `covariance` and `selection` are as in `read_bandpowers`.
-    """
-    edges = ["nu_min_GHz", "nu_max_GHz"]
-    table = _limited(
-        _read(path, dict.fromkeys([*edges, "value"], ()), ["sigma_low", "sigma_high"], selection)
-    )
-    expected = dict.fromkeys(edges, "GHz") | dict.fromkeys(
-        ["value", "sigma", "sigma_low", "sigma_high"], f"{unit}^2 Hz sr"
-    )
-    stated = [(name, table.given_unit(name, selection) or table.units.get(name.lower())) for name in expected]
-    stated += [("value", cell) for cell in (table.raw("unit") if "unit" in table else ()) if cell != unit]
-    for name, found in stated:
-        if found and _bare(found) != _bare(expected[name]):
-            raise InputError(f"{path}: column '{name}' is in {found}, but should be in {expected[name]}")
-    bands = {name: table.numbers(name) for name in edges}
-    return _asymmetric_record(SpectralShotPower, table, covariance, unit=unit, **bands)
-
-
-def _bare(unit: str) -> list[str]:
-    """The factors of a unit, however they are spelt and ordered."""
-    plain = unicodedata.normalize("NFKC", unit).replace("\N{GREEK SMALL LETTER MU}", "u")
-    return sorted(re.split(r"[\s.*]+", re.sub(r"[\^(){}]|\*\*", "", plain).strip()))
-
-
-def _asymmetric_record(
+def asymmetric_record(
     kind: type[_Record], table: Table, covariance: FilePath | None, **labels: Any
 ) -> _Record:
+    """The rows of `table`, with sigma, with sigma_low and sigma_high, or with a `covariance`."""
     if "sigma_low" not in table and "sigma_high" not in table:
         return _record(kind, table, table, covariance, **labels)
     if covariance or "sigma" in table:
@@ -186,9 +159,51 @@ def _asymmetric_record(
             f"{table.path}: give sigma_low and sigma_high, or sigma, or a covariance, but only one"
         )
     low, high = table.positive("sigma_low"), table.positive("sigma_high")
-    return _record(
-        kind, table, table, None, (low + high) / 2, asymmetry=(high - low) / (high + low), **labels
-    )
+    labels["asymmetry"] = (high - low) / (high + low)
+    return _record(kind, table, table, None, (low + high) / 2, **labels)
+
+
+def read_power_spectra(
+    path: FilePath,
+    covariance: FilePath | None = None,
+    unit: Unit | None = None,
+    *,
+    h: float | None = None,
+    quantity: str = "P",
+    field: str | None = None,
+    selection: Selection = WHOLE,
+    cuts: Cuts = NO_CUTS,
+) -> PowerSpectra:
+    """Read the table at `path`, of field1, field2, value, sigma, and k with multipole or k_perp with k_par.
+
+    A wavenumber can be a bin, as in k_min and k_max. A table that names no fields is the auto-spectrum of
+    `field`. `unit`, `h` and `quantity` are those of `PowerSpectra`, and must fit what the table says.
+    `covariance`, `selection` and `cuts` are as in `read_bandpowers`.
+    """
+    bins = [*bin_columns("k", "k_perp", "k_par"), "multipole"]
+    refuse_unknown_columns(selection, ["field1", "field2", *bins, "value", "sigma", "unit"])
+    forms = [
+        {axis: (), "value": (r"p(_?k)?|p\(k\)|power",)} for axis in ("k_perp_min", "k_perp", "k_min", "k")
+    ]
+    every = read_table_as(Path(path), forms, selection=selection)
+    if field and "field1" not in every and "field2" not in every:
+        own = [field] * len(every.lines)
+        every = replace(every, cells={**every.cells, "field1": own, "field2": own})
+    table = _limited(every.select(_rows_of_fields(every, ["field1", "field2"], bins, cuts)))
+    kind = PowerCells if any(name in table for name in bin_columns(*PowerCells.axes)) else Multipoles
+    if kind is PowerCells and "multipole" in table:
+        raise InputError(f"{path}: a table has multipoles in k, or cells in k_perp and k_par, but not both")
+    if stray := [name for name in ("ell", "l", "mu") if name in table and "multipole" not in table]:
+        raise InputError(
+            f"{path}: column '{stray[0]}' is not used; if it holds multipoles, name it multipole"
+        )
+    names = _names(table, ["field1", "field2"])
+    labels: dict[str, Any] = {
+        name: table.numbers(name) for name in bins if name in kind.per_row and name in table
+    }
+    labels |= {"field1": names[:, 0], "field2": names[:, 1], "h": h, "quantity": quantity}
+    unit = power_unit(table, bin_columns(*kind.axes), selection, unit, h, quantity)
+    return _record(kind, table, every, covariance, **labels, unit=unit)
 
 
 def read_covariance(path: FilePath, unit: Unit | None) -> Array:
