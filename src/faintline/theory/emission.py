@@ -48,6 +48,7 @@ class Emission:
         self.sky = sky
         self.named = named  # the lines that have an amplitude, even one of zero
         self.caveats: list[str] = []  # where observables have found an approximation poor
+        self.shares = {name for name in active if name.startswith("share_")}  # absent ones add nothing
         self.path = path_length(sky.cosmology)
         self.dust = DustContinuum(
             DustModel(sky.functions.get("sed"), in_L_IR=sky.luminosity is not None),

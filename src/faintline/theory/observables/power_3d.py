@@ -116,7 +116,8 @@ class _Pair:
         elif name := self.share:
             if table.grids.ranges.get(name, (0, 0)) == (0, 0):
                 return
-            weights = weights / b.number_density()
+            assert b.galaxies  # its share is that at the peak of n(z), and follows n(z) elsewhere
+            weights = weights * b.galaxies.nz(np.array(b.z)) / b.galaxies.nz.peak / b.number_density()
             light = a.clustering(table, 0 * k_par, k_par, biased=False)
             slots = [gains[0], light, table.slots(Linear(name), 0.0)]
         elif a == b:
@@ -129,7 +130,9 @@ class _Pair:
     def share(self) -> str | None:
         """The parameter that is the galaxies' share of the line's light, if the model cannot tell it."""
         line, galaxies = self.a.transition, self.b.galaxies
-        return share_parameter(line.owner, self.b.name) if line and galaxies and not galaxies.hod else None
+        if not (line and galaxies) or (galaxies.hod and self.a.haloes):
+            return None
+        return share_parameter(line.owner, galaxies.sample or self.b.name)
 
     def _add_amplitudes(self, table: TermTable, line: ModelledLine) -> None:
         assert self.a.transition
