@@ -146,9 +146,8 @@ def _measured(table: Table, dex: Array) -> dict[str, Array]:
         "a count cannot be negative": cells["count"] < 0,
         "confidence is a fraction below 1, such as 0.68 or 0.9": cells["confidence"] >= 1,
         "the range must ascend, from log10_phi_low to log10_phi_high": (low >= centre) | (centre >= high),
-        "log10 of phi, per dex and Mpc^3, must lie between -250 and 0 or a little over": (
-            (np.fmax(centre, high) > 3) | (np.fmin(centre, high) < -250)
-        ),
+        "log10 of phi is not negative; give the logarithm, per dex and Mpc^3": np.fmax(centre, high) >= 0,
+        "log10 of phi is below -250": np.fmin(centre, high) < -250,
     }
     for fault, rows in faults.items():
         if rows.any():

@@ -132,10 +132,13 @@ class GalaxiesInBins:
 
         def cells(values: Values) -> _Cells:
             light = light_at(values)
-            lightest, heaviest = (value_of(end, values) for end in limits)
-            within = np.diff(np.clip(walls[:, None], lightest, heaviest), axis=0)
-            number = LN10 * within * _across_cells(_shining(abundance(values), light))
-            return _Cells(number, *_median_and_width(light))
+            density = LN10 * _sharpened(_shining(abundance(values), light))
+            median, width = _median_and_width(light)
+            median, kept = _chords(median), walls[:, None]
+            if names_in(*limits):  # the walls beyond a limit move onto it
+                kept = np.clip(kept, value_of(limits[0], values), value_of(limits[1], values))
+                density, median = (_moved(each, walls, kept) for each in (density, median))
+            return _Cells(_trapezoids(density, kept), median, width)
 
         return cells
 
@@ -153,7 +156,7 @@ class GalaxiesInBins:
             density = shares @ (masses.weights(values) * _shining(abundance(values), light))
             median, width = _median_and_width(light)
             median = median + _at_one_z(light.slope) * LN10 * walls[:, None]
-            return _Cells((walls[1] - walls[0]) * _across_cells(density), median, width)
+            return _Cells(_trapezoids(_sharpened(density), walls[:, None]), median, width)
 
         return cells
 
@@ -176,11 +179,31 @@ def _median_and_width(light: Light) -> tuple[Array, Array]:
     return np.log(_at_one_z(light.scale) + _DARK) - variance / 2, np.sqrt(variance)
 
 
-def _across_cells(density: Array) -> Array:
-    """From the walls. Less a sixth of its curvature, it makes the error of a smooth sum of fourth order."""
+def _sharpened(density: Array) -> Array:
+    """Less a sixth of its curvature, which makes the error of a smooth sum over cells of fourth order."""
     sharpened = density.copy()
     sharpened[1:-1] = np.maximum(density[1:-1] - np.diff(density, 2, axis=0) / 6, 0)
-    return (sharpened[1:] + sharpened[:-1]) / 2
+    return sharpened
+
+
+def _chords(curve: Array) -> Array:
+    """The ends of chords that lie on `curve` on average. At a jump the correction fades."""
+    ends, bend = curve.copy(), np.diff(curve, 2, axis=0)
+    ends[1:-1] -= bend / (12 * (1 + bend**2))
+    return ends
+
+
+def _moved(array: Array, walls: Array, places: Array) -> Array:
+    """What is known at even `walls`, at each point's `places` among them."""
+    position = (places - walls[0]) / (walls[1] - walls[0])
+    index = np.minimum(position.astype(np.intp), walls.size - 2)
+    array = np.broadcast_to(array, (walls.size, array.shape[1]))
+    below, above = (np.take_along_axis(array, index + step, axis=0) for step in (0, 1))
+    return below + (position - index) * (above - below)
+
+
+def _trapezoids(density: Array, walls: Array) -> Array:
+    return (density[1:] + density[:-1]) * (np.diff(walls, axis=0) / 2)
 
 
 def _counter(cells_at: _CellsAt, bins: Array) -> Evaluator:
@@ -214,10 +237,6 @@ def _above(edges: Array, number: Array, median: Array, width: Array, excess: Arr
         per_ln = _STEPS / sigma
         for wall in range(cells + 1):
             here = median[wall, point]
-            if 0 < wall < cells:
-                # A chord lies off its curve by this, on average. At a jump the correction fades.
-                bend = median[wall - 1, point] - 2 * here + median[wall + 1, point]
-                here -= bend / (12 * (1 + bend**2))
             if wall and abs(here - before) < 1e-7:  # a flat relation would give 0 / 0
                 here = before + 2e-7
             per_rise = number[wall - 1, point] / (here - before) if wall else 0.0
