@@ -20,12 +20,14 @@ from faintline.physics.luminosity_units import PRIME
 from faintline.physics.units import SKY_DEG2
 from faintline.records.luminosity_functions import LIMITS, LuminosityFunction
 from faintline.theory.emission import Emission
+from faintline.theory.engine.resolution import ParameterSpace, Predictor, resolve
 from faintline.theory.galaxy_counts import Overdensity
 from faintline.theory.observables.luminosity_function import BinnedLuminosities
 from faintline.theory.settings import SkySettings
 
 _FAINTEST = 1e-250  # an empty model is very unlikely, but a search must be able to leave it
 _MOST_GALAXIES = 1e15  # that a Poisson draw can hold
+_ROUGHER = 10
 _REPLICAS, _FEWEST_REPLICAS = 20_000, 64
 
 
@@ -94,6 +96,20 @@ class LuminosityFunctionLikelihood(HaloModelLikelihood[LuminosityFunction]):
         }
         bins = np.column_stack([data.log10_L_min, data.log10_L_max])
         return BinnedLuminosities(emission, data.line, self._z_bins, bins, data.unit, overdensities)
+
+    def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> Predictor:
+        observable = self.observable(emission)
+        try:
+            return resolve(observable, space, tolerance)
+        except InputError:
+            # Without scatter, a bin can fill up abruptly along the survey's depth. Any other fault recurs.
+            observable.negligible = self.error_bars()[1]
+            predictor = resolve(observable, space, _ROUGHER * tolerance)
+        emission.caveats.append(
+            f"the luminosity function of {self.data.line} is so sharp, within these priors, that it is good "
+            f"only to {_ROUGHER * tolerance:.1%} of phi plus its error bar; some scatter would smooth it"
+        )
+        return predictor
 
     @cached_property
     def _rows(self) -> "list[_Row]":

@@ -46,7 +46,8 @@ class BinnedLuminosities:
         self._name = transition.name
         self._cosmology = cosmology = emission.sky.cosmology
         self._bins = bins + log10_in_L_sun(unit, transition.nu_GHz)
-        self._floor = 0.0
+        self.negligible: Array | float = _NEGLIGIBLE  # the error of a row is judged against phi plus this
+        self._is_judged = False
         self._volumes = [
             (
                 (low, high),
@@ -65,7 +66,7 @@ class BinnedLuminosities:
     def judged(self) -> Self:
         """The far tail, where no survey could find a galaxy, needs no relative accuracy."""
         floored = copy(self)
-        floored._floor = _NEGLIGIBLE
+        floored._is_judged = True
         return floored
 
     def add_terms(self, table: TermTable) -> None:
@@ -76,8 +77,8 @@ class BinnedLuminosities:
                 weights = basis.sum(axis=1) / basis.sum()
             low, high = self._bins[rows, 0], self._bins[rows, 1]
             table.add(self._name, rows, weights / (high - low), table.slots(galaxies, z, low, high))
-        if self._floor:
-            table.add(self._name, np.arange(self.size), self._floor)
+        if self._is_judged:
+            table.add(self._name, np.arange(self.size), self.negligible)
 
     def _volume_per_z(self, z: Array) -> Array:
         return self._cosmology.comoving_distance(z) ** 2 / self._cosmology.hubble(z)
