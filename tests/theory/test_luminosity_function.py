@@ -12,6 +12,7 @@ from faintline import (
     LineModel,
     LuminosityFunction,
     LuminosityFunctionLikelihood,
+    ModelWarning,
     Sky,
     Uniform,
 )
@@ -122,6 +123,15 @@ def test_a_batch_of_free_numbers_is_each_point_alone(relation, fixed, ranges):
     for point, found in enumerate(batch):
         alone = sky_of("CO10", relation, **fixed | {key: each[point] for key, each in draws.items()})
         assert found == pytest.approx(alone.luminosity_function("CO10", edges, 2.8), rel=6e-3, abs=1e-11)
+
+
+def test_bins_too_sharp_for_the_grids_are_held_less_closely_with_a_warning():
+    sky = sky_of("CII", "silva15_m1", log10_norm="a")
+    edges, z = np.arange(7, 10.6, 0.5), np.linspace(4.4, 4.6, 21)
+    with pytest.warns(ModelWarning, match=r"good only to 3\.0%"):
+        analysis = Analysis(sky, counts("CII", edges, 4.4, 4.6, field_variance=False), {"a": Uniform(-1, 1)})
+    expected = simpson(sky.luminosity_function("CII", edges, z, a=-0.95).T, x=z) / 0.2
+    assert analysis.predict(a=-0.95)["counts"] == pytest.approx(expected, rel=0.03, abs=0.03 * 1.84 / 5e3)
 
 
 def test_a_bin_of_redshift_is_averaged_by_volume():
