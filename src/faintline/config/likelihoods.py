@@ -8,6 +8,7 @@ from pydantic import Field
 
 from faintline.config.data import BandpowerDataSection, DataSection, FieldDataSection, cut, selected
 from faintline.config.keys import Keys, without
+from faintline.config.line_likelihoods import LuminosityFunctionSection, SpectralShotSection
 from faintline.config.paths import File
 from faintline.config.schema import Interval, Setting, setting_or
 from faintline.core.errors import InputError, located
@@ -145,6 +146,8 @@ LikelihoodSection: TypeAlias = Annotated[
     | MeanIntensitySection
     | StarFormationSection
     | MaskedLineSection
-    | Power3DSection,
+    | Power3DSection
+    | LuminosityFunctionSection
+    | SpectralShotSection,
     Field(discriminator="kind"),
 ]
