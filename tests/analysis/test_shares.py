@@ -13,7 +13,7 @@ import faintline
 from faintline import Analysis, InputError, ModelWarning, Uniform
 from faintline.cli import main
 from faintline.io.sacc import write_sacc
-from faintline.likelihoods import BandpowerLikelihood, Bandpowers, Windows
+from faintline.likelihoods import BandpowerLikelihood, Bandpowers, LinearLikelihood, Windows
 from faintline.theory import Band, Galaxies, Intensity, RedshiftDistribution
 from faintline.workflows.mock import mock
 
@@ -71,8 +71,7 @@ def sky_with(density=PER_DEG2):
 
 def mean_and_error(analysis, name):
     """Of a parameter or a derived quantity, from the posterior on a grid."""
-    axes = [np.linspace(prior.min, prior.max, 201) for prior in analysis.priors.values()]
-    axes[0] = np.linspace(-0.6, 0.9, 401)
+    axes = [np.linspace(prior.min, prior.max, 301) for prior in analysis.priors.values()]
     points = np.reshape(np.meshgrid(*axes), (len(axes), -1)).T
     log_prob = analysis.log_prob(points)
     points, log_prob = (each[log_prob > log_prob.max() - 15] for each in (points, log_prob))
@@ -96,6 +95,17 @@ def test_a_tim_like_cross_power_gives_its_true_intensity():
         abs(share - CROSS_SHOT * SAMPLE["n"] / LINE["mean"]) < 0.5 * share_error
     )  # it goes as 1 / I, so is skewed
     assert before - LINE["mean"] > 5 * old_error
+
+
+def test_the_linear_model_allows_for_the_galaxies_own_light():
+    sky, truth = replace(sky_with(), lines={}), LINE["mean"] * LINE["bias"]
+    likelihood = LinearLikelihood(tim_like(), {"CII": "S"}, modes=[], line_bias=LINE["bias"])
+    (now, error), (before, old_error) = (
+        mean_and_error(Analysis(sky, {"cross": each}, {"S": Uniform(0, 4 * truth)}), "S")
+        for each in (likelihood, replace(likelihood, line_shot_noise=False))
+    )
+    assert abs(now - truth) < 0.3 * error  # the data have no noise
+    assert before - truth > 5 * old_error
 
 
 def test_a_sample_with_no_density_is_refused_where_its_light_matters():

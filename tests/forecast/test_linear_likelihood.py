@@ -42,7 +42,8 @@ def cross():
 
 
 def fitted(data, lines, names, sky=SKY, **options):
-    analysis = Analysis(sky, {"data": LinearLikelihood(data, lines, **options)}, dict.fromkeys(names, FLAT))
+    likelihood = LinearLikelihood(data, lines, line_shot_noise=False, **options)  # as in the data
+    analysis = Analysis(sky, {"data": likelihood}, dict.fromkeys(names, FLAT))
     return analysis, analysis_fisher(analysis, fit=True)
 
 

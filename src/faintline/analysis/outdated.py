@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from faintline.analysis.summarised import Summarised
-from faintline.likelihoods import BandpowerLikelihood, Likelihood
+from faintline.likelihoods import BandpowerLikelihood, Likelihood, LinearLikelihood
 
 if TYPE_CHECKING:
     from getdist import MCSamples
@@ -19,7 +19,7 @@ def before_line_shot_noise(likelihoods: Mapping[str, Likelihood[Any]]) -> dict[s
     """The same likelihoods, with the model that they had by default up to release 0.3."""
     return {
         name: replace(each, line_shot_noise=False)
-        if isinstance(each, BandpowerLikelihood) and each.line_shot_noise is None
+        if isinstance(each, BandpowerLikelihood | LinearLikelihood) and each.line_shot_noise is None
         else each
         for name, each in likelihoods.items()
     }

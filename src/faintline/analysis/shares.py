@@ -58,7 +58,9 @@ def share_priors(
     with np.errstate(all="ignore"):
         best, shifts = _linearised(prior, pulls)
         at = values(np.array([prior.start, best]))
-        typical, whole = (_added(terms, trials, trial, absent, space, at) for trial in ("typical", "whole"))
+        typical, whole = (
+            _added(terms, trials, trial, absent, sky, space, at) for trial in ("typical", "whole")
+        )
     found = {
         name: _Tried([f for each in trials.values() for f in each.shares.get(name, ())], rows, whole[name])
         for name, rows in typical.items()
@@ -87,6 +89,7 @@ def _added(
     trials: Mapping[str, ShareTrials],
     trial: Trial,
     names: Sequence[str],
+    sky: SkySettings,
     space: ParameterSpace,
     at: Values,
 ) -> dict[str, Array]:
@@ -99,8 +102,11 @@ def _added(
         model = term.model(at) + np.zeros(2)
         before = term.likelihood.pulls(model)
         for name, rows in found.items():
-            added = np.nan_to_num(parts[name]) * term.conversion if name in parts else None
-            rows.append(0 * before if added is None else before - term.likelihood.pulls(model + added))
+            if name in parts:
+                scale = term.conversion * term.likelihood.share_scale(name, sky, {**space.fixed, **at})
+                rows.append(before - term.likelihood.pulls(model + np.nan_to_num(parts[name]) * scale))
+            else:
+                rows.append(0 * before)
     return {name: np.vstack(rows) for name, rows in found.items()}
 
 

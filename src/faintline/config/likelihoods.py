@@ -30,16 +30,18 @@ from faintline.records.power_spectra import PowerQuantity
 from faintline.theory import Cosmology, LineCube, Sky
 
 
-class LinearSection(Keys[Annotated[LinearLikelihood, without("n_simulations", "limber", "rsd")]]):
+class LinearSection(
+    Keys[Annotated[LinearLikelihood, without("n_simulations", "limber", "rsd", "line_shot_noise")]]
+):
     """The `linear` table of a likelihood, which takes the place of the halo model."""
 
     lines: dict[str, Annotated[Any, setting_or(dict[str, Setting])]]
 
     def build(
-        self, data: Bandpowers | Tomography, n_simulations: int | None, **sight: bool | None
+        self, data: Bandpowers | Tomography, n_simulations: int | None, **switches: bool | None
     ) -> LinearLikelihood:
-        """`sight` holds any `limber` and `rsd`."""
-        return self.make(data=data, modes=self.modes, n_simulations=n_simulations, **sight)
+        """`switches` hold any `limber`, `rsd` and `line_shot_noise`."""
+        return self.make(data=data, modes=self.modes, n_simulations=n_simulations, **switches)
 
 
 class BandpowersSection(BandpowerDataSection):
@@ -55,9 +57,10 @@ class BandpowersSection(BandpowerDataSection):
         # Beside limber = true, rsd = false says nothing, and checkpoints do not record it.
         rsd = None if self.limber and not self.rsd else self.rsd
         if self.linear:
-            if self.shot_noise or self.line_shot_noise:
-                raise InputError("the linear model has no shot_noise")
-            return self.linear.build(cross_powers(sky, data), self.n_simulations, limber=self.limber, rsd=rsd)
+            if self.shot_noise:
+                raise InputError("the linear model has no shot_noise constants")
+            switches = {"limber": self.limber, "rsd": rsd, "line_shot_noise": self.line_shot_noise}
+            return self.linear.build(cross_powers(sky, data), self.n_simulations, **switches)
         shot_noise = {}
         for pair, level in self.shot_noise.items():
             first, *rest = (name.strip() for name in pair.split(" x "))

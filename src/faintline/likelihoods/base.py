@@ -10,7 +10,7 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 from scipy import special
 
-from faintline.core.arrays import Array, Indices
+from faintline.core.arrays import Array, Indices, Values
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.inference.priors import Prior
@@ -91,6 +91,10 @@ class Likelihood(ABC, Generic[_Data]):
     def share_trials(self, emission: Emission) -> ShareTrials | None:
         """What galaxy samples' shares of the lines of `emission` could add to the rows, if anything."""
         return None
+
+    def share_scale(self, share: str, sky: SkySettings, values: Values) -> Array | float:
+        """What multiplies the rows that `share_trials` gives for one `share`, in this `sky` at `values`."""
+        return 1.0
 
     def express(self, converted: Array) -> Array:
         """The last step from the `converted` prediction to the data's quantity, if it is not linear."""

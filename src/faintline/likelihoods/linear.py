@@ -18,7 +18,8 @@ from faintline.theory.engine.resolution import ParameterSpace, Predictor
 from faintline.theory.engine.terms import Setting, names_in, value_of
 from faintline.theory.fields import Template
 from faintline.theory.observables.line_of_sight import LineOfSight
-from faintline.theory.observables.templates import GivenContinuum, GivenLine, template
+from faintline.theory.observables.templates import GivenContinuum, GivenLine, GivenShotNoise, template
+from faintline.theory.parameters import share_parameter
 from faintline.theory.settings import SkySettings
 
 _COLLINEAR = 1e-10
@@ -35,7 +36,8 @@ class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
     covariance and so no `n_simulations`. The model holds their best fit.
 
     `limber` and `rsd` are those of `BandpowerLikelihood`. The distortions of thin shells need the lines'
-    bias apart from their intensity. It is `line_bias`, or else that of the halo model's galaxies.
+    bias apart from their intensity. It is `line_bias`, or else that of the halo model's galaxies. So does
+    the shot noise of the counted galaxies' own light, which `line_shot_noise = False` leaves out.
     """
 
     lines: Mapping[str, Setting | Mapping[str, Setting]] = field(default_factory=dict)
@@ -48,6 +50,7 @@ class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
     # Checkpoints do not record it. They notice another choice by the likelihoods that it gives.
     rsd: bool | None = field(default=None, compare=False)
     line_bias: Setting | None = None
+    line_shot_noise: bool | None = field(default=None, compare=False)
 
     kind = "linear"
 
@@ -80,6 +83,15 @@ class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
     def layout(self, sky: SkySettings) -> Layout:
         return plain_likelihood(self.data).layout(sky)
 
+    def share_trials(self, emission: Emission) -> GivenShotNoise | None:
+        if isinstance(self.data, Tomography) or self.line_shot_noise is False:
+            return None
+        return GivenShotNoise(emission, self.data, self.lines, self.evolution, self.line_bias)
+
+    def share_scale(self, share: str, sky: SkySettings, values: Values) -> Array:
+        line = next(name for name in self.lines if share.startswith(share_parameter(name, "")))
+        return _by_row(_amplitudes(self.lines[line], maps_and_slices(sky, self.data)[1]), values)
+
     def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> "LinearModel":
         sky = emission.sky
         data = self.data
@@ -104,15 +116,17 @@ class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
                 line = GivenLine(sky, name, self.evolution, self.line_bias, beside=self.lines)
             with located(f"lines.{name}"):
                 shape = template(line, emission, data, space, sight)
-                shares = _shares(amplitude, slices)
-                for setting, rows in shares:
+                amplitudes = _amplitudes(amplitude, slices)
+                for setting, rows in amplitudes:
                     seen = shape(start)[:, 0] * rows
                     left = seen - modes @ (fit @ seen)
                     if setting in space.probes and not np.linalg.norm(left) > 1e-8 * np.linalg.norm(seen):
                         cause = "these modes can mimic it: use fewer, or more bands"
                         raise InputError(f"{setting}: " + (cause if seen.any() else "no row sees the line"))
-            lines.append((name, shape, shares))
-        return LinearModel(lines, modes, fit, data.value / self.conversion(sky), space.fixed)
+            lines.append((name, shape, amplitudes))
+        own_light = self.share_trials(emission)
+        shot_noise = own_light.predictor(space) if own_light else None
+        return LinearModel(lines, shot_noise, modes, fit, data.value / self.conversion(sky), space.fixed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +134,7 @@ class LinearModel:
     """The lines, and the continuum `modes` @ `fit` @ (data - lines) that best fits what they leave."""
 
     lines: Sequence[tuple[str, Predictor, Sequence[tuple[Setting, Flags]]]]
+    shot_noise: Predictor | None
     modes: Array
     fit: Array
     data: Array
@@ -135,14 +150,20 @@ class LinearModel:
 
     def by_component(self, free: Values) -> dict[str, Array]:
         values = {**self.fixed, **free}
-        parts = {
-            name: shape(free) * sum(np.outer(rows, value_of(setting, values)) for setting, rows in shares)
-            for name, shape, shares in self.lines
-        }
+        shot_noise, parts = self.shot_noise.by_component(free) if self.shot_noise else {}, {}
+        for name, shape, amplitudes in self.lines:
+            by_row = _by_row(amplitudes, values)
+            parts[name] = shape(free) * by_row
+            if (component := f"{name} shot noise") in shot_noise:
+                parts[component] = shot_noise[component] * by_row
         return {"continuum": self.modes @ (self.fit @ (self.data[:, None] - sum(parts.values())))} | parts
 
 
-def _shares(amplitude: Setting | Mapping[str, Setting], slices: Names) -> list[tuple[Setting, Flags]]:
+def _by_row(amplitudes: Sequence[tuple[Setting, Flags]], values: Values) -> Array:
+    return sum((np.outer(rows, value_of(setting, values)) for setting, rows in amplitudes), np.zeros(1))
+
+
+def _amplitudes(amplitude: Setting | Mapping[str, Setting], slices: Names) -> list[tuple[Setting, Flags]]:
     """Each amplitude of a line, with its rows."""
     known = np.unique(slices).tolist()
     table = amplitude if isinstance(amplitude, Mapping) else dict.fromkeys(known, amplitude)

@@ -61,6 +61,7 @@ class Emission:
             for name in sky.transitions
             if f"r_{name}" in active or name in sky.line_models or (name == "CII" and "A_CII" in active)
         ]
+        self.may_have_lines = bool(self.lines or emitters)
         gas = [self._gas] if "A_tSZ" in active else []
         self._emitters: Sequence[Emitter] = [self.dust, *self.lines, *gas] if emitters is None else emitters
         intensities = {name: entry for name, entry in sky.fields.items() if isinstance(entry, Intensity)}

@@ -186,8 +186,12 @@ class AngularSpectra:
             if pair in self._shot_noise:
                 level = table.slots(Linear(self._shot_noise[pair]), 0.0)
                 table.add("shot noise", rows, self._flat_response[rows], level)
-        self._lines.add_terms(table, self._rows, self._response, spills=self._spills)
+        self.add_line_shot_noise(table)
         self.add_scales(table)
+
+    def add_line_shot_noise(self, table: TermTable) -> None:
+        """Those of its terms alone, before `add_scales`."""
+        self._lines.add_terms(table, self._rows, self._response, spills=self._spills)
 
     def add_scales(self, table: TermTable) -> None:
         """The calibrations, and a template's share."""

@@ -69,7 +69,7 @@ class LineShotNoise:
         self._overlap_of = overlap_of
         self._corners = cache(Corners.of)
         self._sources = cache(self._sources_of)
-        found = {pair: list(self._parts_of(*pair)) for pair in pairs if emission.lines}
+        found = {pair: list(self._parts_of(*pair)) for pair in pairs if emission.may_have_lines}
         self._parts = {pair: parts for pair, parts in found.items() if parts}
         for share, fields in self.shares.items():
             for field in fields if share in emission.shares else ():

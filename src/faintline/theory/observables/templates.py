@@ -1,7 +1,7 @@
 """Cross-powers and tomography of emission whose spectrum is given, with no halo model behind it."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
@@ -15,11 +15,12 @@ from faintline.theory.emission import Emission
 from faintline.theory.emitters import Emitter, Source, transitions_in
 from faintline.theory.engine.grids import Grids, Kernel
 from faintline.theory.engine.resolution import Observable, ParameterSpace, Predictor, build
-from faintline.theory.engine.terms import Evaluator, Linear, Setting, names_in, value_of
+from faintline.theory.engine.terms import Evaluator, Linear, Setting, TermTable, names_in, value_of
 from faintline.theory.halo_integrals import HaloMean
 from faintline.theory.observables.limber import AngularSpectra
 from faintline.theory.observables.line_of_sight import LineOfSight
 from faintline.theory.observables.means import RedshiftIntegrals
+from faintline.theory.own_light import Trial
 from faintline.theory.profiles import GalaxyProfile
 from faintline.theory.settings import SkySettings
 
@@ -60,6 +61,24 @@ class _OverBias:
             for biased in (False, True)
         )
         return lambda values: light(values) / biased_light(values)
+
+
+@dataclass(frozen=True)
+class _PerLight:
+    """The intensity of a line with bI = 1, for each unit of its galaxies' light. The coordinate is z."""
+
+    over_bias: _OverBias
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return *self.over_bias.parameters, *GalaxyProfile().parameters
+
+    def on(self, nodes: Array, grids: Grids) -> Evaluator:
+        intensity = self.over_bias.on(nodes, grids)
+        light = HaloMean(self.over_bias.cosmology, GalaxyProfile(), False).on(
+            np.hstack([nodes, 0 * nodes]), grids
+        )
+        return lambda values: intensity(values) / light(values)
 
 
 @dataclass(frozen=True)
@@ -120,6 +139,47 @@ class GivenLine:
         return band.weight(nu / (1 + z)) / (1 + z) ** 2 * ((1 + z) / (1 + self._z_pivot)) ** self._evolution
 
 
+class _LineOfGalaxies(GivenLine):
+    """The same line, shared among galaxies as the halo model shares its light."""
+
+    def sources(self, bands: tuple[Band, ...], channel: int) -> list[Source]:
+        amplitude, profile = _PerLight(self._unbiased), GalaxyProfile()
+        return [
+            replace(source, amplitude=amplitude, profile=profile, unbiased=amplitude)
+            for source in super().sources(bands, channel)
+        ]
+
+
+class GivenShotNoise:
+    """What counted galaxies' own light adds to cross-powers, `data`, for some `lines` that each have bI = 1.
+
+    `evolution` and `bias` are those of `GivenLine`. Each line is the component "NAME shot noise".
+    """
+
+    def __init__(
+        self,
+        emission: Emission,
+        data: Bandpowers,
+        lines: Collection[str],
+        evolution: float,
+        bias: Setting | None,
+    ) -> None:
+        emitters = [_LineOfGalaxies(emission.sky, name, evolution, bias, beside=lines) for name in lines]
+        given = Emission(emission.sky, emission.shares, emitters=emitters)
+        self._spectra = AngularSpectra(given, data.row_fields.tolist(), data.windows)
+        self.size, self.shares = self._spectra.size, self._spectra.shares
+
+    def add_terms(self, table: TermTable) -> None:
+        self._spectra.add_line_shot_noise(table)
+        self._spectra.add_scales(table)
+
+    def add_trials(self, table: TermTable, trial: Trial) -> None:
+        self._spectra.add_trials(table, trial)
+
+    def predictor(self, space: ParameterSpace) -> Predictor:
+        return build(self, space, **_GRIDS)
+
+
 def template(
     emitter: Emitter,
     emission: Emission,
@@ -137,7 +197,7 @@ def template(
         bins = np.column_stack([data.z_min, data.z_max])
         observable = RedshiftIntegrals(given, data.field.tolist(), bins, biased=True)
     else:
-        limber = AngularSpectra(given, data.row_fields.tolist(), data.windows)
+        limber = AngularSpectra(given, data.row_fields.tolist(), data.windows, line_shot_noise=False)
         observable = (
             sight.spectra(limber, given, data.row_fields, data.windows, space, data) if sight else limber
         )
