@@ -40,7 +40,7 @@ def test_python_blocks(tmp_path):
 @pytest.mark.slow
 def test_commands_and_configs(command):
     shutil.copytree(CONFIGS, "configs")
-    survey, linear = blocks("toml")
+    survey, *_, linear = blocks("toml")
     Path("plan.toml").write_text(survey)
     for line in "".join(blocks("bash")).splitlines():
         assert command(*shlex.split(line)[1:])[0] == 0

@@ -9,6 +9,7 @@ from faintline.core.errors import InputError, located, suggest
 from faintline.core.functions import UserFunction
 from faintline.inference.priors import Gaussian, Prior, Uniform
 from faintline.likelihoods.base import Likelihood
+from faintline.physics.cosmology import ACCEPTED
 from faintline.theory.observables.means import line_quantities
 from faintline.theory.parameters import ModelParameter, check_together, function_defaults, plain_label
 from faintline.theory.sky import Sky
@@ -52,6 +53,8 @@ def split_parameters(
     free: dict[str, Prior] = {}
     for name, setting in given.items():
         with located(f"parameters.{name}"):
+            if name in ACCEPTED and name not in sky.parameters and name not in named:
+                raise InputError("only a forecast can vary the cosmology; fix this one in [cosmology]")
             if name not in sky.parameters and name not in named:
                 known = [other for other in (*sky.parameters, *named) if other not in given]
                 raise InputError(f"nothing uses this parameter; {suggest(name, known)}")

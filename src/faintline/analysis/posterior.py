@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -61,6 +61,8 @@ class _Term:
 class Posterior:
     """The model and the densities of an `Analysis`, which documents the arguments."""
 
+    _repeated: Sequence[Any] = ()  # the numerical choices of another model, which a `Neighbour` keeps to
+
     def __init__(
         self,
         sky: Sky,
@@ -96,7 +98,9 @@ class Posterior:
             probes=self._values(probes),
             ranges={name: (prior.min, prior.max) for name, prior in self.priors.items()},
             functions=tuple(sky.functions),
+            repeated=list(self._repeated),
         )
+        self._choices = space.choices
         self._fixed_values = space.fixed
         for function in sky.functions.values():
             function.check({**space.fixed, **space.probes})

@@ -8,39 +8,52 @@ from faintline.config.fields import FieldSection, IntensitySection
 from faintline.config.fit import FitConfig
 from faintline.config.keys import Keys, without
 from faintline.config.likelihoods import LikelihoodSection
-from faintline.config.schema import Section, read_config
+from faintline.config.schema import read_config
 from faintline.core.display import described
 from faintline.core.errors import InputError, located
 from faintline.core.files import FilePath
-from faintline.forecast.layout import Depth, SlicedGalaxies, Spectrometer, lay_out, refuse_taken
+from faintline.forecast.layout import Depth, SlicedGalaxies, Spectrometer, band_of, lay_out, refuse_taken
 from faintline.forecast.survey import Survey
 from faintline.inference.priors import Prior
 from faintline.io.stored import read_toml
 from faintline.likelihoods import Likelihood
+from faintline.physics.bands import Band
 from faintline.physics.milky_way import DustForeground
+from faintline.physics.sensitivity import Sensitivity
 from faintline.records.tracers import Tracer
 from faintline.theory import Galaxies, Sky, Template
 
 
-class DepthSection(Section):
+class DepthSection(Keys[Sensitivity]):
     noise: float | None = None
     beam_arcmin: float = 0.0
+    channel_GHz: float | None = None
     per_deg2: float | None = None
     slices: Any = None
     area_deg2: float | None = None
 
-    def build(self, is_galaxies: bool) -> Depth | SlicedGalaxies:
-        needed = "per_deg2" if is_galaxies else "noise"
-        foreign = ("noise", "beam_arcmin") if is_galaxies else ("per_deg2", "slices")
-        if stray := self.model_fields_set.intersection(foreign):
+    def build(self, sky: Sky, name: str) -> Depth | SlicedGalaxies:
+        is_galaxies = isinstance(sky[name], Galaxies)
+        keys, of_galaxies = self.model_fields_set - {"area_deg2"}, {"per_deg2", "slices"}
+        if stray := keys - of_galaxies if is_galaxies else keys & of_galaxies:
             raise InputError(f"'{min(stray)}' is not for {'galaxies' if is_galaxies else 'a map'}")
-        if (level := getattr(self, needed)) is None:
-            raise InputError(f"the key '{needed}' is missing")
         if not is_galaxies:
-            return Depth(level, self.beam_arcmin, self.area_deg2)
+            return self._of_map(band_of(sky, name))
+        if self.per_deg2 is None:
+            raise InputError("the key 'per_deg2' is missing")
         if self.slices is None:
-            return Depth.of_galaxies(level, self.area_deg2)
-        return SlicedGalaxies(level, self.slices, self.area_deg2)
+            return Depth.of_galaxies(self.per_deg2, self.area_deg2)
+        return SlicedGalaxies(self.per_deg2, self.slices, self.area_deg2)
+
+    def _of_map(self, band: Band | None) -> Depth:
+        if not (quoted := self.make().sensitivity):
+            if self.noise is None:
+                raise InputError("the key 'noise' is missing")
+            return Depth(self.noise, self.beam_arcmin, self.area_deg2)
+        if band is None:
+            raise InputError(f"'{min(quoted)}' is for an intensity; give this map's noise")
+        quoted |= {"nu_GHz": band.nu_GHz, "channel_GHz": self.channel_GHz}
+        return Depth(self.noise or 0.0, self.beam_arcmin, self.area_deg2, **quoted)
 
 
 class SurveySection(Keys[Survey]):
@@ -80,7 +93,7 @@ class SurveyConfig(FitConfig):
         sky = self.model_copy(update={"fields": fields}).build_sky(folder)
         for name, section in self.survey.fields.items():
             with located(f"survey.fields.{name}"):
-                wanted[name] = section.build(isinstance(sky[name], Galaxies))
+                wanted[name] = section.build(sky, name)
         for name, dust in self.survey.foregrounds.items():
             with located(f"survey.foregrounds.{name}"):
                 foregrounds[name] = dust.make()

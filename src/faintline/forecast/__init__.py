@@ -6,6 +6,7 @@ from faintline.core.lazy import lazy
 from faintline.forecast.covariance import gaussian_covariance, mode_count
 from faintline.forecast.fisher import DegeneracyError, Fisher
 from faintline.forecast.many_bands import Foreground, ManyBands
+from faintline.forecast.modes import Modes
 from faintline.forecast.multitracer import multitracer_fisher
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ __all__ = [
     "Foreground",
     "ManyBands",
     "MilkyWay",
+    "Modes",
     "SlicedGalaxies",
     "Spectrometer",
     "Survey",

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,15 +10,25 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from faintline.analysis import Analysis
+from faintline.analysis.neighbour import Neighbour
+from faintline.analysis.posterior import Posterior
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located
+from faintline.forecast.cosmological import (
+    QUANTITIES,
+    FreeCosmology,
+    derived_of,
+    names_left_to_cosmology,
+    split,
+)
 from faintline.forecast.derivatives import jacobian
 from faintline.forecast.fisher import NUMERICAL, Derived, Fisher
 from faintline.inference.optimise import best_fit, find_modes
-from faintline.inference.priors import Gaussian, JointPrior, Uniform
+from faintline.inference.priors import Gaussian, JointPrior, Prior, Uniform
 from faintline.inference.target import Target
 from faintline.likelihoods.base import Likelihood
 from faintline.likelihoods.whitening import whitened
+from faintline.physics.cosmology import ACCEPTED, Cosmology
 
 Whitener = Callable[[Array], Array]
 """Takes columns shaped (row, vector) to ones whose dot products are those under the inverse covariance."""
@@ -60,39 +71,49 @@ def analysis_fisher(
     *,
     fit: bool = False,
     truth: Mapping[str, float] | None = None,
+    cosmology: Mapping[str, Prior] | None = None,
     whiteners: Mapping[str, Whitener] | None = None,
 ) -> Fisher:
     """The expected errors of the free parameters of `analysis` and of what they derive, with its priors.
 
     The fiducial point is the start, or with `fit` the data's best fit, but for the values in `at`, which can
     also change fixed ones. `truth` gives the sky other values than the model's, of any parameter, and the
-    result the `bias` that follows. `whiteners` stand in for the covariances of some likelihoods.
+    result the `bias` that follows. `cosmology` has the priors of any of h, Omega_c, Omega_b, n_s, A_s and
+    m_nu that are free too. `whiteners` stand in for the covariances of some likelihoods.
     """
-    at = at or {}
-    if not analysis.names:
+    if not analysis.names and not cosmology:
         raise InputError("parameters: none is free, so there is nothing to forecast")
     if name := next(iter(analysis.own_likelihoods), None):
         raise InputError(f"likelihoods.{name}: a plain function has no expected errors; leave it out")
-    if held := {name: value for name, value in at.items() if name not in analysis.names}:
-        analysis = analysis.with_parameters(**held)
+    names = names_left_to_cosmology(analysis.sky, analysis.likelihoods)
+    if taken := min((cosmology or {}).keys() & (ACCEPTED.keys() - names), default=None):
+        raise InputError(f"cosmology: '{taken}' already names a parameter of the model; rename that one")
+    (moved, at), (true_cosmology, truth) = split(at, names), split(truth, names)
+    free = FreeCosmology.of(analysis.sky.cosmology, cosmology or {}, moved)
+    held = {name: value for name, value in at.items() if name not in analysis.names}
+    if held or free.fiducial != analysis.sky.cosmology:
+        sky, parameters = replace(analysis.sky, cosmology=free.fiducial), analysis.parameters | held
+        analysis = Analysis(sky, analysis.likelihoods, parameters, tolerance=analysis.tolerance)
     fiducial = fiducial_point(analysis, at, fit=fit)
     point = np.array(list(fiducial.values()))
-    prior = analysis.prior
-
-    def model(points: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return np.vstack([*analysis.models(points).values(), *analysis.derived(points).values()]).T
-
-    centre = model(point[None])[0]
     ends = np.cumsum([likelihood.data.value.size for likelihood in analysis.likelihoods.values()])
-    widths = np.diff(prior.from_normal(np.outer([-1, 1], np.ones(point.size))), axis=0)[0]
-    # A row can be zero at the fiducial point, so its size is also sought a little way off.
-    nearby = model(np.clip(point + np.outer([-1e-3, 1e-3], widths), prior.lower, prior.upper))
-    size = np.abs([centre, *nearby]).max(axis=0).clip(1e-300)
-    slopes = jacobian(model, point, centre, size, widths, np.array([prior.lower, prior.upper]))
+    centre, slopes = _linearised(analysis, point)
     with located("truth"):
-        true = np.concatenate([*analysis.predict(**fiducial | dict(truth)).values()]) if truth else None
-    missed = np.zeros(ends[-1]) if true is None else true - centre[: ends[-1]]
+        true = np.concatenate([*analysis.predict(**fiducial | truth).values()]) if truth else None
+        missed = np.zeros(ends[-1]) if true is None else true - centre[: ends[-1]]
+        if true_cosmology:
+            other = Neighbour(analysis, replace(free.fiducial, **true_cosmology))
+            missed += (_rows(other, point[None])[0] - centre)[: ends[-1]]
+    quantities = dict(analysis.quantities)
+    if free.priors:
+
+        def rows_in(other: Cosmology) -> Array:
+            return np.append(_rows(Neighbour(analysis, other), point[None])[0], derived_of(other))
+
+        centre = np.append(centre, derived_of(free.fiducial))
+        slopes = np.vstack([np.pad(slopes, ((0, 0), (0, len(QUANTITIES)))), free.slopes(rows_in, centre)])
+        fiducial |= free.values
+        quantities |= {each.name: each for each in QUANTITIES}
     blocks = np.split(np.column_stack([slopes[:, : ends[-1]].T, missed]), ends[:-1])
     methods = [
         (whiteners or {}).get(name) or partial(_whiten, entry) for name, entry in analysis.likelihoods.items()
@@ -100,27 +121,44 @@ def analysis_fisher(
     white = np.vstack([method(block) for method, block in zip(methods, blocks, strict=True)])
     derived = {
         name: Derived(float(centre[row]), dict(zip(fiducial, slopes[:, row].tolist(), strict=True)))
-        for row, name in enumerate(analysis.derived_names, start=ends[-1])
+        for row, name in enumerate(quantities, start=ends[-1])
+        if name not in fiducial
     }
-    bounds = {
-        name: (p.min, p.max) for name, p in analysis.priors.items() if (p.min, p.max) != (-math.inf, math.inf)
-    }
+    priors = {**analysis.priors, **free.priors}
     fisher = Fisher(
         fiducial,
         white[:, :-1],
         white[:, -1],
         NUMERICAL,
         derived,
-        bounds,
-        analysis.labels,
-        analysis.quantities,
+        {name: (p.min, p.max) for name, p in priors.items() if (p.min, p.max) != (-math.inf, math.inf)},
+        free.labels | analysis.labels,
+        {name: quantities[name] for name in derived},
         analysis.nuisance_names,
         analysis.synthetic,
         analysis.warnings,
     )
-    return fisher.with_priors(
-        **{name: p.sigma for name, p in analysis.priors.items() if isinstance(p, Gaussian)}
-    )
+    fisher = fisher.with_priors(**{name: p.sigma for name, p in priors.items() if isinstance(p, Gaussian)})
+    return free.with_caveats(fisher)
+
+
+def _rows(analysis: Posterior, points: Array) -> Array:
+    """Every likelihood's model, and then the derived quantities, shaped (point, row)."""
+    with np.errstate(all="ignore"):
+        return np.vstack([*analysis.models(points).values(), *analysis.derived(points).values()]).T
+
+
+def _linearised(analysis: Analysis, point: Array) -> tuple[Array, Array]:
+    """The rows at `point`, and their derivatives by the free parameters, shaped (parameter, row)."""
+    model, prior = partial(_rows, analysis), analysis.prior
+    centre = model(point[None])[0]
+    if not point.size:
+        return centre, np.zeros((0, centre.size))
+    widths = np.diff(prior.from_normal(np.outer([-1, 1], np.ones(point.size))), axis=0)[0]
+    # A row can be zero at the fiducial point, so its size is also sought a little way off.
+    nearby = model(np.clip(point + np.outer([-1e-3, 1e-3], widths), prior.lower, prior.upper))
+    size = np.abs([centre, *nearby]).max(axis=0).clip(1e-300)
+    return centre, jacobian(model, point, centre, size, widths, np.array([prior.lower, prior.upper]))
 
 
 def _whiten(likelihood: Likelihood[Any], columns: Array) -> Array:

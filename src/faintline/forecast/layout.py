@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,8 @@ from faintline.core.arrays import Array
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError, located, suggest
 from faintline.physics.bands import Band
-from faintline.physics.instruments import Instrument
+from faintline.physics.instruments import MAX_CHANNELS, Instrument, check_channel_count
+from faintline.physics.sensitivity import LEVELS, PerChannel, Sensitivity
 from faintline.theory import Galaxies, Intensity, RedshiftDistribution, Sky, Template
 
 MAX_FIELDS = 300
@@ -37,47 +38,93 @@ class Depth(Instrument):
 
 
 @dataclass(frozen=True)
-class Spectrometer:
+class Spectrometer(Sensitivity):
     """So many equal top-hat `channels` between the outer edges `band_GHz`, numbered from the lowest.
 
-    `noise_1GHz` is the white noise in Jy^2/sr were a channel 1 GHz wide: one number, or one a channel.
-    `beam_arcmin` is the full width at half maximum in the middle of the band, and narrows as 1 / nu.
-    `calibration` is a number or a parameter's name, and `area_deg2` is by default the survey's.
+    Its own channels are `channel_GHz` wide, or have the `resolving_power` nu / dnu; fewer `channels` merge
+    them. `noise_1GHz` is the white noise in Jy^2/sr were a channel 1 GHz wide. Or give a team's own numbers:
+    `NEI_Jy_sr`, `NEFD_mJy` or `T_sys_K`, with `detectors` and `hours`. Each is one number, or one a channel.
+    `beam_arcmin` is the full width at half maximum in the middle of the band, and narrows as 1 / nu; or
+    `dish_m` gives it. `calibration` is a number or a parameter's name, and `area_deg2` is by default the
+    survey's.
     """
 
     band_GHz: tuple[float, float]
-    channels: int
-    noise_1GHz: float | tuple[float, ...]
+    channels: int | None = None
+    noise_1GHz: PerChannel | None = None
     beam_arcmin: float = 0.0
     calibration: float | str = 1.0
     area_deg2: float | None = None
+    _: KW_ONLY
+    channel_GHz: float | None = None
+    resolving_power: float | None = None
+    dish_m: float | None = None
 
     __repr__ = short_repr
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.channels, int | np.integer) and 1 <= self.channels <= MAX_FIELDS):
-            raise InputError(f"channels is a whole number from 1 to {MAX_FIELDS}, not {self.channels}")
+        own = [width for width in (self.channel_GHz, self.resolving_power) if width is not None]
+        if len(own) > 1 or not all(0 < width < math.inf for width in own):
+            raise InputError("give one of channel_GHz and resolving_power, as a positive number")
+        if self.channels is None and not own:
+            raise InputError("give channels, channel_GHz or resolving_power")
+        if self.channels is not None and not (
+            isinstance(self.channels, int | np.integer) and 1 <= self.channels <= MAX_CHANNELS
+        ):
+            raise InputError(f"channels is a whole number from 1 to {MAX_CHANNELS}, not {self.channels}")
+        if self.channels and own and self.channels > self._own_count:
+            raise InputError(f"the band holds {self._own_count} of its own channels, not {self.channels}")
         _ = self.instrument  # which checks the rest
+
+    @property
+    def has_noise(self) -> bool:
+        """Whether its noise is given, in either form."""
+        return self.noise_1GHz is not None or bool(self.sensitivity)
 
     @property
     def instrument(self) -> Instrument:
         """All its channels, with their beams and noise."""
-        return Instrument.spectrometer(self.band_GHz, self.channels, self.noise_1GHz, self.beam_arcmin)
+        count, noise = self.channels or self._own_count, 0.0 if self.noise_1GHz is None else self.noise_1GHz
+        whole = Instrument.spectrometer(
+            self.band_GHz, count, noise, self.beam_arcmin, dish_m=self.dish_m, **self.sensitivity
+        )
+        return replace(whole, resolution_GHz=self.resolution(whole.nu_GHz)) if self.sensitivity else whole
+
+    def resolution(self, nu_GHz: Any) -> Any:
+        """The width of its own channels at `nu_GHz`, in GHz; None if only their number is given."""
+        return nu_GHz / self.resolving_power if self.resolving_power else self.channel_GHz
 
     def fields(self, name: str) -> dict[str, Intensity]:
         """The channels, as the fields `name`_1 and so on. A `Sky` needs them if a template refers to one."""
         instrument = self.instrument
+        if instrument.channels > MAX_FIELDS:
+            raise InputError(f"angular spectra take up to {MAX_FIELDS} channels; set channels to merge them")
         bands = [Band.top_hat(nu, instrument.channel_GHz) for nu in instrument.nu_GHz.tolist()]
-        names = _numbered(name, self.channels)
+        names = numbered(name, instrument.channels)
         return {part: Intensity(band, self.calibration) for part, band in zip(names, bands, strict=True)}
 
     def depths(self, name: str) -> dict[str, Depth]:
         """The depth of each of the `fields` of this `name`."""
-        channels = map(self.instrument.channel, range(self.channels))
+        if not self.has_noise:
+            raise InputError(
+                f"give its noise, as noise_1GHz or as one of {', '.join(LEVELS)}; only a survey with k_edges "
+                "can find the noise that a detection would need"
+            )
+        instrument = self.instrument
+        channels = map(instrument.channel, range(instrument.channels))
         return {
-            part: Depth(each.noise, each.beam_arcmin, self.area_deg2)
-            for part, each in zip(_numbered(name, self.channels), channels, strict=True)
+            part: Depth(**vars(each), area_deg2=self.area_deg2)
+            if self.sensitivity or self.dish_m
+            else Depth(each.noise, each.beam_arcmin, self.area_deg2)
+            for part, each in zip(numbered(name, instrument.channels), channels, strict=True)
         }
+
+    @property
+    def _own_count(self) -> int:
+        low, high = self.band_GHz
+        count = (high - low) / self.resolution((low + high) / 2) if 0 < low < high else 1
+        check_channel_count(count)
+        return max(1, round(count))
 
 
 @dataclass(frozen=True)
@@ -105,7 +152,7 @@ class SlicedGalaxies:
             return np.linspace(galaxies.nz.z[0], galaxies.nz.z[-1], self.slices + 1)
         if self.slices not in sky.transitions:
             raise InputError(f"slices: unknown line '{self.slices}'; {suggest(self.slices, sky.transitions)}")
-        edges = [np.linspace(*each.band_GHz, each.channels + 1) for each in spectrometers]
+        edges = [np.linspace(*each.band_GHz, each.instrument.channels + 1) for each in spectrometers]
         return np.unique(sky.transitions[self.slices][0][0] / np.concatenate([[], *edges]) - 1)
 
 
@@ -120,8 +167,8 @@ def lay_out(
             refuse_taken(
                 [part for part in channels if not _alike(entries.get(part), channels[part])], entries
             )
+            depths |= spectrometer.depths(name)
         entries |= channels
-        depths |= spectrometer.depths(name)
     sky = replace(sky, fields=dict(entries))
     for name, depth in fields.items():
         with located(f"fields.{name}"):
@@ -133,7 +180,7 @@ def lay_out(
                 raise InputError("'slices' is not for a map")
             if not (slices := redshift_slices(entry.nz, depth._edges(entry, sky, spectrometers.values()))):
                 raise InputError(f"slices: no spectrometer sees {depth.slices} from these galaxies")
-            refuse_taken(names := _numbered(name, len(slices)), entries)
+            refuse_taken(names := numbered(name, len(slices)), entries)
         for part, (nz, share) in zip(names, slices, strict=True):
             entries[part] = replace(entry, nz=RedshiftDistribution.from_table(nz.z, nz.nz))
             depths[part] = Depth.of_galaxies(depth.per_deg2 * share, depth.area_deg2)
@@ -142,6 +189,12 @@ def lay_out(
                 alpha = {**template.alpha, **dict.fromkeys(names, template.alpha[name])}
                 entries[other] = replace(template, alpha=alpha)
     return replace(sky, fields=entries), depths
+
+
+def mapped_area(depth: object, survey_deg2: float) -> float:
+    """The area of one field in deg^2: its own, or else the survey's."""
+    own = getattr(depth, "area_deg2", None)
+    return survey_deg2 if own is None else float(own)
 
 
 def band_of(sky: Sky, name: str) -> Band | None:
@@ -171,7 +224,7 @@ def redshift_slices(nz: RedshiftDistribution, edges: ArrayLike) -> list[tuple[Re
     return slices
 
 
-def _numbered(stem: str, count: int) -> list[str]:
+def numbered(stem: str, count: int) -> list[str]:
     return [f"{stem}_{number:0{len(str(count))}}" for number in range(1, count + 1)]
 
 

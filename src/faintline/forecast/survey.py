@@ -17,9 +17,18 @@ from faintline.core.display import described
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.quadrature import gauss_legendre
 from faintline.forecast.analyses import analysis_fisher, fiducial_point
+from faintline.forecast.cosmological import set_apart
 from faintline.forecast.covariance import gaussian_covariance, mode_count, whiten
 from faintline.forecast.fisher import Fisher
-from faintline.forecast.layout import MAX_FIELDS, Depth, SlicedGalaxies, Spectrometer, band_of, lay_out
+from faintline.forecast.layout import (
+    MAX_FIELDS,
+    Depth,
+    SlicedGalaxies,
+    Spectrometer,
+    band_of,
+    lay_out,
+    mapped_area,
+)
 from faintline.inference.priors import Prior
 from faintline.likelihoods import BandpowerLikelihood, Likelihood
 from faintline.physics.instruments import Instrument
@@ -119,18 +128,21 @@ class Survey:
         `at` has the fiducial values, by default the priors' start. `truth` has those of a sky that the model
         lacks, which adds each parameter's bias. No dense covariance is built.
         """
-        at = at or {}
+        sky, free, parameters, at = set_apart(self.sky, likelihoods or {}, parameters, at or {})
+        survey = replace(self, sky=sky)
         held = {name: x for name, x in at.items() if not isinstance(parameters.get(name), Prior)}
-        analysis = self.blank_analysis({**parameters, **held}, likelihoods)
+        analysis = survey.blank_analysis({**parameters, **held}, likelihoods)
         point = fiducial_point(analysis, at)
-        power = self.total_power(analysis.fixed | point)
+        power = survey.total_power(analysis.fixed | point)
 
         def whitener(columns: Array) -> Array:
             spectra = columns.T.reshape(-1, len(power), len(self._pairs))
             with located(NAME):
                 return whiten(power, self._pairs, self._modes, spectra)
 
-        return analysis_fisher(analysis, point, truth=truth, whiteners={NAME: whitener})
+        return analysis_fisher(
+            analysis, point | free.values, truth=truth, cosmology=free.priors, whiteners={NAME: whitener}
+        )
 
     def analysis(
         self,
@@ -196,7 +208,9 @@ class Survey:
                 )
         for index, (name, depth) in enumerate(self.depths.items()):
             with located(f"field '{name}'"):
-                power[:, index, index] += mean(depth.noise_power(windows.ell))
+                power[:, index, index] += mean(
+                    depth.over(mapped_area(depth, self.area_deg2)).noise_power(windows.ell)
+                )
         return power
 
     def _signal(self, values: Mapping[str, float]) -> Array:
@@ -253,8 +267,9 @@ class Survey:
 
     @cached_property
     def _areas(self) -> Array:
-        stated = [getattr(depth, "area_deg2", None) for depth in self.depths.values()]
-        return np.minimum([math.inf if area is None else area for area in stated], self.area_deg2)
+        return np.minimum(
+            [mapped_area(each, self.area_deg2) for each in self.depths.values()], self.area_deg2
+        )
 
     @cached_property
     def _modes(self) -> Array:

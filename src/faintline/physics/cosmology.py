@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from importlib.metadata import version
 from typing import Any, Literal, TypeAlias
@@ -35,7 +35,8 @@ _LN_A_POWER = np.linspace(0, np.log1p(Z_MAX), 32)
 _HALOFIT_STEPS = 8
 _LN_A_HALOFIT = np.linspace(0, np.log1p(Z_MAX), _HALOFIT_STEPS * (_LN_A_POWER.size - 1) + 1)
 _LN_K = np.linspace(np.log(1e-4), np.log(K_MAX), 726)
-_ACCEPTED = {
+_K_PIVOT = 0.05  # 1/Mpc
+ACCEPTED = {
     "h": (0.3, 1.2),
     "Omega_c": (0.02, 0.9),
     "Omega_b": (0.01, 0.15),
@@ -63,7 +64,7 @@ class Cosmology:
     power: Literal["linear", "halofit"] = "linear"
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _ACCEPTED.items():
+        for name, (low, high) in ACCEPTED.items():
             if not low <= (value := getattr(self, name)) <= high:
                 raise InputError(f"{name} = {value:g} is outside the accepted range, {low:g} to {high:g}")
         if self.power not in ("linear", "halofit"):
@@ -159,11 +160,17 @@ class _Tables:
 
 @lru_cache(maxsize=8)
 def _tables(cosmology: Cosmology) -> _Tables:
-    return _Tables(_cached("camb", cosmology, _run_camb))
+    if cosmology.power == "halofit":
+        return _Tables(_cached("camb", cosmology, _run_camb))
+    # The linear spectrum is proportional to the primordial one, so one run serves every A_s and n_s.
+    run = replace(cosmology, A_s=Cosmology.A_s, n_s=Cosmology.n_s)
+    arrays = _cached("camb", run, _run_camb)
+    tilt = (np.exp(_LN_K) / _K_PIVOT) ** (cosmology.n_s - run.n_s)
+    return _Tables(arrays | {"linear": arrays["linear"] * (cosmology.A_s / run.A_s * tilt)})
 
 
 def _cached(kind: str, cosmology: Cosmology, run: Callable[[Cosmology], _Arrays]) -> _Arrays:
-    numbers = [float(getattr(cosmology, name)) for name in _ACCEPTED]
+    numbers = [float(getattr(cosmology, name)) for name in ACCEPTED]
     key = hashlib.sha256(
         f"{_CACHE_FORMAT} {version('camb')} {numbers} {cosmology.power}".encode()
     ).hexdigest()[:24]

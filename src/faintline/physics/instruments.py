@@ -2,8 +2,8 @@
 
 [instrument]              Instrument.regular(band_GHz, channel_GHz, pixel_arcsec=, dish_m=, noise_Jy_sr=)
 [cube]                    Instrument(nu_GHz=, channel_GHz=, dish_m= or beam_arcsec=beam_fwhm_arcsec)
-[survey.spectrometers]    Instrument.spectrometer(band_GHz, channels, noise_1GHz, beam_arcmin)
-[survey.fields]           Instrument(noise, beam_arcmin)
+[survey.spectrometers]    Instrument.spectrometer(band_GHz, channels, noise_1GHz or NEI_Jy_sr=, beam_arcmin)
+[survey.fields]           Instrument(noise or NEI_Jy_sr=, beam_arcmin)
 [mock.maps]               Instrument(noise, beam_fwhm_arcmin)
 [maps]                    Instrument(beam_arcmin=beam_fwhm_arcmin) or Instrument(beam_table=B_ell)
 """
@@ -17,10 +17,19 @@ from numpy.typing import ArrayLike
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.physics.beams import ARCSEC, diffraction_fwhm, ln_beam
+from faintline.physics.sensitivity import LEVELS, Sensitivity
 
 MAX_CHANNELS = 100_000
 _MAX_LN_BEAM = 60  # past this, the noise with the beam taken out overflows a covariance
-_PER_CHANNEL = ("nu_GHz", "channel_GHz", "noise", "noise_Jy_sr", "beam_arcmin", "beam_arcsec")
+_PER_CHANNEL: tuple[str, ...] = (
+    "nu_GHz",
+    "channel_GHz",
+    "noise",
+    "noise_Jy_sr",
+    "beam_arcmin",
+    "beam_arcsec",
+)
+_PER_CHANNEL += (*LEVELS, "detectors", "resolution_GHz")
 
 
 def check_channel_count(count: float) -> None:
@@ -29,14 +38,16 @@ def check_channel_count(count: float) -> None:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Instrument:
+class Instrument(Sensitivity):
     """What observes one map, or the channels of a cube. By default it has no beam and no noise.
 
     `nu_GHz` are the channels' centres and `channel_GHz` their widths; a single map needs neither.
     The beam is one of `beam_arcmin` or `beam_arcsec`, a Gaussian's full width at half maximum; `dish_m`,
     for a width of 1.22 c / (nu D); or `beam_table`, B_ell from ell = 0.
     The noise is white, and the beam does not smooth it. It is either `noise`, a power in Jy^2/sr, or
-    `noise_Jy_sr`, the rms in a voxel whose side is `pixel_arcsec`.
+    `noise_Jy_sr`, the rms in a voxel whose side is `pixel_arcsec`. Or it follows from a team's own
+    numbers (`NEI_Jy_sr`, `NEFD_mJy` or `T_sys_K`, with `detectors` and `hours`) once `over` gives the area.
+    Those hold for channels `resolution_GHz` wide, if `channel_GHz` merges several.
 
     Widths and noises are one number, or one for each channel. They are kept as given, so that no digit is
     lost; read them through `fwhm_arcsec`, `transfer`, `white_power`, `noise_power` and `rms`.
@@ -52,6 +63,7 @@ class Instrument:
     dish_m: float | None = None
     beam_table: Any = None
     noise_Jy_sr: Any = None
+    resolution_GHz: Any = None
 
     def __post_init__(self) -> None:
         beams = [self.beam_arcsec, self.dish_m, self.beam_table]
@@ -71,6 +83,21 @@ class Instrument:
                 raise InputError(f"{name} has {values.size} values, but there are {self.channels} channels")
             if not ((values >= 0) & (values < (1e20 if name == "noise_Jy_sr" else np.inf))).all():
                 raise InputError(f"{name} must be finite, and not negative")
+        self._check_sensitivity()
+        if self.sensitivity:
+            self._check_what_sensitivity_needs()
+
+    def _check_what_sensitivity_needs(self) -> None:
+        if np.any(self.noise) or self.noise_Jy_sr is not None:
+            raise InputError(f"give either the map's noise or the detectors' {self._level}, not both")
+        if self.T_sys_K is not None and self.nu_GHz is None:
+            raise InputError("T_sys_K needs the frequency, nu_GHz")
+        for name in ("T_sys_K", "fts_band_GHz", "resolution_GHz"):
+            if getattr(self, name) is not None and not np.all(self.channel_GHz):
+                raise InputError(f"{name} needs the channel's width, channel_GHz")
+        for name in ("NEFD_mJy", "field_of_view_arcmin"):
+            if getattr(self, name) is not None and not self.fwhm_arcsec.all():
+                raise InputError(f"{name} needs a beam, for its solid angle")
 
     @classmethod
     def regular(cls, band_GHz: tuple[float, float], channel_GHz: float, **rest: Any) -> Self:
@@ -86,12 +113,18 @@ class Instrument:
 
     @classmethod
     def spectrometer(
-        cls, band_GHz: tuple[float, float], channels: int, noise_1GHz: ArrayLike, beam_arcmin: float = 0.0
+        cls,
+        band_GHz: tuple[float, float],
+        channels: int,
+        noise_1GHz: ArrayLike = 0.0,
+        beam_arcmin: float = 0.0,
+        **rest: Any,
     ) -> Self:
         """So many equal `channels` between the outer edges `band_GHz`, from the lowest frequency.
 
         `noise_1GHz` is the power in Jy^2/sr were a channel 1 GHz wide: one number, or one a channel.
         `beam_arcmin` is the full width at half maximum in the middle of the band, and narrows as 1 / nu.
+        `rest` are other fields, such as `dish_m`, `NEI_Jy_sr`, `detectors` and `hours`.
         """
         low, high = band_GHz
         if not (0 < low < high and channels >= 1):
@@ -104,7 +137,7 @@ class Instrument:
         edges, width = np.linspace(low, high, channels + 1), (high - low) / channels
         nu = (edges[:-1] + edges[1:]) / 2
         beams = beam_arcmin * (low + high) / (2 * nu)
-        return cls(np.divide(noise_1GHz, width), beams, nu_GHz=nu, channel_GHz=width)
+        return cls(np.divide(noise_1GHz, width), beams, nu_GHz=nu, channel_GHz=width, **rest)
 
     @property
     def channels(self) -> int:
@@ -116,6 +149,18 @@ class Instrument:
         given = {name: getattr(self, name) for name in _PER_CHANNEL if getattr(self, name) is not None}
         own: Any = {name: float(self._each(values)[index]) for name, values in given.items()}
         return replace(self, **own)
+
+    def over(self, area_deg2: float) -> Self:
+        """With the `noise` that its detectors reach on a map of `area_deg2`. A given noise is kept."""
+        if not self.sensitivity:
+            return self
+        width = self.channel_GHz if self.resolution_GHz is None else self.resolution_GHz
+        fwhm = self.fwhm_arcsec if self.beam_table is None else 0.0
+        noise = self._each(self._map_noise(area_deg2, self.nu_GHz, width, fwhm))
+        if self.resolution_GHz is not None:
+            noise = noise * np.divide(self.resolution_GHz, self.channel_GHz)
+        spent: Any = dict.fromkeys([*self.sensitivity, "resolution_GHz"])
+        return replace(self, noise=noise if self.channels > 1 else float(noise[0]), **spent)
 
     @property
     def fwhm_arcsec(self) -> Array:
@@ -135,6 +180,8 @@ class Instrument:
     @property
     def white_power(self) -> Array:
         """Each channel's noise power in Jy^2/sr, with the beam left in."""
+        if self.sensitivity:
+            raise InputError(f"the noise from {self._level} depends on the map's area; call over(area_deg2)")
         if self.noise_Jy_sr is None or self.pixel_arcsec is None:
             return self._each(self.noise)
         return self._each(self.noise_Jy_sr) ** 2 * (self.pixel_arcsec * ARCSEC) ** 2
@@ -159,7 +206,7 @@ class Instrument:
             return np.sqrt(self.white_power * pixels / (4 * np.pi))
         if self.noise_Jy_sr is not None:
             return self._each(self.noise_Jy_sr)
-        if not np.any(self.noise):
+        if not np.any(self.white_power):
             return self._each(0.0)
         if self.pixel_arcsec is None:
             raise InputError("the noise in a voxel needs pixel_arcsec")
@@ -177,6 +224,10 @@ class Instrument:
                 )
                 shown.append(f"{field.name}={text}")
         return f"{type(self).__name__}({', '.join(shown)})"
+
+    @property
+    def _level(self) -> str:
+        return next(name for name in LEVELS if name in self.sensitivity)
 
     @property
     def _fwhm_arcmin(self) -> float:

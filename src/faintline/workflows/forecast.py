@@ -18,6 +18,7 @@ from faintline.core.errors import InputError, ModelWarning, located
 from faintline.core.output import writing
 from faintline.core.progress import Report, silent
 from faintline.forecast.analyses import analysis_fisher
+from faintline.forecast.cosmological import set_apart
 from faintline.forecast.fisher import DegeneracyError, Fisher
 from faintline.forecast.stored import DRAWS_ROOT, FILE, write_fisher
 from faintline.io import chains
@@ -82,7 +83,10 @@ def _fisher(
             raise InputError("--best-fit needs data, and a survey has none")
         plan = config.plan(folder)
         return plan.survey.fisher(plan.parameters, at, truth=truth, likelihoods=plan.likelihoods)
-    return analysis_fisher(Analysis(*config.parts(folder)), at, fit=fit, truth=truth)
+    sky, likelihoods, parameters, _ = config.parts(folder)
+    sky, free, parameters, at = set_apart(sky, likelihoods, parameters, at)
+    analysis = Analysis(sky, likelihoods, parameters)
+    return analysis_fisher(analysis, at | free.values, fit=fit, truth=truth, cosmology=free.priors)
 
 
 def _triangle(draws: "MarkedChain", folder: Path) -> "Figure":

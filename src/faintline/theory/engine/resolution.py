@@ -1,9 +1,9 @@
 """Grids that choose themselves: each is refined until doubling it changes nothing across the prior."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -45,13 +45,16 @@ class Predictor(Protocol):
 class ParameterSpace:
     """What a model must serve: fixed values, and free parameters with their `ranges` and trial `probes`.
 
-    `functions` names the user's own, which may not be smooth.
+    `functions` names the user's own, which may not be smooth. `choices` gathers the grids and other numerical
+    choices as they are made. Those in `repeated`, from another model, are taken in their place, in order.
     """
 
     fixed: Values
     probes: Values
     ranges: Mapping[str, tuple[float, float]]
     functions: tuple[str, ...] = ()
+    choices: list[Any] = field(default_factory=list)
+    repeated: list[Any] = field(default_factory=list)
 
 
 def build(observable: Observable, space: ParameterSpace, **levels: float) -> TermSum:
@@ -71,16 +74,21 @@ def resolve(
     The error of a row is relative to the summed sizes of its components, which can differ in sign.
     Without `verify`, the grids that suit a large observable's draft are trusted for all its rows.
     """
+    if space.repeated:
+        with np.errstate(all="ignore"):
+            return build(observable, space, **_levels(space.repeated.pop(0))).tabulated(space.ranges)
     steps = dict.fromkeys(_LADDERS, 0)
     # A large observable offers a draft of itself, on which most of the search is far cheaper.
     if hasattr(observable, "draft") and (draft := observable.draft()) is not observable:
         _, steps = _refine(draft, space, tolerance, steps)
         if not verify:
+            space.choices.append(steps)
             return build(observable, space, **_levels(steps))
     # It can also hold terms that are rougher than any grid, and those are not judged.
     judged = observable.judged() if hasattr(observable, "judged") else observable
     with np.errstate(all="ignore"):
         predictor, steps = _refine(judged, space, tolerance, steps)
+        space.choices.append(steps)
         if judged is not observable:
             predictor = build(observable, space, **_levels(steps))
         return predictor.tabulated(space.ranges)

@@ -85,6 +85,10 @@ class LineOfSight:
         """
         if self.limber is False or self.rsd:
             return self.corrected(limber, emission, pairs, windows)
+        if space.repeated:
+            rows = space.repeated.pop(0)
+            return self.corrected(limber, emission, pairs, windows, rows) if np.any(rows) else limber
+        space.choices.append(False)
         try:
             rough = self._corrections(emission, pairs, windows, True, _ROUGH_LN_ELL_STEP)
         except InputError as error:
@@ -96,7 +100,8 @@ class LineOfSight:
         if not _are_too_large(errors, data):
             return limber
         if not self.limber:
-            return self.corrected(limber, emission, pairs, windows, errors > _NUMERICAL_ERROR)
+            space.choices[-1] = rows = errors > _NUMERICAL_ERROR
+            return self.corrected(limber, emission, pairs, windows, rows)
         row = errors.argmax()
         label = data.labels[row] if data else f"{' x '.join(pairs[row])} at ell = {windows.centres[row]:g}"
         emission.caveats.append(
