@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from faintline.forecast import Modes
+from faintline.forecast import ModeCells
 
 EDGES = np.array([0.01, 0.11, 0.23, 0.47, 0.9])
 
@@ -23,7 +23,7 @@ def transform_grid(sides, shape):
 def test_a_thin_or_narrow_box_has_the_modes_of_its_transform(width, height, depth, channels, cut):
     k_perp, k_par = transform_grid((width, height, depth), (44, 44, channels))
     k = np.hypot(k_perp, k_par)[k_par >= cut * (1 - 1e-9)]
-    modes = Modes.in_box((width, height, depth), EDGES, (cut, np.pi * channels / depth))
+    modes = ModeCells.in_box((width, height, depth), EDGES, (cut, np.pi * channels / depth))
     found = np.cumsum(modes.summed(1, 4))
     # Rings are 0.5% wide, and one on an edge goes to one side.
     fewest, most = (np.cumsum(np.histogram(k, EDGES * [1, *[x] * 4])[0]) / 2 for x in (0.995, 1.005))
@@ -32,7 +32,7 @@ def test_a_thin_or_narrow_box_has_the_modes_of_its_transform(width, height, dept
 
 def test_cells_stand_for_their_modes():
     k_perp, k_par = transform_grid((300, 200, 900), (90, 60, 128))
-    modes = Modes.in_box((300, 200, 900), EDGES, (0, np.pi * 128 / 900))
+    modes = ModeCells.in_box((300, 200, 900), EDGES, (0, np.pi * 128 / 900))
 
     def squared_signal(k_perp, k_par):  # a steep spectrum, through a beam and channels
         return (np.hypot(k_perp, k_par) ** -1.5 * np.exp(-((3 * k_perp) ** 2)) * np.sinc(k_par) ** 2) ** 2
@@ -44,7 +44,7 @@ def test_cells_stand_for_their_modes():
 
 
 def test_a_volume_has_the_textbooks_modes():
-    modes = Modes.in_volume(1e7, EDGES)
+    modes = ModeCells.in_volume(1e7, EDGES)
     expected = 1e7 * np.diff(EDGES**3) / (12 * np.pi**2)
     assert modes.summed(1, 4) == pytest.approx(expected, rel=2e-3)
     # For isotropic power, the multipoles are independent and their variances go as 2 l + 1.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, TypeVar
 
 from faintline.config.fields import FieldSection, IntensitySection
 from faintline.config.fit import FitConfig
@@ -12,7 +12,10 @@ from faintline.config.schema import read_config
 from faintline.core.display import described
 from faintline.core.errors import InputError, located
 from faintline.core.files import FilePath
-from faintline.forecast.layout import Depth, SlicedGalaxies, Spectrometer, band_of, lay_out, refuse_taken
+from faintline.forecast.boxes import GalaxySample
+from faintline.forecast.cube_survey import CubeSurvey
+from faintline.forecast.layout import SlicedGalaxies, band_of, lay_out, refuse_taken
+from faintline.forecast.spectrometers import Depth, Spectrometer
 from faintline.forecast.survey import Survey
 from faintline.inference.priors import Prior
 from faintline.io.stored import read_toml
@@ -22,6 +25,8 @@ from faintline.physics.milky_way import DustForeground
 from faintline.physics.sensitivity import Sensitivity
 from faintline.records.tracers import Tracer
 from faintline.theory import Galaxies, Sky, Template
+
+_Survey = TypeVar("_Survey", Survey, CubeSurvey)
 
 
 class DepthSection(Keys[Sensitivity]):
@@ -63,13 +68,13 @@ class SurveySection(Keys[Survey]):
 
 
 @dataclass(frozen=True, eq=False)
-class SurveyPlan:
+class SurveyPlan(Generic[_Survey]):
     """A `survey`, with the config's other `likelihoods` and its `parameters`.
 
     `config` names every channel and slice, as that of a fit must. The slices' n(z) are left to its data.
     """
 
-    survey: Survey
+    survey: _Survey
     likelihoods: dict[str, Likelihood[Any]]
     parameters: dict[str, float | Prior]
     config: FitConfig
@@ -82,7 +87,7 @@ class SurveyConfig(FitConfig):
     survey: SurveySection
     likelihoods: dict[str, LikelihoodSection] = {}
 
-    def plan(self, folder: Path) -> SurveyPlan:
+    def plan(self, folder: Path) -> SurveyPlan[Survey]:
         fields = dict(self.fields)
         spectrometers, wanted, foregrounds = {}, {}, {}
         for name, keys in self.survey.spectrometers.items():
@@ -101,7 +106,7 @@ class SurveyConfig(FitConfig):
             sky, depths = lay_out(sky, spectrometers, wanted)
         except InputError as error:  # it names a table within [survey]
             raise InputError(f"survey.{error}") from None
-        self._refuse_forgotten_fields()
+        _refuse_forgotten_fields(self)
         fields, tracers = _with_slices(fields, sky)
         tables = {key: getattr(self, key) for key in FitConfig.model_fields}
         config = FitConfig.model_validate(tables | {"fields": fields})
@@ -110,13 +115,35 @@ class SurveyConfig(FitConfig):
             survey = self.survey.make(sky=sky, depths=depths, foregrounds=foregrounds)
         return SurveyPlan(survey, likelihoods, parameters, config)
 
-    def _refuse_forgotten_fields(self) -> None:
-        """With no other likelihood, a field that the survey leaves out can only have been forgotten."""
-        references = {getattr(section, "reference", None) for section in self.fields.values()}
-        left_out = self.fields.keys() - self.survey.fields.keys() - references
-        if left_out and not self.likelihoods:
-            name = min(left_out)
-            raise InputError(f"fields.{name}: give its noise or density in [survey.fields.{name}]")
+
+class CubeSurveySection(Keys[CubeSurvey]):
+    spectrometers: dict[str, Keys[Spectrometer]] = {}
+    fields: dict[str, Keys[GalaxySample]] = {}
+
+
+class CubeSurveyConfig(FitConfig):
+    survey: CubeSurveySection
+    likelihoods: dict[str, LikelihoodSection] = {}
+
+    def plan(self, folder: Path) -> SurveyPlan[CubeSurvey]:
+        sky, likelihoods, parameters, _ = self.parts(folder)
+        tables: dict[str, dict[str, Any]] = {"spectrometers": {}, "fields": {}}
+        for key, records in tables.items():
+            for name, keys in getattr(self.survey, key).items():
+                with located(f"survey.{key}.{name}"):
+                    records[name] = keys.make()
+        _refuse_forgotten_fields(self)
+        with located("survey"):
+            return SurveyPlan(self.survey.make(sky=sky, **tables), likelihoods, parameters, self)
+
+
+def _refuse_forgotten_fields(config: SurveyConfig | CubeSurveyConfig) -> None:
+    """With no other likelihood, a field that the survey leaves out can only have been forgotten."""
+    references = {getattr(section, "reference", None) for section in config.fields.values()}
+    left_out = config.fields.keys() - config.survey.fields.keys() - references
+    if left_out and not config.likelihoods:
+        name = min(left_out)
+        raise InputError(f"fields.{name}: give its noise or density in [survey.fields.{name}]")
 
 
 def _channel_tables(name: str, spectrometer: Spectrometer) -> dict[str, IntensitySection]:
@@ -142,13 +169,23 @@ def _with_slices(
     return tables, tracers
 
 
+def _survey_schema(path: Path) -> type[SurveyConfig] | type[CubeSurveyConfig]:
+    """Bins of k make a survey one of P(k), and bands of multipoles one of angular spectra."""
+    survey = read_toml(path).get("survey")
+    keys = survey.keys() & {"k_edges", "ell_edges"} if isinstance(survey, dict) else set()
+    if len(keys) > 1:
+        raise InputError(f"{path}: survey: give either ell_edges, for angular spectra, or k_edges, for P(k)")
+    return CubeSurveyConfig if "k_edges" in keys else SurveyConfig
+
+
 def read_fit_or_survey(path: Path) -> FitConfig:
     """A config of either kind."""
-    return read_config(path, SurveyConfig if "survey" in read_toml(path) else FitConfig)
+    return read_config(path, _survey_schema(path) if "survey" in read_toml(path) else FitConfig)
 
 
-def load_survey(path: FilePath) -> SurveyPlan:
+def load_survey(path: FilePath) -> SurveyPlan[Any]:
     """The survey that the config at `path` describes, with its parameters and any other likelihoods."""
-    config = read_config(Path(path), SurveyConfig)
+    config: Any = read_config(Path(path), _survey_schema(Path(path)))
     with located(path):
-        return config.plan(Path(path).parent)
+        plan: SurveyPlan[Any] = config.plan(Path(path).parent)
+    return plan

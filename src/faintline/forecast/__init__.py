@@ -6,13 +6,17 @@ from faintline.core.lazy import lazy
 from faintline.forecast.covariance import gaussian_covariance, mode_count
 from faintline.forecast.fisher import DegeneracyError, Fisher
 from faintline.forecast.many_bands import Foreground, ManyBands
-from faintline.forecast.modes import Modes
+from faintline.forecast.modes import ModeCells
 from faintline.forecast.multitracer import multitracer_fisher
 
 if TYPE_CHECKING:
     from faintline.forecast.analyses import analysis_fisher
-    from faintline.forecast.layout import Depth, SlicedGalaxies, Spectrometer, redshift_slices
+    from faintline.forecast.boxes import GalaxySample
+    from faintline.forecast.cube_survey import CubeSurvey
+    from faintline.forecast.detections import Detection, SpectrumForecast
+    from faintline.forecast.layout import SlicedGalaxies, redshift_slices
     from faintline.forecast.mock import mock_survey
+    from faintline.forecast.spectrometers import Depth, Spectrometer
     from faintline.forecast.stored import read_fisher, write_fisher
     from faintline.forecast.survey import Survey
     from faintline.forecast.tomographic import TomographicBox
@@ -21,16 +25,20 @@ if TYPE_CHECKING:
     from faintline.theory.observables.shells import channel_shells, even_channels, shell_spectra
 
 __all__ = [
+    "CubeSurvey",
     "DegeneracyError",
     "Depth",
+    "Detection",
     "DustForeground",
     "Fisher",
     "Foreground",
+    "GalaxySample",
     "ManyBands",
     "MilkyWay",
-    "Modes",
+    "ModeCells",
     "SlicedGalaxies",
     "Spectrometer",
+    "SpectrumForecast",
     "Survey",
     "TomographicBox",
     "analysis_fisher",
@@ -49,8 +57,12 @@ __all__ = [
 
 _HOMES = {
     "forecast.analyses": ("analysis_fisher",),
-    "forecast.layout": ("Depth", "SlicedGalaxies", "Spectrometer", "redshift_slices"),
+    "forecast.boxes": ("GalaxySample",),
+    "forecast.cube_survey": ("CubeSurvey",),
+    "forecast.detections": ("Detection", "SpectrumForecast"),
+    "forecast.layout": ("SlicedGalaxies", "redshift_slices"),
     "forecast.mock": ("mock_survey",),
+    "forecast.spectrometers": ("Depth", "Spectrometer"),
     "forecast.stored": ("read_fisher", "write_fisher"),
     "forecast.survey": ("Survey",),
     "forecast.tomographic": ("TomographicBox",),

@@ -21,13 +21,14 @@ def gaussian_covariance(power: ArrayLike, pairs: ArrayLike, n_modes: ArrayLike) 
 
     `power` is (field, field), with noise, and `pairs` are its (i, j) indices. `n_modes` is a number, or one
     for each pair: footprints then lie within one another, so that two spectra covary as on the larger.
+    Any axes before those of `power` are kept.
     """
     power = np.asarray(power, dtype=float)
     a, b = np.transpose(pairs)
     modes = np.atleast_1d(n_modes)
-    covariance = power[np.ix_(a, a)] * power[np.ix_(b, b)]
-    crossed = power[np.ix_(a, b)]
-    covariance += crossed * crossed.T
+    covariance = power[..., a[:, None], a] * power[..., b[:, None], b]
+    crossed = power[..., a[:, None], b]
+    covariance += crossed * crossed.mT
     covariance /= np.maximum.outer(modes, modes)
     return covariance
 

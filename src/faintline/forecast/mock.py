@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from faintline.core.errors import located
-from faintline.forecast.survey import NAME, Survey
+from faintline.forecast.planned import NAME
+from faintline.forecast.survey import Survey
 from faintline.inference.priors import Prior
 from faintline.likelihoods import Likelihood
 from faintline.records.tracers import Tracer

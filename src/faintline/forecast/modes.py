@@ -19,7 +19,7 @@ _LN_SLOPE_STEP, _LN_SLOPE_MAX = 0.2, 4.0
 
 
 @dataclass(frozen=True, eq=False)
-class Modes:
+class ModeCells:
     """Cells of `count` independent modes about `k_perp` and `k_par`, in 1/Mpc, each within one `bin` of k.
 
     A mode and its opposite are one, so that the power of `count` modes has the variance P^2 / `count`.

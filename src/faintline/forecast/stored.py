@@ -31,6 +31,8 @@ def read_fisher(path: FilePath) -> Fisher:
     """The forecast at `path`: a forecast.json, or the folder that holds one."""
     file = Path(path, FILE) if Path(path).is_dir() else Path(path)
     content = read_json(file, FORMAT)
+    if "power" in content and "fisher" not in content:
+        raise InputError(f"{file}: this forecast has no parameters' errors, only its survey's spectra")
     try:
         stored = content["fisher"]
         summarised = content.get("parameters", {}).items()

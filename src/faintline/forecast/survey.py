@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations_with_replacement, pairwise
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -14,21 +14,13 @@ from scipy.sparse import csr_array
 from faintline.analysis import Analysis
 from faintline.core.arrays import Array, Indices
 from faintline.core.display import described
-from faintline.core.errors import InputError, located, suggest
+from faintline.core.errors import InputError, located
 from faintline.core.quadrature import gauss_legendre
-from faintline.forecast.analyses import analysis_fisher, fiducial_point
-from faintline.forecast.cosmological import set_apart
+from faintline.forecast.analyses import Whitener
 from faintline.forecast.covariance import gaussian_covariance, mode_count, whiten
-from faintline.forecast.fisher import Fisher
-from faintline.forecast.layout import (
-    MAX_FIELDS,
-    Depth,
-    SlicedGalaxies,
-    Spectrometer,
-    band_of,
-    lay_out,
-    mapped_area,
-)
+from faintline.forecast.layout import SlicedGalaxies, band_of, lay_out
+from faintline.forecast.planned import NAME, Likelihoods, PlannedSurvey, Spectra, galaxies_in_pair
+from faintline.forecast.spectrometers import MAX_FIELDS, Depth, Spectrometer, mapped_area
 from faintline.inference.priors import Prior
 from faintline.likelihoods import BandpowerLikelihood, Likelihood
 from faintline.physics.instruments import Instrument
@@ -40,15 +32,12 @@ from faintline.theory.engine.resolution import ParameterSpace, resolve
 from faintline.theory.observables.limber import AngularSpectra
 from faintline.theory.observables.line_of_sight import LineOfSight
 
-NAME = "survey"  # of its likelihood
 MAX_DENSE_ROWS = 8_000
 _SUMMED_BELOW, _LN_ELL_STEP = 100, 0.03
-Spectra = Literal["cross", "cross+galaxies", "maps", "all"]
-_GALAXIES_IN_PAIR = {"cross": [1], "cross+galaxies": [1, 2], "maps": [0], "all": [0, 1, 2]}
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class Survey(PlannedSurvey):
     """The fields of `sky` that have `depths`, seen over `area_deg2` in the bands [low, high) of `ell_edges`.
 
     Each depth is a `Depth` or any `Instrument` of one channel. `planned` also makes channels and slices.
@@ -57,7 +46,6 @@ class Survey:
     Limber's approximation is corrected unless `limber`, with distortions unless `rsd` is false.
     """
 
-    sky: Sky
     depths: Mapping[str, Instrument]
     area_deg2: float
     ell_edges: Sequence[int]
@@ -71,8 +59,7 @@ class Survey:
         edges = np.asarray(self.ell_edges)
         if edges.size < 2 or edges[0] < 2 or edges[-1] > MAX_MULTIPOLE or (np.diff(np.ceil(edges)) < 1).any():
             raise InputError(f"ell_edges must be two or more rising multipoles, from 2 to {MAX_MULTIPOLE:,}")
-        if self.spectra not in _GALAXIES_IN_PAIR:
-            raise InputError(f"unknown spectra '{self.spectra}'; {suggest(self.spectra, _GALAXIES_IN_PAIR)}")
+        galaxies_in_pair(self.spectra)
         LineOfSight(self.limber, self.rsd)
         if len(self.depths) > MAX_FIELDS:
             raise InputError(f"there are {len(self.depths):,} fields, and the limit is {MAX_FIELDS}")
@@ -115,35 +102,6 @@ class Survey:
         shown = {name: getattr(self, name) for name in ("area_deg2", "ell_edges", "spectra")}
         return described(self, fields=list(self.depths), **shown)
 
-    def fisher(
-        self,
-        parameters: Mapping[str, float | Prior],
-        at: Mapping[str, float] | None = None,
-        *,
-        truth: Mapping[str, float] | None = None,
-        likelihoods: Mapping[str, Likelihood[Any]] | None = None,
-    ) -> Fisher:
-        """The forecast of `parameters`, from the survey and any other `likelihoods`.
-
-        `at` has the fiducial values, by default the priors' start. `truth` has those of a sky that the model
-        lacks, which adds each parameter's bias. No dense covariance is built.
-        """
-        sky, free, parameters, at = set_apart(self.sky, likelihoods or {}, parameters, at or {})
-        survey = replace(self, sky=sky)
-        held = {name: x for name, x in at.items() if not isinstance(parameters.get(name), Prior)}
-        analysis = survey.blank_analysis({**parameters, **held}, likelihoods)
-        point = fiducial_point(analysis, at)
-        power = survey.total_power(analysis.fixed | point)
-
-        def whitener(columns: Array) -> Array:
-            spectra = columns.T.reshape(-1, len(power), len(self._pairs))
-            with located(NAME):
-                return whiten(power, self._pairs, self._modes, spectra)
-
-        return analysis_fisher(
-            analysis, point | free.values, truth=truth, cosmology=free.priors, whiteners={NAME: whitener}
-        )
-
     def analysis(
         self,
         parameters: Mapping[str, float | Prior],
@@ -153,22 +111,6 @@ class Survey:
         self.refuse_too_dense()
         blank = self.blank_analysis(parameters, likelihoods)
         return Analysis(self.sky, {**blank.likelihoods, NAME: self.likelihood(blank, {})}, parameters)
-
-    def blank_analysis(
-        self,
-        parameters: Mapping[str, float | Prior],
-        likelihoods: Mapping[str, Likelihood[Any]] | None = None,
-    ) -> Analysis:
-        """An analysis of `parameters` and other `likelihoods` that has the survey's rows, without data."""
-        if NAME in (likelihoods or {}):
-            raise InputError(f"likelihoods.{NAME}: this name is the survey's own; choose another")
-        (first, second), windows = self._rows(self._pairs)
-        ones = np.ones(first.size)
-        data = Bandpowers(
-            field1=first, field2=second, windows=windows, value=ones, covariance=ones, synthetic=True
-        )
-        own = BandpowerLikelihood(data, rsd=self.rsd, limber=self.limber)
-        return Analysis(self.sky, {NAME: own, **(likelihoods or {})}, parameters)
 
     def likelihood(self, blank: Analysis, values: Mapping[str, float]) -> Likelihood[Any]:
         """That of the analysis `blank`, with the model and covariance at these `values` of its parameters."""
@@ -212,6 +154,24 @@ class Survey:
                     depth.over(mapped_area(depth, self.area_deg2)).noise_power(windows.ell)
                 )
         return power
+
+    def _blank(self, others: Likelihoods) -> tuple[Sky, Likelihoods]:
+        (first, second), windows = self._rows(self._pairs)
+        ones = np.ones(first.size)
+        data = Bandpowers(
+            field1=first, field2=second, windows=windows, value=ones, covariance=ones, synthetic=True
+        )
+        return self.sky, {NAME: BandpowerLikelihood(data, rsd=self.rsd, limber=self.limber)}
+
+    def _whiteners(self, values: Mapping[str, float]) -> dict[str, Whitener]:
+        power = self.total_power(values)
+
+        def whitener(columns: Array) -> Array:
+            spectra = columns.T.reshape(-1, len(power), len(self._pairs))
+            with located(NAME):
+                return whiten(power, self._pairs, self._modes, spectra)
+
+        return {NAME: whitener}
 
     def _signal(self, values: Mapping[str, float]) -> Array:
         """Every pair is integrated on one grid, since errors that differed would pass for structure.
@@ -263,7 +223,7 @@ class Survey:
 
     @cached_property
     def _pairs(self) -> Indices:
-        return self._modelled(_GALAXIES_IN_PAIR[self.spectra])
+        return self._modelled(galaxies_in_pair(self.spectra))
 
     @cached_property
     def _areas(self) -> Array:

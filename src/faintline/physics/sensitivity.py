@@ -9,7 +9,7 @@ import numpy as np
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.physics.beams import ARCSEC, FWHM_PER_SIGMA
-from faintline.physics.units import _TWO_K_OVER_C2, SKY_DEG2
+from faintline.physics.units import SKY_DEG2, line_unit_in_jy_sr
 
 PerChannel: TypeAlias = float | tuple[float, ...]
 LEVELS = ("NEI_Jy_sr", "NEFD_mJy", "T_sys_K")
@@ -62,9 +62,8 @@ class Sensitivity:
             raise InputError("area_deg2 must be above 0, and no more than the whole sky's 41253")
         beam_sr = 2 * np.pi * (fwhm_arcsec * ARCSEC / FWHM_PER_SIGMA) ** 2
         if self.T_sys_K is not None:
-            level = np.multiply(self.T_sys_K, _TWO_K_OVER_C2 * np.square(nu_GHz)) / np.sqrt(
-                np.multiply(width_GHz, 1e9)
-            )
+            per_kelvin = line_unit_in_jy_sr("K", np.asarray(nu_GHz))  # type: ignore[arg-type]
+            level = np.multiply(self.T_sys_K, per_kelvin) / np.sqrt(np.multiply(width_GHz, 1e9))
         elif self.NEFD_mJy is not None:
             level = np.multiply(self.NEFD_mJy, 1e-3) / beam_sr
         else:

@@ -43,6 +43,11 @@ def forecast_summary(summary: _Summary, *, biased: bool) -> Iterator[Table | Tex
     """From the content of forecast.json. It is `biased` if its model is not the truth."""
     if summary["synthetic"]:
         yield Text("SYNTHETIC DATA: this forecast describes a model, not the sky.", "bold yellow")
+    if "power" in summary:
+        yield from power_summary(summary["power"])
+    if not summary["parameters"]:
+        yield from _warnings(summary)
+        return
     shown = _without_nuisances(summary)
     biases = ["bias", "bias / error"] if biased else []
     table = figures_table(["parameter", "fiducial", "error", "within bounds", *biases])
@@ -68,6 +73,43 @@ def forecast_summary(summary: _Summary, *, biased: bool) -> Iterator[Table | Tex
     if biased:
         yield Text(f"The wrong model adds {summary['misfit']:.3g} to the best chi-squared.")
     yield from _warnings(summary)
+
+
+def power_summary(power: _Summary) -> Iterator[Table | Text]:
+    """From what forecast.json has under "power"."""
+    if needed := power["needed"]:
+        first, *rest = needed_noise(needed)
+        yield Text(f"No noise is given, so there are no errors: {first}.", "bold")
+        yield from map(Text, rest)
+        return
+    spectra = power["spectra"]
+    ratios: dict[tuple[float, float], dict[str, str]] = {}
+    for name, each in spectra.items():
+        for low, high, ratio in zip(each["k_min"], each["k_max"], each["signal_to_noise"], strict=True):
+            ratios.setdefault((low, high), {})[name] = f"{ratio:.3g}" if ratio > 1e-3 else "< 0.001"
+    table = figures_table(["k [1/Mpc]", *spectra])
+    table.title = "Signal-to-noise"
+    for (low, high), row in sorted(ratios.items()):
+        table.add_row(f"{low:.3g} to {high:.3g}", *(row.get(name, "no modes") for name in spectra))
+    table.add_row("all", *(f"{each['total']:.3g}" for each in spectra.values()), style="bold")
+    table.add_row("at z", *(f"{each['z']:.3g}" for each in spectra.values()))
+    yield table
+    yield Text(f"The signal-to-noise is {power['signal_to_noise']:.3g} in all.", "bold")
+
+
+def needed_noise(needed: _Summary) -> list[str]:
+    """In words: the noise that a detection needs, and then sentences on what that asks of the detectors."""
+    goal, best = f"a signal-to-noise of {needed['signal_to_noise']:g}", needed["without_noise"]
+    if needed["noise_1GHz"] is None:
+        if best > needed["signal_to_noise"]:
+            return [f"the other spectrometers reach {goal} by themselves"]
+        return [f"{goal} is out of reach, since with no noise at all it is {best:.3g}"]
+    levels = needed["NEI_Jy_sr"].items()
+    return [
+        f"{goal} needs noise_1GHz below {needed['noise_1GHz']:.3g} Jy^2/sr",
+        *(f"For {name}, that is an NEI of {level:.3g} Jy/sr s^0.5." for name, level in levels),
+        f"With no noise at all, the signal-to-noise would be {best:.3g}.",
+    ]
 
 
 def _without_nuisances(summary: _Summary) -> dict[str, Mapping[str, Any]]:

@@ -123,3 +123,8 @@ def cube_window(cube: LineCube, nu_GHz: float, cosmology: Cosmology, k_perp: Arr
     beam = cosmology.comoving_distance(cube.z) * np.radians(cube.beam_arcmin / 60) / FWHM_PER_SIGMA
     depth = C_KM_S * (1 + cube.z) ** 2 * cube.channel_GHz / (cosmology.hubble(cube.z) * nu_GHz)
     return np.exp(-((k_perp * beam) ** 2) / 2) * np.sinc(k_par * depth / (2 * np.pi))
+
+
+def redshift_window(sigma_z: float, z: float, cosmology: Cosmology, k_par: Array) -> Array:
+    """What errors of rms `sigma_z` in their redshifts leave of each mode of galaxies at `z`."""
+    return np.exp(-((k_par * C_KM_S * sigma_z / cosmology.hubble(z)) ** 2) / 2)

@@ -7,11 +7,11 @@ import numpy as np
 
 from faintline.config.drawn import point_at, truth_note, whole_truth, write_drawn
 from faintline.config.paths import inputs_of, relocated
-from faintline.config.survey import SurveyConfig, read_fit_or_survey
-from faintline.core.errors import located
+from faintline.config.survey import CubeSurveyConfig, SurveyConfig, read_fit_or_survey
+from faintline.core.errors import InputError, located
 from faintline.core.output import writing
 from faintline.forecast.mock import mock_survey
-from faintline.forecast.survey import NAME
+from faintline.forecast.planned import NAME
 from faintline.io.stored import write_toml
 
 
@@ -32,6 +32,8 @@ def mock(
     config = read_fit_or_survey(path)
     seed = config.sampler.seed if seed is None else seed
     rng = np.random.default_rng(seed) if noise else None
+    if isinstance(config, CubeSurveyConfig):
+        raise InputError(f"{path}: a survey with k_edges can be forecast, but no data are drawn for it")
     if isinstance(config, SurveyConfig):
         with located(path):
             plan = config.plan(path.parent)

@@ -15,7 +15,7 @@ from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.line_light import ModelledLine
-from faintline.physics.units import C_KM_S, line_unit_in_jy_sr
+from faintline.physics.units import line_unit_in_jy_sr
 from faintline.records.modes import Modes
 from faintline.theory.emission import Emission
 from faintline.theory.engine.lattice import Lattice
@@ -27,7 +27,7 @@ from faintline.theory.occupation import Occupation
 from faintline.theory.parameters import share_parameter
 from faintline.theory.profiles import GalaxyProfile
 from faintline.theory.redshift_space import Fingers, Gain, WithinHaloes
-from faintline.theory.tracers_3d import Tracer, cube_window, rest_frequency, tracers_in
+from faintline.theory.tracers_3d import Tracer, cube_window, redshift_window, rest_frequency, tracers_in
 
 _SAME_REDSHIFT = 1e-3  # in ln(1 + z)
 
@@ -41,6 +41,7 @@ class _Pair:
     modes: Modes
     prefix: str  # of its components' names
     growth_rate: float
+    shot_weight: Array | None = None  # where it is not that of `modes`
 
     @cached_property
     def k(self) -> Array:
@@ -95,7 +96,8 @@ class _Pair:
             )
         if shot_noise:
             along = modes.k_par * (a.has_widths or b.has_widths)
-            self._add_shot_noise(table, *Lattice(modes.row, [along], table.grids).terms(modes.weight))
+            weight = modes.weight if self.shot_weight is None else self.shot_weight
+            self._add_shot_noise(table, *Lattice(modes.row, [along], table.grids).terms(weight))
 
     def _one_halo(self, table: TermTable, k: Array, k_par: Array) -> Indices:
         a, b = self.a, self.b
@@ -204,11 +206,12 @@ class Power3D:
         held = [tracers_in(self._emission, name, z) for name in names]
         kept = np.isin(modes.row, self._rows[tuple(names)])
         k_perp, k_par, weight = modes.k_perp[kept], modes.k_par[kept], modes.weight[kept]
+        sharp = weight
         for name in names:
             if isinstance(cube := sky[name], LineCube):
                 weight = weight * cube_window(cube, rest_frequency(sky, cube), fiducial, k_perp, k_par)
             elif error := self._sigma_z.get(name):
-                weight = weight * np.exp(-((k_par * C_KM_S * error / fiducial.hubble(z)) ** 2) / 2)
+                weight = weight * redshift_window(error, z, fiducial, k_par)
         found = []
         for pair in product(*held):
             a, b = sorted(pair, key=lambda each: each.transition is None)
@@ -218,7 +221,10 @@ class Power3D:
                 own_frame = k_perp / q_perp, k_par / q_par, weight / (q_par * q_perp**2)
                 seen = Modes(modes.row[kept], *own_frame, modes.is_monopole)
                 growth_rate = float(cosmology.growth_rate(a.z)) if self._rsd else 0.0
-                found.append(_Pair(a, replace(b, z=a.z), seen, "" if a.z == z else f"{a.name} ", growth_rate))
+                prefix = "" if a.z == z else f"{a.name} "
+                # Errors in redshift move galaxies about, which leaves their own shot noise as it is.
+                counted = sharp / (q_par * q_perp**2) if a.galaxies else None
+                found.append(_Pair(a, replace(b, z=a.z), seen, prefix, growth_rate, counted))
         return found
 
 
