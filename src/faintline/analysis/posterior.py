@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,8 @@ from scipy.special import ndtri
 
 from faintline.analysis.batches import Batches, as_columns
 from faintline.analysis.parameters import default_label, split_parameters
+from faintline.analysis.shares import share_priors
+from faintline.analysis.terms import Term
 from faintline.core.arrays import Array, Values
 from faintline.core.display import described
 from faintline.core.errors import InputError, ModelWarning, located
@@ -25,37 +26,12 @@ from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import (
     TOLERANCE,
     ParameterSpace,
-    Predictor,
-    checked_components,
-    describe_point,
 )
+from faintline.theory.observables.cube_quantities import CubeQuantities
 from faintline.theory.observables.means import LineQuantities
 from faintline.theory.sky import Sky
 
 _PROBES = 96
-
-
-@dataclass(frozen=True)
-class _Term:
-    """One likelihood with its predictor."""
-
-    name: str
-    likelihood: Likelihood[Any]
-    predictor: Predictor
-    conversion: Array
-
-    def model(self, values: Values) -> Array:
-        return self.likelihood.express(self.predictor(values) * self.conversion)
-
-    def chi2(self, values: Values) -> Array:
-        chi2 = self.likelihood.chi2(self.model(values))
-        if np.isnan(chi2).any():
-            with located(f"likelihoods.{self.name}"):
-                checked_components(self.predictor, values)
-                raise InputError(
-                    f"the model is NaN at {describe_point(values, int(np.isnan(chi2).argmax()))}"
-                )
-        return chi2
 
 
 class Posterior:
@@ -71,6 +47,7 @@ class Posterior:
         sampler: SamplerSettings | None = None,
         *,
         tolerance: float = TOLERANCE,
+        find_shares: bool = True,
     ) -> None:
         if not likelihoods:
             raise InputError("likelihoods: there must be at least one")
@@ -87,6 +64,20 @@ class Posterior:
         }
         self.sampler = sampler or SamplerSettings()
         self.tolerance = tolerance
+        self.find_shares = find_shares
+        emission, space = self._build(self.parameters)
+        if find_shares and (shares := share_priors(self._terms, self.prior, emission, space)):
+            caveats = emission.caveats
+            emission, space = self._build(self.parameters | shares)
+            emission.caveats += caveats
+        self._refuse_idle_parameters(self.prior.probes(_PROBES)[1:8:2])
+        self.warnings = list(dict.fromkeys(emission.caveats))
+        for message in self.warnings:
+            warnings.warn(message, ModelWarning, stacklevel=2)
+
+    def _build(self, parameters: Mapping[str, float | Prior]) -> tuple[Emission, ParameterSpace]:
+        """Make the prior and the predictors, for the user's `parameters` and any that are added to them."""
+        sky, tolerance = self.sky, self.tolerance
         self.fixed, self.priors = split_parameters(
             sky, self.likelihoods, parameters, list(self.own_likelihoods.values())
         )
@@ -113,12 +104,13 @@ class Posterior:
                         "the name goes into file names, so use up to 64 letters, digits and _ . + -"
                     )
                 predictor = likelihood.predictor(emission, space, tolerance)
-                self._terms.append(_Term(name, likelihood, predictor, likelihood.conversion(sky)[:, None]))
+                self._terms.append(Term(name, likelihood, predictor, likelihood.conversion(sky)[:, None]))
         refuse_repeats(sky, self.likelihoods)
         # Points are taken so many at a time that the work stays in the processor's cache.
         self._batch = 256 if sum(len(term.conversion) for term in self._terms) < 500 else 64
         self._derivers: list[Deriver] = [
             LineQuantities(emission, space, tolerance),
+            CubeQuantities(emission, space, tolerance),
             *(term.predictor for term in self._terms if isinstance(term.predictor, Deriver)),
         ]
         self.quantities = {each.name: each for deriver in self._derivers for each in deriver.quantities}
@@ -129,16 +121,13 @@ class Posterior:
             )
         self.labels = {name: prior.label or default_label(sky, name) for name, prior in self.priors.items()}
         self.labels |= {name: quantity.label for name, quantity in self.quantities.items()}
-        self.nuisance_names = [name for name in self.names if name not in parameters]
+        self.nuisance_names = [name for name in self.names if name not in self.parameters]
         for function in self.own_likelihoods.values():
             for name in function.parameters:
                 if name not in (*self.names, *self.fixed, *self.quantities):
                     raise InputError(f"{function.place}: it reads {name}, but the model has no such line")
             function.check(self._arguments(function, probes))
-        self._refuse_idle_parameters(probes[1:8:2])
-        self.warnings = list(dict.fromkeys(emission.caveats))
-        for message in self.warnings:
-            warnings.warn(message, ModelWarning, stacklevel=2)
+        return emission, space
 
     def __repr__(self) -> str:
         return described(self, free=self.names, likelihoods=list(self._given), synthetic=self.synthetic)
@@ -155,8 +144,12 @@ class Posterior:
 
     def with_parameters(self, **parameters: float | Prior) -> Self:
         """The same analysis with these `parameters`, each a value or a prior, in place of its own."""
+        return self._with(parameters, self.find_shares)
+
+    def _with(self, parameters: Mapping[str, float | Prior], find_shares: bool) -> Self:
+        chosen = {**self.parameters, **parameters}
         return type(self)(
-            self.sky, self._given, self.parameters | parameters, self.sampler, tolerance=self.tolerance
+            self.sky, self._given, chosen, self.sampler, tolerance=self.tolerance, find_shares=find_shares
         )
 
     def log_prior(self, points: ArrayLike) -> Array:
@@ -271,8 +264,9 @@ class Posterior:
             name in self.priors and self.priors[name].min <= low and high <= self.priors[name].max
             for name, (low, high) in ranges.items()
         ):
-            analysis = self.with_parameters(
-                **{name: low if low == high else Uniform(low, high) for name, (low, high) in ranges.items()}
+            analysis = self._with(
+                {name: low if low == high else Uniform(low, high) for name, (low, high) in ranges.items()},
+                find_shares=False,
             )
         return analysis, Batches({name: columns[name] for name in analysis.names}, count, self._batch)
 

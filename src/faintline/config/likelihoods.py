@@ -1,5 +1,6 @@
 """The `[likelihoods.*]` tables of a config, and the likelihoods that they describe."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -17,13 +18,15 @@ from faintline.likelihoods import (
     Likelihood,
     MaskedLineLikelihood,
     MeanIntensityLikelihood,
+    Power3DLikelihood,
     StarFormationLikelihood,
     TomographyLikelihood,
 )
 from faintline.likelihoods.linear import LinearLikelihood
 from faintline.likelihoods.sed import cross_powers
 from faintline.records.measurements import Bandpowers, Tomography
-from faintline.theory import Sky
+from faintline.records.power_spectra import PowerQuantity
+from faintline.theory import Cosmology, LineCube, Sky
 
 
 class LinearSection(Keys[Annotated[LinearLikelihood, without("n_simulations", "limber", "rsd")]]):
@@ -41,6 +44,7 @@ class LinearSection(Keys[Annotated[LinearLikelihood, without("n_simulations", "l
 class BandpowersSection(BandpowerDataSection):
     kind: Literal["bandpowers"]
     shot_noise: dict[str, Setting] = {}
+    line_shot_noise: bool | None = None
     limber: bool | None = None
     rsd: bool | None = None
     linear: LinearSection | None = None
@@ -50,7 +54,7 @@ class BandpowersSection(BandpowerDataSection):
         # Beside limber = true, rsd = false says nothing, and checkpoints do not record it.
         rsd = None if self.limber and not self.rsd else self.rsd
         if self.linear:
-            if self.shot_noise:
+            if self.shot_noise or self.line_shot_noise:
                 raise InputError("the linear model has no shot_noise")
             return self.linear.build(cross_powers(sky, data), self.n_simulations, limber=self.limber, rsd=rsd)
         shot_noise = {}
@@ -60,7 +64,12 @@ class BandpowersSection(BandpowerDataSection):
                 raise InputError(f'shot_noise: write a pair of fields as "a x b", not "{pair}"')
             shot_noise[first, rest[0]] = level
         return BandpowerLikelihood(
-            data, shot_noise, rsd, limber=self.limber, n_simulations=self.n_simulations
+            data,
+            shot_noise,
+            rsd,
+            limber=self.limber,
+            line_shot_noise=self.line_shot_noise,
+            n_simulations=self.n_simulations,
         )
 
 
@@ -81,6 +90,24 @@ class MeanIntensitySection(FieldDataSection):
     def build(self, folder: Path, sky: Sky) -> MeanIntensityLikelihood:
         data = self._read_fields(folder, sky, measurements.read_mean_levels)
         return MeanIntensityLikelihood(data, n_simulations=self.n_simulations)
+
+
+class Power3DSection(FieldDataSection):
+    kind: Literal["power_3d"]
+    h: float | None = None
+    quantity: PowerQuantity = "P"
+    fiducial: Keys[Cosmology] | None = None
+    sigma_z: dict[str, float] = {}
+    rsd: bool = True
+
+    def build(self, folder: Path, sky: Sky) -> Power3DLikelihood:
+        cubes = [name for name, entry in sky.fields.items() if isinstance(entry, LineCube)]
+        only = cubes[0] if len(cubes) == 1 else None
+        reader = partial(measurements.read_power_spectra, h=self.h, quantity=self.quantity, field=only)
+        data = self._read_fields(folder, sky, reader)
+        with located("fiducial"):
+            fiducial = self.fiducial.make() if self.fiducial else None
+        return Power3DLikelihood(data, fiducial, self.sigma_z, self.rsd, n_simulations=self.n_simulations)
 
 
 class MaskedLineSection(DataSection):
@@ -113,6 +140,11 @@ class StarFormationSection(DataSection):
 
 
 LikelihoodSection: TypeAlias = Annotated[
-    BandpowersSection | TomographySection | MeanIntensitySection | StarFormationSection | MaskedLineSection,
+    BandpowersSection
+    | TomographySection
+    | MeanIntensitySection
+    | StarFormationSection
+    | MaskedLineSection
+    | Power3DSection,
     Field(discriminator="kind"),
 ]

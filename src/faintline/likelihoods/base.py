@@ -18,6 +18,7 @@ from faintline.likelihoods.whitening import whitened, whitener
 from faintline.records.measurements import Measurement
 from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import Observable, ParameterSpace, Predictor, resolve
+from faintline.theory.own_light import ShareTrials
 from faintline.theory.settings import SkySettings
 from faintline.theory.sky import Sky
 
@@ -84,6 +85,10 @@ class Likelihood(ABC, Generic[_Data]):
     def own_priors(self) -> dict[str, Prior]:
         """The nuisance parameters that the likelihood brings with it. A config can override their priors."""
         return {}
+
+    def share_trials(self, emission: Emission) -> ShareTrials | None:
+        """What galaxy samples' shares of the lines of `emission` could add to the rows, if anything."""
+        return None
 
     def express(self, converted: Array) -> Array:
         """The last step from the `converted` prediction to the data's quantity, if it is not linear."""
