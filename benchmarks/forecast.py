@@ -1,11 +1,13 @@
-"""The Fisher engine beside a plain loop, its memory for 1000 channels, and shells beside CAMB.
+"""The Fisher engine beside a plain loop, its memory for 1000 channels, shells beside CAMB, and
+forecasts with six free cosmological parameters.
 
-OMP_NUM_THREADS=1 python benchmarks/forecast.py
+OMP_NUM_THREADS=1 python benchmarks/forecast.py [all_spectra] [many_channels] [shells] [free_cosmology]
 """
 
 import resource
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -100,7 +102,32 @@ def shells():
         )
 
 
+def free_cosmology():
+    import faintline
+    from faintline import Uniform
+    from faintline.workflows.init import shipped_configs
+
+    free = {"h": Uniform(0.4, 1), "Omega_c": Uniform(0.1, 0.5), "Omega_b": Uniform(0.02, 0.1)}
+    free |= {"n_s": Uniform(0.7, 1.3), "A_s": Uniform(5e-10, 5e-9), "m_nu": Uniform(0, 1)}
+
+    def survey(path):
+        plan = faintline.load_survey(path)
+        return plan.survey.fisher(plan.parameters | free)
+
+    def fit(path):
+        return faintline.analysis_fisher(faintline.load(path), cosmology=free)
+
+    surveys = [f"forecast_{name}" for name in ("comap", "tim", "eorspec", "concerto", "planck_boss")]
+    for name in (*surveys, "planck_sdss"):
+        forecast, path = survey if name in surveys else fit, shipped_configs()[name]
+        with warnings.catch_warnings(action="ignore"):  # that so many parameters are nearly degenerate
+            if name in ("forecast_comap", "forecast_planck_boss"):
+                forecast(path)  # which caches CAMB's tables, for massive and for massless neutrinos
+            _, seconds = timed(forecast, path)
+        print(f"{name} with six free cosmological parameters: {seconds:.1f} s, against a target of 10 s")
+
+
 if __name__ == "__main__":
-    all_spectra()
-    many_channels()
-    shells()
+    parts = {part.__name__: part for part in (all_spectra, many_channels, shells, free_cosmology)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -11,9 +11,18 @@ from fitting import CONFIGS, COSMOLOGY, ROOT, TRACERS, edited_config, model, spe
 from scipy.optimize import least_squares
 
 import faintline
-from faintline import Analysis, InputError, Uniform
-from faintline.forecast import Depth, DustForeground, Survey, analysis_fisher, read_fisher, redshift_slices
-from faintline.theory import Band, Intensity, RedshiftDistribution, Sky
+from faintline import Analysis, InputError, LineModel, Uniform
+from faintline.forecast import (
+    Depth,
+    DustForeground,
+    SlicedGalaxies,
+    Spectrometer,
+    Survey,
+    analysis_fisher,
+    read_fisher,
+    redshift_slices,
+)
+from faintline.theory import Band, Galaxies, Intensity, RedshiftDistribution, Sky
 
 SURVEY = """
 [cosmology]
@@ -63,6 +72,7 @@ def test_a_survey_is_forecast_mocked_and_fitted_alike(command):
         == 0
     )
     mock, errors = "chains/plan/plan_mock.toml", column(result("plan"), "error")
+    assert "share_CII_gal" in errors  # one for all the slices, which a fit would marginalise too
     # The survey's covariance is never built, and the mock's is dense.
     assert analysis_fisher(faintline.load(mock)).errors == pytest.approx(errors, rel=1e-3)
     assert command("run", mock, "--no-plots")[0] == 0
@@ -114,6 +124,29 @@ def test_a_surveys_covariance_by_hand():
     assert found.covariance[0] == pytest.approx(
         np.array([aa * gg + ag**2, ab * gg + ag * bg]) / modes, rel=3e-3
     )
+
+
+def test_a_lines_shot_noise_is_in_the_spectra_and_their_covariance():
+    line = LineModel("schechter", log10_phi_star=-3, log10_L_star=9, alpha=-1, bias=0.0)
+    survey = Survey.planned(
+        Sky({"g": Galaxies(RedshiftDistribution.tophat(2, 2.4), 0.0)}, COSMOLOGY, lines={"CII": line}),
+        100,
+        [5000, 5100],
+        spectrometers={"ch": Spectrometer((590, 600), 1, 0.0)},
+        fields={"g": SlicedGalaxies(per_deg2=500, slices="CII")},
+        spectra="all",
+        cmb=False,
+        rsd=False,
+    )
+    data = survey.analysis({"log10_L0": -30, "share_CII_g": 0.1}).likelihoods["survey"].data
+    z, edges = 1900.54 / 595 - 1, 1900.54 / np.array([600, 590]) - 1
+    level = 1e6 * 959.14 / (1900.54 * COSMOLOGY.hubble(z))
+    volume = COSMOLOGY.comoving_distance(z) ** 2 * np.ptp(COSMOLOGY.comoving_distance(edges))
+    per_sr = 500 * np.ptp(edges) / 0.4 * np.degrees(1) ** 2
+    auto, cross = level**2 * 1e3 / volume, 0.1 * level / per_sr
+    assert data.value[:2] == pytest.approx([auto, cross], rel=3e-3)  # the grids' tolerance
+    modes = (5100**2 - 5000**2) * 100 / 41252.96
+    assert data.variance[:2] * modes == pytest.approx([2 * auto**2, auto / per_sr + cross**2], rel=6e-3)
 
 
 def test_a_template_follows_a_channel_and_every_slice(tmp_path):
@@ -177,6 +210,7 @@ def test_degenerate_parameters_are_named(command):
         SURVEY.replace("mean = 2.0, sigma = 0.5", "min = 1, max = 3")
         .replace("+galaxies", "")
         .replace("rsd = true", "rsd = false")
+        + "share_CII_gal = 0\n"
     )
     status, printed, _ = command("forecast", "plan.toml", "--no-plots")
     assert (status, "Degenerate: b, log10_L0." in printed) == (0, True)
@@ -187,6 +221,7 @@ def test_degenerate_parameters_are_named(command):
 
 QUICK = ["planck_sdss", "concerto_cii", "forecast_planck_boss"]
 LONGER = ["planck_cib", "planck_boss_template", "forecast_exclaim", "forecast_tim", "forecast_concerto"]
+LONGER += ["forecast_comap", "forecast_eorspec"]
 
 
 @pytest.mark.parametrize("name", [*QUICK, *(pytest.param(name, marks=pytest.mark.slow) for name in LONGER)])

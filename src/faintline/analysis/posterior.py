@@ -91,7 +91,7 @@ class Posterior:
             functions=tuple(sky.functions),
             repeated=list(self._repeated),
         )
-        self._choices = space.choices
+        self._space = space
         self._fixed_values = space.fixed
         for function in sky.functions.values():
             function.check({**space.fixed, **space.probes})

@@ -44,11 +44,12 @@ class DepthSection(Keys[Sensitivity]):
             raise InputError(f"'{min(stray)}' is not for {'galaxies' if is_galaxies else 'a map'}")
         if not is_galaxies:
             return self._of_map(band_of(sky, name))
-        if self.per_deg2 is None:
+        density = getattr(sky[name], "density_per_deg2", None) if self.per_deg2 is None else self.per_deg2
+        if density is None:
             raise InputError("the key 'per_deg2' is missing")
         if self.slices is None:
-            return Depth.of_galaxies(self.per_deg2, self.area_deg2)
-        return SlicedGalaxies(self.per_deg2, self.slices, self.area_deg2)
+            return Depth.of_galaxies(density, self.area_deg2)
+        return SlicedGalaxies(density, self.slices, self.area_deg2)
 
     def _of_map(self, band: Band | None) -> Depth:
         if not (quoted := self.make().sensitivity):
@@ -161,8 +162,13 @@ def _with_slices(
     """A table for every field of the survey's sky, and the n(z) of the slices, which no table holds."""
     tables, tracers = dict(fields), {}
     for name, entry in sky.fields.items():
-        if isinstance(entry, Galaxies) and name not in fields:
-            tables[name] = fields[name.rpartition("_")[0]].model_copy(update={"nz": None})
+        if isinstance(entry, Galaxies):
+            counts = {"density_per_deg2": entry.density_per_deg2, "sample": entry.sample}
+            counts = {key: value for key, value in counts.items() if value is not None}
+            if name in fields:
+                tables[name] = fields[name].model_copy(update=counts)
+                continue
+            tables[name] = fields[name.rpartition("_")[0]].model_copy(update={"nz": None, **counts})
             tracers[name] = Tracer.of_galaxies(entry.nz.z, entry.nz.nz)
         elif isinstance(entry, Template):
             tables[name] = fields[name].model_copy(update={"alpha": dict(entry.alpha)})

@@ -45,7 +45,12 @@ def fiducial_point(analysis: Analysis, at: Mapping[str, float], *, fit: bool = F
         if not prior.min <= at[name] <= prior.max:
             raise InputError(f"{name} = {at[name]:g} is outside its prior, {prior.min:g} to {prior.max:g}")
         point[name] = at[name]
-    unset = [name for name in analysis.nuisance_names if isinstance(analysis.priors[name], Uniform)]
+    brought = {name for each in analysis.likelihoods.values() for name in each.own_priors()}
+    unset = [
+        name
+        for name in analysis.nuisance_names
+        if name in brought and isinstance(analysis.priors[name], Uniform)
+    ]
     candidates = analysis.names if fit else unset
     fitted = [name for name in candidates if name not in at]
     if not fitted:
@@ -93,7 +98,13 @@ def analysis_fisher(
     held = {name: value for name, value in at.items() if name not in analysis.names}
     if held or free.fiducial != analysis.sky.cosmology:
         sky, parameters = replace(analysis.sky, cosmology=free.fiducial), analysis.parameters | held
-        analysis = Analysis(sky, analysis.likelihoods, parameters, tolerance=analysis.tolerance)
+        analysis = Analysis(
+            sky,
+            analysis.likelihoods,
+            parameters,
+            tolerance=analysis.tolerance,
+            find_shares=analysis.find_shares,
+        )
     fiducial = fiducial_point(analysis, at, fit=fit)
     point = np.array(list(fiducial.values()))
     ends = np.cumsum([likelihood.data.value.size for likelihood in analysis.likelihoods.values()])

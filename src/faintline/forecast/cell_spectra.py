@@ -64,6 +64,9 @@ class CellLikelihood(HaloModelLikelihood[Measurement]):
             emission, self.pairs, self.modes, z=z, fiducial=fiducial, sigma_z=self.sigma_z, rsd=self.rsd
         )
 
+    def share_trials(self, emission: Emission) -> Power3D | None:
+        return self.observable(emission) if self.box.galaxies else None
+
     def layout(self, sky: Sky) -> Layout:
         raise InputError("a planned survey has no data to draw")
 

@@ -33,11 +33,12 @@ def gaussian_covariance(power: ArrayLike, pairs: ArrayLike, n_modes: ArrayLike) 
     return covariance
 
 
-def whiten(power: Array, pairs: Indices, n_modes: Array, spectra: Array) -> Array:
+def whiten(power: Array, pairs: Indices, n_modes: Array, spectra: Array, *, compact: bool = True) -> Array:
     """Rows whose dot products are those of `spectra` under the inverse of `gaussian_covariance`.
 
     `power` is (band, field, field), `n_modes` (band, 1 or pair) and `spectra` (vector, band, pair).
     The result is (row, vector). The usual sets of spectra never need their covariance to be built.
+    If `compact`, it has as few rows as can be, and they depend on all the vectors.
     """
     layout = _layout(pairs) if not np.ptp(n_modes, axis=1).any() else None
     if layout is None and len(pairs) > MAX_DENSE_PAIRS:
@@ -60,7 +61,7 @@ def whiten(power: Array, pairs: Indices, n_modes: Array, spectra: Array) -> Arra
                 f"the covariance is not positive definite in band {band}: "
                 "a field lacks noise, or two are correlated by more than 1"
             ) from None
-        rows.append(np.linalg.qr(white, mode="r"))
+        rows.append(np.linalg.qr(white, mode="r") if compact else white)
     return np.vstack(rows)
 
 

@@ -1,6 +1,7 @@
 """A planned survey of P(k), at the full resolution of its spectrometers."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
@@ -11,14 +12,15 @@ import numpy as np
 
 from faintline.core.arrays import Array, Indices
 from faintline.core.display import described
-from faintline.core.errors import InputError, suggest
+from faintline.core.errors import InputError, ModelWarning, suggest
 from faintline.core.ranges import require_ranges
-from faintline.forecast.analyses import Whitener
+from faintline.forecast.analyses import Whitener, fiducial_point
 from faintline.forecast.boxes import Box, GalaxySample, lay_out_boxes
 from faintline.forecast.cell_spectra import CellLikelihood, CellSpectra
 from faintline.forecast.detections import Detection, Volume, detect
 from faintline.forecast.modes import ModeCells
 from faintline.forecast.planned import NAME, Likelihoods, Parameters, PlannedSurvey, Spectra, galaxies_in_pair
+from faintline.forecast.shares import absent_shares
 from faintline.forecast.spectrometers import Spectrometer
 from faintline.physics.units import LINE_UNITS
 from faintline.theory import Sky
@@ -102,8 +104,13 @@ class CubeSurvey(PlannedSurvey):
         The sky has the `parameters` at their start, but for those in `at`. Any that the survey does not use
         must belong to the other `likelihoods`.
         """
-        survey, _, analysis, point = self._centred(parameters or {}, at, likelihoods)
-        volumes = survey._volumes(analysis.fixed | point)
+        survey, _, analysis, at = self._centred(parameters or {}, at, likelihoods)
+        if absent := absent_shares(analysis):
+            message = (
+                f"the signal-to-noise leaves out the galaxies' own light; give {', '.join(absent)}, or 0"
+            )
+            warnings.warn(message, ModelWarning, stacklevel=2)
+        volumes = survey._volumes(analysis.fixed | fiducial_point(analysis, at))
         return detect(analysis.sky, volumes, self.spectrometers, self)
 
     def multipole_covariance(self, cube: str, multipoles: Sequence[int] = (0, 2), **values: float) -> Array:

@@ -11,6 +11,7 @@ from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located, suggest
 from faintline.forecast.spectrometers import MAX_FIELDS, Depth, Spectrometer, numbered
 from faintline.physics.bands import Band
+from faintline.physics.instruments import Instrument
 from faintline.theory import Galaxies, Intensity, RedshiftDistribution, Sky, Template
 
 
@@ -69,13 +70,30 @@ def lay_out(
                 raise InputError(f"slices: no spectrometer sees {depth.slices} from these galaxies")
             refuse_taken(names := numbered(name, len(slices)), entries)
         for part, (nz, share) in zip(names, slices, strict=True):
-            entries[part] = replace(entry, nz=RedshiftDistribution.from_table(nz.z, nz.nz))
+            table = RedshiftDistribution.from_table(nz.z, nz.nz)
+            entries[part] = replace(entry, nz=table, density_per_deg2=None, sample=entry.sample or name)
             depths[part] = Depth.of_galaxies(depth.per_deg2 * share, depth.area_deg2)
         for other, template in entries.items():
             if isinstance(template, Template) and name in template.alpha:
                 alpha = {**template.alpha, **dict.fromkeys(names, template.alpha[name])}
                 entries[other] = replace(template, alpha=alpha)
-    return replace(sky, fields=entries), depths
+    return with_densities(replace(sky, fields=entries), depths), depths
+
+
+def with_densities(sky: Sky, depths: Mapping[str, Instrument]) -> Sky:
+    """The sky in which galaxies have the densities that their noise implies, as their own light needs."""
+    counted = {}
+    for name, depth in depths.items():
+        if isinstance(entry := sky[name], Galaxies) and depth.white_power[0] > 0:
+            density = float(np.radians(1) ** 2 / depth.white_power[0])
+            if entry.density_per_deg2 is None:
+                counted[name] = replace(entry, density_per_deg2=density)
+            elif not np.isclose(entry.density_per_deg2, density, rtol=1e-3, atol=0):
+                raise InputError(
+                    f"fields.{name}: per_deg2 is {density:g}, but the field's own density_per_deg2 is "
+                    f"{entry.density_per_deg2:g}"
+                )
+    return replace(sky, fields={**sky.fields, **counted}) if counted else sky
 
 
 def band_of(sky: Sky, name: str) -> Band | None:

@@ -32,6 +32,7 @@ def mock_survey(
     survey.refuse_too_dense()
     blank = survey.blank_analysis(parameters, likelihoods)
     with located("at"):
+        blank = survey.with_shares(blank, at)
         drawn = blank.mock(rng, **at)
     own = survey.likelihood(blank, at)
     value = own.draw(own.data.value, rng) if rng else own.data.value

@@ -78,8 +78,8 @@ class ModeCells:
         bins = np.searchsorted(edges, np.hypot(k_perp, k_par), side="right") - 1
         kept = (count > 0) & (bins >= 0) & (bins < edges.size - 1)
         k_perp, k_par, bins = k_perp[kept], k_par[kept], bins[kept]
-        count, means = _gathered(_cell(k_perp, k_par, bins), count[kept], k_perp, k_par, bins)
-        return cls(means[0], means[1], count, np.rint(means[2]).astype(np.intp))
+        count, means = _gathered(_cell(k_perp, k_par, bins), count[kept], k_perp**2, k_par**2, bins)
+        return cls(np.sqrt(means[0]), np.sqrt(means[1]), count, np.rint(means[2]).astype(np.intp))
 
     def times(self, factor: float) -> Self:
         """Those of a volume that is larger by this `factor`, such as several boxes."""

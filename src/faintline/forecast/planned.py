@@ -10,6 +10,7 @@ from faintline.core.errors import InputError, suggest
 from faintline.forecast.analyses import Whitener, analysis_fisher, fiducial_point
 from faintline.forecast.cosmological import FreeCosmology, set_apart
 from faintline.forecast.fisher import Fisher
+from faintline.forecast.shares import absent_shares, shares_that_matter
 from faintline.inference.priors import Prior
 from faintline.likelihoods import Likelihood
 from faintline.theory import Sky
@@ -48,7 +49,9 @@ class PlannedSurvey(ABC):
         priors' start. `truth` has those of a sky that the model lacks, which adds each parameter's bias.
         No dense covariance is built.
         """
-        survey, free, analysis, point = self._centred(parameters, at, likelihoods)
+        survey, free, blank, at = self._centred(parameters, at, likelihoods)
+        analysis = survey.with_shares(blank, at)
+        point = fiducial_point(analysis, at)
         whiteners = survey._whiteners(analysis.fixed | point)
         return analysis_fisher(
             analysis, point | free.values, truth=truth, cosmology=free.priors, whiteners=whiteners
@@ -59,17 +62,27 @@ class PlannedSurvey(ABC):
         sky, own = self._blank(likelihoods or {})
         if taken := min(own.keys() & (likelihoods or {}).keys(), default=None):
             raise InputError(f"likelihoods.{taken}: this name is the survey's own; choose another")
-        return Analysis(sky, {**own, **(likelihoods or {})}, parameters)
+        return Analysis(sky, {**own, **(likelihoods or {})}, parameters, find_shares=False)
+
+    def with_shares(self, blank: Analysis, at: Mapping[str, float]) -> Analysis:
+        """The `blank` analysis, with each galaxy sample's share of a line free if it would move a fit.
+
+        That is judged at the start of the parameters, but for those in `at`. A share that is given stays so.
+        """
+        if not (blank.names and set(absent_shares(blank)) - at.keys()):
+            return blank
+        point = fiducial_point(blank, at)
+        found = shares_that_matter(blank, point, self._whiteners(blank.fixed | point | dict(at)))
+        return blank.with_parameters(**found) if found else blank
 
     def _centred(
         self, parameters: Parameters, at: Mapping[str, float] | None, likelihoods: Likelihoods | None
     ) -> tuple[Self, FreeCosmology, Analysis, dict[str, float]]:
-        """The survey in its fiducial cosmology, what is free of that, its analysis and the fiducial point."""
+        """The survey in its fiducial cosmology, what is free of that, its blank analysis and the rest."""
         sky, free, parameters, at = set_apart(self.sky, likelihoods or {}, parameters, at or {})
         survey = self if sky.cosmology == self.sky.cosmology else replace(self, sky=sky)
         held = {name: x for name, x in at.items() if not isinstance(parameters.get(name), Prior)}
-        analysis = survey.blank_analysis({**parameters, **held}, likelihoods)
-        return survey, free, analysis, fiducial_point(analysis, at)
+        return survey, free, survey.blank_analysis({**parameters, **held}, likelihoods), at
 
     @abstractmethod
     def _blank(self, others: Likelihoods) -> tuple[Sky, Likelihoods]:

@@ -18,7 +18,7 @@ from faintline.core.errors import InputError, located
 from faintline.core.quadrature import gauss_legendre
 from faintline.forecast.analyses import Whitener
 from faintline.forecast.covariance import gaussian_covariance, mode_count, whiten
-from faintline.forecast.layout import SlicedGalaxies, band_of, lay_out
+from faintline.forecast.layout import SlicedGalaxies, band_of, lay_out, with_densities
 from faintline.forecast.planned import NAME, Likelihoods, PlannedSurvey, Spectra, galaxies_in_pair
 from faintline.forecast.spectrometers import MAX_FIELDS, Depth, Spectrometer, mapped_area
 from faintline.inference.priors import Prior
@@ -61,6 +61,7 @@ class Survey(PlannedSurvey):
             raise InputError(f"ell_edges must be two or more rising multipoles, from 2 to {MAX_MULTIPOLE:,}")
         galaxies_in_pair(self.spectra)
         LineOfSight(self.limber, self.rsd)
+        object.__setattr__(self, "sky", with_densities(self.sky, self.depths))
         if len(self.depths) > MAX_FIELDS:
             raise InputError(f"there are {len(self.depths):,} fields, and the limit is {MAX_FIELDS}")
         if not ((self._areas > 0) & (self._areas <= 41253)).all():
@@ -109,8 +110,9 @@ class Survey(PlannedSurvey):
     ) -> Analysis:
         """An analysis of the survey's model at the start of the `parameters`, and of other `likelihoods`."""
         self.refuse_too_dense()
-        blank = self.blank_analysis(parameters, likelihoods)
-        return Analysis(self.sky, {**blank.likelihoods, NAME: self.likelihood(blank, {})}, parameters)
+        blank = self.with_shares(self.blank_analysis(parameters, likelihoods), {})
+        own = {NAME: self.likelihood(blank, {})}
+        return Analysis(self.sky, blank.likelihoods | own, blank.parameters, find_shares=False)
 
     def likelihood(self, blank: Analysis, values: Mapping[str, float]) -> Likelihood[Any]:
         """That of the analysis `blank`, with the model and covariance at these `values` of its parameters."""
@@ -169,7 +171,7 @@ class Survey(PlannedSurvey):
         def whitener(columns: Array) -> Array:
             spectra = columns.T.reshape(-1, len(power), len(self._pairs))
             with located(NAME):
-                return whiten(power, self._pairs, self._modes, spectra)
+                return whiten(power, self._pairs, self._modes, spectra, compact=False)
 
         return {NAME: whitener}
 

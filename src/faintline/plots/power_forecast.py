@@ -36,6 +36,7 @@ def power_figure(summary: Mapping[str, Any]) -> Figure:
         if not needed and (best := max(np.max(each["signal_to_noise"]) for each in own.values())):
             column[1].set(yscale="log", ylabel="signal-to-noise in a bin")
             column[1].set_ylim(max(column[1].get_ylim()[0], best * _LOWEST_RATIO), 2 * best)
+            label_plainly(column[1].yaxis, *column[1].get_ylim())
             column[1].axhline(1, color="0.6", linewidth=0.6)
     title = needed_noise(needed)[0] if needed else f"signal-to-noise {summary['signal_to_noise']:.3g} in all"
     grid[0, 0].set_title(f"Forecast: {title}".replace("^2", "$^2$"), fontsize=10, loc="left", wrap=True)

@@ -10,6 +10,7 @@ from rich.text import Text
 from faintline.plots.tables import SYNTHETIC, figures_table, interval, rounded
 
 _Summary = Mapping[str, Any]
+_ROUNDING = 1e-9
 _BY_BOUNDS = 0.8  # the bounds matter once they narrow a parameter to this share of its error
 
 
@@ -52,7 +53,9 @@ def forecast_summary(summary: _Summary, *, biased: bool) -> Iterator[Table | Tex
     biases = ["bias", "bias / error"] if biased else []
     table = figures_table(["parameter", "fiducial", "error", "within bounds", *biases])
     for name, entry in shown.items():
-        cells = [f"{entry['fiducial']:.4g}", _number(entry["error"]), _number(entry["sd"])]
+        # What no free parameter moves still has an error from rounding.
+        errors = [entry[key] * (entry[key] > _ROUNDING * abs(entry["fiducial"])) for key in ("error", "sd")]
+        cells = [f"{entry['fiducial']:.4g}", *map(_number, errors)]
         if biased:
             cells += [_number(entry["bias"]), _number(entry["bias"] / (entry["error"] or math.nan))]
         table.add_row(Text(name), *cells, style=_style(summary, name))

@@ -153,7 +153,7 @@ class TermTable:
         blocks, count = [], 1
         for factor, requests in self._requests.items():
             slots, nodes = map(np.concatenate, zip(*requests.values(), strict=True))
-            nodes, index = np.unique(nodes, axis=0, return_inverse=True)
+            nodes, index = _distinct_rows(nodes)
             evaluate = factor.on(nodes, self.grids)
             if read := [name for name in set(factor.parameters) if name in free]:
                 places[slots] = count + index
@@ -178,6 +178,17 @@ class TermTable:
             factors=np.ascontiguousarray(columns[2:].T, dtype=np.uint32),
             scales=np.ascontiguousarray(places[self._scales].T, dtype=np.uint32),
         )
+
+
+def _distinct_rows(rows: Array) -> tuple[Array, Indices]:
+    """As `np.unique` along the first axis, with its inverse. That sorts records, which is far slower."""
+    order = np.lexsort(rows.T[::-1])
+    rows = rows[order]
+    is_new = np.ones(len(rows), dtype=bool)
+    is_new[1:] = (rows[1:] != rows[:-1]).any(axis=1)
+    index = np.empty(len(rows), dtype=np.intp)
+    index[order] = np.cumsum(is_new) - 1
+    return rows[is_new], index
 
 
 @compiled(nogil=True, fastmath={"contract"})
