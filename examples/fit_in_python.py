@@ -18,6 +18,7 @@ parameters = {
     "T_d": Uniform(10, 60),
     "r_CII": Uniform(-0.03, 0.03),
     "b_qso": Gaussian(3.5, 0.15),
+    "share_CII_qso": 0,  # none of the line's light is the quasars' own
 }
 
 # Nine bins for each band, with errors in Jy/sr. Measured bandpowers would go in `value`.

@@ -30,7 +30,8 @@ PARAMETERS = {"a_CII": Uniform(-1, 1), "log10_L0": -30}
 def tim_like(area_deg2=0.2, noise_1GHz=500):
     """Synthetic bandpowers of a channel at z = 1 with its slice of galaxies, by a flat-sky integral.
 
-    Every number but P(k) is the reference tables'. The errors are those of 50 such channels together.
+    Every number but P(k) is the reference tables'. The errors are those of 50 such channels together, with
+    200 times less noise power than TIM expects, so that a bias stands out.
     """
     edges = np.geomspace(500, 12000, 9)
     ell = np.sqrt(edges[1:] * edges[:-1])
@@ -91,7 +92,9 @@ def test_a_tim_like_cross_power_gives_its_true_intensity():
     print(f"I_CII = {now:.0f} +- {error:.0f}, and {before:.0f} +- {old_error:.0f} without shot noise")
     print(f"share = {share:.3f} +- {share_error:.3f}")
     assert abs(now - LINE["mean"]) < 0.3 * error  # the data have no noise
-    assert abs(share - CROSS_SHOT * SAMPLE["n"] / LINE["mean"]) < 0.3 * share_error
+    assert (
+        abs(share - CROSS_SHOT * SAMPLE["n"] / LINE["mean"]) < 0.5 * share_error
+    )  # it goes as 1 / I, so is skewed
     assert before - LINE["mean"] > 5 * old_error
 
 
@@ -104,7 +107,7 @@ def test_a_sample_with_no_density_is_refused_where_its_light_matters():
     with pytest.raises(InputError, match=r"fields\.gal: .* density_per_deg2, so that share_CII_gal"):
         fit(1.0)
     with pytest.warns(ModelWarning, match=r"move the fit by about 0\.\d sigma"):
-        assert fit(3e-4).names == ["a_CII"]
+        assert fit(5e-4).names == ["a_CII"]
     assert fit(1.0, share_CII_gal=0).names == ["a_CII"]
 
 

@@ -198,6 +198,19 @@ def test_the_brightest_sources_limit_shot_noise():
     assert replace(survey, gaussian=True).signal_to_noise(parameters).total == pytest.approx(modes**0.5)
 
 
+def test_an_interlopers_brightest_sources_hide_a_white_line():
+    lines = {"CII": LineModel("amplitudes", A_clust=0.0, P_shot=1e8), "CO65": schechter(1e5, 1e8, 0.0)}
+    spectrometer = Spectrometer((600, 630), 100, 0.0, line="CII", interlopers=("CO65",))
+    survey = CubeSurvey(Sky({}, COSMOLOGY, lines=lines), {"map": spectrometer}, 10, [1, 5], rsd=False)
+    z, near = 1900.54 / 615 - 1, 691.473 / 615 - 1
+    distance, hubble = COSMOLOGY.comoving_distance, COSMOLOGY.hubble
+    shrunk = (1 + near) * hubble(z) / ((1 + z) * hubble(near)) * (distance(near) / distance(z)) ** 2
+    shot = (959.14 / (691.473 * hubble(near))) ** 2 * 1e13 / shrunk
+    scatter = shot * np.sqrt(6 / (1e-3 * survey.boxes[0].volume * shrunk))
+    # There are so many modes that their own scatter is a thousandth of this.
+    assert survey.signal_to_noise().total == pytest.approx(1e8 / scatter, rel=2e-3)
+
+
 def test_two_lines_of_one_volume_are_crossed():
     lines = {"CII": schechter(1e6, 1e8, 2.0), "NII205": schechter(1e5, 1e7, 2.0)}
     bands = {"CII": np.array([600, 630]), "NII205": np.array([600, 630]) * 1461.13 / 1900.54}

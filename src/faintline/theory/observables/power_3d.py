@@ -29,6 +29,7 @@ class Power3D:
     The modes are in the frame of the cubes' lines, with the distances of `fiducial` if one is given.
     `z` places a pair that has no cube. `sigma_z` gives galaxy fields the rms error of their redshifts.
     Without `rsd` there is no Kaiser term, and without `shot_noise` no term of a galaxy with itself.
+    Without `split_interlopers` each is one component, even if it is a whole ladder.
     """
 
     def __init__(
@@ -42,12 +43,14 @@ class Power3D:
         sigma_z: Mapping[str, float] | None = None,
         rsd: bool = True,
         shot_noise: bool = True,
+        split_interlopers: bool = True,
     ) -> None:
         self.size = modes.size
         self._emission = emission
         self._fiducial = fiducial or emission.sky.cosmology
         self._sigma_z = sigma_z or {}
         self._rsd, self._shot_noise = rsd, shot_noise
+        self._split_interlopers = split_interlopers
         self._rows: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for row, pair in enumerate(pairs):
             self._rows[tuple(pair)].append(row)
@@ -116,10 +119,13 @@ class Power3D:
                 own_frame = k_perp / q_perp, k_par / q_par, weight / (q_par * q_perp**2)
                 seen = Modes(modes.row[kept], *own_frame, modes.is_monopole)
                 growth_rate = float(cosmology.growth_rate(a.z)) if self._rsd else 0.0
-                prefix = "" if a.z == z else f"{a.name} "
+                prefix, joined = "", None
+                if a.z != z and a.transition:
+                    prefix = f"{a.name} "
+                    joined = None if self._split_interlopers else f"{a.transition.owner} interloper"
                 # Errors in redshift move galaxies about, which leaves their own shot noise as it is.
                 counted = sharp / (q_par * q_perp**2) if a.galaxies and a == b else None
-                found.append(TracerPair(a, replace(b, z=a.z), seen, prefix, growth_rate, counted))
+                found.append(TracerPair(a, replace(b, z=a.z), seen, prefix, growth_rate, joined, counted))
         return found
 
 
