@@ -2,45 +2,64 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Generic, TypeVar
 
 from faintline.config.fields import FieldSection, IntensitySection
 from faintline.config.fit import FitConfig
 from faintline.config.keys import Keys, without
 from faintline.config.likelihoods import LikelihoodSection
-from faintline.config.schema import Section, read_config
+from faintline.config.schema import read_config
 from faintline.core.display import described
 from faintline.core.errors import InputError, located
 from faintline.core.files import FilePath
-from faintline.forecast.layout import Depth, SlicedGalaxies, Spectrometer, lay_out, refuse_taken
+from faintline.forecast.boxes import GalaxySample
+from faintline.forecast.cube_survey import CubeSurvey
+from faintline.forecast.layout import SlicedGalaxies, band_of, lay_out, refuse_taken
+from faintline.forecast.spectrometers import Depth, Spectrometer
 from faintline.forecast.survey import Survey
 from faintline.inference.priors import Prior
 from faintline.io.stored import read_toml
 from faintline.likelihoods import Likelihood
+from faintline.physics.bands import Band
 from faintline.physics.milky_way import DustForeground
+from faintline.physics.sensitivity import Sensitivity
 from faintline.records.tracers import Tracer
 from faintline.theory import Galaxies, Sky, Template
 
+_Survey = TypeVar("_Survey", Survey, CubeSurvey)
 
-class DepthSection(Section):
+
+class DepthSection(Keys[Sensitivity]):
     noise: float | None = None
     beam_arcmin: float = 0.0
+    channel_GHz: float | None = None
     per_deg2: float | None = None
     slices: Any = None
     area_deg2: float | None = None
 
-    def build(self, is_galaxies: bool) -> Depth | SlicedGalaxies:
-        needed = "per_deg2" if is_galaxies else "noise"
-        foreign = ("noise", "beam_arcmin") if is_galaxies else ("per_deg2", "slices")
-        if stray := self.model_fields_set.intersection(foreign):
+    def build(self, sky: Sky, name: str) -> Depth | SlicedGalaxies:
+        is_galaxies = isinstance(sky[name], Galaxies)
+        keys, of_galaxies = self.model_fields_set - {"area_deg2"}, {"per_deg2", "slices"}
+        if stray := keys - of_galaxies if is_galaxies else keys & of_galaxies:
             raise InputError(f"'{min(stray)}' is not for {'galaxies' if is_galaxies else 'a map'}")
-        if (level := getattr(self, needed)) is None:
-            raise InputError(f"the key '{needed}' is missing")
         if not is_galaxies:
-            return Depth(level, self.beam_arcmin, self.area_deg2)
+            return self._of_map(band_of(sky, name))
+        density = getattr(sky[name], "density_per_deg2", None) if self.per_deg2 is None else self.per_deg2
+        if density is None:
+            raise InputError("the key 'per_deg2' is missing")
         if self.slices is None:
-            return Depth.of_galaxies(level, self.area_deg2)
-        return SlicedGalaxies(level, self.slices, self.area_deg2)
+            return Depth.of_galaxies(density, self.area_deg2)
+        return SlicedGalaxies(density, self.slices, self.area_deg2)
+
+    def _of_map(self, band: Band | None) -> Depth:
+        if not (quoted := self.make().sensitivity):
+            if self.noise is None:
+                raise InputError("the key 'noise' is missing")
+            return Depth(self.noise, self.beam_arcmin, self.area_deg2)
+        if band is None:
+            raise InputError(f"'{min(quoted)}' is for an intensity; give this map's noise")
+        quoted |= {"nu_GHz": band.nu_GHz, "channel_GHz": self.channel_GHz}
+        return Depth(self.noise or 0.0, self.beam_arcmin, self.area_deg2, **quoted)
 
 
 class SurveySection(Keys[Survey]):
@@ -50,13 +69,13 @@ class SurveySection(Keys[Survey]):
 
 
 @dataclass(frozen=True, eq=False)
-class SurveyPlan:
+class SurveyPlan(Generic[_Survey]):
     """A `survey`, with the config's other `likelihoods` and its `parameters`.
 
     `config` names every channel and slice, as that of a fit must. The slices' n(z) are left to its data.
     """
 
-    survey: Survey
+    survey: _Survey
     likelihoods: dict[str, Likelihood[Any]]
     parameters: dict[str, float | Prior]
     config: FitConfig
@@ -69,7 +88,7 @@ class SurveyConfig(FitConfig):
     survey: SurveySection
     likelihoods: dict[str, LikelihoodSection] = {}
 
-    def plan(self, folder: Path) -> SurveyPlan:
+    def plan(self, folder: Path) -> SurveyPlan[Survey]:
         fields = dict(self.fields)
         spectrometers, wanted, foregrounds = {}, {}, {}
         for name, keys in self.survey.spectrometers.items():
@@ -80,7 +99,7 @@ class SurveyConfig(FitConfig):
         sky = self.model_copy(update={"fields": fields}).build_sky(folder)
         for name, section in self.survey.fields.items():
             with located(f"survey.fields.{name}"):
-                wanted[name] = section.build(isinstance(sky[name], Galaxies))
+                wanted[name] = section.build(sky, name)
         for name, dust in self.survey.foregrounds.items():
             with located(f"survey.foregrounds.{name}"):
                 foregrounds[name] = dust.make()
@@ -88,7 +107,7 @@ class SurveyConfig(FitConfig):
             sky, depths = lay_out(sky, spectrometers, wanted)
         except InputError as error:  # it names a table within [survey]
             raise InputError(f"survey.{error}") from None
-        self._refuse_forgotten_fields()
+        _refuse_forgotten_fields(self)
         fields, tracers = _with_slices(fields, sky)
         tables = {key: getattr(self, key) for key in FitConfig.model_fields}
         config = FitConfig.model_validate(tables | {"fields": fields})
@@ -97,13 +116,35 @@ class SurveyConfig(FitConfig):
             survey = self.survey.make(sky=sky, depths=depths, foregrounds=foregrounds)
         return SurveyPlan(survey, likelihoods, parameters, config)
 
-    def _refuse_forgotten_fields(self) -> None:
-        """With no other likelihood, a field that the survey leaves out can only have been forgotten."""
-        references = {getattr(section, "reference", None) for section in self.fields.values()}
-        left_out = self.fields.keys() - self.survey.fields.keys() - references
-        if left_out and not self.likelihoods:
-            name = min(left_out)
-            raise InputError(f"fields.{name}: give its noise or density in [survey.fields.{name}]")
+
+class CubeSurveySection(Keys[CubeSurvey]):
+    spectrometers: dict[str, Keys[Spectrometer]] = {}
+    fields: dict[str, Keys[GalaxySample]] = {}
+
+
+class CubeSurveyConfig(FitConfig):
+    survey: CubeSurveySection
+    likelihoods: dict[str, LikelihoodSection] = {}
+
+    def plan(self, folder: Path) -> SurveyPlan[CubeSurvey]:
+        sky, likelihoods, parameters, _ = self.parts(folder)
+        tables: dict[str, dict[str, Any]] = {"spectrometers": {}, "fields": {}}
+        for key, records in tables.items():
+            for name, keys in getattr(self.survey, key).items():
+                with located(f"survey.{key}.{name}"):
+                    records[name] = keys.make()
+        _refuse_forgotten_fields(self)
+        with located("survey"):
+            return SurveyPlan(self.survey.make(sky=sky, **tables), likelihoods, parameters, self)
+
+
+def _refuse_forgotten_fields(config: SurveyConfig | CubeSurveyConfig) -> None:
+    """With no other likelihood, a field that the survey leaves out can only have been forgotten."""
+    references = {getattr(section, "reference", None) for section in config.fields.values()}
+    left_out = config.fields.keys() - config.survey.fields.keys() - references
+    if left_out and not config.likelihoods:
+        name = min(left_out)
+        raise InputError(f"fields.{name}: give its noise or density in [survey.fields.{name}]")
 
 
 def _channel_tables(name: str, spectrometer: Spectrometer) -> dict[str, IntensitySection]:
@@ -121,21 +162,36 @@ def _with_slices(
     """A table for every field of the survey's sky, and the n(z) of the slices, which no table holds."""
     tables, tracers = dict(fields), {}
     for name, entry in sky.fields.items():
-        if isinstance(entry, Galaxies) and name not in fields:
-            tables[name] = fields[name.rpartition("_")[0]].model_copy(update={"nz": None})
+        if isinstance(entry, Galaxies):
+            counts = {"density_per_deg2": entry.density_per_deg2, "sample": entry.sample}
+            counts = {key: value for key, value in counts.items() if value is not None}
+            if name in fields:
+                tables[name] = fields[name].model_copy(update=counts)
+                continue
+            tables[name] = fields[name.rpartition("_")[0]].model_copy(update={"nz": None, **counts})
             tracers[name] = Tracer.of_galaxies(entry.nz.z, entry.nz.nz)
         elif isinstance(entry, Template):
             tables[name] = fields[name].model_copy(update={"alpha": dict(entry.alpha)})
     return tables, tracers
 
 
+def _survey_schema(path: Path) -> type[SurveyConfig] | type[CubeSurveyConfig]:
+    """Bins of k make a survey one of P(k), and bands of multipoles one of angular spectra."""
+    survey = read_toml(path).get("survey")
+    keys = survey.keys() & {"k_edges", "ell_edges"} if isinstance(survey, dict) else set()
+    if len(keys) > 1:
+        raise InputError(f"{path}: survey: give either ell_edges, for angular spectra, or k_edges, for P(k)")
+    return CubeSurveyConfig if "k_edges" in keys else SurveyConfig
+
+
 def read_fit_or_survey(path: Path) -> FitConfig:
     """A config of either kind."""
-    return read_config(path, SurveyConfig if "survey" in read_toml(path) else FitConfig)
+    return read_config(path, _survey_schema(path) if "survey" in read_toml(path) else FitConfig)
 
 
-def load_survey(path: FilePath) -> SurveyPlan:
+def load_survey(path: FilePath) -> SurveyPlan[Any]:
     """The survey that the config at `path` describes, with its parameters and any other likelihoods."""
-    config = read_config(Path(path), SurveyConfig)
+    config: Any = read_config(Path(path), _survey_schema(Path(path)))
     with located(path):
-        return config.plan(Path(path).parent)
+        plan: SurveyPlan[Any] = config.plan(Path(path).parent)
+    return plan

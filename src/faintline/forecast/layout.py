@@ -1,83 +1,18 @@
-"""The fields of a planned survey: their depths, a spectrometer's channels and a sample's slices."""
+"""The fields of a planned survey: its spectrometers' channels and its samples' slices."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
-from faintline.core.display import short_repr
 from faintline.core.errors import InputError, located, suggest
+from faintline.forecast.spectrometers import MAX_FIELDS, Depth, Spectrometer, numbered
 from faintline.physics.bands import Band
 from faintline.physics.instruments import Instrument
 from faintline.theory import Galaxies, Intensity, RedshiftDistribution, Sky, Template
-
-MAX_FIELDS = 300
-
-
-@dataclass(frozen=True, repr=False)
-class Depth(Instrument):
-    """The `Instrument` of one field of a survey, with its `area_deg2` if it covers less than the rest.
-
-    `noise` is white, in Jy^2/sr for an intensity, and `beam_arcmin` is a full width at half maximum.
-    """
-
-    area_deg2: float | None = None
-
-    @classmethod
-    def of_galaxies(cls, per_deg2: float, area_deg2: float | None = None) -> Self:
-        """The shot noise of a sample with `per_deg2` galaxies a square degree, over `area_deg2`."""
-        if not per_deg2 > 0:
-            raise InputError(f"per_deg2 must be positive, not {per_deg2:g}")
-        return cls(math.radians(1) ** 2 / per_deg2, area_deg2=area_deg2)
-
-
-@dataclass(frozen=True)
-class Spectrometer:
-    """So many equal top-hat `channels` between the outer edges `band_GHz`, numbered from the lowest.
-
-    `noise_1GHz` is the white noise in Jy^2/sr were a channel 1 GHz wide: one number, or one a channel.
-    `beam_arcmin` is the full width at half maximum in the middle of the band, and narrows as 1 / nu.
-    `calibration` is a number or a parameter's name, and `area_deg2` is by default the survey's.
-    """
-
-    band_GHz: tuple[float, float]
-    channels: int
-    noise_1GHz: float | tuple[float, ...]
-    beam_arcmin: float = 0.0
-    calibration: float | str = 1.0
-    area_deg2: float | None = None
-
-    __repr__ = short_repr
-
-    def __post_init__(self) -> None:
-        if not (isinstance(self.channels, int | np.integer) and 1 <= self.channels <= MAX_FIELDS):
-            raise InputError(f"channels is a whole number from 1 to {MAX_FIELDS}, not {self.channels}")
-        _ = self.instrument  # which checks the rest
-
-    @property
-    def instrument(self) -> Instrument:
-        """All its channels, with their beams and noise."""
-        return Instrument.spectrometer(self.band_GHz, self.channels, self.noise_1GHz, self.beam_arcmin)
-
-    def fields(self, name: str) -> dict[str, Intensity]:
-        """The channels, as the fields `name`_1 and so on. A `Sky` needs them if a template refers to one."""
-        instrument = self.instrument
-        bands = [Band.top_hat(nu, instrument.channel_GHz) for nu in instrument.nu_GHz.tolist()]
-        names = _numbered(name, self.channels)
-        return {part: Intensity(band, self.calibration) for part, band in zip(names, bands, strict=True)}
-
-    def depths(self, name: str) -> dict[str, Depth]:
-        """The depth of each of the `fields` of this `name`."""
-        channels = map(self.instrument.channel, range(self.channels))
-        return {
-            part: Depth(each.noise, each.beam_arcmin, self.area_deg2)
-            for part, each in zip(_numbered(name, self.channels), channels, strict=True)
-        }
 
 
 @dataclass(frozen=True)
@@ -105,7 +40,7 @@ class SlicedGalaxies:
             return np.linspace(galaxies.nz.z[0], galaxies.nz.z[-1], self.slices + 1)
         if self.slices not in sky.transitions:
             raise InputError(f"slices: unknown line '{self.slices}'; {suggest(self.slices, sky.transitions)}")
-        edges = [np.linspace(*each.band_GHz, each.channels + 1) for each in spectrometers]
+        edges = [np.linspace(*each.band_GHz, each.instrument.channels + 1) for each in spectrometers]
         return np.unique(sky.transitions[self.slices][0][0] / np.concatenate([[], *edges]) - 1)
 
 
@@ -120,8 +55,8 @@ def lay_out(
             refuse_taken(
                 [part for part in channels if not _alike(entries.get(part), channels[part])], entries
             )
+            depths |= spectrometer.depths(name)
         entries |= channels
-        depths |= spectrometer.depths(name)
     sky = replace(sky, fields=dict(entries))
     for name, depth in fields.items():
         with located(f"fields.{name}"):
@@ -133,15 +68,32 @@ def lay_out(
                 raise InputError("'slices' is not for a map")
             if not (slices := redshift_slices(entry.nz, depth._edges(entry, sky, spectrometers.values()))):
                 raise InputError(f"slices: no spectrometer sees {depth.slices} from these galaxies")
-            refuse_taken(names := _numbered(name, len(slices)), entries)
+            refuse_taken(names := numbered(name, len(slices)), entries)
         for part, (nz, share) in zip(names, slices, strict=True):
-            entries[part] = replace(entry, nz=RedshiftDistribution.from_table(nz.z, nz.nz))
+            table = RedshiftDistribution.from_table(nz.z, nz.nz)
+            entries[part] = replace(entry, nz=table, density_per_deg2=None, sample=entry.sample or name)
             depths[part] = Depth.of_galaxies(depth.per_deg2 * share, depth.area_deg2)
         for other, template in entries.items():
             if isinstance(template, Template) and name in template.alpha:
                 alpha = {**template.alpha, **dict.fromkeys(names, template.alpha[name])}
                 entries[other] = replace(template, alpha=alpha)
-    return replace(sky, fields=entries), depths
+    return with_densities(replace(sky, fields=entries), depths), depths
+
+
+def with_densities(sky: Sky, depths: Mapping[str, Instrument]) -> Sky:
+    """The sky in which galaxies have the densities that their noise implies, as their own light needs."""
+    counted = {}
+    for name, depth in depths.items():
+        if isinstance(entry := sky[name], Galaxies) and depth.white_power[0] > 0:
+            density = float(np.radians(1) ** 2 / depth.white_power[0])
+            if entry.density_per_deg2 is None:
+                counted[name] = replace(entry, density_per_deg2=density)
+            elif not np.isclose(entry.density_per_deg2, density, rtol=1e-3, atol=0):
+                raise InputError(
+                    f"fields.{name}: per_deg2 is {density:g}, but the field's own density_per_deg2 is "
+                    f"{entry.density_per_deg2:g}"
+                )
+    return replace(sky, fields={**sky.fields, **counted}) if counted else sky
 
 
 def band_of(sky: Sky, name: str) -> Band | None:
@@ -169,10 +121,6 @@ def redshift_slices(nz: RedshiftDistribution, edges: ArrayLike) -> list[tuple[Re
             if (share := float(np.trapezoid(counts, z) / np.trapezoid(nz.nz, nz.z))) > 1e-9:
                 slices.append((RedshiftDistribution(z, counts), share))
     return slices
-
-
-def _numbered(stem: str, count: int) -> list[str]:
-    return [f"{stem}_{number:0{len(str(count))}}" for number in range(1, count + 1)]
 
 
 def _alike(entry: object, channel: Intensity) -> bool:

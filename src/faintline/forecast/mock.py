@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from faintline.core.errors import located
-from faintline.forecast.survey import NAME, Survey
+from faintline.forecast.planned import NAME
+from faintline.forecast.survey import Survey
 from faintline.inference.priors import Prior
 from faintline.likelihoods import Likelihood
 from faintline.records.tracers import Tracer
@@ -31,6 +32,7 @@ def mock_survey(
     survey.refuse_too_dense()
     blank = survey.blank_analysis(parameters, likelihoods)
     with located("at"):
+        blank = survey.with_shares(blank, at)
         drawn = blank.mock(rng, **at)
     own = survey.likelihood(blank, at)
     value = own.draw(own.data.value, rng) if rng else own.data.value

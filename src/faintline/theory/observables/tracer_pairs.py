@@ -48,6 +48,7 @@ class TracerPair:
     prefix: str
     growth_rate: float
     joined: str | None = None
+    shot_weight: Array | None = None  # where it is not that of `modes`
     _known_rules: dict[float, _Rules] = field(default_factory=dict, init=False)
 
     @property
@@ -134,7 +135,9 @@ class TracerPair:
             self._known_rules[grids.multipole] = _Rules(
                 [lattice.terms(moving * self._matter * kaiser**power) for power in range(3)],
                 lattice.terms(moving),
-                Lattice(modes.row, [modes.k_par * has_widths], grids).terms(modes.weight),
+                Lattice(modes.row, [modes.k_par * has_widths], grids).terms(
+                    modes.weight if self.shot_weight is None else self.shot_weight
+                ),
             )
         return self._known_rules[grids.multipole]
 
