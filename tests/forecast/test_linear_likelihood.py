@@ -90,6 +90,16 @@ def test_the_free_sed_is_the_halo_models_tomography(cross):
     assert 5 < pulls @ pulls < 40  # chi-squared for 18 degrees of freedom
 
 
+def test_the_free_sed_allows_for_a_stated_share_of_the_line(cross):
+    counted = {name: replace(SKY[name], density_per_deg2=8.0, sample="gal") for name in SLICES}
+    sky, values = replace(SKY, fields=MAPS | counted), TRUTH | {"share_CII_gal": 0.3}
+    bright = Analysis(sky, {"data": BandpowerLikelihood(cross[0])}, values).predict()["data"]
+    data, plain = replace(cross[0], value=bright), reconstruct_sed(SKY, cross[0]).value
+    assert reconstruct_sed(sky, data, TRUTH).value.max() > 1.1 * plain.max()
+    # The line's share of each bin comes from a neighbouring slice, which is good to a per cent.
+    assert reconstruct_sed(sky, data, values).value == pytest.approx(plain, rel=0.02)
+
+
 @pytest.mark.parametrize(
     ("lines", "options", "message"),
     [

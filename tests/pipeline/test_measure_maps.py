@@ -84,6 +84,8 @@ def test_galaxies_are_rotated_onto_the_map_and_their_shot_noise_removed(measure,
     assert_allclose(fitted.value, found.value[3:6])
     assert_allclose(read_table(Path("chains/m/spectra.csv"), ["value"]).numbers("value"), found.value)
     assert fitted.tracers["g"].curve[0][[0, -1]] == pytest.approx([2, 3], abs=1e-3)
+    # 100,000 galaxies on 65% of the sky, 80% complete; the count in the footprint has Poisson noise.
+    assert fitted.tracers["g"].density_per_deg2 == pytest.approx(1e5 / (0.65 * 41253) / 0.8, rel=0.01)
     summary = json.loads(Path("chains/m/summary.json").read_text())
     assert all(Path("chains/m", name).exists() for name in summary["files"]) and not summary["synthetic"]
     assert "divided out" in summary["corrections"]["pixel_window"]

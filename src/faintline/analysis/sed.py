@@ -72,21 +72,20 @@ def seds(
     prior = JointPrior({name: entry for name, entry in parameters.items() if isinstance(entry, Prior)})
     values = {name: entry for name, entry in parameters.items() if not isinstance(entry, Prior)}
     values |= prior.start_values
-    # [CII] is the brightest, so it comes first where two lines share a bin.
-    fitted = [name for name in sky.transitions if name == "CII" or f"r_{name}" in values]
+    assumed = [*sky.named_parameters(), *(name for name in values if name.startswith("share_"))]
     nu_GHz = {name: entry.band.nu_GHz for name, entry in sky.fields.items() if isinstance(entry, Intensity)}
     found = {}
     for name, likelihood in likelihoods.items():
         if not isinstance(likelihood, BandpowerLikelihood | LinearLikelihood):
             continue
         data = likelihood.data
-        lines = list(likelihood.lines) if isinstance(likelihood, LinearLikelihood) else fitted
+        lines = list(likelihood.lines) if isinstance(likelihood, LinearLikelihood) else None
         with located(f"likelihoods.{name}"):
             if isinstance(data, Bandpowers) and has_cross_powers(sky, data):
                 spectra = reconstruct_sed(
                     sky, data, values, lines=lines, limber=likelihood.limber, rsd=likelihood.rsd
                 )
-                found[name] = Sed(spectra, nu_GHz, {held: values[held] for held in sky.named_parameters()})
+                found[name] = Sed(spectra, nu_GHz, {held: values[held] for held in assumed})
     if not found:
         raise InputError("no likelihood holds cross-powers of intensity fields with galaxies")
     return found

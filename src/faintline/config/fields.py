@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -134,7 +135,11 @@ class GalaxiesSection(Keys[Galaxies], TableKeys, _Kind):
             nz = getattr(RedshiftDistribution, self.nz.form)(**self.nz.model_dump(exclude={"form"}))
         with located("hod"):
             hod = self.hod.make() if self.hod else None
-        return self.make(nz=nz, hod=hod)
+        galaxies = self.make(nz=nz, hod=hod)
+        if tracer is None or self.nz is not None:
+            return galaxies
+        density = galaxies.density_per_deg2 or (None if hod else tracer.density_per_deg2)
+        return replace(galaxies, density_per_deg2=density, sample=galaxies.sample or tracer.sample)
 
 
 class TemplateSection(Keys[Template], _Kind):

@@ -41,6 +41,6 @@ def mock_survey(
         if isinstance(entry, Intensity):
             tracers[name] = Tracer.of_band(entry.band)
         elif isinstance(entry, Galaxies):
-            tracers[name] = Tracer.of_galaxies(entry.nz.z, entry.nz.nz)
+            tracers[name] = Tracer.of_galaxies(entry.nz.z, entry.nz.nz, entry.density_per_deg2, entry.sample)
     drawn[NAME] = replace(own, data=replace(own.data, value=value, tracers=tracers))
     return drawn, blank.prior.start_values | dict(at)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
+from urllib.parse import quote, unquote
 
 import numpy as np
 
@@ -79,7 +80,9 @@ def add_tracer(stored: Any, name: str, tracer: Tracer | None, unit: str) -> None
         nominal = {"NU0": tracer.nu_GHz}  # a FITS keyword has room for no longer a name
         stored.add_tracer("NuMap", name, nu=nu, bandpass=transmission, metadata=nominal, **plain)
     elif tracer.curve:
-        stored.add_tracer("NZ", name, *tracer.curve, quantity="galaxy_density")
+        stated = {"NUM": tracer.density_per_deg2, "SET": tracer.sample and quote(tracer.sample)}
+        counts = {key: value for key, value in stated.items() if value}
+        stored.add_tracer("NZ", name, *tracer.curve, quantity="galaxy_density", metadata=counts)
     else:
         quantity = next(quantity for quantity, kind in _KINDS.items() if kind == tracer.kind)
         stored.add_tracer("Map", name, quantity=quantity, **plain)
@@ -90,7 +93,10 @@ def _description(tracer: Any) -> Tracer | None:
     if tracer.quantity in _KINDS:
         return Tracer(_KINDS[tracer.quantity])
     if hasattr(tracer, "nz") and tracer.quantity in ("generic", "galaxy_density"):
-        return Tracer.of_galaxies(tracer.z, tracer.nz)
+        sample = tracer.metadata.get("SET")
+        return Tracer.of_galaxies(
+            tracer.z, tracer.nz, tracer.metadata.get("NUM"), sample and unquote(str(sample))
+        )
     if not hasattr(tracer, "bandpass"):
         return None
     with located(f"'{tracer.name}': nu_unit"):

@@ -18,7 +18,7 @@ from faintline.theory.emission import Emission
 from faintline.theory.emitters import Emitter
 from faintline.theory.fields import Galaxies, Intensity, Template
 from faintline.theory.observables.line_of_sight import LineOfSight
-from faintline.theory.observables.templates import GivenContinuum, GivenLine, template
+from faintline.theory.observables.templates import GivenContinuum, GivenLine, GivenShotNoise, template
 from faintline.theory.samples import Samples
 from faintline.theory.settings import SkySettings
 
@@ -39,8 +39,9 @@ def reconstruct_sed(
     Each is the amplitude of one cross-power of an intensity field of `sky` with galaxies, and all those in
     `data` are fitted jointly through their covariance. A bin has the mean and the width of its n(z).
     `values` gives the parameters that those fields name, such as biases; it can hold all of a fit's.
-    Emission is smooth in redshift, but for `lines`: by default [CII], and any whose ratio, such as `r_CO`,
-    is in `values`. `limber` and `rsd` are those of `BandpowerLikelihood`.
+    Emission is smooth in redshift, but for `lines`: by default [CII], those with a model, and any whose
+    ratio, such as `r_CO`, is in `values`. The galaxies' own line emission is allowed for where `values` has
+    their share. `limber` and `rsd` are those of `BandpowerLikelihood`.
     """
     if not isinstance(data, Bandpowers):
         raise InputError(f"data must be Bandpowers, such as a likelihood's `data`, not {type(data).__name__}")
@@ -50,7 +51,8 @@ def reconstruct_sed(
     values = values or {}
     if lines is None:
         # [CII] is the brightest, so it comes first where two lines share a bin.
-        lines = [name for name in sky.transitions if name == "CII" or f"r_{name}" in values]
+        modelled = {"CII", *sky.line_models}
+        lines = [name for name in sky.transitions if name in modelled or f"r_{name}" in values]
     sight = LineOfSight(limber, rsd)
     known = sky.parameter_names
     own = {name: value for name, value in values.items() if name in known}
@@ -58,7 +60,7 @@ def reconstruct_sed(
     if samples.shape:
         raise InputError("values must be single numbers, not arrays of samples")
     maps, slices = maps_and_slices(sky, data)
-    emission = Emission(sky)
+    emission = Emission(sky, fixed=own)
     conversion = plain_likelihood(data).conversion(sky)
 
     def rows_of(emitter: Emitter, sight: LineOfSight | None = sight) -> Array:
@@ -78,11 +80,16 @@ def reconstruct_sed(
     design = design[:, order]
     z_min, z_max = np.transpose([_bin_of(sky, name) for name in slices[rows].tolist()])
     bins = SedBins(maps[rows], (z_min + z_max) / 2, rows_of(flat, None)[rows])
+    own_light: Mapping[str, Array] = {}
+    if emission.shares:
+        shot_noise = GivenShotNoise(emission, data, lines, 0.0, None, optional=True)
+        own_light = shot_noise.predictor(samples.space).by_component({})
     free_lines = []
     for name in lines:
         line = GivenLine(sky, name, beside=lines, optional=True)
         approximate = rows_of(line, None)
-        free_lines += bins.add_line(design, approximate[rows], rows_of(line) - approximate, maps)
+        exact = rows_of(line) + np.ravel(own_light.get(f"{name} shot noise", 0.0)) * conversion
+        free_lines += bins.add_line(design, approximate[rows], exact - approximate, maps)
     for caveat in dict.fromkeys(emission.caveats):
         warnings.warn(caveat, ModelWarning, stacklevel=2)
     white = whitened(data.cholesky, np.column_stack([design, *free_lines]))

@@ -61,6 +61,7 @@ class Overdensity:
     """`shot_noise` is its level in the masked map's spectrum. `nz` is redshifts, and the density at each.
 
     `places` numbers each object's position, and `shares` is what it adds to the masked map's mean.
+    `per_deg2` is the number of objects where the survey is complete.
     """
 
     values: Pixels
@@ -70,6 +71,7 @@ class Overdensity:
     nz: tuple[Array, Array] | None
     places: Indices
     shares: Array
+    per_deg2: float
 
     def shared_noise(self, other: Self) -> float:
         """The shot noise that objects in both catalogues add to the masked maps' cross-spectrum."""
@@ -98,8 +100,10 @@ def overdensity(objects: Objects, footprint: Footprint) -> Overdensity:
     nz = None if objects.redshift is None else _histogram(objects.redshift[kept], weighted)
     shot_noise = 4 * np.pi * float(weighted @ weighted) / mask.size**2
     places = healpix.pixels_at(_PLACES_NSIDE, vectors[:, kept], nested=True)
+    area_deg2 = 4 * np.pi * np.degrees(1) ** 2 * np.mean(completeness * (mask > 0), dtype=float)
+    per_deg2 = float(f"{pixels.size / area_deg2:.4g}")
     return Overdensity(
-        values, shot_noise, pixels.size, float(weight.mean()), nz, places, weighted / mask.size
+        values, shot_noise, pixels.size, float(weight.mean()), nz, places, weighted / mask.size, per_deg2
     )
 
 

@@ -138,7 +138,9 @@ def _tracers(sky: JoinedSky) -> dict[str, Tracer]:
     for name, each in sky.maps.items():
         if each.kind != "template":
             tracers[name] = Tracer.of_band(each.band) if each.band else Tracer(each.kind)
-    return tracers | {name: Tracer.of_galaxies(*each.nz) for name, each in sky.tracers.items() if each.nz}
+    return tracers | {
+        name: Tracer.of_galaxies(*each.nz, each.per_deg2) for name, each in sky.tracers.items() if each.nz
+    }
 
 
 def _covariance_of(simulations: Mapping[str, Bandpowers], like: Bandpowers) -> Array:

@@ -14,11 +14,16 @@ from faintline.physics.bands import Band
 
 @dataclass(frozen=True, eq=False)
 class Tracer:
-    """A field's kind, with its `curve`: (GHz, transmission) for an intensity, or (z, n) for galaxies."""
+    """A field's kind, with its `curve`: (GHz, transmission) for an intensity, or (z, n) for galaxies.
+
+    Galaxies can state their number, `density_per_deg2`, and the `sample` of which they are a slice.
+    """
 
     kind: Literal["intensity", "galaxies", "compton_y", "cmb_lensing"]
     curve: tuple[Array, Array] | None = None
     nu_GHz: float | None = None
+    density_per_deg2: float | None = None
+    sample: str | None = None
 
     __repr__ = short_repr
 
@@ -30,9 +35,11 @@ class Tracer:
         return cls("intensity", (band.frequencies, band.transmission), band.nu_GHz)
 
     @classmethod
-    def of_galaxies(cls, z: ArrayLike, nz: ArrayLike) -> Self:
+    def of_galaxies(
+        cls, z: ArrayLike, nz: ArrayLike, density_per_deg2: float | None = None, sample: str | None = None
+    ) -> Self:
         """A galaxy sample whose n(z) is linear between these points."""
-        return cls("galaxies", as_curve(z, nz, "n(z)"))
+        return cls("galaxies", as_curve(z, nz, "n(z)"), None, density_per_deg2, sample)
 
     def matches(self, other: "Tracer") -> bool:
         """Whether two files describe a field alike."""

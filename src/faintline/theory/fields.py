@@ -157,8 +157,6 @@ class Galaxies:
             raise InputError("hod must be an Occupation")
         if (self.bias is None) == (self.hod is None) or (self.hod and self.bias_slope):
             raise InputError("give either a linear `bias` or a halo occupation, `hod`")
-        if self.density_per_deg2 is not None and not 0 < self.density_per_deg2 < np.inf:
-            raise InputError(f"density_per_deg2 must be positive, not {self.density_per_deg2:g}")
 
     @property
     def parameters(self) -> tuple[str, ...]:

@@ -153,7 +153,7 @@ class _LineOfGalaxies(GivenLine):
 class GivenShotNoise:
     """What counted galaxies' own light adds to cross-powers, `data`, for some `lines` that each have bI = 1.
 
-    `evolution` and `bias` are those of `GivenLine`. Each line is the component "NAME shot noise".
+    `evolution`, `bias` and `optional` are those of `GivenLine`. Each line is the component "NAME shot noise".
     """
 
     def __init__(
@@ -163,9 +163,14 @@ class GivenShotNoise:
         lines: Collection[str],
         evolution: float,
         bias: Setting | None,
+        *,
+        optional: bool = False,
     ) -> None:
-        emitters = [_LineOfGalaxies(emission.sky, name, evolution, bias, beside=lines) for name in lines]
-        given = Emission(emission.sky, emission.shares, emitters=emitters)
+        sky = emission.sky
+        emitters = [
+            _LineOfGalaxies(sky, name, evolution, bias, beside=lines, optional=optional) for name in lines
+        ]
+        given = Emission(sky, emission.shares, emitters=emitters)
         self._spectra = AngularSpectra(given, data.row_fields.tolist(), data.windows)
         self.size, self.shares = self._spectra.size, self._spectra.shares
 
