@@ -1,4 +1,4 @@
-"""The examples of docs/forecasting.md and the scripts that redraw the paper."""
+"""The examples of the manual's pages on forecasts, and the scripts that redraw the paper."""
 
 import json
 import re
@@ -14,10 +14,9 @@ import faintline
 from faintline.forecast import analysis_fisher
 
 
-def blocks(language):
-    return re.findall(
-        rf"```{language}\n(.*?)```", (ROOT / "docs/forecasting.md").read_text("utf-8"), flags=re.DOTALL
-    )
+def blocks(language, page="forecasting"):
+    text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text, flags=re.DOTALL)
 
 
 def example(name):
@@ -37,10 +36,33 @@ def test_python_blocks(tmp_path):
     assert names["fisher"].fix(b=2.2).bias["S_L"] == pytest.approx(0.3)
 
 
+def test_python_block_of_power_forecasts():
+    names = {}
+    exec(*blocks("python", "power_forecasts"), names)
+    assert names["detection"].total == pytest.approx(20.5, abs=0.1)
+    assert len(names["detection"].plot().axes) == 2
+
+
+@pytest.mark.slow
+def test_config_of_power_forecasts(command):
+    Path("power.toml").write_text(*blocks("toml", "power_forecasts"))
+    status, printed, _ = command(*shlex.split(*blocks("bash", "power_forecasts"))[1:])
+    assert (status, "long x gal" in printed, "Warning" in printed) == (0, True, False)
+    assert Path("chains/power/forecast/power.png").is_file()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "stated"), [("tim", 9.0), ("eorspec", 1.4), ("concerto", 0.003)])
+def test_shipped_surveys_give_what_the_manual_says(name, stated):
+    plan = faintline.load_survey(CONFIGS / f"forecast_{name}.toml")
+    found = plan.survey.signal_to_noise(plan.parameters).total
+    assert round(found, 3 if name == "concerto" else 1) == stated
+
+
 @pytest.mark.slow
 def test_commands_and_configs(command):
     shutil.copytree(CONFIGS, "configs")
-    survey, linear = blocks("toml")
+    survey, *_, linear = blocks("toml")
     Path("plan.toml").write_text(survey)
     for line in "".join(blocks("bash")).splitlines():
         assert command(*shlex.split(line)[1:])[0] == 0

@@ -42,7 +42,8 @@ def cross():
 
 
 def fitted(data, lines, names, sky=SKY, **options):
-    analysis = Analysis(sky, {"data": LinearLikelihood(data, lines, **options)}, dict.fromkeys(names, FLAT))
+    likelihood = LinearLikelihood(data, lines, line_shot_noise=False, **options)  # as in the data
+    analysis = Analysis(sky, {"data": likelihood}, dict.fromkeys(names, FLAT))
     return analysis, analysis_fisher(analysis, fit=True)
 
 
@@ -87,6 +88,16 @@ def test_the_free_sed_is_the_halo_models_tomography(cross):
     noisy = reconstruct_sed(SKY, replace(data, value=data.value + data.cholesky @ rng.normal(size=36)))
     pulls = np.linalg.solve(found.cholesky, noisy.value - found.value)
     assert 5 < pulls @ pulls < 40  # chi-squared for 18 degrees of freedom
+
+
+def test_the_free_sed_allows_for_a_stated_share_of_the_line(cross):
+    counted = {name: replace(SKY[name], density_per_deg2=8.0, sample="gal") for name in SLICES}
+    sky, values = replace(SKY, fields=MAPS | counted), TRUTH | {"share_CII_gal": 0.3}
+    bright = Analysis(sky, {"data": BandpowerLikelihood(cross[0])}, values).predict()["data"]
+    data, plain = replace(cross[0], value=bright), reconstruct_sed(SKY, cross[0]).value
+    assert reconstruct_sed(sky, data, TRUTH).value.max() > 1.1 * plain.max()
+    # The line's share of each bin comes from a neighbouring slice, which is good to a per cent.
+    assert reconstruct_sed(sky, data, values).value == pytest.approx(plain, rel=0.02)
 
 
 @pytest.mark.parametrize(

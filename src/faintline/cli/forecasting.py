@@ -39,7 +39,7 @@ def forecast(
     no_plots: NoPlots = False,
     force: Force = False,
 ) -> None:
-    """Forecast the errors of a fit, or of a survey that has no data yet."""
+    """Forecast the errors of a fit, or the errors and signal-to-noise of a survey that has no data yet."""
     fiducial, true = named_values("--at", at), named_values("--truth", truth)
     from faintline.core.output import output_folder
     from faintline.plots.summary_tables import forecast_summary

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from faintline.core.errors import located
-from faintline.forecast.survey import NAME, Survey
+from faintline.forecast.planned import NAME
+from faintline.forecast.survey import Survey
 from faintline.inference.priors import Prior
 from faintline.likelihoods import Likelihood
 from faintline.records.tracers import Tracer
@@ -31,6 +32,7 @@ def mock_survey(
     survey.refuse_too_dense()
     blank = survey.blank_analysis(parameters, likelihoods)
     with located("at"):
+        blank = survey.with_shares(blank, at)
         drawn = blank.mock(rng, **at)
     own = survey.likelihood(blank, at)
     value = own.draw(own.data.value, rng) if rng else own.data.value
@@ -39,6 +41,6 @@ def mock_survey(
         if isinstance(entry, Intensity):
             tracers[name] = Tracer.of_band(entry.band)
         elif isinstance(entry, Galaxies):
-            tracers[name] = Tracer.of_galaxies(entry.nz.z, entry.nz.nz)
+            tracers[name] = Tracer.of_galaxies(entry.nz.z, entry.nz.nz, entry.density_per_deg2, entry.sample)
     drawn[NAME] = replace(own, data=replace(own.data, value=value, tracers=tracers))
     return drawn, blank.prior.start_values | dict(at)

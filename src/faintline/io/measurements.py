@@ -21,6 +21,7 @@ from faintline.io.tables import Table, read_table_as, refuse_unknown_columns, wr
 from faintline.records.measurements import (
     MAX_MULTIPOLE,
     MAX_ROWS,
+    AsymmetricMeasurement,
     Bandpowers,
     DuplicateRows,
     FieldMeasurement,
@@ -144,13 +145,22 @@ def read_star_formation(
     named = set(re.findall("salpeter|chabrier|kroupa", " ".join(table.notes).lower()))
     if imf and named and imf.lower() not in named:
         raise InputError(f"{path}: imf is {imf}, but the file's comments say {' or '.join(sorted(named))}")
+    return asymmetric_record(StarFormation, table, covariance, z=table.numbers("z"))
+
+
+def asymmetric_record(
+    kind: type[_Record], table: Table, covariance: FilePath | None, **labels: Any
+) -> _Record:
+    """The rows of `table`, with sigma, with sigma_low and sigma_high, or with a `covariance`."""
     if "sigma_low" not in table and "sigma_high" not in table:
-        return _record(StarFormation, table, table, covariance, z=table.numbers("z"))
+        return _record(kind, table, table, covariance, **labels)
     if covariance or "sigma" in table:
-        raise InputError(f"{path}: give sigma_low and sigma_high, or sigma, or a covariance, but only one")
+        raise InputError(
+            f"{table.path}: give sigma_low and sigma_high, or sigma, or a covariance, but only one"
+        )
     low, high = table.positive("sigma_low"), table.positive("sigma_high")
-    labels = {"z": table.numbers("z"), "asymmetry": (high - low) / (high + low)}
-    return _record(StarFormation, table, table, None, (low + high) / 2, **labels)
+    labels["asymmetry"] = (high - low) / (high + low)
+    return _record(kind, table, table, None, (low + high) / 2, **labels)
 
 
 def read_power_spectra(
@@ -221,7 +231,7 @@ def write_measurement(data: Measurement, table: Path, notes: Sequence[str]) -> N
         "value": data.value
     }
     errors = np.sqrt(data.variance)
-    if isinstance(data, StarFormation) and data.asymmetry.any():
+    if isinstance(data, AsymmetricMeasurement) and data.asymmetry.any():
         columns |= {"sigma_low": errors * (1 - data.asymmetry), "sigma_high": errors * (1 + data.asymmetry)}
     else:
         columns["sigma"] = errors

@@ -9,11 +9,15 @@ from faintline.likelihoods.kinds import (
     TomographyLikelihood,
 )
 from faintline.likelihoods.linear import LinearLikelihood
+from faintline.likelihoods.luminosity_function import LuminosityFunctionLikelihood
 from faintline.likelihoods.masked import MaskedLineLikelihood
 from faintline.likelihoods.power_3d import Power3DLikelihood
 from faintline.likelihoods.sed import reconstruct_sed
+from faintline.likelihoods.spectral_shot import SpectralShotLikelihood
+from faintline.records.luminosity_functions import LuminosityFunction
 from faintline.records.measurements import Bandpowers, MeanLevels, StarFormation, Tomography, Windows
 from faintline.records.power_spectra import Multipoles, PowerCells
+from faintline.records.spectral_shot import SpectralShotPower
 
 __all__ = [
     "BandpowerLikelihood",
@@ -21,12 +25,16 @@ __all__ = [
     "ChannelLikelihood",
     "Likelihood",
     "LinearLikelihood",
+    "LuminosityFunction",
+    "LuminosityFunctionLikelihood",
     "MaskedLineLikelihood",
     "MeanIntensityLikelihood",
     "MeanLevels",
     "Multipoles",
     "Power3DLikelihood",
     "PowerCells",
+    "SpectralShotLikelihood",
+    "SpectralShotPower",
     "StarFormation",
     "StarFormationLikelihood",
     "Tomography",

@@ -12,14 +12,13 @@ import numpy as np
 
 from faintline.core.errors import InputError
 from faintline.physics.cosmology import Cosmology
-from faintline.physics.units import C_KM_S
 from faintline.records.modes import Modes
 from faintline.theory.emission import Emission
 from faintline.theory.engine.terms import TermTable
 from faintline.theory.fields import LineCube
 from faintline.theory.observables.tracer_pairs import TracerPair
 from faintline.theory.own_light import Trial
-from faintline.theory.tracers_3d import cube_window, rest_frequency, tracers_in
+from faintline.theory.tracers_3d import cube_window, redshift_window, rest_frequency, tracers_in
 
 _SAME_REDSHIFT = 1e-3  # in ln(1 + z)
 
@@ -105,11 +104,12 @@ class Power3D:
         held = [tracers_in(self._emission, name, z) for name in names]
         kept = np.isin(modes.row, self._rows[tuple(names)])
         k_perp, k_par, weight = modes.k_perp[kept], modes.k_par[kept], modes.weight[kept]
+        sharp = weight
         for name in names:
             if isinstance(cube := sky[name], LineCube):
                 weight = weight * cube_window(cube, rest_frequency(sky, cube), fiducial, k_perp, k_par)
             elif error := self._sigma_z.get(name):
-                weight = weight * np.exp(-((k_par * C_KM_S * error / fiducial.hubble(z)) ** 2) / 2)
+                weight = weight * redshift_window(error, z, fiducial, k_par)
         found = []
         for pair in product(*held):
             a, b = sorted(pair, key=lambda each: each.transition is None)
@@ -123,7 +123,9 @@ class Power3D:
                 if a.z != z and a.transition:
                     prefix = f"{a.name} "
                     joined = None if self._split_interlopers else f"{a.transition.owner} interloper"
-                found.append(TracerPair(a, replace(b, z=a.z), seen, prefix, growth_rate, joined))
+                # Errors in redshift move galaxies about, which leaves their own shot noise as it is.
+                counted = sharp / (q_par * q_perp**2) if a.galaxies and a == b else None
+                found.append(TracerPair(a, replace(b, z=a.z), seen, prefix, growth_rate, joined, counted))
         return found
 
 
