@@ -49,7 +49,13 @@ class Sample:
         stacks, seen = STACK * rng.lognormal(0, 0.3, fields), rng.lognormal(-4, 1, shape)
         whole, ones = seen * rng.lognormal(0, 0.2, shape), np.ones(self.noise.shape)
         tables = {"residual": 0.01 * (stacks / STACK) ** 2 * rng.lognormal(0, 0.3, shape), "offset": 0 * ones}
-        tables |= {"residual_shape": ones, "transfer_shape": ones, "signal": TRANSFER * seen, "seen": seen}
+        tables |= {
+            "residual_shape": ones,
+            "transfer_shape": ones,
+            "ripple": 0 * ones,
+            "signal": TRANSFER * seen,
+            "seen": seen,
+        }
         tables |= {"whole": whole, "usual": whole, "errors": (0.01 + self.noise) * np.sqrt(2 / MODES)}
         spectra = [Spectrum((field_name(nu),) * 2, (float(nu),) * 2) for nu in self.nu_GHz]
         settings = RECIPE.stored(dict.fromkeys(self.channels, (0.0, 1.2 * self.rms))).table()
@@ -109,6 +115,17 @@ def test_a_bright_line_with_uneven_bins_is_not_fitted_low():
     low, median, high, _ = place_truths(likelihood, Sky().cosmology, {"P_CII_seen_253": line}, rng)[0]
     # Weights from the bins' own errors would put it over ten errors too low.
     assert abs(median - line) < high - low
+
+
+def test_the_lines_ripple_excuses_uneven_bins_but_leaves_the_error_of_their_mean():
+    sample = Sample([253], 1.0)
+    data, plain = sample.data(np.random.default_rng(5), 10.0), sample.prior()
+    wavy = replace(plain, tables=plain.tables | {"ripple": plain.tables["ripple"] + 0.2})
+    narrow, wide = (MaskedLineLikelihood(data, prior).noise.matrix for prior in (plain, wavy))
+    assert WEIGHTS @ wide @ WEIGHTS == pytest.approx(WEIGHTS @ narrow @ WEIGHTS, rel=1e-9)
+    step = np.array([1, -1, 0, 0])
+    # The line's power is estimated from these data, to a few per cent.
+    assert step @ (wide - narrow) @ step == pytest.approx(2 * (0.2 * TRANSFER * 10) ** 2, rel=0.05)
 
 
 def test_the_weighted_draws_are_the_samplers_joint_posterior():

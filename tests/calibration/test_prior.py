@@ -96,13 +96,13 @@ def test_the_second_headline_fit(command):
     import sacc
 
     status, output, _ = command("run", CONFIGS / "concerto_cii.toml")
-    truth = json.loads(sacc.Sacc.load_fits(str(MOCK_FILE)).metadata["truth"])
+    truth = json.loads(sacc.Sacc.load_fits(str(CONFIGS / "data/concerto_field.fits")).metadata["truth"])
     summary = json.loads(Path("chains/concerto_cii/summary.json").read_text())
     assert (status, summary["synthetic"], summary["poor_fit"], "u_field" in output) == (0, True, False, False)
     for tag in (305, 287, 253, 237):
-        own, mean = (
-            summary["parameters"][f"{name}_{tag}"]["intervals"]["95"] for name in ("P_CII", "P_CII_mean")
-        )
+        names = "P_CII_seen", "P_CII", "P_CII_mean"
+        seen, own, mean = (summary["parameters"][f"{name}_{tag}"]["intervals"]["95"] for name in names)
+        assert seen["lower"] < truth[f"P_CII_seen_{tag}"] < seen["upper"]
         assert own["lower"] < truth[f"P_CII_{tag}"] < own["upper"]
         assert mean["upper"] - mean["lower"] > own["upper"] - own["lower"]
 

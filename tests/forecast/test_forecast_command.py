@@ -197,7 +197,9 @@ def test_shipped_configs(name, command, request):
     assert not result(name)["degenerate"]
     assert not result(name)["warnings"]
     if name == "concerto_cii":  # its powers have no start, so they come from the data
-        assert column(result(name), "fiducial")["P_CII_305"] == pytest.approx(0.25, abs=0.02)
+        assert column(result(name), "fiducial")["P_CII_seen_305"] == pytest.approx(
+            0.59, abs=0.02
+        )  # its truth
 
 
 @pytest.mark.parametrize(

@@ -68,13 +68,17 @@ def draw_sky(plan: CalibrationPlan, seed: Seed) -> tuple[MockSky, Array]:
     geometry = plan.recipe.geometry
     lowest = int(geometry.frequencies.searchsorted(_LEAKING * geometry.frequencies[plan.channels[-1]]))
     sky = MockSky.draw(geometry, model.reduced_for(geometry, [lowest]), seed, threads=1)
-    if plan.masking and plan.faint_scatter:
-        factor = 10 ** stream(seed, "faint lines", 0).normal(0, plan.faint_scatter)
+    if (factor := _faint_factor(plan, seed)) != 1:
         factors = np.where(sky.bright, np.float32(1), np.float32(factor))
         for column, line in FLUX_COLUMNS.items():
             if line.name not in (plan.recipe.line, "CII"):
                 sky.catalogue[column] *= factors
     return sky, drawn
+
+
+def _faint_factor(plan: CalibrationPlan, seed: Seed) -> float:
+    """What a field draws of how bright the uncatalogued galaxies' other lines are."""
+    return 10 ** stream(seed, "faint lines", 0).normal(0, plan.faint_scatter) if plan.masking else 1.0
 
 
 def _draw(priors: Mapping[str, Prior], seed: Seed, purpose: str) -> Array:
@@ -116,12 +120,15 @@ def _whole_field(plan: CalibrationPlan, maps: Any) -> Array:
 
 
 def _ranges(sky: MockSky, plan: CalibrationPlan) -> Array:
-    """The power of the line and of the faint interlopers, averaged over the channels near those shown."""
+    """The power of the line and of the faint interlopers, averaged over the channels near those shown.
+
+    Their `_faint_factor` is taken out, since it is no scatter of the sky's.
+    """
     geometry = plan.recipe.geometry
     unsmoothed, nu = Poker(plan.recipe.grid, np.ones(geometry.shape)), geometry.frequencies
     count = min(max(1, round(RANGE_GHZ / geometry.channel_widths.mean())), 10)
     near = [np.argsort(np.abs(nu - nu[plan.channels[place]]))[:count] for place in plan.shown]
-    return np.array(
+    powers = np.array(
         [
             [
                 np.mean([unsmoothed.power(sky.map(c, part, beam=False)) for c in group], axis=0)
@@ -130,6 +137,8 @@ def _ranges(sky: MockSky, plan: CalibrationPlan) -> Array:
             for part in (plan.recipe.line, *FAINT_PARTS)
         ]
     )
+    powers[1:] /= _faint_factor(plan, sky.seed) ** 2
+    return powers
 
 
 def _measured(

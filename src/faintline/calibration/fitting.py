@@ -32,6 +32,7 @@ def fit_prior(fields: Ensemble) -> EmpiricalPrior:
     tables |= _line_tables(fields)
     variances = np.diagonal(fields["residual_covariance"][:, : len(plan.channels)], axis1=2, axis2=3)
     tables["errors"] = np.sqrt(np.median(variances, axis=0))
+    tables["ripple"] = _ripples(fields)
     tables["offset"], error_scale = _noise_terms(fields, tables["transfer_shape"])
     stacks = fields["true_stack"][:, 0]
     settings = plan.recipe.stored(_noise_ranges(fields), footprint=plan.conditions.footprint).table()
@@ -80,6 +81,18 @@ def _line_tables(fields: Ensemble) -> dict[str, Array]:
     )
     powers = {"signal": level, "seen": seen, "whole": whole, "usual": fields.at_mean_draws(whole)}
     return {name: power.T for name, power in powers.items()} | {"transfer_shape": shape}
+
+
+def _ripples(fields: Ensemble) -> Array:
+    """Close pairs of bright galaxies make the line's spectrum wavy. It is shaped (auto-spectrum, bin)."""
+    grid, weights, autos = fields.plan.recipe.grid, fields.weights, len(fields.plan.channels)
+    shapes = smooth_shapes(grid.centres[grid.reported], np.ones(weights.size), weights)
+    left = np.eye(weights.size) - shapes @ best_fit(shapes, np.diag(1 / weights))
+    powers = fields["masked"][:, :autos]
+    measured = np.mean(((powers / (powers @ weights)[..., None]) @ left.T) ** 2, axis=0)
+    seen = (1 - np.median(fields["masked_area"][:, :autos], axis=0)) * np.prod(grid.shape) / grid.size
+    gaussian = 2 * np.diag(left) / np.outer(seen, grid.counts[grid.reported])
+    return np.sqrt(np.maximum(measured - gaussian, 0))
 
 
 def _noise_terms(fields: Ensemble, transfer_shapes: Array) -> tuple[Array, float]:

@@ -95,7 +95,8 @@ def _empirical(table: dict[str, Any], weights: Any) -> EmpiricalPrior:
     for name in (*OF_EVERY_SPECTRUM, *OF_AUTO_SPECTRA):
         shape = (count,) if name in BY_FIELD else weights.shape
         holders = entries[:autos] if name in OF_AUTO_SPECTRA else entries
-        tables[name] = np.array([_numbers(entry, name, shape, name in OF_AUTO_SPECTRA) for entry in holders])
+        positive = name in OF_AUTO_SPECTRA and name != "ripple"
+        tables[name] = np.array([_numbers(entry, name, shape, positive) for entry in holders])
     stacks = _numbers(table, "stacks", (count,), positive=True) if "stacks" in table else None
     scale = float(_numbers(table, "error_scale", (), positive=True))
     return EmpiricalPrior(table["settings"], weights, spectra, tables, stacks, scale, table.get("faintline"))

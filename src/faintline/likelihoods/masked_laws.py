@@ -68,7 +68,8 @@ def calibrated_errors(
 ) -> Bandpowers:
     """The `data`, with the error of each auto-spectrum's mean as `masked_errors` and the mock fields have it.
 
-    The scatter of its bins about a smooth spectrum keeps its size. `noise` is the power in its rows, by tag.
+    The scatter of its bins about a smooth spectrum gains the line's ripple. `noise` is the power in its rows,
+    by tag.
     """
     covariance = data.matrix.copy()
     indices = {spectrum.tag: index for index, spectrum in enumerate(prior.spectra)}
@@ -81,9 +82,10 @@ def calibrated_errors(
                 noise[spectrum.tag],
             )
             residual = spectrum.distributions["interlopers"].value(np.zeros(1)).item()
-            scaling = _scaling(prior, indices[spectrum.tag], residual, *arguments)
+            scaling, ripples = _scaling(prior, indices[spectrum.tag], residual, *arguments)
             covariance[own] = scaling @ covariance[own]
             covariance[:, own] = covariance[:, own] @ scaling.T
+            covariance[np.ix_(own, own)] += ripples @ ripples.T
     return replace(data, covariance=(covariance + covariance.T) / 2)
 
 
@@ -95,8 +97,8 @@ def _scaling(
     value: Array,
     covariance: Array,
     noise: Array,
-) -> Array:
-    """The matrix that takes one spectrum's errors to the calibrated ones."""
+) -> tuple[Array, Array]:
+    """The matrix that takes one spectrum's errors to the calibrated ones, and columns of its ripples."""
     bins, errors = prior.recipe.bins(k), np.sqrt(np.diag(covariance))
     shape, usual, offset = (
         prior.tables[name][index, bins] for name in ("transfer_shape", "errors", "offset")
@@ -110,8 +112,10 @@ def _scaling(
     change = steadied(errors, usual * (total + noise) / (mocks + noise), shares, weights) / errors
     # Where the sky rules, the prior's own mean over the modes is the one that is known well. The best fit
     # would lean on the bins that fluctuate low, by more than the small error that is left.
-    noisy = np.average(shares, weights=weights)
+    noisy, by_modes = np.average(shares, weights=weights), weights / weights.sum() / shape
     mean = noisy * best_fit(shapes, covariance * np.outer(change, change))[0]
-    mean += (1 - noisy) * weights / weights.sum() / shape
+    mean += (1 - noisy) * by_modes
     factor = prior.error_scale * np.sqrt(noise_share(total - residual, residual, noise, weights))
-    return (np.eye(k.size) + (factor - 1) * np.outer(shapes[:, 0], mean)) * change
+    scaling = (np.eye(k.size) + (factor - 1) * np.outer(shape, mean)) * change
+    ripple = (total - residual) * shape * prior.tables["ripple"][index, bins]
+    return scaling, (np.eye(k.size) - np.outer(shape, by_modes)) * ripple

@@ -13,7 +13,7 @@ from faintline.records.recipes import Stack, StoredRecipe
 from faintline.records.residuals import Spectrum
 
 OF_EVERY_SPECTRUM = ("residual", "residual_shape", "offset")
-OF_AUTO_SPECTRA = ("signal", "seen", "whole", "usual", "transfer_shape", "errors")
+OF_AUTO_SPECTRA = ("signal", "seen", "whole", "usual", "transfer_shape", "errors", "ripple")
 BY_FIELD = ("residual", "signal", "seen", "whole", "usual")
 
 
@@ -30,7 +30,8 @@ class EmpiricalPrior:
     usual: `whole`, had the field's drawn parameters been at their means.
 
     `residual_shape` and `transfer_shape` give the first two in each bin, for a mean of 1. `offset` is a bias
-    in each bin that noise leaves, and `errors` are the usual ones of the bins without the line.
+    in each bin that noise leaves, and `errors` are the usual ones of the bins without the line. `ripple` is
+    the rms by which the line's bins leave a smooth spectrum, beyond Gaussian errors, as a share of its power.
 
     stacks: each field's stack in Jy/sr, as a mean over the noise, or None if they have none.
     error_scale: the scatter that noise gives a spectrum's mean, over its Gaussian error.
@@ -78,4 +79,5 @@ class EmpiricalPrior:
             Spectrum((name, name), (nu, nu)) for name, nu in zip(groups, frequencies.tolist(), strict=True)
         ]
         tables = {name: shares @ table[:autos] for name, table in self.tables.items()}
+        tables["ripple"] = np.sqrt(shares**2 @ self.tables["ripple"] ** 2)
         return replace(self, spectra=spectra, tables=tables)
