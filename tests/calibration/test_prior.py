@@ -92,6 +92,7 @@ def test_data_from_another_instrument_are_refused(shipped, change, cause):
         replace(shipped, data=replace(shipped.data, metadata={"settings": json.dumps(settings)}))
 
 
+@pytest.mark.slow
 def test_the_second_headline_fit(command):
     import sacc
 
