@@ -34,6 +34,7 @@ class Sample:
         whole, ones = seen * rng.lognormal(0, 0.2, shape), np.ones(self.noise.shape)
         tables = {"residual": 0.01 * (stacks / STACK) ** 2 * rng.lognormal(0, 0.3, shape), "offset": 0 * ones}
         tables |= {"residual_shape": ones, "transfer_shape": ones, "signal": TRANSFER * seen, "seen": seen}
+        tables["ripple"] = 0 * ones
         tables |= {"whole": whole, "usual": whole, "errors": (0.01 + self.noise) * np.sqrt(2 / MODES)}
         spectra = [Spectrum((field_name(nu),) * 2, (float(nu),) * 2) for nu in self.nu_GHz]
         settings = RECIPE.stored(dict.fromkeys(self.channels, (0.0, 1.2 * self.rms))).table()

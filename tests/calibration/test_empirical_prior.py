@@ -59,6 +59,17 @@ def test_a_bright_line_with_uneven_bins_is_not_fitted_low():
     assert abs(median - line) < high - low
 
 
+def test_the_lines_ripple_excuses_uneven_bins_but_leaves_the_error_of_their_mean():
+    sample = Sample([253], 1.0)
+    data, plain = sample.data(np.random.default_rng(5), 10.0), sample.prior()
+    wavy = replace(plain, tables=plain.tables | {"ripple": plain.tables["ripple"] + 0.2})
+    narrow, wide = (MaskedLineLikelihood(data, prior).noise.matrix for prior in (plain, wavy))
+    assert WEIGHTS @ wide @ WEIGHTS == pytest.approx(WEIGHTS @ narrow @ WEIGHTS, rel=1e-9)
+    step = np.array([1, -1, 0, 0])
+    # The line's power is estimated from these data, to a few per cent.
+    assert step @ (wide - narrow) @ step == pytest.approx(2 * (0.2 * TRANSFER * 10) ** 2, rel=0.05)
+
+
 def test_the_weighted_draws_are_the_samplers_joint_posterior():
     sample, rng = Sample([253, 237], 1e4), np.random.default_rng(3)
     likelihood, levels = (

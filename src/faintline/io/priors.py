@@ -95,7 +95,8 @@ def _empirical(table: dict[str, Any], weights: Any) -> EmpiricalPrior:
     for name in (*OF_EVERY_SPECTRUM, *OF_AUTO_SPECTRA):
         shape = (count,) if name in BY_FIELD else weights.shape
         holders = entries[:autos] if name in OF_AUTO_SPECTRA else entries
-        tables[name] = np.array([_numbers(entry, name, shape, name in OF_AUTO_SPECTRA) for entry in holders])
+        positive = name in OF_AUTO_SPECTRA and name != "ripple"
+        tables[name] = np.array([_numbers(entry, name, shape, positive) for entry in holders])
     if THEORY in entries[0]:
         tables[THEORY] = np.array([_numbers(entry, THEORY, (), positive=True) for entry in entries[:autos]])
     stacks = _numbers(table, "stacks", (count,), positive=True) if "stacks" in table else None

@@ -155,6 +155,10 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     def log_stretch(self, model: Array) -> Array | float:
         return self._scatter.log_stretch(super().pulls(model)) if self.line_model else 0.0
 
+    def expected_errors(self, model: Array) -> None:
+        if self.line_model:
+            raise InputError("with a line model it is too skewed for a Fisher matrix; fit a mock of it")
+
     def draw(self, model: Array, rng: np.random.Generator) -> Array:
         noisy = super().draw(model, rng)
         if self.line_model:
