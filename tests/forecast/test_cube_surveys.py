@@ -13,7 +13,14 @@ from line_cases import TOLERANCE, sky_for, table
 import faintline
 from faintline import Analysis, InputError, LineCube, LineModel, Power3DLikelihood, Uniform
 from faintline.core.errors import ModelWarning
-from faintline.forecast import CubeSurvey, GalaxySample, Spectrometer, analysis_fisher, read_fisher
+from faintline.forecast import (
+    CubeSurvey,
+    GalaxySample,
+    Spectrometer,
+    analysis_fisher,
+    mock_survey,
+    read_fisher,
+)
 from faintline.records.power_spectra import Multipoles
 from faintline.theory import Galaxies, RedshiftDistribution, Sky
 
@@ -261,8 +268,60 @@ def test_the_command_writes_the_same_figures_everywhere(command):
     assert [float(row["power"]) / float(row["error"]) for row in rows] == pytest.approx(
         [ratio for each in power["spectra"].values() for ratio in each["signal_to_noise"]]
     )
-    assert read_fisher("chains/plan").names == ["a"]
-    assert "no data are drawn" in command("mock", "plan.toml")[2]
+    stored = read_fisher("chains/plan")
+    assert stored.names == ["a"] and stored.quantities["I_CII_sp_1"].z == power["spectra"]["sp_1"]["z"]
+
+
+def test_the_fit_of_a_mock_returns_its_truth_with_the_forecast_s_errors(command):
+    changes = {
+        "share_CII_gal = 0.3": "share_CII_gal = { min = 0, max = 1 }",
+        "per_Mpc3 = 0.003": "per_Mpc3 = [0.003, 0.002]\nsigma_z = 0.001",
+        "0.2, 0.5]": "0.2, 2]",  # so that the share is measured, and its bounds cut nothing
+        'spectra = "all"': 'spectra = "all"\nunit = "uK"\nhalves = true\nrsd = false',
+    }
+    text, truth = CONFIG, {"a": 0.2, "share_CII_gal": 0.3}
+    for old, new in changes.items():
+        text = text.replace(old, new)
+    plan = survey_of(text, Path())
+    assert command("mock", "plan.toml", "--no-noise", "--at", "a=0.2", "--at", "share_CII_gal=0.3")[0] == 0
+    assert all("SYNTHETIC" in path.read_text() for path in Path("chains/plan").glob("plan_mock*"))
+    fit, forecast = faintline.load("chains/plan/plan_mock.toml"), plan.survey.fisher(plan.parameters, truth)
+    assert list(fit.likelihoods) == ["survey_1", "survey_2"]
+    # The rows merge the forecast's cells, which loses a little, and the covariance is built and not implied.
+    assert analysis_fisher(fit, truth).errors == pytest.approx(forecast.errors, rel=0.02, abs=1e-9)
+    result = fit.sample(ess=2000)
+    assert result.summary["synthetic"] and result.summary["chi2"] < 1e-3
+    for name, value in truth.items():
+        found, error = result.summary["parameters"][name], forecast.errors[name]
+        assert found["best"] == pytest.approx(value, abs=0.02 * error)
+        assert found["sd"] == pytest.approx(error, rel=0.07)  # that 2%, and three Monte Carlo errors
+    assert len(set(fit.labels.values())) == len(fit.labels)  # two cubes have one line
+    assert len(set(fit.likelihoods["survey_1"].layout(fit.sky).panels)) <= 3 * 4  # pairs, and wedges
+
+
+def test_a_mock_scatters_as_its_errors_say(tmp_path):
+    plan = survey_of(CONFIG, tmp_path)
+    drawn, truth = mock_survey(plan.survey, plan.parameters, np.random.default_rng(1))
+    rows = sum(each.data.value.size for each in drawn.values())
+    models = Analysis(plan.survey.observed_sky, drawn, plan.parameters).predict(**truth)
+    chi2 = sum(each.chi2(models[name][:, None])[0] for name, each in drawn.items())
+    assert chi2 == pytest.approx(rows, abs=3 * (2 * rows) ** 0.5)
+
+
+def test_a_survey_without_noise_has_no_mock(command):
+    status, _, complaint = command("mock", CONFIGS / "forecast_exclaim.toml")
+    assert status == 2 and "spectrometers.exclaim: with no noise" in " ".join(complaint.split())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["comap", "tim", "concerto"])
+def test_shipped_surveys_have_mocks_with_their_errors(command, name):
+    plan = faintline.load_survey(config := CONFIGS / f"forecast_{name}.toml")
+    assert command("mock", config, "--no-noise")[0] == 0
+    fit = faintline.load(f"chains/forecast_{name}/forecast_{name}_mock.toml")
+    assert analysis_fisher(fit).errors == pytest.approx(
+        plan.survey.fisher(plan.parameters).errors, 0.02, 1e-9
+    )
 
 
 @pytest.mark.slow

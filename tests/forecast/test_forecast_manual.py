@@ -46,9 +46,11 @@ def test_python_block_of_power_forecasts():
 @pytest.mark.slow
 def test_config_of_power_forecasts(command):
     Path("power.toml").write_text(*blocks("toml", "power_forecasts"))
-    status, printed, _ = command(*shlex.split(*blocks("bash", "power_forecasts"))[1:])
+    forecast, *others = "".join(blocks("bash", "power_forecasts")).splitlines()
+    status, printed, _ = command(*shlex.split(forecast)[1:])
     assert (status, "long x gal" in printed, "Warning" in printed) == (0, True, False)
     assert Path("chains/power/forecast/power.png").is_file()
+    assert [command(*shlex.split(line)[1:])[0] for line in others] == [0, 0]
 
 
 @pytest.mark.slow

@@ -1,10 +1,10 @@
 """The config of a planned survey: a fit's config with a `[survey]` table in place of data."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
-from faintline.config.fields import FieldSection, IntensitySection
+from faintline.config.fields import FieldSection, GalaxiesSection, IntensitySection, LineCubeSection
 from faintline.config.fit import FitConfig
 from faintline.config.keys import Keys, without
 from faintline.config.likelihoods import LikelihoodSection
@@ -24,7 +24,7 @@ from faintline.physics.bands import Band
 from faintline.physics.milky_way import DustForeground
 from faintline.physics.sensitivity import Sensitivity
 from faintline.records.tracers import Tracer
-from faintline.theory import Galaxies, Sky, Template
+from faintline.theory import Galaxies, LineCube, Sky, Template
 
 _Survey = TypeVar("_Survey", Survey, CubeSurvey)
 
@@ -72,7 +72,7 @@ class SurveySection(Keys[Survey]):
 class SurveyPlan(Generic[_Survey]):
     """A `survey`, with the config's other `likelihoods` and its `parameters`.
 
-    `config` names every channel and slice, as that of a fit must. The slices' n(z) are left to its data.
+    `config` names every channel, cube and slice, as a fit's must. It lacks any n(z) that the survey made.
     """
 
     survey: _Survey
@@ -109,8 +109,7 @@ class SurveyConfig(FitConfig):
             raise InputError(f"survey.{error}") from None
         _refuse_forgotten_fields(self)
         fields, tracers = _with_slices(fields, sky)
-        tables = {key: getattr(self, key) for key in FitConfig.model_fields}
-        config = FitConfig.model_validate(tables | {"fields": fields})
+        config = _fit_of(self, fields)
         sky, likelihoods, parameters, _ = config.parts(folder, tracers)
         with located("survey"):
             survey = self.survey.make(sky=sky, depths=depths, foregrounds=foregrounds)
@@ -135,7 +134,28 @@ class CubeSurveyConfig(FitConfig):
                     records[name] = keys.make()
         _refuse_forgotten_fields(self)
         with located("survey"):
-            return SurveyPlan(self.survey.make(sky=sky, **tables), likelihoods, parameters, self)
+            survey = self.survey.make(sky=sky, **tables)
+        return SurveyPlan(survey, likelihoods, parameters, _fit_of(self, _with_cubes(self.fields, survey)))
+
+
+def _fit_of(config: FitConfig, fields: dict[str, FieldSection]) -> FitConfig:
+    tables = {key: getattr(config, key) for key in FitConfig.model_fields}
+    return FitConfig.model_validate(tables | {"fields": fields})
+
+
+def _with_cubes(fields: dict[str, FieldSection], survey: CubeSurvey) -> dict[str, FieldSection]:
+    """Also a table for each of the survey's cubes, and the densities that it gives its galaxies."""
+    tables = dict(fields)
+    for name, entry in survey.observed_sky.fields.items():
+        if isinstance(entry, LineCube) and name not in fields:
+            keys = asdict(entry) | {"kind": "line_cube", "interlopers": list(entry.interlopers)}
+            tables[name] = LineCubeSection.model_validate(keys)
+        elif isinstance(entry, Galaxies) and name in survey.fields:
+            table = fields.get(name) or GalaxiesSection.model_validate(
+                {"kind": "galaxies", "bias": entry.bias}
+            )
+            tables[name] = table.model_copy(update={"density_per_deg2": entry.density_per_deg2})
+    return tables
 
 
 def _refuse_forgotten_fields(config: SurveyConfig | CubeSurveyConfig) -> None:

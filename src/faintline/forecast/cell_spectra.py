@@ -6,6 +6,7 @@ from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError
@@ -123,9 +124,7 @@ class CellSpectra:
         `noise` is each field's. With `halves`, a cube's own spectrum is the cross-power of two halves of it.
         """
         a, b = pairs.T
-        covariance = gaussian_covariance(self.total + np.diag(noise), pairs, 1.0)
-        if halves:
-            covariance += np.diag(np.where(a == b, 2 * noise[a] ** 2, 0))
+        covariance = self._of_one_mode(pairs, noise, halves)
         columns = np.dstack([rows, *(each[:, a, b] for each in self.scatter)])
         size = np.sqrt(np.einsum("cpp->cp", covariance))[..., None]
         try:
@@ -140,6 +139,19 @@ class CellSpectra:
         # Each cell holds its modes and their opposites.
         white = np.linalg.solve(factor, columns / size) * np.sqrt(2 * self.cells.count)[:, None, None]
         return white[..., : rows.shape[-1]], white[..., rows.shape[-1] :]
+
+    def covariance(self, pairs: Indices, noise: Array, *, halves: bool) -> Array:
+        """The whole matrix that `whitened` and `despite` never build, or its diagonal if that is all."""
+        blocks = self._of_one_mode(pairs, noise, halves) / (2 * self.cells.count)[:, None, None]
+        ties = [tie for each in self.scatter if (tie := each[:, pairs[:, 0], pairs[:, 1]].ravel()).any()]
+        if len(pairs) == 1 and not ties:
+            return blocks.ravel()
+        return sum((np.outer(tie, tie) for tie in ties), block_diag(*blocks))
+
+    def _of_one_mode(self, pairs: Indices, noise: Array, halves: bool) -> Array:
+        a, b = pairs.T
+        covariance = gaussian_covariance(self.total + np.diag(noise), pairs, 1.0)
+        return covariance + np.diag(np.where(a == b, 2 * noise[a] ** 2, 0)) if halves else covariance
 
 
 def despite(white: Array, scatter: Array) -> Array:

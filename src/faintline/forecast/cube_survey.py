@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
+from faintline.analysis import Analysis
 from faintline.core.arrays import Array, Indices
 from faintline.core.display import described
 from faintline.core.errors import InputError, ModelWarning, suggest
@@ -19,9 +20,19 @@ from faintline.forecast.boxes import Box, GalaxySample, lay_out_boxes
 from faintline.forecast.cell_spectra import CellLikelihood, CellSpectra
 from faintline.forecast.detections import Detection, Volume, detect
 from faintline.forecast.modes import ModeCells
-from faintline.forecast.planned import NAME, Likelihoods, Parameters, PlannedSurvey, Spectra, galaxies_in_pair
+from faintline.forecast.planned import (
+    NAME,
+    Likelihoods,
+    Parameters,
+    PlannedSurvey,
+    Spectra,
+    galaxies_in_pair,
+    refuse_own_names,
+    refuse_too_dense,
+)
 from faintline.forecast.shares import absent_shares
-from faintline.forecast.spectrometers import Spectrometer
+from faintline.forecast.spectrometers import Spectrometer, numbered
+from faintline.likelihoods import Likelihood
 from faintline.physics.units import LINE_UNITS
 from faintline.theory import Sky
 
@@ -88,6 +99,11 @@ class CubeSurvey(PlannedSurvey):
         return self._laid_out[1]
 
     @property
+    def observed_sky(self) -> Sky:
+        """Its `sky`, with each cube as a field and the samples' densities, as a fit of its mock needs."""
+        return self._laid_out[0]
+
+    @property
     def has_noise(self) -> bool:
         """Whether every spectrometer's noise is given, as errors need."""
         return all(each.has_noise for each in self.spectrometers.values())
@@ -128,6 +144,42 @@ class CubeSurvey(PlannedSurvey):
         power = spectra.total[:, index, index] + volumes[cube].noise()[index]
         return spectra.cells.multipole_covariance(power, len(self.k_edges) - 1, multipoles)
 
+    def require_data(self) -> None:
+        """Refuse a survey with no noise, with a line that has no direction, or with too many rows."""
+        self._require_noise()
+        for spectrometer in self.spectrometers.values():
+            if (
+                model := self.sky.line_models.get(spectrometer.line or "")
+            ) and model.relation == "amplitudes":
+                raise InputError(
+                    f"lines.{spectrometer.line}: the relation amplitudes has only a monopole, and a mock is "
+                    "drawn in k_perp and k_par; choose another relation"
+                )
+        refuse_too_dense(
+            sum(cells.merged(self.k_edges).k.size * len(pairs) for _, cells, pairs in self._parts)
+        )
+
+    def expected(self, blank: Analysis, values: Mapping[str, float]) -> dict[str, Likelihood[Any]]:
+        """A `power_3d` likelihood for each volume, from the nearest, at these `values` of `blank`."""
+        point = blank.fixed | blank.prior.start_values | dict(values)
+        volumes = [
+            self._volume(point, box, cells.merged(self.k_edges), pairs) for box, cells, pairs in self._parts
+        ]
+        names = numbered(NAME, len(volumes)) if len(volumes) > 1 else [NAME]
+        own = {
+            name: volume.likelihood(self.observed_sky, self.unit, self._sigma_z, rsd=self.rsd)
+            for name, volume in zip(names, volumes, strict=True)
+        }
+        others = {
+            name: each for name, each in blank.likelihoods.items() if not isinstance(each, CellLikelihood)
+        }
+        refuse_own_names(own, others)
+        # On the grids that its fit will choose, so that even a very precise survey returns the truth.
+        drawn = Analysis(self.observed_sky, own | others, blank.parameters, find_shares=False).mock(
+            None, **values
+        )
+        return {name: drawn[name] for name in own}
+
     def _blank(self, others: Likelihoods) -> tuple[Sky, Likelihoods]:
         shared = {name for each in others.values() for name in np.ravel(getattr(each.data, "row_fields", []))}
         for name, sample in self.fields.items():
@@ -137,7 +189,7 @@ class CubeSurvey(PlannedSurvey):
             _title(box): CellLikelihood.of(box, cells, pairs, self._sigma_z, rsd=self.rsd)
             for box, cells, pairs in self._parts
         }
-        return self._laid_out[0], own
+        return self.observed_sky, own
 
     def _whiteners(self, values: Mapping[str, float]) -> dict[str, Whitener]:
         self._require_noise()
@@ -146,20 +198,21 @@ class CubeSurvey(PlannedSurvey):
     def _require_noise(self) -> None:
         if unknown := [name for name, each in self.spectrometers.items() if not each.has_noise]:
             raise InputError(
-                f"spectrometers.{unknown[0]}: with no noise there are no errors; signal_to_noise gives the "
-                "noise that a detection would need"
+                f"spectrometers.{unknown[0]}: with no noise there are no errors and no data; the forecast's "
+                "signal_to_noise gives the noise that a detection would need"
             )
 
     def _volumes(self, values: Mapping[str, float]) -> list[Volume]:
         """The spectra on the sky of these `values`. The latest are kept, since a command needs them twice."""
         if (key := tuple(values.items())) not in self._latest:
-            sky, options = self._laid_out[0], {"rsd": self.rsd, "gaussian": self.gaussian}
             self._latest.clear()
-            self._latest[key] = [
-                Volume(CellSpectra.of(sky, values, box, cells, self._sigma_z, **options), pairs, self.halves)
-                for box, cells, pairs in self._parts
-            ]
+            self._latest[key] = [self._volume(values, *part) for part in self._parts]
         return self._latest[key]
+
+    def _volume(self, values: Mapping[str, float], box: Box, cells: ModeCells, pairs: Indices) -> Volume:
+        options = {"rsd": self.rsd, "gaussian": self.gaussian}
+        spectra = CellSpectra.of(self.observed_sky, values, box, cells, self._sigma_z, **options)
+        return Volume(spectra, pairs, self.halves)
 
     @cached_property
     def _latest(self) -> dict[object, list[Volume]]:

@@ -13,6 +13,8 @@ from faintline.core.display import Shown, described
 from faintline.forecast.boxes import GalaxySample
 from faintline.forecast.cell_spectra import CellSpectra, despite
 from faintline.forecast.spectrometers import Spectrometer, mapped_area
+from faintline.likelihoods import Power3DLikelihood
+from faintline.records.power_spectra import PowerCells
 from faintline.theory import LineCube, Sky
 from faintline.theory.tracers_3d import cube_window, redshift_window, rest_frequency
 
@@ -61,6 +63,32 @@ class Volume:
     def whiten(self, columns: Array) -> Array:
         """The `Whitener` of the fitted spectra, whose rows run through the pairs within each cell."""
         return despite(*self.whitened(columns.reshape(-1, len(self.pairs), columns.shape[-1]), self.pairs))
+
+    def likelihood(
+        self, sky: Sky, unit: str, sigma_z: Mapping[str, float], *, rsd: bool
+    ) -> Power3DLikelihood:
+        """That of the fitted spectra as noiseless data in `unit`. The cubes are fields of `sky`."""
+        spectra, cells = self.spectra, self.spectra.cells
+        self.squared(self.pairs)  # it says why a covariance is not positive definite
+        names = np.array(spectra.box.fields)[self.pairs]
+        sizes = np.tile(
+            [sky.unit_size(a, unit) * sky.unit_size(b, unit) for a, b in names.tolist()], cells.k.size
+        )
+        covariance = spectra.covariance(self.pairs, self.noise(), halves=self.halves)
+        first, second = np.tile(names.T, cells.k.size)
+        data = PowerCells(
+            field1=first,
+            field2=second,
+            k_perp=cells.k_perp.repeat(len(names)),
+            k_par=cells.k_par.repeat(len(names)),
+            value=spectra.total[:, self.pairs[:, 0], self.pairs[:, 1]].ravel() / sizes,
+            covariance=covariance / (sizes**2 if covariance.ndim == 1 else np.outer(sizes, sizes)),
+            unit=unit,
+            synthetic=True,
+        )
+        return Power3DLikelihood(
+            data, None, {name: x for name, x in sigma_z.items() if x and name in names}, rsd
+        )
 
     @property
     def line_pairs(self) -> Indices:

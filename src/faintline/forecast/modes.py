@@ -16,6 +16,7 @@ _GROUP = 0.005  # in ln k; far along an axis, the modes within such a step are t
 _WIGGLES_PER_MPC = (0.03, 0.4)
 _LN_K_STEP, _LN_K_STEP_IN_WIGGLES = 0.08, 0.04
 _LN_SLOPE_STEP, _LN_SLOPE_MAX = 0.2, 4.0
+_MERGED = 3  # cells along each side of a row of data
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,12 +75,16 @@ class ModeCells:
         return cls._in_cells(k_perp, k_par, count * (k_par >= k_par_min) * (k_perp >= k_perp_min), edges)
 
     @classmethod
-    def _in_cells(cls, k_perp: Array, k_par: Array, count: Array, edges: Array) -> Self:
+    def _in_cells(cls, k_perp: Array, k_par: Array, count: Array, edges: Array, width: int = 1) -> Self:
         bins = np.searchsorted(edges, np.hypot(k_perp, k_par), side="right") - 1
         kept = (count > 0) & (bins >= 0) & (bins < edges.size - 1)
         k_perp, k_par, bins = k_perp[kept], k_par[kept], bins[kept]
-        count, means = _gathered(_cell(k_perp, k_par, bins), count[kept], k_perp**2, k_par**2, bins)
+        count, means = _gathered(_cell(k_perp, k_par, bins, width), count[kept], k_perp**2, k_par**2, bins)
         return cls(np.sqrt(means[0]), np.sqrt(means[1]), count, np.rint(means[2]).astype(np.intp))
+
+    def merged(self, k_edges: ArrayLike) -> Self:
+        """The same modes in wider cells within `k_edges`, which are few enough to be the rows of a table."""
+        return self._in_cells(self.k_perp, self.k_par, self.count, np.asarray(k_edges, dtype=float), _MERGED)
 
     def times(self, factor: float) -> Self:
         """Those of a volume that is larger by this `factor`, such as several boxes."""
@@ -118,12 +123,12 @@ def _axis(side: float, lowest: float, highest: float) -> tuple[Array, Array]:
     return step * (starts + (np.ceil(count) - 1) / 2), count
 
 
-def _cell(k_perp: Array, k_par: Array, bins: Indices) -> Array:
-    """A number that the modes of one cell share."""
+def _cell(k_perp: Array, k_par: Array, bins: Indices, width: int) -> Array:
+    """A number that the modes of one cell share, if it is `width` steps wide."""
     ln_k = np.log(np.hypot(k_perp, k_par))
     wiggly = np.clip(ln_k, *np.log(_WIGGLES_PER_MPC))
-    shell = np.floor(wiggly / _LN_K_STEP_IN_WIGGLES + (ln_k - wiggly) / _LN_K_STEP)
-    wedge = np.floor(np.log(k_perp / k_par).clip(-_LN_SLOPE_MAX, _LN_SLOPE_MAX) / _LN_SLOPE_STEP)
+    shell = np.floor((wiggly / _LN_K_STEP_IN_WIGGLES + (ln_k - wiggly) / _LN_K_STEP) / width)
+    wedge = np.floor(np.log(k_perp / k_par).clip(-_LN_SLOPE_MAX, _LN_SLOPE_MAX) / (_LN_SLOPE_STEP * width))
     return (bins * 1e4 + shell) * 1e2 + wedge
 
 

@@ -16,6 +16,7 @@ from faintline.likelihoods import Likelihood
 from faintline.theory import Sky
 
 NAME = "survey"  # of its likelihood
+MAX_DENSE_ROWS = 8_000
 Spectra = Literal["cross", "cross+galaxies", "maps", "all"]
 _GALAXIES_IN_PAIR = {"cross": [1], "cross+galaxies": [1, 2], "maps": [0], "all": [0, 1, 2]}
 Parameters = Mapping[str, float | Prior]
@@ -27,6 +28,17 @@ def galaxies_in_pair(spectra: str) -> list[int]:
     if spectra not in _GALAXIES_IN_PAIR:
         raise InputError(f"unknown spectra '{spectra}'; {suggest(spectra, _GALAXIES_IN_PAIR)}")
     return _GALAXIES_IN_PAIR[spectra]
+
+
+def refuse_own_names(own: Likelihoods, others: Likelihoods) -> None:
+    if taken := min(own.keys() & others.keys(), default=None):
+        raise InputError(f"likelihoods.{taken}: this name is the survey's own; choose another")
+
+
+def refuse_too_dense(rows: int) -> None:
+    """Data need their whole covariance, which a forecast does not."""
+    if rows > MAX_DENSE_ROWS:
+        raise InputError(f"{rows:,} rows can be forecast, but data can have only {MAX_DENSE_ROWS:,}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +72,7 @@ class PlannedSurvey(ABC):
     def blank_analysis(self, parameters: Parameters, likelihoods: Likelihoods | None = None) -> Analysis:
         """An analysis of `parameters` and other `likelihoods` that has the survey's rows, without data."""
         sky, own = self._blank(likelihoods or {})
-        if taken := min(own.keys() & (likelihoods or {}).keys(), default=None):
-            raise InputError(f"likelihoods.{taken}: this name is the survey's own; choose another")
+        refuse_own_names(own, likelihoods or {})
         return Analysis(sky, {**own, **(likelihoods or {})}, parameters, find_shares=False)
 
     def with_shares(self, blank: Analysis, at: Mapping[str, float]) -> Analysis:
@@ -74,6 +85,14 @@ class PlannedSurvey(ABC):
         point = fiducial_point(blank, at)
         found = shares_that_matter(blank, point, self._whiteners(blank.fixed | point | dict(at)))
         return blank.with_parameters(**found) if found else blank
+
+    @abstractmethod
+    def require_data(self) -> None:
+        """Refuse a survey that can be forecast, but for which no data can be drawn."""
+
+    @abstractmethod
+    def expected(self, blank: Analysis, values: Mapping[str, float]) -> dict[str, Likelihood[Any]]:
+        """Its likelihoods, with the model and covariance at these `values` of the parameters of `blank`."""
 
     def _centred(
         self, parameters: Parameters, at: Mapping[str, float] | None, likelihoods: Likelihoods | None

@@ -19,20 +19,27 @@ from faintline.core.quadrature import gauss_legendre
 from faintline.forecast.analyses import Whitener
 from faintline.forecast.covariance import gaussian_covariance, mode_count, whiten
 from faintline.forecast.layout import SlicedGalaxies, band_of, lay_out, with_densities
-from faintline.forecast.planned import NAME, Likelihoods, PlannedSurvey, Spectra, galaxies_in_pair
+from faintline.forecast.planned import (
+    NAME,
+    Likelihoods,
+    PlannedSurvey,
+    Spectra,
+    galaxies_in_pair,
+    refuse_too_dense,
+)
 from faintline.forecast.spectrometers import MAX_FIELDS, Depth, Spectrometer, mapped_area
 from faintline.inference.priors import Prior
 from faintline.likelihoods import BandpowerLikelihood, Likelihood
 from faintline.physics.instruments import Instrument
 from faintline.physics.milky_way import MilkyWay
 from faintline.records.measurements import MAX_MULTIPOLE, MAX_ROWS, Bandpowers, Windows
+from faintline.records.tracers import Tracer
 from faintline.theory import Galaxies, Intensity, Sky, Template
 from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import ParameterSpace, resolve
 from faintline.theory.observables.limber import AngularSpectra
 from faintline.theory.observables.line_of_sight import LineOfSight
 
-MAX_DENSE_ROWS = 8_000
 _SUMMED_BELOW, _LN_ELL_STEP = 100, 0.03
 
 
@@ -109,25 +116,31 @@ class Survey(PlannedSurvey):
         likelihoods: Mapping[str, Likelihood[Any]] | None = None,
     ) -> Analysis:
         """An analysis of the survey's model at the start of the `parameters`, and of other `likelihoods`."""
-        self.refuse_too_dense()
+        self.require_data()
         blank = self.with_shares(self.blank_analysis(parameters, likelihoods), {})
-        own = {NAME: self.likelihood(blank, {})}
+        own = self.expected(blank, {})
         return Analysis(self.sky, blank.likelihoods | own, blank.parameters, find_shares=False)
 
-    def likelihood(self, blank: Analysis, values: Mapping[str, float]) -> Likelihood[Any]:
-        """That of the analysis `blank`, with the model and covariance at these `values` of its parameters."""
+    def expected(self, blank: Analysis, values: Mapping[str, float]) -> dict[str, Likelihood[Any]]:
+        """Its bandpowers, with the model and covariance at these `values` of the parameters of `blank`."""
         model = blank.predict(**values)[NAME]
         start = blank.prior.start_values
         bands = zip(self.total_power(blank.fixed | start | dict(values)), self._modes, strict=True)
         covariance = block_diag(*(gaussian_covariance(power, self._pairs, modes) for power, modes in bands))
         own = blank.likelihoods[NAME]
+        tracers = {}
+        for name, entry in self.sky.fields.items():
+            if isinstance(entry, Intensity):
+                tracers[name] = Tracer.of_band(entry.band)
+            elif isinstance(entry, Galaxies):
+                tracers[name] = Tracer.of_galaxies(entry.nz.z, entry.nz.nz)
         with located(NAME):
-            return replace(own, data=replace(own.data, value=model, covariance=covariance))
+            data = replace(own.data, value=model, covariance=covariance, tracers=tracers)
+            return {NAME: replace(own, data=data)}
 
-    def refuse_too_dense(self) -> None:
-        """Data need their whole covariance, which a forecast does not."""
-        if (rows := len(self._pairs) * len(self._modes)) > MAX_DENSE_ROWS:
-            raise InputError(f"{rows:,} rows can be forecast, but data can have only {MAX_DENSE_ROWS:,}")
+    def require_data(self) -> None:
+        """Refuse more rows than data can have."""
+        refuse_too_dense(len(self._pairs) * len(self._modes))
 
     def total_power(self, values: Mapping[str, float]) -> Array:
         """Signal, foregrounds and noise in Jy/sr, shaped (band, field, field), at these `values`."""

@@ -12,10 +12,12 @@ from faintline.physics.cosmology import Cosmology
 from faintline.records.power_spectra import LENGTHS_IN, Multipoles, PowerCells, PowerSpectra
 from faintline.theory.emission import Emission
 from faintline.theory.fields import Galaxies, LineCube
-from faintline.theory.observables.power_3d import Power3D
+from faintline.theory.observables.power_3d import Power3D, coincide
 from faintline.theory.settings import SkySettings, unit_of
 
 _SYMBOLS = {"P": "P", "kP": r"k\,P", "Delta2": r"\Delta^2"}
+_MAX_SLICES = 20  # values of k_par that each get a panel
+_WEDGES = (0, 0.25, 0.5, 0.75, 1)  # in mu
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,12 +56,12 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
         cubes = {name: entry for name in self._names if isinstance(entry := sky[name], LineCube)}
         for name, cube in cubes.items():
             self._require_stated_amplitudes(sky, name, cube)
-        redshifts = {cube.z for cube in cubes.values()}
+        redshifts = sorted(cube.z for cube in cubes.values())
         return Power3D(
             emission,
             self.data.row_fields.tolist(),
             self.data.modes,
-            z=redshifts.pop() if len(redshifts) == 1 else None,
+            z=redshifts[0] if redshifts and coincide(redshifts[0], redshifts[-1]) else None,
             fiducial=self.fiducial,
             sigma_z=self.sigma_z,
             rsd=self.rsd,
@@ -93,8 +95,8 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
             parts = [f", multipole {ell:g}" if data.multipole.any() else "" for ell in data.multipole]
         else:
             assert isinstance(data, PowerCells)
-            x, axis = data.k_perp, r"k_\perp"
-            symbols, parts = [symbol] * x.size, [f", k_par = {k:.4g}" for k in data.k_par]
+            x, axis, parts = _slices(data)
+            symbols = [symbol] * x.size
         panels = [
             " \N{MULTIPLICATION SIGN} ".join(pair) + part for pair, part in zip(pairs, parts, strict=True)
         ]
@@ -112,3 +114,13 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
             units.append(f"{'(Mpc/$h$)' if self.data.h else 'Mpc'}$^{power}$")
         text = " ".join(units).replace("uK", "\N{MICRO SIGN}K").replace("_CMB", r"$_\mathrm{CMB}$")
         return f" [{text.replace('$$', '')}]" if units else ""
+
+
+def _slices(data: PowerCells) -> tuple[Array, str, list[str]]:
+    """Each row's abscissa, that axis and its panel. Cells that lie on no small grid are drawn in wedges."""
+    parts = [f", k_par = {k:.4g}" for k in data.k_par]
+    if len(set(parts)) <= min(_MAX_SLICES, max(1, len(parts) // 2)):
+        return data.k_perp, r"k_\perp", parts
+    k = np.hypot(data.k_perp, data.k_par)
+    wedge = np.searchsorted(_WEDGES[1:-1], data.k_par / k)
+    return k, "k", [f", mu = {_WEDGES[n]:g} to {_WEDGES[n + 1]:g}" for n in wedge]

@@ -76,7 +76,7 @@ class CubeQuantities:
             described.append(
                 Quantity(f"T_{line.name}", label, "uK", line.name, z, note=note, amplitude=amplitude)
             )
-        self.quantities += [replace(each, name=each.name + suffix) for each in described]
+        self.quantities += [_told_apart(each, suffix) for each in described]
         moments = self._predictor(z, Moment((line,)), Moment((line,), True), Moment((line, line)))
         per_uK = line_unit_in_jy_sr("uK", line.nu_GHz / (1 + z))
 
@@ -90,19 +90,26 @@ class CubeQuantities:
     def _add_gas(self, line: Transition, z: float, suffix: str) -> None:
         alpha_CO = line.profile.line.model.alpha_CO if line.profile.line else LineModel.alpha_CO
         light = 4 * np.pi * line.nu_GHz * line.cosmology.hubble(z) / C_KM_S * JY_MPC2_GHZ_IN_L_SUN
-        self.quantities.append(
-            Quantity(
-                f"rho_H2{suffix}",
-                r"\rho_\mathrm{H_2}\,[M_\odot/\mathrm{Mpc}^3]",
-                "Msun/Mpc^3",
-                line.name,
-                z,
-                headline=True,
-                note=f"rho_H2{suffix} is in Msun/Mpc^3, at z = {z:g}, for alpha_CO = {alpha_CO:g}.",
-            )
+        gas = Quantity(
+            "rho_H2",
+            r"\rho_\mathrm{H_2}\,[M_\odot/\mathrm{Mpc}^3]",
+            "Msun/Mpc^3",
+            line.name,
+            z,
+            headline=True,
+            note=f"rho_H2{suffix} is in Msun/Mpc^3, at z = {z:g}, for alpha_CO = {alpha_CO:g}.",
         )
+        self.quantities.append(_told_apart(gas, suffix))
         intensity = self._predictor(z, Moment((line,)))
         self._parts.append(lambda free: alpha_CO * light / CO10_L_PER_BRIGHTNESS * intensity(free))
+
+
+def _told_apart(quantity: Quantity, suffix: str) -> Quantity:
+    """One of several cubes' has that cube in its name, and its redshift in its label."""
+    if not suffix:
+        return quantity
+    symbol, gap, unit = quantity.label.partition(r"\,[")
+    return replace(quantity, name=quantity.name + suffix, label=f"{symbol}({quantity.z:.3g}){gap}{unit}")
 
 
 def _redshifts(cubes: Mapping[str, LineCube]) -> list[tuple[float, str]]:

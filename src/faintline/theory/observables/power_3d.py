@@ -97,7 +97,7 @@ class Power3D:
             raise InputError(
                 f"{' x '.join(names)}: one of the two must be a line_cube, which gives the redshift"
             )
-        if not all(_coincide(z, other) for other in redshifts):
+        if not all(coincide(z, other) for other in redshifts):
             raise InputError(
                 f"{' x '.join(names)}: the cubes are at different redshifts, and do not correlate"
             )
@@ -113,7 +113,7 @@ class Power3D:
         found = []
         for pair in product(*held):
             a, b = sorted(pair, key=lambda each: each.transition is None)
-            if _coincide(a.z, b.z):
+            if coincide(a.z, b.z):
                 q_par = (1 + a.z) * fiducial.hubble(z) / ((1 + z) * cosmology.hubble(a.z))
                 q_perp = cosmology.comoving_distance(a.z) / fiducial.comoving_distance(z)
                 own_frame = k_perp / q_perp, k_par / q_par, weight / (q_par * q_perp**2)
@@ -129,5 +129,6 @@ class Power3D:
         return found
 
 
-def _coincide(first: float, second: float) -> bool:
+def coincide(first: float, second: float) -> bool:
+    """Whether two redshifts are those of one volume."""
     return abs(math.log1p(first) - math.log1p(second)) < _SAME_REDSHIFT
