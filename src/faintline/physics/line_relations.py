@@ -31,6 +31,7 @@ class Relation:
 
     `of_sfr(z, **constants)` gives a and b of log L = a log SFR + b, and `of_mass(M, z, **constants)` gives L.
     A relation with neither has no haloes. `scatter` is in dex, and can be a function of z.
+    `jumps` are the redshifts at which any of it is discontinuous.
     """
 
     constants: Mapping[str, Setting] = field(default_factory=dict)
@@ -42,6 +43,7 @@ class Relation:
     sfr_scatter: float = 0.0
     duty: Callable[[Array, Array], Array] | None = None
     z_range: tuple[float, float] = (0.0, Z_MAX)
+    jumps: tuple[float, ...] = ()
 
 
 def _power_law(z: Array, a: Array, b: Array, a_z: Array, b_z: Array) -> tuple[Array, Array]:
@@ -104,6 +106,7 @@ def _yang(line: str) -> Relation:
         scatter=partial(fitted, "scatter"),
         duty=yang22.duty,
         z_range=(0.0, yang22.Z_MAX),
+        jumps=yang22.JOINS,
     )
 
 

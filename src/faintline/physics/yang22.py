@@ -5,7 +5,7 @@ import numpy as np
 from faintline.core.arrays import Array
 
 Z_MAX = 9.0
-_JOINS = (4.0, 5.0)  # the pieces do not meet there
+JOINS = (4.0, 5.0)  # the pieces do not meet there
 
 _FORMS = {
     "poly": lambda z, c0, c1, c2=0.0: c0 + c1 * z + c2 * z**2,
@@ -91,10 +91,10 @@ FITS: dict[str, dict[str, list[tuple[str, *tuple[float, ...]]]]] = {
 def fitted(line: str, quantity: str, z: Array) -> Array:
     """One of a line's quantities at the redshifts `z`."""
     pieces = [_FORMS[form](z, *coefficients) for form, *coefficients in FITS[line][quantity]]  # type: ignore[operator]
-    return np.choose(np.searchsorted(_JOINS, z, "right"), pieces, mode="clip")
+    return np.choose(np.searchsorted(JOINS, z, "right"), pieces, mode="clip")
 
 
 def duty(mass: Array, z: Array) -> Array:
     """The share of haloes whose galaxy has not been quenched."""
     steepness = 1.37 - 0.190 * z + 0.0215 * z**2
-    return np.where(z < _JOINS[0], 1 / (1 + (mass / 10 ** (11.73 + 0.6634 * z)) ** steepness), 1.0)
+    return np.where(z < JOINS[0], 1 / (1 + (mass / 10 ** (11.73 + 0.6634 * z)) ** steepness), 1.0)

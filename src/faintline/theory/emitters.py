@@ -195,7 +195,8 @@ class Line:
         ]
 
     def _kernel(self, band: Band, knots: Array, nu: float) -> Kernel:
-        return Kernel(lambda z: self.path.function(z) * band.weight(nu / (1 + z)) / (1 + z), knots)
+        jumps = self.profile_at(nu).jumps
+        return Kernel(lambda z: self.path.function(z) * band.weight(nu / (1 + z)) / (1 + z), knots, jumps)
 
 
 @dataclass(frozen=True)

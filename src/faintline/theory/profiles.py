@@ -65,6 +65,11 @@ class GalaxyProfile:
         return *light, *names_in(self.lower_limit)
 
     @property
+    def jumps(self) -> tuple[float, ...]:
+        """The redshifts at which its light is discontinuous."""
+        return self.line.relation.jumps if self.line else ()
+
+    @property
     def has_widths(self) -> bool:
         return self.line.model.widths if self.line else True
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from faintline.core.arrays import Array
 from faintline.core.quadrature import gauss_legendre, gauss_nodes, lagrange_basis
@@ -25,25 +26,40 @@ class Grids:
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """A function of redshift that no parameter changes. It is smooth between `knots` and zero beyond them."""
+    """A function of redshift that no parameter changes. It is smooth between `knots` and zero beyond them.
+
+    `jumps` are the redshifts at which the model that it multiplies is discontinuous.
+    """
 
     function: Callable[[Array], Array]
     knots: Array
+    jumps: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Overlap:
     """The product of some kernels, sampled finely: `weight` includes dz.
 
-    Interpolation is in ln(z + `offset`).
+    Interpolation is in ln(z + `offset`), and never across one of the `jumps`.
     """
 
     z: Array
     weight: Array
     offset: float
+    jumps: tuple[float, ...] = ()
 
     def nodes(self, grids: Grids) -> tuple[Array, Array]:
         """A few redshifts, and the (node, z) matrix whose rows sum to their quadrature weights."""
+        if self.jumps:
+            piece = np.searchsorted(self.jumps, self.z)
+            parts = [
+                Overlap(self.z[piece == n], self.weight[piece == n], self.offset) for n in np.unique(piece)
+            ]
+            rules = [
+                part.nodes(grids) if part.weight.any() else (np.empty(0), np.empty((0, part.z.size)))
+                for part in parts
+            ]
+            return np.concatenate([z for z, _ in rules]), block_diag(*(basis for _, basis in rules))
         t = np.log(self.z + self.offset)
         share = np.abs(self.weight) / np.abs(self.weight).sum()
         width = math.sqrt(12 * share @ (t - share @ t) ** 2)
@@ -67,11 +83,14 @@ def overlap(
     offset = angular_offset(low) if angular else 1.0
     steps = 16 + int(math.log((high + offset) / (low + offset)) / 0.01)
     even = np.geomspace(low + offset, high + offset, steps) - offset
-    edges = np.unique(np.clip(np.concatenate([even, *(kernel.knots for kernel in kernels)]), low, high))
+    jumps = sorted({jump for kernel in kernels for jump in kernel.jumps if low + 1e-9 < jump < high - 1e-9})
+    edges = np.unique(
+        np.clip(np.concatenate([even, jumps, *(kernel.knots for kernel in kernels)]), low, high)
+    )
     z, weight = gauss_legendre(edges, 2)
     for kernel in kernels:
         weight = weight * kernel.function(z)
-    return Overlap(z, weight, offset) if weight.any() else None
+    return Overlap(z, weight, offset, tuple(jumps)) if weight.any() else None
 
 
 _PANEL_ORDER = 8

@@ -43,7 +43,7 @@ class BinnedLuminosities:
             raise InputError(f"lines.{transition.owner}: the relation amplitudes has no luminosity function")
         modelled.require_redshifts(z_bins)
         self.size = len(bins)
-        self._name = transition.name
+        self._name, self._jumps = transition.name, transition.profile.jumps
         self._cosmology = cosmology = emission.sky.cosmology
         self._bins = bins + log10_in_L_sun(unit, transition.nu_GHz)
         self.negligible: Array | float = _NEGLIGIBLE  # the error of a row is judged against phi plus this
@@ -72,7 +72,7 @@ class BinnedLuminosities:
     def add_terms(self, table: TermTable) -> None:
         for ends, rows, galaxies in self._volumes:
             z, weights = np.array(ends[:1]), np.ones(1)
-            if volume := overlap([Kernel(self._volume_per_z, np.array(ends))], *ends):
+            if volume := overlap([Kernel(self._volume_per_z, np.array(ends), self._jumps)], *ends):
                 z, basis = volume.nodes(table.grids)
                 weights = basis.sum(axis=1) / basis.sum()
             low, high = self._bins[rows, 0], self._bins[rows, 1]

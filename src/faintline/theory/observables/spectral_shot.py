@@ -60,7 +60,7 @@ class SpectralShotNoise:
             raise InputError(f"the shot noise of {transition.name} is infinite at z = 0; start z_range above")
         if modelled := transition.profile.line:
             modelled.require_redshifts(ends)
-        kernel = Kernel(partial(self._weight, transition.nu_GHz, high - low), ends)
+        kernel = Kernel(partial(self._weight, transition.nu_GHz, high - low), ends, transition.profile.jumps)
         return overlap([kernel], *ends, angular=True)
 
     def _weight(self, rest_GHz: float, width_GHz: float, z: Array) -> Array:
