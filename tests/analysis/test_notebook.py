@@ -192,3 +192,5 @@ def test_files_without_declarations_are_read_by_name():
     found = undeclared_quantities(["T_d", "P_CII_305", "P_CII_mean_305", "bI_CO", "I_CO"], None)
     assert [name for name, quantity in found.items() if quantity.compared] == ["P_CII_305", "I_CO"]
     assert [name for name, quantity in found.items() if quantity.triangle] == ["P_CII_305", "P_CII_mean_305"]
+    found = undeclared_quantities(["I_CO", "I_CII_far", "P_shot_CII_far"], 2.6)
+    assert [(each.line, each.z) for each in found.values()] == [("CO", 2.6), ("CII", None)]

@@ -85,7 +85,11 @@ def test_papers_units(tmp_path, header, keys, per_k, convert):
         ("k,value [uK_CMB^2 Mpc^3]", {"unit": "uK"}, "but unit is uK"),
         ("k,value [uK_RJ^2 Mpc^3]", {"unit": "uK_CMB"}, "but unit is uK_CMB"),
         ("k,value [(Jy/beam)^2 Mpc^3]", {}, "convert it to one of"),
-        ("k,value", {"unit": "microK"}, "unknown unit 'microK'"),
+        ("k,value", {"unit": "microK"}, "unknown unit 'microK'; did you mean 'uK'"),
+        ("k,value", {"unit": "\N{MICRO SIGN}K"}, "did you mean 'uK'"),
+        ("k,value [uK Mpc^3]", {}, "if this is a cross-power, name its two fields"),
+        ("k,value [Jy^2/sr]", {}, "the unit of an angular spectrum"),
+        ("k,value [%]", {}, "in the unit of the power itself"),
         ("# k is in h/Mpc\nk,value", {}, "speaks of 'h/Mpc'"),
         ("# for h = 0.68\nk,value", {"h": 0.7}, "the file says h = 0.68"),
         ("k_min,value", {}, "give k, or both k_min and k_max"),
@@ -113,6 +117,13 @@ def test_derived_quantities_are_at_each_cube_s_redshift():
     for name, (value,) in expected.items():
         assert found[f"{name}_map"] == pytest.approx(value, rel=TOLERANCE)
     assert found["I_CO10_far"] == pytest.approx(sky.intensity("CO10", 3.3, a=0), rel=TOLERANCE)
+
+
+def test_a_ladder_s_first_rung_is_reported_once():
+    data = Multipoles(field1=["map"], field2=["map"], k=[0.1], value=[1.0], covariance=[1.0])
+    sky = faintline.Sky(CUBE, COSMOLOGY, lines={"CO": LineModel("chung22", log10_norm="a")})
+    names = Analysis(sky, {"pk": Power3DLikelihood(data)}, {"a": Uniform(-1, 1)}).quantities
+    assert "I_CO10" in names and "I_CO" not in names
 
 
 def test_a_quantity_that_nothing_moves_is_shown_as_fixed():

@@ -10,7 +10,9 @@ from line_cases import CASES, TOLERANCE, sky_for, table
 from numpy.testing import assert_allclose
 from scipy.special import gamma
 
-from faintline import Band, InputError, Intensity, LineModel, Sky
+from faintline import Analysis, Band, InputError, Intensity, LineModel, Sky, Uniform
+from faintline.core.errors import ModelWarning
+from faintline.likelihoods import MeanIntensityLikelihood, MeanLevels
 from faintline.physics.halo_star_formation import STAR_FORMATION
 from faintline.physics.line_light import ModelledLine, joint_moment
 from faintline.physics.line_relations import RELATIONS, schechter_moment
@@ -156,6 +158,11 @@ def test_an_emission_line_is_a_line_model_of_a_function():
         ("CII", {"relation": "delooze14", "star_formation": "silva"}, "unknown star_formation 'silva'"),
         ("CII", {"relation": "yang22", "duty": 1.5}, "duty = 1.5 is outside"),
         ("CII", {"relation": "yang22", "duty": "d"}, "lines.CII: there is no value for 'd'"),
+        ("CII", {"relation": "padmanabhan19", "beta": "beta"}, "there is no value for 'beta'"),
+        ("CII", {"relation": "yang22", "subhaloes": "false"}, "subhaloes must be true or false"),
+        ("CII", {"relation": "yang22", "scatter_keeps": True}, "scatter_keeps must be a name"),
+        ("CII", {"relation": "yang22", "z_range": 3}, "z_range must be two redshifts"),
+        ("CII", {"relation": "yang22", "correlation": 0.5}, "a number for each other line"),
         ("CII", {"relation": "yang22", "log10_M_max": 9}, "log10_M_min must stay below log10_M_max"),
         ("CII", {"relation": "amplitudes", "A_clust": 1, "P_shot": 1}, "gives only the monopole"),
     ],
@@ -163,3 +170,36 @@ def test_an_emission_line_is_a_line_model_of_a_function():
 def test_refusals_name_their_cause(name, keys, message):
     with pytest.raises(InputError, match=message):
         Sky(cosmology=COSMOLOGY, lines={name: LineModel(**keys)}).intensity(name, 6)
+
+
+def test_two_lines_cannot_disagree_on_their_correlation():
+    lines = {
+        "CII": LineModel("yang22", correlation={"CO10": 0.9}),
+        "CO10": LineModel("yang22", correlation={"CII": -0.9}),
+    }
+    with pytest.raises(InputError, match="state it once"):
+        Sky(lines=lines)
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"), [("r_CII", "log10_norm scales"), ("scatter", '"scatter_CII" there')]
+)
+def test_a_key_given_as_a_parameter_is_pointed_to_its_line(name, hint):
+    with pytest.raises(InputError, match=hint):
+        Sky(cosmology=COSMOLOGY, lines={"CII": LineModel("yang22")}).intensity("CII", 2, **{name: 0.1})
+
+
+def test_a_fit_warns_of_a_parameter_that_the_dust_shares():
+    lines = {"CII": LineModel("padmanabhan19", beta="beta")}
+    sky = Sky({"map": Intensity(Band.top_hat(500, 20))}, COSMOLOGY, lines=lines)
+    level = MeanIntensityLikelihood(MeanLevels(field=["map"], value=[1e5], covariance=[1e8], synthetic=True))
+    with pytest.warns(ModelWarning, match="'beta' is a parameter of the continuum too"):
+        Analysis(sky, {"level": level}, {"beta": Uniform(0.4, 0.6)})
+
+
+@pytest.mark.parametrize("edges", [(3.9, 4.03), (4.9, 5.04), (3.7, 5.3)])
+def test_an_integral_across_a_relation_s_jumps_is_the_sum_of_its_pieces(edges):
+    sky = Sky({"map": Intensity(Band.top_hat(350, 150))}, COSMOLOGY, lines={"CII": LineModel("yang22")})
+    cuts = np.unique(np.clip([0, 4, 5, 9], *edges))
+    whole, pieces = (sky.tomography("map", z, log10_L0=-40) @ np.diff(z) for z in (edges, cuts))
+    assert whole == pytest.approx(pieces, rel=2e-4)  # what is left is smooth

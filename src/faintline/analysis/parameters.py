@@ -10,8 +10,15 @@ from faintline.core.functions import UserFunction
 from faintline.inference.priors import Gaussian, Prior, Uniform
 from faintline.likelihoods.base import Likelihood
 from faintline.physics.cosmology import ACCEPTED
+from faintline.theory.fields import Intensity
 from faintline.theory.observables.means import line_quantities
-from faintline.theory.parameters import ModelParameter, check_together, function_defaults, plain_label
+from faintline.theory.parameters import (
+    ModelParameter,
+    check_together,
+    function_defaults,
+    is_continuum_parameter,
+    plain_label,
+)
 from faintline.theory.sky import Sky
 
 MAX_FREE = 200
@@ -44,7 +51,8 @@ def split_parameters(
     named |= {name: place for name, place in read.items() if name not in derived or place in sky.functions}
     for name, place in named.items():
         if name not in given and name not in optional:
-            raise InputError(f"{place}: the parameter '{name}' is not defined; {suggest(name, given)}")
+            hint = suggest(name, given) if given else "give it a number or a prior among the parameters"
+            raise InputError(f"{place}: the parameter '{name}' is not defined; {hint}")
         if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name) or name in (*derived, "chi2", "weight"):
             raise InputError(
                 f"{place}: '{name}' cannot name a parameter; use letters, digits and underscores, "
@@ -57,7 +65,7 @@ def split_parameters(
                 raise InputError("only a forecast can vary the cosmology; fix this one in [cosmology]")
             if name not in sky.parameters and name not in named:
                 known = [other for other in (*sky.parameters, *named) if other not in given]
-                raise InputError(f"nothing uses this parameter; {suggest(name, known)}")
+                raise InputError(f"nothing uses this parameter; {sky.instead_of(name, known)}")
             parameter = sky.parameters.get(name, ModelParameter(None, name))
             low, high = parameter.domain
             if isinstance(setting, Gaussian):
@@ -73,6 +81,17 @@ def split_parameters(
     if len(free) > MAX_FREE:
         raise InputError(f"parameters: {len(free)} are free, and the limit is {MAX_FREE}")
     return {name: value for name, value in fixed.items() if name not in free}, free
+
+
+def shared_with_dust(sky: Sky) -> list[str]:
+    """A warning for each parameter of a line model that the dust reads too, perhaps by a slip of naming."""
+    if not any(isinstance(entry, Intensity) for entry in sky.fields.values()):
+        return []
+    return [
+        f"{place}: '{name}' is a parameter of the continuum too, and moves both; rename it to keep them apart"
+        for name, place in sky.line_parameters(sky.lines).items()
+        if is_continuum_parameter(name)
+    ]
 
 
 def default_label(sky: Sky, name: str) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from faintline.analysis.batches import Batches, as_columns
-from faintline.analysis.parameters import default_label, split_parameters
+from faintline.analysis.parameters import default_label, shared_with_dust, split_parameters
 from faintline.analysis.shares import share_priors
 from faintline.analysis.terms import Term
 from faintline.core.arrays import Array, Values
@@ -71,7 +71,7 @@ class Posterior:
             emission, space = self._build(self.parameters | shares)
             emission.caveats += caveats
         self._refuse_idle_parameters(self.prior.probes(_PROBES)[1:8:2])
-        self.warnings = list(dict.fromkeys(emission.caveats))
+        self.warnings = list(dict.fromkeys([*emission.caveats, *shared_with_dust(sky)]))
         for message in self.warnings:
             warnings.warn(message, ModelWarning, stacklevel=2)
 

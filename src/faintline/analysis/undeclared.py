@@ -16,12 +16,15 @@ _POWER = Quantity("", "", "Jy^2/sr", "CII", headline=True, triangle="before", no
 
 def undeclared_quantities(names: Iterable[str], z_pivot: float | None) -> dict[str, Quantity]:
     """The line intensities and masked powers among `names`."""
-    found = {}
+    found, names = {}, list(names)
     for name in names:
         if line := re.fullmatch("b?I_(.+)", name):
-            pair = line_quantities(line[1], math.nan if z_pivot is None else z_pivot)
-            quantity = next(each for each in pair if each.name == name)
-            found[name] = replace(quantity, z=None, note="") if z_pivot is None else quantity
+            # Only a cube's line has a shot power beside it. It is at that cube's unknown redshift.
+            of_cube = f"P_shot_{line[1]}" in names
+            z = None if of_cube else z_pivot
+            own = line[1].partition("_")[0] if of_cube else line[1]
+            quantity = line_quantities(own, math.nan if z is None else z)[name.startswith("b")]
+            found[name] = replace(quantity, name=name, z=z, note="" if z is None else quantity.note)
         elif name.startswith("P_CII_"):
             found[name] = replace(_POWER, name=name, compared=not name.startswith("P_CII_mean_"))
     return found

@@ -45,6 +45,11 @@ def power_unit(
                 if column in axes and rest:
                     raise InputError("give wavenumbers in 1/Mpc or h/Mpc")
                 stated |= _brightness(rest, chosen)
+                if rest.strip("()") in LINE_UNITS and table.text("field1") == table.text("field2"):
+                    raise InputError(
+                        f"a field's own spectrum goes as the square of {rest.strip('()')}; if this is a "
+                        "cross-power, name its two fields in the columns field1 and field2"
+                    )
         _check_prose(" ".join([*table.notes, *table.headings.values()]), h, trust_columns=bool(said))
         for text in () if stated else units_in_notes(table.notes):
             with located(f"its comments say {text}"):
@@ -75,6 +80,10 @@ def _without_lengths(text: str, quantity: str | None, h: float | None) -> str:
     if lengths != (wanted := LENGTHS_IN[quantity] if quantity else -1):
         if not quantity:
             raise InputError("give wavenumbers in 1/Mpc or h/Mpc")
+        if plain in ("%", "percent", "dex"):
+            raise InputError("give it in the unit of the power itself")
+        if re.fullmatch(r".*Jy\^?2(/sr|sr\^?-1)", plain):
+            raise InputError("that is the unit of an angular spectrum, which a bandpowers likelihood fits")
         fitting = [name for name, count in LENGTHS_IN.items() if count == lengths]
         remedy = f'; if it holds {fitting[0]}, set quantity = "{fitting[0]}"' if fitting else ""
         raise InputError(f"the unit of {quantity} has {f'Mpc^{wanted}' if wanted else 'no length'}{remedy}")

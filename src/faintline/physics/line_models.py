@@ -1,7 +1,7 @@
 """What a user states of a line: its relation, and how galaxies scatter about it."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from numbers import Real
 from typing import Any, Literal, get_args
@@ -85,6 +85,7 @@ class LineModel:
             default = entry.default if entry.default_factory is MISSING else entry.default_factory()
             object.__setattr__(self, entry.name, keys.pop(entry.name, default))
         object.__setattr__(self, "constants", {**self.constants, **keys})
+        self._check_types()
         self._check_names()
         self._refuse_idle_keys()
         self._check_numbers()
@@ -118,8 +119,25 @@ class LineModel:
         ]
 
     @property
+    def setting_keys(self) -> list[str]:
+        """The keys that can name a parameter, but for `correlation`."""
+        return [*_DOMAINS, *self._first.constants]
+
+    @property
     def _first(self) -> Relation:
         return next(iter(self.relations.values()))
+
+    def _check_types(self) -> None:
+        for key in ("widths", "subhaloes"):
+            if (switch := getattr(self, key)) not in (True, False) and (key, switch) != ("subhaloes", None):
+                raise InputError(f"{key} must be true or false, not {switch!r}")
+        for key in ("scatter_keeps", "fog", "unit"):
+            if not isinstance(name := getattr(self, key), str | None):
+                raise InputError(f"{key} must be a name, not {name!r}")
+        if not isinstance(self.correlation, Mapping):
+            raise InputError('correlation has a number for each other line, as in {"CO": 0.7}')
+        if self.z_range is not None and not (isinstance(self.z_range, Sequence) and len(self.z_range) == 2):
+            raise InputError(f"z_range must be two redshifts, low and high, not {self.z_range!r}")
 
     def _check_names(self) -> None:
         if not (isinstance(self.relation, str) or callable(self.relation)):
@@ -174,5 +192,5 @@ class LineModel:
                 isinstance(number, Real) and low <= float(number) <= high
             ):
                 raise InputError(f"{key} must be a number from {low:g} to {high:g}, not {number!r}")
-        if self.z_range and not (len(self.z_range) == 2 and 0 <= self.z_range[0] < self.z_range[1] <= Z_MAX):
+        if self.z_range and not 0 <= self.z_range[0] < self.z_range[1] <= Z_MAX:
             raise InputError(f"z_range must run from low to high, within 0 to {Z_MAX:g}")

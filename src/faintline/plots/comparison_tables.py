@@ -23,7 +23,9 @@ def describe(runs: _Runs) -> Iterator[Table | Text]:
     if tested := {title: run for title, run in runs.items() if run["null"]}:
         yield _detections(tested)
     elif weighed:
-        yield Text("No line amplitude is free, so none is tested; --null names another parameter.")
+        yield Text(
+            "No free parameter is known to switch a line off at 0, so none is tested; --null names one."
+        )
     if len(weighed) > 1:
         yield from _rivals(weighed)
     if positive := list(dict.fromkeys(name for run in runs.values() for name in run["positive"])):

@@ -44,6 +44,11 @@ _CONTINUUM = {
 }
 
 
+def is_continuum_parameter(name: str) -> bool:
+    """Whether the model of dust and hot gas has a parameter of this `name`."""
+    return name in _CONTINUUM and name != "A_CII"
+
+
 def model_parameters(
     lines: Iterable[str], functions: Iterable[UserFunction], models: Mapping[str, LineModel]
 ) -> dict[str, ModelParameter]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array, Values
-from faintline.core.errors import InputError, located, suggest
+from faintline.core.errors import InputError, located
 from faintline.core.memory import require_memory
 from faintline.theory.engine.resolution import Observable, ParameterSpace, checked_components, resolve
 from faintline.theory.parameters import ModelParameter, check_together
@@ -49,7 +49,7 @@ class Samples:
         arrays = {}
         for name, value in values.items():
             if name not in known:
-                raise InputError(f"{name}: nothing uses this parameter; {suggest(name, known)}")
+                raise InputError(f"{name}: nothing uses this parameter; {sky.instead_of(name, known)}")
             arrays[name] = as_numbers(value, name)
             parameter = sky.parameters.get(name, ModelParameter(None, name))
             with located(name):
@@ -57,8 +57,9 @@ class Samples:
                 parameter.check(arrays[name].max())
         check_together(arrays)
         fixed = sky.defaults
+        of_lines = sky.line_parameters(sky.lines)  # which never take the default of the dust's namesake
         for name, place in needed.items():
-            if name not in arrays and name not in fixed:
+            if name not in arrays and (name not in fixed or name in of_lines):
                 raise InputError(f"{place}: there is no value for '{name}'")
         lengths = {name: array.size for name, array in arrays.items() if array.ndim}
         if len(set(lengths.values())) > 1:

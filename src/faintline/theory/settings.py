@@ -107,8 +107,11 @@ class SkySettings:
         if model.nu_GHz is None and name not in known:
             raise InputError(f"unknown line; {suggest(name, known)} A line of your own needs nu_GHz")
         self.modelled(name)
-        for other in model.correlation:
+        for other, setting in model.correlation.items():
             self.transitions_of(other)
+            theirs = self._stated_models[other].correlation if other in self._stated_models else {}
+            if theirs.get(name, setting) != setting:
+                raise InputError(f"lines.{other} gives their correlation as {theirs[name]}; state it once")
 
     def _require(self, name: str, kind: type, description: str) -> None:
         if not isinstance(self[name], kind):
@@ -233,6 +236,15 @@ class SkySettings:
             if name in lines
             for parameter in names_in(*(setting for _, setting, _ in model.settings))
         }
+
+    def instead_of(self, name: str, known: Iterable[str]) -> str:
+        """The end of a message about the unknown parameter `name`, where those `known` would do."""
+        for line, model in self._stated_models.items():
+            if name == f"r_{line}":
+                return f"lines.{line} has a relation, which its log10_norm scales"
+            if name in model.setting_keys:
+                return f'to make it that of lines.{line}, set {name} = "{name}_{line}" there and give that'
+        return suggest(name, known)
 
     def unit_size(self, name: str, unit: str | Mapping[str, str]) -> float:
         """The size, in Jy/sr, of the `unit` that data give the field `name`; 1 for one without dimensions."""

@@ -113,6 +113,8 @@ class LineQuantities:
     def __init__(self, emission: Emission, space: ParameterSpace, tolerance: float) -> None:
         z = emission.sky.z_pivot
         mapped = {entry.line for entry in emission.sky.fields.values() if isinstance(entry, LineCube)}
+        if "CO10" in mapped and "CO10" not in (*emission.named, *emission.sky.lines):
+            mapped.add("CO")  # the ladder's intensity is that of this rung
         lines = [
             line for line in emission.lines if line.name not in mapped and line.profile.has_intensity_at(z)
         ]
