@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from faintline.core.arrays import Array
 from faintline.plots.style import COLOURS, can_draw, file_name, finished, literal, paper_style
@@ -147,6 +147,11 @@ def _power_scales(axes: Axes, k: Array, value: Array, errors: Array) -> None:
     """Powers span decades and can be negative, so the ordinate is linear only within the best errors."""
     if k.min() > 0 and k.max() > 10 * k.min():
         axes.set_xscale("log")
+        # Over one decade, the labels of the minor ticks would run into one another.
+        axes.xaxis.set_minor_formatter(NullFormatter())
+        if k.max() < 40 * k.min():
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.xaxis.set_major_formatter("{x:g}")
     reach = np.abs(value) + errors.max(axis=0)
     if reach.max() < 20 * reach.min():
         return
