@@ -203,3 +203,14 @@ def test_an_integral_across_a_relation_s_jumps_is_the_sum_of_its_pieces(edges):
     cuts = np.unique(np.clip([0, 4, 5, 9], *edges))
     whole, pieces = (sky.tomography("map", z, log10_L0=-40) @ np.diff(z) for z in (edges, cuts))
     assert whole == pytest.approx(pieces, rel=2e-4)  # what is left is smooth
+
+
+def test_a_channel_across_a_jump_has_the_spectrum_of_its_two_halves():
+    edges = 1900.537 / 6 + np.arange(-4, 5)  # the middle one is at z = 5
+    fields = {f"c{n}": Intensity(Band.top_hat(low + 0.5, 1)) for n, low in enumerate(edges[:-1])}
+    fields["both"] = Intensity(Band.top_hat(edges[4], 2))
+    sky = Sky(fields, COSMOLOGY, lines={"CII": LineModel("yang22")})
+    # So many channels that their halo integrals are interpolated in redshift.
+    pairs = [("c3", "c4"), *((name, name) for name in fields)]
+    spectra = sky.spectra(pairs, [100], limber=False, line_shot_noise=False, log10_L0=-40)[:, 0]
+    assert spectra[-1] == pytest.approx((2 * spectra[0] + spectra[4] + spectra[5]) / 4, rel=3e-3)

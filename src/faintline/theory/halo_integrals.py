@@ -251,6 +251,17 @@ class AtMultipoles:
         return self.integral.parameters
 
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
+        integral = self.integral
+        profiles = [integral.profile] if isinstance(integral, HaloMean) else [integral.first, integral.second]
+        jumps = sorted({z for each in profiles if isinstance(each, GalaxyProfile) for z in each.jumps})
+        piece = np.searchsorted(jumps, nodes[:, 0], "right")
+        if not np.ptp(piece):
+            return self._between_jumps(nodes, grids)
+        parts = [self._between_jumps(nodes[piece == n], grids) for n in np.unique(piece)]
+        place = np.argsort(np.argsort(piece, kind="stable"))
+        return lambda values: np.vstack([part(values) for part in parts])[place]
+
+    def _between_jumps(self, nodes: Array, grids: Grids) -> Evaluator:
         (z, z_index), (ell, ell_index) = (np.unique(column, return_inverse=True) for column in nodes.T)
         offset = angular_offset(z[0])
         t = np.log(z + offset)

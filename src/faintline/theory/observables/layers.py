@@ -11,6 +11,8 @@ from faintline.physics.cosmology import Cosmology
 from faintline.theory.engine.grids import Kernel
 from faintline.theory.observables.shells import MAX_DEPTH, Z_NEAREST, Place, place_of
 
+_SLIVER = 0.05  # of a kernel; less than this beyond a jump would be a shell too thin to be worth resolving
+_BESIDE = 1e-9  # in z, so that a layer's end takes the amplitude of its own side of a jump
 _THICK = 0.02  # rms in ln(distance)
 _LAYER_STEP, _LAYER_OFFSET = 0.2, 0.05  # layers are evenly spaced in ln(z + offset)
 
@@ -33,6 +35,10 @@ def shells_of(cosmology: Cosmology, whole: Kernel, z_min: float, z_max: float) -
     kernel = Kernel(whole.function, np.unique(whole.knots.clip(max(z_min, Z_NEAREST), z_max)))
     if (place := place_of(cosmology, kernel)) is None:
         return []
+    near, far = kernel.knots[[0, -1]]
+    if jump := next((z for z in whole.jumps if min(z - near, far - z) > _SLIVER * (far - near)), None):
+        sides = (near, jump - _BESIDE), (jump + _BESIDE, far)
+        return [shell for side in sides for shell in shells_of(cosmology, whole, *side)]
     if place.depth < MAX_DEPTH:
         return [Shell(kernel, place)]
     low, high = kernel.knots[[0, -1]] + _LAYER_OFFSET
