@@ -71,6 +71,7 @@ def test_a_wider_prior_than_the_model_was_built_for_stops_cobaya():
         model.logpost({"log10_L0": -8.5, "r_CII": 0})
 
 
+@pytest.mark.slow
 def test_the_models_warnings_are_recorded_with_cobayas_chain(tmp_path):
     analysis = faintline.load(TINY)
     analysis.warnings = ["the model is poor"]

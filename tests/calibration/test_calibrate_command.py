@@ -115,6 +115,7 @@ def test_a_killed_run_on_two_workers_resumes_to_the_serial_result(here):
     assert_same_results(here, Path("other"))
 
 
+@pytest.mark.slow
 def test_mpi_gives_the_serial_result(here):
     pytest.importorskip("mpi4py")
     if not (

@@ -274,6 +274,7 @@ def test_a_disk_that_fills_under_force_leaves_the_earlier_results(name, command,
     assert (status, "No space left" in message, results()) == (2, True, before)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_that_is_read_during_a_run_is_always_whole(command):
     config = boss(("ess = 10000", "ess = 200000"))
     arguments = [sys.executable, "-m", "faintline", "run", config, "--no-plots"]

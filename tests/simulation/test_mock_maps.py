@@ -73,6 +73,7 @@ def test_the_dust_is_brighter_near_the_plane_and_no_map_traces_it_exactly():
     assert maps["high"].std() / maps["template"].std() == pytest.approx(greybody[0] / greybody[1], rel=0.03)
 
 
+@pytest.mark.slow
 def test_mock_then_measure_then_run_finds_the_truth(command):
     edited_config("planck_boss_maps", Path(), *SMALL)
     status, out, _ = command("mock", "planck_boss_maps.toml", "--at", "A_CII=6", "-o", "sky")

@@ -185,7 +185,7 @@ def test_a_calibration_draws_a_line_models_numbers(tmp_path):
     sky, (b, _) = draw_sky(drawing, 1)
     assert_allclose(sky.catalogue["LCII_model"], 10**b * np.asarray(sky.catalogue["SFR"]) ** 1.1, rtol=1e-5)
     for key, message in (
-        ("CII.widths", "one number"),
+        ("CII.widths", "true or false"),
         ("CO.scatter", "no parameter 'CO'"),
         ("CII.duty", "range"),
     ):

@@ -51,6 +51,7 @@ def own_catalogue(name, ra=0.0):
     return table
 
 
+@pytest.mark.slow
 def test_the_small_config_writes_only_small_files(command):
     status, output, progress = command("simulate", ROOT / "configs/concerto_small.toml")
     assert status == 0

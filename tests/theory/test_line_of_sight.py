@@ -110,9 +110,8 @@ def test_the_sed_of_a_narrow_channel_is_its_tomography(channel):
 
 def test_the_linear_model_has_the_halo_models_distortions(channel):
     sky = replace(SKY, z_pivot=2.4)
-    analysis = Analysis(
-        sky, {"data": LinearLikelihood(channel[0], {"CII": "S"}, modes=["amplitude"])}, {"S": Uniform(0, 1e6)}
-    )
+    linear = LinearLikelihood(channel[0], {"CII": "S"}, modes=["amplitude"], line_shot_noise=False)
+    analysis = Analysis(sky, {"data": linear}, {"S": Uniform(0, 1e6)})
     truth = Analysis(sky, {"data": tomography(["ch"], EDGES)}, LINE).derived([])["bI_CII"]
     assert analysis_fisher(analysis, fit=True).fiducial["S"] == pytest.approx(truth, rel=0.01)
 
