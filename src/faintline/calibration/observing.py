@@ -120,10 +120,7 @@ class MockObservation:
 
     def _cube(self, component: str) -> Any:
         # Fresh memory for a cube takes as long as filling it.
-        cube = np.empty(self._recipe.geometry.cube_shape, np.float32) if self._spare is None else self._spare
-        self._spare = None
-        for plane, maps in zip(cube, self._sky.maps([component]), strict=True):
-            plane[...] = maps[component]
+        cube, self._spare = self._sky.cube(component, out=self._spare).data, None
         self._recipe.effects.spread(cube)
         return cube
 

@@ -42,7 +42,7 @@ class GalaxySample:
 
 
 @dataclass(frozen=True)
-class Cube:
+class SubBand:
     """The part of the band of the spectrometer `owner` that is the field `name`, in GHz."""
 
     name: str
@@ -60,7 +60,7 @@ class Box:
     z_range: tuple[float, float]
     area_deg2: float
     cosmology: Cosmology
-    cubes: tuple[Cube, ...]
+    cubes: tuple[SubBand, ...]
     galaxies: tuple[str, ...] = ()
 
     @property
@@ -83,7 +83,7 @@ class Box:
         """The highest wavenumber that all its cubes' channels resolve, in 1/Mpc."""
         return math.pi * min(np.ptp(cube.band_GHz) / cube.channel_GHz for cube in self.cubes) / self.depth
 
-    def power_of_noise(self, cube: Cube, noise_1GHz: float) -> float:
+    def power_of_noise(self, cube: SubBand, noise_1GHz: float) -> float:
         """In (Jy/sr)^2 Mpc^3, of one `cube` whose noise is `noise_1GHz` in Jy^2/sr."""
         return noise_1GHz * self._distance**2 * self.depth / float(np.ptp(cube.band_GHz))
 
@@ -147,7 +147,7 @@ def _cubes_of(
         seen = tuple(name for name, nu in highest.items() if name in unseen or nu > (low + high) / 2)
         entry = LineCube(line, z, seen, beam, width, spectrometer.calibration)
         noise = float(channel.white_power[0]) * width if spectrometer.has_noise else None
-        cube = Cube(name, owner, (low, high), width, noise)
+        cube = SubBand(name, owner, (low, high), width, noise)
         found.append(
             (entry, Box(z, (rest_GHz / high - 1, rest_GHz / low - 1), area_deg2, sky.cosmology, (cube,)))
         )

@@ -152,13 +152,16 @@ class MockSky:
             self.threads,
         )
 
-    def cube(self, component: str = "total", *, beam: bool = True) -> Cube:
-        """The whole cube of a `component`, in Jy/sr and single precision, smoothed if `beam`."""
+    def cube(self, component: str = "total", *, beam: bool = True, out: Map | None = None) -> Cube:
+        """The whole cube of a `component`, in Jy/sr and single precision, smoothed if `beam`.
+
+        It overwrites `out`, an earlier cube's data, if that is given.
+        """
         size = 4 * np.prod(self.geometry.cube_shape, dtype=float)
         require_memory(
             size, f"a cube of shape {self.geometry.cube_shape}", "take its channels from MockSky.maps"
         )
-        data = np.empty(self.geometry.cube_shape, np.float32)
+        data = np.empty(self.geometry.cube_shape, np.float32) if out is None else out
         for plane, maps in zip(data, self.maps([component], beam=beam), strict=True):
             plane[...] = maps[component]
         geometry = self.geometry if beam else replace(self.geometry, beam_fwhm_arcsec=np.zeros(1))
