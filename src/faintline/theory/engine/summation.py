@@ -42,11 +42,15 @@ class _Terms(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TermSum:
-    """Predicts all rows for a batch of points. A term is its weight times the three places in `factors`."""
+    """Predicts all rows for a batch of points. A term is its weight times the three places in `factors`.
+
+    Each row of `products` is a place, and the two earlier ones whose product it holds.
+    """
 
     component_names: tuple[str, ...]
     fixed: Values
     blocks: Sequence[Block]
+    products: np.ndarray
     factor_count: int
     weights: Array
     components: Indices
@@ -104,7 +108,7 @@ class TermSum:
         table[0], table[:, points:] = 1, 1
         for block in self.blocks:
             table[block.places, :points] = block.evaluate(values)
-        _accumulate(total, table, *terms)
+        _accumulate(total, table, self.products, *terms)
         return total[:, :points]
 
 
@@ -159,12 +163,17 @@ def _chebyshev(x: Array, low: float, high: float, count: int) -> Array:
 def _accumulate(
     total: Array,
     table: Array,
+    products: np.ndarray,
     rows: Indices,
     weights: Array,
     factors: np.ndarray,
     scales: np.ndarray,
     pairs: np.ndarray,
 ) -> None:
+    for product in range(len(products)):
+        place, a, b = products[product, 0], products[product, 1], products[product, 2]
+        for point in range(table.shape[1]):
+            table[place, point] = table[a, point] * table[b, point]
     for pair in range(len(pairs)):
         place, a, b = np.uint64(len(table) - len(pairs) + pair), pairs[pair, 0], pairs[pair, 1]
         for point in range(table.shape[1]):

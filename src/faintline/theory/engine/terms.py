@@ -116,6 +116,7 @@ class TermTable:
         self.grids = grids
         self.components: dict[str, int] = {}
         self._requests: dict[Factor, dict[bytes, tuple[Indices, Array]]] = {}
+        self._products: list[Indices] = []
         self._slot_count = 1
         self._weights: list[Array] = [np.empty(0)]
         self._columns: list[Indices] = [np.empty((2 + _FACTORS_IN_TERM, 0), dtype=np.intp)]
@@ -130,6 +131,14 @@ class TermTable:
             requests[key] = (self._slot_count + np.arange(len(nodes)), nodes)
             self._slot_count += len(nodes)
         return requests[key][0].reshape(grid.shape[1:])
+
+    def product(self, first: Indices, second: Indices) -> Indices:
+        """The slots of the products of others, which broadcast. So a term can have a further factor."""
+        first, second = np.broadcast_arrays(first, second)
+        slots = self._slot_count + np.arange(first.size)
+        self._slot_count += first.size
+        self._products.append(np.array([slots, first.ravel(), second.ravel()]))
+        return slots.reshape(first.shape)
 
     def add(self, component: str, rows: ArrayLike, weights: ArrayLike, *slots: Indices) -> None:
         """Add weights x the product of `slots` to `rows`. All of them broadcast."""
@@ -162,6 +171,15 @@ class TermTable:
                 count += len(nodes)
             else:
                 constants[slots] = np.broadcast_to(evaluate(fixed), (len(nodes), 1))[index, 0]
+        products = [np.empty((0, 3), dtype=np.intp)]
+        for slots, first, second in self._products:
+            constants[slots] = constants[first] * constants[second]
+            a, b = places[first], places[second]
+            both = np.flatnonzero(a * b)
+            places[slots] = a + b
+            places[slots[both]] = count + np.arange(both.size)
+            count += both.size
+            products.append(np.column_stack([places[slots], a, b])[both])
         columns = np.concatenate(self._columns, axis=1)
         weights = np.concatenate(self._weights) * constants[self._scales].prod(axis=0)[columns[1]]
         for column in columns[2:]:
@@ -171,6 +189,7 @@ class TermTable:
             component_names=tuple(self.components),
             fixed=fixed,
             blocks=blocks,
+            products=np.concatenate(products).astype(np.uint32),
             factor_count=count,
             weights=weights,
             components=columns[0],
