@@ -140,6 +140,7 @@ def test_intervals_cover_the_truth_over_100_mocks():
     }
     shipped = faintline.load(CONFIGS / "planck_boss.toml")
     parameters = shipped.parameters | {name: Uniform(*bounds) for name, bounds in narrowed.items()}
+    parameters["share_CII_qso"] = 0  # as in the mocks
     source, rng = Analysis(shipped.sky, shipped.likelihoods, parameters), np.random.default_rng(100)
     covered, ptes = {}, []
     for seed in range(100):

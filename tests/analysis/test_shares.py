@@ -116,8 +116,9 @@ def test_a_sample_with_no_density_is_refused_where_its_light_matters():
 
     with pytest.raises(InputError, match=r"fields\.gal: .* density_per_deg2, so that share_CII_gal"):
         fit(1.0)
-    with pytest.warns(ModelWarning, match=r"move the fit by about 0\.\d sigma"):
-        assert fit(5e-4).names == ["a_CII"]
+    with pytest.raises(InputError, match=r"move the fit by about 0\.\d sigma"):
+        fit(5e-4)
+    assert fit(1e-6).names == ["a_CII"]
     assert fit(1.0, share_CII_gal=0).names == ["a_CII"]
 
 

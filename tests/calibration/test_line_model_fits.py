@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import faintline
-from faintline import Analysis, InputError, LineModel, ModelWarning, Uniform
+from faintline import Analysis, InputError, LineModel, Uniform
 from faintline.calibration import Estimator, Recipe, calibrate
 from faintline.calibration.predicted import with_theory
 from faintline.cleaning import Cleaning
@@ -129,9 +129,8 @@ def test_the_choice_of_a_line_model_and_what_it_refuses(tmp_path):
     usual, sky = MaskedLineLikelihood(data, prior), Sky(lines={"CII": replace(CII, log10_norm=0)})
     assert usual.in_sky(Sky()) is usual and usual.in_sky(sky).line_model
     assert replace(usual, line_model=False).in_sky(sky).own_priors() == usual.own_priors()
-    with pytest.warns(ModelWarning, match="about their own mean"):
-        Analysis(sky, {"cube": replace(usual, prior=sample.prior())}, {})
     for changes, message in (
+        ({"prior": sample.prior()}, "needs the theory of the prior's own CII"),
         ({"positive": True}, "positive has no"),
         ({"data": data.select([0])}, "two or more"),
     ):

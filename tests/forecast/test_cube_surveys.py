@@ -12,7 +12,6 @@ from line_cases import TOLERANCE, sky_for, table
 
 import faintline
 from faintline import Analysis, InputError, LineCube, LineModel, Power3DLikelihood, Uniform
-from faintline.core.errors import ModelWarning
 from faintline.forecast import (
     CubeSurvey,
     GalaxySample,
@@ -252,7 +251,7 @@ def test_a_share_that_is_not_given_is_marginalised(tmp_path):
     fisher = plan.survey.fisher(plan.parameters)
     assert fisher.bounds["share_CII_gal"] == (0, 1)
     assert fisher.errors["a"] > 1.1 * fisher.fix("share_CII_gal").errors["a"]
-    with pytest.warns(ModelWarning, match="leaves out the galaxies' own light"):
+    with pytest.raises(InputError, match="own light; give share_CII_gal"):
         plan.survey.signal_to_noise(plan.parameters)
 
 

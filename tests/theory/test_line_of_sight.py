@@ -9,11 +9,11 @@ from fitting import CONFIGS, COSMOLOGY, model, sky_of, spectra, tomography
 from scipy.special import spherical_jn
 
 import faintline
-from faintline import Analysis, InputError, ModelWarning, Uniform
+from faintline import Analysis, InputError, LineModel, ModelWarning, Uniform
 from faintline.forecast import Depth, Survey, analysis_fisher
 from faintline.io.measurements import read_tomography, write_measurement
 from faintline.likelihoods import LinearLikelihood, reconstruct_sed
-from faintline.theory import Band, CMBLensing, Galaxies, Intensity, RedshiftDistribution
+from faintline.theory import Band, CMBLensing, Galaxies, Intensity, RedshiftDistribution, Sky
 from faintline.theory.lensing import convergence_kernel, deflection_factor
 
 TopHat = RedshiftDistribution.tophat
@@ -143,3 +143,21 @@ def test_run_and_sed_use_the_default_and_the_resolved_config_repeats_it(command,
     assert command("run", "thin.toml", "--no-plots")[0] == command("sed", "thin.toml", "--no-plots")[0] == 0
     assert faintline.load_run("chains/thin").best == pytest.approx(LINE, rel=3e-3)
     assert read_tomography("chains/thin/sed_x.csv").value == pytest.approx(truth, rel=0.01)
+
+
+def test_a_line_that_changes_across_a_wide_band_is_the_sum_of_narrow_channels():
+    nu, z = 1900.54 / 6, 5.0
+    edges = nu * np.linspace(0.875, 1.125, 16)
+    fields = {f"c{n}": Intensity(Band.top_hat(low + nu / 120, nu / 60)) for n, low in enumerate(edges[:-1])}
+    channels = list(fields)
+    fields["wide"] = Intensity(Band.top_hat(nu, nu / 4))
+    fields["gal"] = Galaxies(RedshiftDistribution.tophat(1.02 * z, 1.07 * z), 2.0)
+    sky = Sky(fields, lines={"CII": LineModel("padmanabhan19")})
+
+    def mean(first, second):
+        pairs = [(a, b) for a in first for b in second]
+        return sky.spectra(pairs, [30, 100], limber=False, line_shot_noise=False, log10_L0=-40).mean(axis=0)
+
+    # A wide band weighs its frequencies a little unevenly, by 1%. One shell for it is off by 23% and 290%.
+    np.testing.assert_allclose(mean(["wide"], ["wide"]), mean(channels, channels), rtol=0.02)
+    np.testing.assert_allclose(mean(["wide"], ["gal"]), mean(channels, ["gal"]), rtol=0.02)

@@ -8,7 +8,7 @@ from fitting import COSMOLOGY, spectra
 from line_cases import CASES, TOLERANCE, sky_for, table
 from scipy.special import erf, ndtr
 
-from faintline import Analysis, InputError, LineCube, LineModel, ModelWarning, Sky, Uniform
+from faintline import Analysis, InputError, LineCube, LineModel, Sky, Uniform
 from faintline.physics import haloes
 from faintline.physics.lines import LINES_GHZ
 from faintline.physics.units import C_KM_S
@@ -179,7 +179,7 @@ def test_a_constant_takes_the_place_of_the_lines_shot_noise_unless_both_are_aske
     both = components(sky, pair, options=constant | {"line_shot_noise": True}, sn=free)
     assert both["shot noise"] == 5
     assert both["CII shot noise"] == pytest.approx(components(sky, pair)["CII shot noise"], rel=TOLERANCE)
-    with pytest.warns(ModelWarning, match="a x a: its shot_noise is fixed or shared"):
+    with pytest.raises(InputError, match="a x a: its shot_noise is fixed or shared"):
         components(sky, pair, options=constant, sn=5.0)
 
 

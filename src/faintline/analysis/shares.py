@@ -16,7 +16,6 @@ from faintline.theory.own_light import ShareTrials, Trial, TrialTerms
 from faintline.theory.settings import SkySettings
 
 _LARGEST_SHIFT = 0.3  # in errors of the fit, from all the shares that are left out together
-_REFUSED_SHIFT = 1.0  # up to which samples with no density bring only a warning
 _ROUGH_GRIDS = {"redshift": 6, "mass": 8, "frequency": 4, "multipole": 3}
 _STEP = 1e-6  # of a prior's width
 _MOST_STEPS = 40
@@ -40,7 +39,7 @@ def share_priors(
 ) -> dict[str, Uniform]:
     """The priors of the shares that are not given, and would move the best fit that `terms` have without.
 
-    One that would, but lacks its sample's density, is refused, or gives `emission` a caveat.
+    One that would, but lacks its sample's density, is refused.
     """
     sky, given = emission.sky, {*space.fixed, *space.probes}
     trials = {term.name: each for term in terms if (each := term.likelihood.share_trials(emission))}
@@ -72,15 +71,12 @@ def share_priors(
             moved += moves.pop(name)
     if unknown := [name for name in moves if _uncounted(sky, found[name])]:
         name = unknown[0]
-        shift = np.linalg.norm(sum((moves.pop(each) for each in unknown), moved))
-        message = (
+        shift = np.linalg.norm(sum((moves[each] for each in unknown), moved))
+        raise InputError(
             f"fields.{_uncounted(sky, found[name])[0]}: these galaxies' own line emission can move the fit "
             f"by about {shift:.1f} sigma; give the field its density_per_deg2, so that {name} is "
             "marginalised, or set that parameter to 0 if the data hold no such shot noise"
         )
-        if shift > _REFUSED_SHIFT:
-            raise InputError(message)
-        emission.caveats.append(message)
     return {name: Uniform(0.0, 1.0, start=_start(found[name])) for name in moves}
 
 

@@ -13,10 +13,9 @@ from faintline.forecast.layout import refuse_taken
 from faintline.forecast.spectrometers import Spectrometer, mapped_area, numbered
 from faintline.physics.cosmology import Z_MAX, Cosmology
 from faintline.physics.sensitivity import PerChannel
-from faintline.physics.units import C_KM_S
+from faintline.physics.units import C_KM_S, SR_PER_DEG2
 from faintline.theory import Galaxies, LineCube, RedshiftDistribution, Sky
 
-SR_PER_DEG2 = math.radians(1) ** 2
 _SAME = 1e-3  # of 1 + z; bands that are this close see one volume
 _OVERHANG = 0.02  # of a box's depth, which galaxies need not cover
 

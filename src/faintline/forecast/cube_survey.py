@@ -1,7 +1,6 @@
 """A planned survey of P(k), at the full resolution of its spectrometers."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
@@ -13,7 +12,7 @@ import numpy as np
 from faintline.analysis import Analysis
 from faintline.core.arrays import Array, Indices
 from faintline.core.display import described
-from faintline.core.errors import InputError, ModelWarning, suggest
+from faintline.core.errors import InputError, suggest
 from faintline.core.ranges import require_ranges
 from faintline.forecast.analyses import Whitener, fiducial_point
 from faintline.forecast.boxes import Box, GalaxySample, lay_out_boxes
@@ -122,10 +121,10 @@ class CubeSurvey(PlannedSurvey):
         """
         survey, _, analysis, at = self._centred(parameters or {}, at, likelihoods)
         if absent := absent_shares(analysis):
-            message = (
-                f"the signal-to-noise leaves out the galaxies' own light; give {', '.join(absent)}, or 0"
+            raise InputError(
+                f"the signal-to-noise depends on the galaxies' own light; give {', '.join(absent)}, the "
+                "share of the line that they emit, or set it to 0 for the clustering alone"
             )
-            warnings.warn(message, ModelWarning, stacklevel=2)
         volumes = survey._volumes(analysis.fixed | fiducial_point(analysis, at))
         return detect(analysis.sky, volumes, self.spectrometers, self)
 

@@ -12,6 +12,7 @@ from faintline.core.errors import InputError, located, suggest
 from faintline.forecast.spectrometers import MAX_FIELDS, Depth, Spectrometer, numbered
 from faintline.physics.bands import Band
 from faintline.physics.instruments import Instrument
+from faintline.physics.units import SR_PER_DEG2
 from faintline.theory import Galaxies, Intensity, RedshiftDistribution, Sky, Template
 
 
@@ -85,7 +86,7 @@ def with_densities(sky: Sky, depths: Mapping[str, Instrument]) -> Sky:
     counted = {}
     for name, depth in depths.items():
         if isinstance(entry := sky[name], Galaxies) and depth.white_power[0] > 0:
-            density = float(np.radians(1) ** 2 / depth.white_power[0])
+            density = float(SR_PER_DEG2 / depth.white_power[0])
             if entry.density_per_deg2 is None:
                 counted[name] = replace(entry, density_per_deg2=density)
             elif not np.isclose(entry.density_per_deg2, density, rtol=1e-3, atol=0):

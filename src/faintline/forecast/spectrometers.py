@@ -11,6 +11,7 @@ from faintline.core.errors import InputError
 from faintline.physics.bands import Band
 from faintline.physics.instruments import MAX_CHANNELS, Instrument, check_channel_count
 from faintline.physics.sensitivity import LEVELS, PerChannel, Sensitivity
+from faintline.physics.units import SR_PER_DEG2
 from faintline.theory import Intensity
 
 MAX_FIELDS, MAX_CUBES = 300, 30
@@ -30,7 +31,7 @@ class Depth(Instrument):
         """The shot noise of a sample with `per_deg2` galaxies a square degree, over `area_deg2`."""
         if not per_deg2 > 0:
             raise InputError(f"per_deg2 must be positive, not {per_deg2:g}")
-        return cls(math.radians(1) ** 2 / per_deg2, area_deg2=area_deg2)
+        return cls(SR_PER_DEG2 / per_deg2, area_deg2=area_deg2)
 
 
 @dataclass(frozen=True)

@@ -94,10 +94,10 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
             self.observable(emission), emission, data.row_fields, data.windows, space, data
         )
         if self.line_shot_noise is None:
-            self._warn_of_tied_constants(emission, space)
+            self._refuse_tied_constants(emission, space)
         return resolve(spectra, space, tolerance)
 
-    def _warn_of_tied_constants(self, emission: Emission, space: ParameterSpace) -> None:
+    def _refuse_tied_constants(self, emission: Emission, space: ParameterSpace) -> None:
         """A constant stands for the lines' shot noise too, which it cannot follow unless it is free to."""
         levels = list(self.shot_noise.values())
         tied = [
@@ -108,9 +108,9 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
         if tied and (
             pairs := AngularSpectra(emission, tied, Windows.at([100] * len(tied))).with_line_shot_noise
         ):
-            emission.caveats.append(
-                f"{' x '.join(pairs[0])}: its shot_noise is fixed or shared, and takes the place of the "
-                "lines' own; set line_shot_noise = true to add theirs to it"
+            raise InputError(
+                f"{' x '.join(pairs[0])}: its shot_noise is fixed or shared, and cannot follow the lines' "
+                "own; set line_shot_noise = true to add theirs to it, or false if it holds theirs already"
             )
 
     def conversion(self, sky: SkySettings) -> Array:

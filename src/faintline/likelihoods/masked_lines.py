@@ -27,6 +27,12 @@ def rows_for_line_model(
     remedy = "or set line_model = false to give each spectrum a power of its own"
     if isinstance(prior, ResidualPrior):
         raise InputError(f"a line model needs a prior of format 2; run `faintline calibrate` again, {remedy}")
+    if THEORY not in prior.tables:
+        line = prior.recipe.line
+        raise InputError(
+            f"a line model needs the theory of the prior's own {line}, which this prior lacks; run "
+            f"`faintline calibrate` again with a [lines.{line}] table, {remedy}"
+        )
     if positive:
         raise InputError(f"positive has no meaning with a line model; leave it out, {remedy}")
     autos = data.select(data.field1 == data.field2)
@@ -89,12 +95,6 @@ class ModelledSpectra:
         self._intensities = resolve(intensities, space, tolerance)
         pairs = [_quantities(line, *each) for each in zip(rows.spectra, z, strict=True)]
         self.quantities = [quantity for kind in zip(*pairs, strict=True) for quantity in kind]
-        if THEORY not in rows.prior.tables:
-            emission.caveats.append(
-                f"the prior has no theory of its mock skies' {line}, so the fields' scatter is taken about "
-                "their own mean, which is noisy and holds their lensing; run `faintline calibrate` again"
-                + ("" if line == "CII" else f", with a [lines.{line}] table")
-            )
 
     def __call__(self, free: Values) -> Array:
         return self._rows.line(self._powers(free)) + self._rows.residual

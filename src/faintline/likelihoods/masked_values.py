@@ -60,10 +60,10 @@ def leaks(prior: EmpiricalPrior, powers: Mapping[int, tuple[float, float]] | Non
 def shares(prior: EmpiricalPrior, *, of_theory: bool = False) -> dict[str, Array]:
     """The quantities "seen" and "field", each shaped (auto-spectrum, field).
 
-    "field" is over the fields' own mean, or `of_theory` over the theory's power if the prior holds that.
+    "field" is over the fields' own mean, or `of_theory` over the theory's power.
     """
     seen, usual, count = prior.tables["seen"] / prior.tables["whole"], prior.tables["usual"], prior.n_fields
-    if of_theory and THEORY in prior.tables:
+    if of_theory:
         return {"seen": seen, "field": seen * usual / prior.tables[THEORY][:, None]}
     # Each field has its own resampling of the others, since so few skewed powers fix their mean only roughly.
     repeats = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), min(count, 500))

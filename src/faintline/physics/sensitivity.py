@@ -9,7 +9,7 @@ import numpy as np
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.physics.beams import ARCSEC, FWHM_PER_SIGMA
-from faintline.physics.units import SKY_DEG2, line_unit_in_jy_sr
+from faintline.physics.units import SKY_DEG2, SR_PER_DEG2, line_unit_in_jy_sr
 
 PerChannel: TypeAlias = float | tuple[float, ...]
 LEVELS = ("NEI_Jy_sr", "NEFD_mJy", "T_sys_K")
@@ -74,4 +74,4 @@ class Sensitivity:
         if self.field_of_view_arcmin:
             detectors = np.pi * (self.field_of_view_arcmin * 30 * ARCSEC) ** 2 / beam_sr
         seconds = 3600 * (self.hours or 0) / (self.steps or 1)
-        return level**2 * area_deg2 * math.radians(1) ** 2 / (np.asarray(detectors) * seconds)
+        return level**2 * area_deg2 * SR_PER_DEG2 / (np.asarray(detectors) * seconds)

@@ -9,6 +9,7 @@ import numpy as np
 from faintline.cleaning.sky_masks import apodise, regrid
 from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError
+from faintline.physics.units import SKY_DEG2
 from faintline.records import healpix
 from faintline.records.healpix import Frame, Pixels, SkyMap
 from faintline.records.objects import Objects
@@ -100,7 +101,7 @@ def overdensity(objects: Objects, footprint: Footprint) -> Overdensity:
     nz = None if objects.redshift is None else _histogram(objects.redshift[kept], weighted)
     shot_noise = 4 * np.pi * float(weighted @ weighted) / mask.size**2
     places = healpix.pixels_at(_PLACES_NSIDE, vectors[:, kept], nested=True)
-    area_deg2 = 4 * np.pi * np.degrees(1) ** 2 * np.mean(completeness * (mask > 0), dtype=float)
+    area_deg2 = SKY_DEG2 * np.mean(completeness * (mask > 0), dtype=float)
     per_deg2 = float(f"{pixels.size / area_deg2:.4g}")
     return Overdensity(
         values, shot_noise, pixels.size, float(weight.mean()), nz, places, weighted / mask.size, per_deg2

@@ -12,7 +12,7 @@ from faintline.core.memory import require_memory
 from faintline.core.work import stream
 from faintline.physics.instruments import Instrument
 from faintline.physics.milky_way import MilkyWay
-from faintline.physics.units import SKY_DEG2
+from faintline.physics.units import SKY_DEG2, SR_PER_DEG2
 from faintline.records import healpix
 from faintline.records.healpix import SkyMap
 
@@ -36,7 +36,7 @@ class MockCatalogue:
 
     def covers(self, vectors: Array, margin: float = 0.0) -> Flags:
         """Whether the equatorial directions `vectors` lie in the footprint, or within `margin` radians."""
-        radius = np.arccos(max(1 - self.area_deg2 * np.radians(1) ** 2 / (2 * np.pi), -1))
+        radius = np.arccos(max(1 - self.area_deg2 * SR_PER_DEG2 / (2 * np.pi), -1))
         centre = healpix.unit_vectors(*np.array(_FOOTPRINT_CENTRE))
         return centre @ vectors >= np.cos(min(radius + margin, np.pi))
 

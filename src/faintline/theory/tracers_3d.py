@@ -9,7 +9,7 @@ from faintline.core.errors import InputError
 from faintline.physics.beams import FWHM_PER_SIGMA
 from faintline.physics.cosmology import Z_MAX, Cosmology
 from faintline.physics.line_light import ModelledLine
-from faintline.physics.units import C_KM_S
+from faintline.physics.units import C_KM_S, SR_PER_DEG2
 from faintline.theory.emission import Emission
 from faintline.theory.engine.terms import Factor, Linear, TermTable
 from faintline.theory.fields import Galaxies, LineCube
@@ -80,7 +80,7 @@ class Tracer:
             raise InputError(f"fields.{self.name}: its shot noise needs its density_per_deg2")
         at = np.array(self.z)
         volume = self.cosmology.comoving_distance(at) ** 2 * C_KM_S / self.cosmology.hubble(at)
-        return float(self.galaxies.density_per_deg2 * np.degrees(1) ** 2 * self.galaxies.nz(at) / volume)
+        return float(self.galaxies.density_per_deg2 / SR_PER_DEG2 * self.galaxies.nz(at) / volume)
 
 
 def tracers_in(emission: Emission, name: str, z: float) -> list[Tracer]:

@@ -1,7 +1,7 @@
 """What Limber's approximation misses of the two-halo term, and the distortions of redshift space.
 
-A source that is not deep is one shell, with its amplitude at its mean redshift. That is exact for a thin one,
-and for a thick one the correction itself is small. A deep source is a sum of layers.
+A thin source is one shell, with its amplitude at its mean redshift. A deep source, or a line in a wide band,
+is a sum of shells.
 """
 
 import math
@@ -132,16 +132,17 @@ class ShellCorrection:
         emission = self._emission
 
         @cache
-        def shells(kernel: Kernel, z_min: float, z_max: float) -> range:
+        def shells(kernel: Kernel, z_min: float, z_max: float, is_line: bool) -> range:
             first = len(self._shells)
-            self._shells += shells_of(emission.sky.cosmology, kernel, z_min, z_max)
+            self._shells += shells_of(emission.sky.cosmology, kernel, z_min, z_max, is_line)
             return range(first, len(self._shells))
 
         @cache
         def numbers(source: Source, z_min: float, z_max: float) -> range:
             first = len(self._sources)
             knots = source.kernel.knots
-            found = shells(source.kernel, max(z_min, knots[0]), min(z_max, knots[-1]))
+            is_line = source.emits and source.unbiased is not None
+            found = shells(source.kernel, max(z_min, knots[0]), min(z_max, knots[-1]), is_line)
             self._sources += [(source, shell) for shell in found]
             return range(first, len(self._sources))
 

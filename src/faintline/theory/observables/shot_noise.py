@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from faintline.core.arrays import Array
-from faintline.physics.units import C_KM_S
+from faintline.physics.units import C_KM_S, SR_PER_DEG2
 from faintline.theory.emission import Emission
 from faintline.theory.emitters import Source
 from faintline.theory.engine.grids import Grids, Overlap
@@ -174,7 +174,7 @@ class LineShotNoise:
             return name, line.gain, Linear(1.0)
         # The share is that at the peak of n(z), and follows n(z) elsewhere.
         sample = self._sample(part)
-        per_sr = (sample.density_per_deg2 or math.nan) * math.degrees(1) ** 2
+        per_sr = (sample.density_per_deg2 or math.nan) / SR_PER_DEG2
         return name, line.gain / (per_sr * sample.nz.peak), Linear(1.0 if trial else part.share)
 
     def _sample(self, part: _Part) -> Galaxies:
