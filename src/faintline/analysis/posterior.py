@@ -97,7 +97,7 @@ class Posterior:
         self._fixed_values = space.fixed
         for function in sky.functions.values():
             function.check({**space.fixed, **space.probes})
-        emission = Emission(sky, self.names, self.fixed)
+        emission = Emission(sky, space.probes, self.fixed)
         self._terms = []
         for name, likelihood in self.likelihoods.items():
             with located(f"likelihoods.{name}"):

@@ -50,6 +50,7 @@ class BandpowersSection(BandpowerDataSection):
     line_shot_noise: bool | None = None
     limber: bool | None = None
     rsd: bool | None = None
+    transition: Setting = 0.0
     linear: LinearSection | None = None
 
     def likelihood(self, data: Bandpowers, sky: Sky) -> Likelihood[Any]:
@@ -57,8 +58,8 @@ class BandpowersSection(BandpowerDataSection):
         # Beside limber = true, rsd = false says nothing, and checkpoints do not record it.
         rsd = None if self.limber and not self.rsd else self.rsd
         if self.linear:
-            if self.shot_noise:
-                raise InputError("the linear model has no shot_noise constants")
+            if self.shot_noise or self.transition:
+                raise InputError("the linear model has no shot_noise constants and no transition")
             switches = {"limber": self.limber, "rsd": rsd, "line_shot_noise": self.line_shot_noise}
             return self.linear.build(cross_powers(sky, data), self.n_simulations, **switches)
         shot_noise = {}
@@ -73,6 +74,7 @@ class BandpowersSection(BandpowerDataSection):
             rsd,
             limber=self.limber,
             line_shot_noise=self.line_shot_noise,
+            transition=self.transition,
             n_simulations=self.n_simulations,
         )
 

@@ -32,7 +32,7 @@ class _Expected:
 
 def absent_shares(analysis: Analysis) -> list[str]:
     """The shares that the likelihoods of `analysis` can hold, and that its parameters leave out."""
-    emission = Emission(analysis.sky, analysis.names, analysis.fixed)
+    emission = Emission(analysis.sky, analysis._space.probes, analysis.fixed)
     trials = filter(None, (each.share_trials(emission) for each in analysis.likelihoods.values()))
     names = dict.fromkeys(name for each in trials for name in each.shares)
     return [name for name in names if name not in (*analysis.names, *analysis.fixed)]
@@ -49,4 +49,6 @@ def shares_that_matter(
             expected = _Expected(term.likelihood, models[term.name], whiteners[term.name])
             term = replace(term, likelihood=cast(Likelihood[Any], expected))
         terms.append(term)
-    return share_priors(terms, blank.prior, Emission(blank.sky, blank.names, blank.fixed), blank._space)
+    return share_priors(
+        terms, blank.prior, Emission(blank.sky, blank._space.probes, blank.fixed), blank._space
+    )

@@ -16,6 +16,7 @@ from faintline.core.arrays import Array, Indices
 from faintline.core.display import described
 from faintline.core.errors import InputError, located
 from faintline.core.quadrature import gauss_legendre
+from faintline.core.settings import Setting
 from faintline.forecast.analyses import Whitener
 from faintline.forecast.covariance import gaussian_covariance, mode_count, whiten
 from faintline.forecast.layout import SlicedGalaxies, band_of, lay_out, with_densities
@@ -51,6 +52,7 @@ class Survey(PlannedSurvey):
     `spectra` chooses what is fitted: maps with galaxies, also galaxies with each other, the maps alone,
     or all. Noise, beams, the `cmb` and the `foregrounds` are known, so that they enter only the covariance.
     Limber's approximation is corrected unless `limber`, with distortions unless `rsd` is false.
+    `transition` is that of `BandpowerLikelihood`.
     """
 
     depths: Mapping[str, Instrument]
@@ -61,6 +63,7 @@ class Survey(PlannedSurvey):
     cmb: bool = True
     limber: bool = False
     rsd: bool | None = None
+    transition: Setting = 0.0
 
     def __post_init__(self) -> None:
         edges = np.asarray(self.ell_edges)
@@ -178,7 +181,9 @@ class Survey(PlannedSurvey):
         data = Bandpowers(
             field1=first, field2=second, windows=windows, value=ones, covariance=ones, synthetic=True
         )
-        return self.sky, {NAME: BandpowerLikelihood(data, rsd=self.rsd, limber=self.limber)}
+        return self.sky, {
+            NAME: BandpowerLikelihood(data, rsd=self.rsd, limber=self.limber, transition=self.transition)
+        }
 
     def _whiteners(self, values: Mapping[str, float]) -> dict[str, Whitener]:
         power = self.total_power(values)
@@ -198,7 +203,7 @@ class Survey(PlannedSurvey):
         pairs = self._modelled([0, 1, 2])
         fields, windows = self._rows(pairs)
         emission = Emission(self.sky, fixed=values)
-        limber = AngularSpectra(emission, fields.T.tolist(), windows, {}, np.ones(fields.shape[1]))
+        limber = AngularSpectra(emission, fields.T.tolist(), windows, transition=self.transition)
         sight = LineOfSight(self.limber, self.rsd)
         spectra = limber if self.limber else sight.corrected(limber, emission, fields.T, windows)
         space = ParameterSpace({name: np.array([float(value)]) for name, value in values.items()}, {}, {})

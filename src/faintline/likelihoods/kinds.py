@@ -47,11 +47,13 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
     beside the constants too, or leave it out everywhere.
     Limber's approximation is corrected if it fails for these data, with distortions in redshift space.
     `limber` can insist on it or on the correction, and `rsd = False` leaves the distortions out.
+    `transition` scales the correction between one- and two-halo terms; it is a number or a parameter's name.
     `n_simulations` counts any mocks that gave the covariance.
     """
 
     shot_noise: Mapping[tuple[str, str], Setting] = field(default_factory=dict)
     rsd: bool | None = None
+    transition: Setting = field(default=0.0, kw_only=True)
     # Checkpoints do not record these. They notice another choice by the likelihoods that it gives.
     limber: bool | None = field(default=None, kw_only=True, compare=False)
     line_shot_noise: bool | None = field(default=None, kw_only=True, compare=False)
@@ -72,13 +74,19 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
                 raise InputError(f"shot_noise: {pair} is given twice")
 
     def named_parameters(self) -> tuple[str, ...]:
-        return names_in(*self.shot_noise.values())
+        return names_in(*self.shot_noise.values(), self.transition)
 
     def observable(self, emission: Emission) -> AngularSpectra:
         data, unit = self.data, _unit_sizes(emission.sky, self.data)
         pairs = data.row_fields.tolist()
         return AngularSpectra(
-            emission, pairs, data.windows, self.shot_noise, unit, line_shot_noise=self.line_shot_noise
+            emission,
+            pairs,
+            data.windows,
+            self.shot_noise,
+            unit,
+            line_shot_noise=self.line_shot_noise,
+            transition=self.transition,
         )
 
     def share_trials(self, emission: Emission) -> AngularSpectra | None:

@@ -78,7 +78,7 @@ def reconstruct_sed(
     order = np.argsort(first)
     rows = np.flatnonzero(real)[first[order]]
     design = design[:, order]
-    z_min, z_max = np.transpose([_bin_of(sky, name) for name in slices[rows].tolist()])
+    z_min, z_max = np.transpose([_bin_of(emission, name) for name in slices[rows].tolist()])
     bins = SedBins(maps[rows], (z_min + z_max) / 2, rows_of(flat, None)[rows])
     own_light: Mapping[str, Array] = {}
     if emission.shares:
@@ -159,11 +159,10 @@ def columns_by_group(shapes: Sequence[Array], groups: Indices) -> Array:
     return np.hstack([member[:, :0], *(member * shape[:, None] for shape in shapes)])
 
 
-def _bin_of(sky: SkySettings, name: str) -> tuple[float, float]:
-    entry = sky[name]
-    assert isinstance(entry, Galaxies)
-    z, step = gauss_legendre(entry.nz.z, 3)
-    share = entry.nz(z) * step
+def _bin_of(emission: Emission, name: str) -> tuple[float, float]:
+    nz = emission.sources(name)[0].kernel
+    z, step = gauss_legendre(nz.knots, 3)
+    share = nz.function(z) * step
     mean = float(share @ z)
     half = math.sqrt(3 * share @ (z - mean) ** 2)
     return max(mean - half, 0.0), mean + half

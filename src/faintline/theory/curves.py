@@ -12,20 +12,23 @@ from scipy.interpolate import CubicSpline
 from faintline.core.arrays import Array, Names
 from faintline.core.errors import InputError, ModelWarning
 from faintline.core.memory import require_memory
+from faintline.core.settings import names_in
 from faintline.physics.cosmology import Z_MAX
 from faintline.physics.lines import CO_RUNGS
 from faintline.records.windows import MAX_MULTIPOLE, Windows
 from faintline.theory.emission import Emission
-from faintline.theory.fields import Intensity, Template
+from faintline.theory.fields import Galaxies, Intensity, Template
 from faintline.theory.line_moments import LineMoments, Moment, transition_named, transitions_named
 from faintline.theory.observables.beyond_limber import LN_ELL_STEP
 from faintline.theory.observables.limber import AngularSpectra
 from faintline.theory.observables.line_of_sight import LineOfSight
 from faintline.theory.observables.means import RedshiftIntegrals
+from faintline.theory.redshift_errors import spans_of
 from faintline.theory.samples import Samples, as_numbers
 from faintline.theory.settings import SkySettings
 
 MAX_REDSHIFTS = 2000
+TRANSITION = "transition"  # among the values of spectra
 _DIRECT_MULTIPOLES = 256  # more than these are interpolated
 _BYTES_PER_ROW = 40_000  # several copies of a row's weights, at every step in ln(ell)
 
@@ -41,7 +44,7 @@ def spectra(
     shot_noise: bool = True,
 ) -> Array:
     names = _as_pairs(pairs)
-    samples = _for_fields(sky, names.ravel().tolist(), values)
+    samples = _for_fields(sky, names.ravel().tolist(), values, {TRANSITION} & values.keys())
     if isinstance(ell, Windows):
         return _bandpowers(samples, names, ell, sight, shot_noise)
     ell = _within(ell, "ell", MAX_MULTIPOLE)
@@ -83,8 +86,13 @@ class _SpectrumRows:
         self._pairs = names.repeat(count, axis=0)
         self._windows = windows[np.tile(np.arange(count), len(names))]
         self._emission = Emission(samples.sky, samples.varying, samples.fixed)
+        transition = TRANSITION if any(self._emission.spans.get(TRANSITION, ())) else 0.0
         self._limber = AngularSpectra(
-            self._emission, self._pairs.tolist(), self._windows, line_shot_noise=shot_noise
+            self._emission,
+            self._pairs.tolist(),
+            self._windows,
+            line_shot_noise=shot_noise,
+            transition=transition,
         )
 
     def predict(self, samples: Samples) -> Array:
@@ -104,7 +112,11 @@ def _bandpowers(
     samples: Samples, names: Names, windows: Windows, sight: LineOfSight, shot_noise: bool
 ) -> Array:
     sky, weights = samples.sky, windows.weights
+    galaxies = [entry for entry in sky.fields.values() if isinstance(entry, Galaxies)]
+    moving = [name for entry in galaxies for name in names_in(entry.z_shift, entry.z_width)]
+    spans = spans_of({**samples.fixed, **samples.varying})
     purpose = (
+        [spans.get(name) for name in moving],
         (id(sky), dict(sky.fields), sight, shot_noise),  # the rows keep the sky, and so its id, alive
         (set(samples.varying), {name: value != 0 for name, value in samples.fixed.items()}),
         [array.tolist() for array in (names, windows.ell)],
@@ -146,9 +158,9 @@ def _as_fields(fields: str | Iterable[str]) -> tuple[list[str], tuple[int, ...]]
     return names, (len(names),)
 
 
-def _for_fields(sky: SkySettings, names: Sequence[str], values: Given) -> Samples:
-    """The samples, which must hold what these fields read."""
-    needed = sky.named_parameters(names)
+def _for_fields(sky: SkySettings, names: Sequence[str], values: Given, more: Iterable[str] = ()) -> Samples:
+    """The samples, which must hold what these fields read, and any `more`."""
+    needed = sky.named_parameters(names) | dict.fromkeys(more, "this curve")
     if any(isinstance(sky[name], Intensity | Template) for name in names):
         needed |= _read_by(sky, sky.functions)
     return Samples.of(sky, values, needed)

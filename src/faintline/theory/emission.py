@@ -17,13 +17,13 @@ from faintline.theory.emitters import (
     SwitzerAmplitude,
     path_length,
 )
-from faintline.theory.engine.grids import Kernel
 from faintline.theory.engine.terms import Factor, Linear
 from faintline.theory.fields import CMBLensing, ComptonY, Field, Galaxies, Intensity, LineCube, Template
-from faintline.theory.halo_integrals import VolumePerGalaxy
+from faintline.theory.galaxy_sources import galaxy_sources
 from faintline.theory.lensing import Matter, convergence_kernel
 from faintline.theory.parameters import MASS_PARAMETERS
 from faintline.theory.profiles import GalaxyProfile
+from faintline.theory.redshift_errors import Span, spans_of
 from faintline.theory.settings import SkySettings
 
 
@@ -31,7 +31,8 @@ class Emission:
     """The sources in each field of a sky, given the `free` parameters and the `fixed` ones' values.
 
     An emitter is left out if its amplitude is fixed at zero. `emitters` takes the place of the halo model's
-    dust, lines and hot gas in the intensity fields.
+    dust, lines and hot gas in the intensity fields. An n(z) that parameters move needs their ranges, so
+    `free` must then hold some of their values, or `spans` be those of another emission.
     """
 
     def __init__(
@@ -41,8 +42,12 @@ class Emission:
         fixed: Mapping[str, float] | None = None,
         *,
         emitters: Sequence[Emitter] | None = None,
+        spans: Mapping[str, Span] | None = None,
     ) -> None:
         fixed = fixed or {}
+        self.spans = spans or spans_of({**fixed, **free} if isinstance(free, Mapping) else fixed)
+        sky.require_domains(self.spans)
+        self.gas_correlation = "rho_gy" if "rho_gy" in {*free, *fixed} else None
         active = {*free, *(name for name, value in fixed.items() if value)}
         named = [line for line in sky.transitions if f"r_{line}" in free or f"r_{line}" in fixed]
         self.sky = sky
@@ -95,14 +100,7 @@ class Emission:
             case ComptonY():
                 return [self._gas.compton_y()]
             case Galaxies():
-                amplitude: Factor = (
-                    VolumePerGalaxy(cosmology, entry.hod)
-                    if entry.hod
-                    else Linear(entry.bias or 0.0, entry.bias_slope)
-                )
-                kernel = Kernel(entry.nz, entry.nz.z)
-                unbiased = amplitude if entry.hod else Linear(1.0)
-                return [Source("galaxies", kernel, amplitude, entry.hod, emits=False, unbiased=unbiased)]
+                return galaxy_sources(cosmology, entry, self.spans)
             case LineCube():
                 raise InputError("a line_cube has 3D spectra alone; fit it with a power_3d likelihood")
             case CMBLensing():

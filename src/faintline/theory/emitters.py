@@ -15,6 +15,7 @@ from faintline.theory.dust import DustModel
 from faintline.theory.engine.grids import Grids, Kernel
 from faintline.theory.engine.terms import Evaluator, Factor, Linear
 from faintline.theory.profiles import GalaxyProfile, Pressure, Profile
+from faintline.theory.redshift_errors import Motion
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Source:
 
     A linear tracer of the density has no profile, and its amplitude is its bias. A source that is placed
     by its redshift has distortions, and `unbiased` is its amplitude without any bias. The rest are smooth.
+    If parameters move a kernel, it is only an envelope, and the source has a `motion`.
     """
 
     component: str
@@ -33,6 +35,7 @@ class Source:
     gain: float = 1.0
     emits: bool = True
     unbiased: Factor | None = None
+    motion: Motion | None = None
 
 
 class Emitter(Protocol):

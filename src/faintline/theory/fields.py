@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -11,11 +12,15 @@ from faintline.core.arrays import Array
 from faintline.core.curves import as_curve
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError
+from faintline.core.quadrature import gauss_legendre
 from faintline.core.ranges import require_ranges
 from faintline.physics.bands import Band
 from faintline.physics.cosmology import Z_MAX
 from faintline.theory.engine.terms import Setting, names_in
 from faintline.theory.occupation import Occupation
+
+UNMAGNIFIED = 0.4  # the slope of counts at which magnification adds as many galaxies as it dilutes
+SAMPLE_DOMAINS = {"magnification_slope": (-10.0, 10.0), "z_shift": (-5.0, 5.0), "z_width": (0.1, 10.0)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +49,42 @@ class RedshiftDistribution:
 
     def __call__(self, z: Array) -> Array:
         """n(z), with unit integral."""
-        return np.interp(z, self.z, self.nz, left=0, right=0) / np.trapezoid(self.nz, self.z)
+        return np.interp(z, self.z, self.nz, left=0, right=0) / self._total
+
+    @cached_property
+    def _total(self) -> float:
+        return float(np.trapezoid(self.nz, self.z))
 
     @property
     def peak(self) -> float:
         """The highest value of n(z), with unit integral."""
-        return float(self.nz.max() / np.trapezoid(self.nz, self.z))
+        return float(self.nz.max() / self._total)
+
+    @cached_property
+    def mean(self) -> float:
+        """The mean redshift."""
+        z, step = gauss_legendre(self.z, 2)
+        return float(step @ (z * self(z)))
+
+    @property
+    def below_zero(self) -> float:
+        """Its first value if it starts at about z = 0, or else 0. `moved` keeps that below the table.
+
+        A step there would move through the nearest clusters, and put a kink in their spectra.
+        """
+        return float(self(self.z[0] + 1e-12)) if self.z[0] <= 0.01 * self.mean else 0.0
+
+    def moved(self, shift: float = 0.0, width: float = 1.0) -> Self:
+        """It, `width` times as wide about its mean, and then further away by `shift` in redshift."""
+        if (shift, width) == (0, 1):
+            return self
+        z = self.mean + shift + width * (self.z - self.mean)
+        if not (z[-1] > 1e-6 and z[0] < Z_MAX):
+            raise InputError(f"z_shift = {shift:g} leaves no galaxies between z = 0 and {Z_MAX:g}")
+        low, high = 0.0 if self.below_zero else max(z[0], 0.0), min(z[-1], Z_MAX)
+        nz = np.where((self.z == self.z[0]) & bool(self.below_zero), self.below_zero, self.nz / self._total)
+        ends, inside = np.interp([low, high], z, nz), (z >= low) & (z <= high)
+        return type(self)(np.r_[low, z[inside], high], np.r_[ends[0], nz[inside], ends[1]])
 
     @classmethod
     def from_table(cls, z: ArrayLike, nz: ArrayLike) -> Self:
@@ -134,6 +169,9 @@ class Galaxies:
     `density_per_deg2` counts the galaxies of all redshifts, and sets the shot noise of those with a bias.
     Their share of a line's light is the parameter `share_LINE_SAMPLE`. Slices that name one `sample` have
     one share; by default each field is its own sample.
+
+    Three more settings act in angular spectra. `magnification_slope` is dlog10 N(<m)/dm at the sample's
+    limit, and 0.4 has no magnification. `nz` is `z_width` times as wide, and further away by `z_shift`.
     """
 
     nz: RedshiftDistribution
@@ -143,6 +181,9 @@ class Galaxies:
     hod: Occupation | None = None
     density_per_deg2: float | None = None
     sample: str | None = None
+    magnification_slope: Setting = field(default=UNMAGNIFIED, kw_only=True)
+    z_shift: Setting = field(default=0.0, kw_only=True)
+    z_width: Setting = field(default=1.0, kw_only=True)
 
     __repr__ = short_repr
 
@@ -157,11 +198,15 @@ class Galaxies:
             raise InputError("hod must be an Occupation")
         if (self.bias is None) == (self.hod is None) or (self.hod and self.bias_slope):
             raise InputError("give either a linear `bias` or a halo occupation, `hod`")
+        require_ranges(
+            self, **{key: ends for key, ends in SAMPLE_DOMAINS.items() if not names_in(getattr(self, key))}
+        )
 
     @property
     def parameters(self) -> tuple[str, ...]:
         """The parameters of its clustering."""
-        return self.hod.parameters if self.hod else names_in(self.bias or 0.0, self.bias_slope)
+        own = self.hod.parameters if self.hod else names_in(self.bias or 0.0, self.bias_slope)
+        return *own, *names_in(self.magnification_slope, self.z_shift, self.z_width)
 
 
 @dataclass(frozen=True)

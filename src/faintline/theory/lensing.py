@@ -1,4 +1,4 @@
-"""The convergence of CMB lensing, as pyccl's `CMBLensingTracer` documents it, for a source at z = 1100."""
+"""The convergence of the CMB at z = 1100, and of galaxies, as pyccl's tracers document them."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -7,11 +7,13 @@ import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.quadrature import gauss_legendre
+from faintline.core.settings import Setting, names_in, value_of
 from faintline.physics import haloes
 from faintline.physics.cosmology import Z_MAX, Cosmology
 from faintline.physics.units import C_KM_S
-from faintline.theory.engine.grids import Kernel, MassGrid
-from faintline.theory.engine.terms import Loads
+from faintline.theory.engine.grids import Grids, Kernel, MassGrid
+from faintline.theory.engine.terms import Evaluator, Loads
+from faintline.theory.fields import RedshiftDistribution
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,40 @@ class Matter:
         return lambda _: [grid.mass[:, None] / self.density]
 
 
-def convergence_kernel(cosmology: Cosmology) -> Kernel:
-    """The convergence that a unit overdensity makes in unit redshift."""
+@dataclass(frozen=True)
+class Magnification:
+    """5 s - 2, the overdensity that a unit convergence gives galaxies whose counts have this `slope`."""
+
+    slope: Setting
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return names_in(self.slope)
+
+    def on(self, nodes: Array, grids: Grids) -> Evaluator:
+        return lambda values: 5 * value_of(self.slope, values)[None] - 2
+
+
+def convergence_kernel(cosmology: Cosmology, nz: RedshiftDistribution | None = None) -> Kernel:
+    """The convergence that a unit overdensity makes in unit redshift, for the CMB or for galaxies at `nz`."""
+    # The share of the sources that lie behind each of `edges`, and the sum of their inverse distances.
+    if nz is None:
+        knots = edges = np.array([0.0, Z_MAX])
+        behind = np.outer([1, 1 / cosmology.last_scattering_distance], [1, 1])
+    else:
+        knots = np.unique([0.0, nz.z[0], nz.z[-1]])
+        edges = np.union1d(nz.z, np.geomspace(nz.z[0] + 0.01, nz.z[-1] + 0.01, 2000)[1:-1] - 0.01)
+        z, step = gauss_legendre(edges, 2)
+        shares = step * nz(z) / cosmology.comoving_distance(z) ** np.arange(2)[:, None]
+        behind = np.pad(shares[:, ::-1].cumsum(axis=1)[:, ::-2], ((0, 0), (0, 1)))
 
     def kernel(z: Array) -> Array:
         distance = cosmology.comoving_distance(z)
-        return _efficiency(cosmology, distance) * distance * (1 + z) * C_KM_S / cosmology.hubble(z)
+        share, nearness = (np.interp(z, edges, each) for each in behind)
+        efficiency = _strength(cosmology) * (share - distance * nearness)
+        return efficiency * distance * (1 + z) * C_KM_S / cosmology.hubble(z)
 
-    return Kernel(kernel, np.array([0.0, Z_MAX]))
+    return Kernel(kernel, knots)
 
 
 def deflection_factor(ell: Array) -> Array:
@@ -57,10 +85,9 @@ def early_power(cosmology: Cosmology, ell: Array) -> Array:
     ends = np.array([cosmology.comoving_distance(Z_MAX), cosmology.last_scattering_distance])
     distance, step = gauss_legendre(ends, 8)
     power = cosmology.linear_power((ell[:, None] + 0.5) / distance, Z_MAX) * (1 + Z_MAX) ** 2
-    return power @ (step * _efficiency(cosmology, distance) ** 2)
+    return power @ (step * (_strength(cosmology) * (1 - distance / ends[1])) ** 2)
 
 
-def _efficiency(cosmology: Cosmology, distance: Array) -> Array:
+def _strength(cosmology: Cosmology) -> float:
     """In 1/Mpc^2."""
-    strength = 1.5 * cosmology.Omega_m * (100 * cosmology.h / C_KM_S) ** 2
-    return strength * (1 - distance / cosmology.last_scattering_distance)
+    return 1.5 * cosmology.Omega_m * (100 * cosmology.h / C_KM_S) ** 2

@@ -10,6 +10,7 @@ from faintline.core.functions import UserFunction
 from faintline.physics.line_models import LineModel
 
 MASS_PARAMETERS = ("log10_M_eff", "sigma_M", "log10_M_min")
+GAS_CORRELATIONS = (-1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ _CONTINUUM = {
     "log10_M_min": ModelParameter(10.0, r"\log_{10} M_\mathrm{min}", (6, 15)),
     "A_CII": ModelParameter(None, r"A_\mathrm{CII}"),
     "A_tSZ": ModelParameter(0.0, r"A_\mathrm{tSZ}"),
+    "rho_gy": ModelParameter(None, r"\rho_{gy}", GAS_CORRELATIONS),
 }
 
 

@@ -15,7 +15,7 @@ from faintline.core.arrays import Array, Values
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.core.functions import UserFunction
-from faintline.core.quadrature import gauss_legendre
+from faintline.core.quadrature import chebyshev_nodes, gauss_legendre, lagrange_basis
 from faintline.physics import haloes
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.line_light import Light, ModelledLine, joint_moment
@@ -24,6 +24,9 @@ from faintline.theory.engine.grids import MassGrid
 from faintline.theory.engine.terms import Loads, Setting, names_in, value_of
 from faintline.theory.lensing import Matter
 from faintline.theory.occupation import Occupation
+
+MASS_BIASES = (0.1, 2.0)
+_LN_MASS_BIAS_NODES = chebyshev_nodes(*np.log(MASS_BIASES), 5)
 
 
 @dataclass(frozen=True)
@@ -126,10 +129,11 @@ class Pressure:
 
     Its shape is `P0` / [y^`gamma` (1 + y^`alpha`)^((`beta` - `gamma`) / `alpha`)], with y = `c500` r / R500,
     out to `x_out` R500. It grows as M^(2/3 + `alpha_P`), and `P0` is multiplied by (h / 0.7)^`P0_hexp`.
-    Masses are M500c, in Msun, from 10^`log10_M_min` up. `mass_bias` is 1 - b.
+    Masses are M500c, in Msun, from 10^`log10_M_min` up. `mass_bias` is 1 - b, or the name of
+    the parameter that is.
     """
 
-    mass_bias: float = 0.8
+    mass_bias: Setting = 0.8
     P0: float = 6.41
     c500: float = 1.81
     alpha: float = 1.33
@@ -141,16 +145,20 @@ class Pressure:
     log10_M_min: float = 11.0
 
     has_centrals: ClassVar[bool] = False
-    parameters: ClassVar[tuple[str, ...]] = ()
 
     __repr__ = short_repr
 
     def __post_init__(self) -> None:
         for name in ("mass_bias", "P0", "c500", "alpha"):
-            if not getattr(self, name) > 0:
-                raise InputError(f"{name} must be positive, not {getattr(self, name):g}")
+            if (value := getattr(self, name)) not in self.parameters and not value > 0:
+                raise InputError(f"{name} must be positive, not {value:g}")
         if not (self.gamma < 2 and 0.1 <= self.x_out <= 20):
             raise InputError("gamma must be below 2, and x_out between 0.1 and 20")
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        """That of the mass bias, if it names one."""
+        return names_in(self.mass_bias)
 
     @property
     def lower_limit(self) -> float:
@@ -164,9 +172,13 @@ class Pressure:
     def shapes(self, cosmology: Cosmology, k: Array, mass: Array, z: Array) -> list[Array]:
         """The Fourier transform of the physical pressure over comoving space, in Mpc^3 eV/cm^3.
 
-        It is for `cosmology`, at `k` (1/Mpc), `mass` (Msun) and `z`.
+        It is for `cosmology`, at `k` (1/Mpc), `mass` (Msun) and `z`. A mass bias that is a parameter is
+        interpolated between a few shapes.
         """
-        biased = self.mass_bias * mass
+        biases = np.exp(_LN_MASS_BIAS_NODES) if isinstance(self.mass_bias, str) else [self.mass_bias]
+        return [self._shape(cosmology, k, bias * mass, z) for bias in biases]
+
+    def _shape(self, cosmology: Cosmology, k: Array, biased: Array, z: Array) -> Array:
         h70 = cosmology.h / 0.7
         expansion = cosmology.hubble(z) / (100 * cosmology.h)
         critical = RHO_CRITICAL_H2 * (cosmology.h * expansion) ** 2
@@ -177,11 +189,21 @@ class Pressure:
         scaled_k = k * radius
         # Past the table only the central cusp is left, whose transform is a power law.
         shape = np.interp(scaled_k, q, transform) * np.maximum(scaled_k / q[-1], 1) ** (self.gamma - 3)
-        return [4 * np.pi * radius**3 * pressure * shape]
+        return 4 * np.pi * radius**3 * pressure * shape
 
     def loads(self, grid: MassGrid, z: Array) -> Loads:
-        """One for each halo of the mass `grid`, at any `z`: no parameter changes the gas."""
-        return lambda _: [np.ones((grid.mass.size, 1))]
+        """The weight of each shape, which is the same in each halo of the mass `grid` and at any `z`."""
+        ones = np.ones((grid.mass.size, 1))
+        if not isinstance(name := self.mass_bias, str):
+            return lambda _: [ones]
+
+        def evaluate(values: Values) -> list[Array]:
+            # Only the profile's extent is interpolated, since its total goes as a power of the bias.
+            ln_bias = np.log(values[name])
+            total = np.exp((5 / 3 + self.alpha_P) * (ln_bias - _LN_MASS_BIAS_NODES[:, None]))
+            return [ones * weight for weight in total * lagrange_basis(_LN_MASS_BIAS_NODES, ln_bias)]
+
+        return evaluate
 
     @cached_property
     def _transform(self) -> tuple[Array, Array]:

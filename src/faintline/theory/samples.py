@@ -45,7 +45,7 @@ class Samples:
     @classmethod
     def of(cls, sky: SkySettings, values: Mapping[str, ArrayLike], needed: Mapping[str, str]) -> Self:
         """From `values`, with a fit's checks. `needed` maps each parameter that is read to its reader."""
-        known = sky.parameter_names
+        known = [*sky.parameter_names, *needed]
         arrays = {}
         for name, value in values.items():
             if name not in known:

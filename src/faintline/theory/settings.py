@@ -19,9 +19,15 @@ from faintline.physics.line_models import LineModel
 from faintline.physics.lines import CO_GHZ, CO_LADDER, CO_RUNGS, LINES_GHZ
 from faintline.physics.units import LINE_UNITS, line_unit_in_jy_sr
 from faintline.theory.engine.terms import names_in
-from faintline.theory.fields import Field, Galaxies, Intensity, LineCube, Template
-from faintline.theory.parameters import ModelParameter, model_parameters, share_parameters
-from faintline.theory.profiles import Pressure
+from faintline.theory.fields import SAMPLE_DOMAINS, ComptonY, Field, Galaxies, Intensity, LineCube, Template
+from faintline.theory.parameters import (
+    GAS_CORRELATIONS,
+    ModelParameter,
+    model_parameters,
+    plain_label,
+    share_parameters,
+)
+from faintline.theory.profiles import MASS_BIASES, Pressure
 
 DEFAULT_Z_RANGE = (0.05, 6.0)
 _FREQUENCY_AND_Z = {"nu": (400.0, 2000.0), "z": (0.5, 3.0)}
@@ -190,7 +196,25 @@ class SkySettings:
         """The parameters that the model has of itself."""
         known = model_parameters(self.transitions, self.functions.values(), self._stated_models)
         samples = [entry.sample or name for name, entry in self.fields.items() if isinstance(entry, Galaxies)]
-        return known | share_parameters(self.transitions, samples)
+        nuisances = {
+            name: ModelParameter(None, plain_label(name), ends) for name, ends in self._domains.items()
+        }
+        return nuisances | known | share_parameters(self.transitions, samples)
+
+    @cached_property
+    def _domains(self) -> dict[str, tuple[float, float]]:
+        """Where the nuisances of the gas and of the galaxies have a meaning, by their parameters' names."""
+        settings = [("rho_gy", GAS_CORRELATIONS), (self.pressure.mass_bias, MASS_BIASES)]
+        for entry in self.fields.values():
+            if isinstance(entry, Galaxies):
+                settings += [(getattr(entry, key), ends) for key, ends in SAMPLE_DOMAINS.items()]
+        return {setting: ends for setting, ends in settings if isinstance(setting, str)}
+
+    def require_domains(self, spans: Mapping[str, tuple[float, float]]) -> None:
+        """Refuse `spans` of nuisances that reach where the model would be finite, but have no meaning."""
+        for name, (low, high) in self._domains.items():
+            if name in spans and not low <= spans[name][0] <= spans[name][1] <= high:
+                raise InputError(f"parameters.{name}: it has a meaning only from {low:g} to {high:g}")
 
     def require_density(self, field: str, share: str) -> None:
         """Refuse a galaxies `field` whose `share` of a line's light cannot be divided among its galaxies."""
@@ -220,6 +244,8 @@ class SkySettings:
             entry = self[name]
             if isinstance(entry, Intensity):
                 named |= self.line_parameters(self.lines)
+            if isinstance(entry, Intensity | ComptonY):
+                named |= dict.fromkeys(self.pressure.parameters, "model.pressure")
             settings = [entry.calibration]
             if isinstance(entry, Galaxies):
                 settings += entry.parameters

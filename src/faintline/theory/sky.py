@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
@@ -38,6 +39,7 @@ class Sky(SkySettings):
         limber: bool | None = None,
         rsd: bool | None = None,
         line_shot_noise: bool = True,
+        transition: ArrayLike = 0.0,
         **values: ArrayLike,
     ) -> Array:
         """C_ell of `pairs` of fields, shaped (pair, ell), in Jy/sr for each intensity field, times sr.
@@ -45,8 +47,11 @@ class Sky(SkySettings):
         `ell` holds multipoles, or is `Windows`. Limber's approximation is corrected if it is off by 1%, with
         distortions in redshift space. `limber` can insist on it or on the correction, and `rsd=False` leaves
         the distortions out. The only shot noise is the lines', unless `line_shot_noise` is false; with a
-        sample that has only a bias, that needs its share. `values` are parameters, or arrays of samples.
+        sample that has only a bias, that needs its share. `transition` scales the correction between one- and
+        two-halo terms. It and the parameters' `values` are numbers, or arrays of samples.
         """
+        if np.any(transition) or curves.TRANSITION in self.parameter_names:
+            values = {**values, curves.TRANSITION: transition}
         return curves.spectra(self, pairs, ell, LineOfSight(limber, rsd), values, bool(line_shot_noise))
 
     def intensity(self, line: str, z: ArrayLike, **values: ArrayLike) -> Array:

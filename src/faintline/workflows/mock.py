@@ -71,6 +71,7 @@ def mock(
 def _table_of(likelihood: Likelihood[Any]) -> dict[str, Any]:
     """The keys of one of a survey's own likelihoods, but for those of its data."""
     keys = {key: getattr(likelihood, key, None) for key in ("kind", "limber", "rsd", "sigma_z")}
+    keys["transition"] = getattr(likelihood, "transition", None) or None
     return {key: value for key, value in keys.items() if value is not None}
 
 

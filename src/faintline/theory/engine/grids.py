@@ -48,6 +48,12 @@ class Overlap:
     offset: float
     jumps: tuple[float, ...] = ()
 
+    @property
+    def edges(self) -> Array:
+        """Of the fine steps, each of which holds two of `z`."""
+        middle, half = (self.z[1::2] + self.z[::2]) / 2, (self.z[1::2] - self.z[::2]) * math.sqrt(0.75)
+        return np.append(middle - half, middle[-1] + half[-1]).clip(0)
+
     def nodes(self, grids: Grids) -> tuple[Array, Array]:
         """A few redshifts, and the (node, z) matrix whose rows sum to their quadrature weights."""
         if self.jumps:

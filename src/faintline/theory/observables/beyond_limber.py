@@ -7,29 +7,38 @@ is a sum of shells.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from faintline.core.arrays import Array, Indices, Names, Values
+from faintline.core.arrays import Array, Flags, Indices, Names, Values
+from faintline.core.errors import InputError
 from faintline.core.quadrature import lagrange_basis
 from faintline.records.measurements import Windows
 from faintline.theory.emission import Emission
 from faintline.theory.emitters import Source
 from faintline.theory.engine.grids import Grids, Kernel
-from faintline.theory.engine.terms import Evaluator, Factor, TermTable
-from faintline.theory.fields import CMBLensing
+from faintline.theory.engine.terms import Evaluator, Factor, Linear, Setting, TermTable
 from faintline.theory.halo_integrals import HaloMean
 from faintline.theory.lensing import deflection_factor
 from faintline.theory.observables.layers import Shell, shells_of
-from faintline.theory.observables.limber import component_name
-from faintline.theory.observables.shells import UNCORRELATED_MPC, Place, Shells, neighbourhoods
+from faintline.theory.observables.limber import component_name, lens_count
+from faintline.theory.observables.shells import (
+    MAX_DEPTH,
+    UNCORRELATED_MPC,
+    Place,
+    Shells,
+    neighbourhoods,
+    place_of,
+)
+from faintline.theory.redshift_errors import MovingSample, StandIns
 
 LN_ELL_STEP = 0.04  # a cubic follows the baryon wiggles at this spacing
 _UNRESOLVED = 0.003  # rms in ln(distance)
 _BATCH = 256
+_STAND_IN_ERROR = 0.05  # in n(z) itself, which is what a thin shell beside it feels
 
 
 @dataclass(frozen=True)
@@ -59,7 +68,7 @@ class ShellCorrection:
     """Terms to add to some `rows` of Limber's spectra. `pairs` and `windows` are those of all the rows.
 
     They are for lines and galaxies, with their linear distortions if `rsd`. With `smooth` they are for the
-    continuum, hot gas and lensing too.
+    continuum, hot gas and lensing too. `transition` is that of `AngularSpectra`.
     """
 
     def __init__(
@@ -72,7 +81,12 @@ class ShellCorrection:
         rsd: bool,
         smooth: bool,
         ln_ell_step: float = LN_ELL_STEP,
+        transition: Setting = 0.0,
     ) -> None:
+        self._transition = transition
+        self._is_rough = ln_ell_step > LN_ELL_STEP
+        self._fields = np.unique(pairs[rows]).tolist()
+        self._stand_ins: dict[Source, tuple[StandIns, int]] = {}
         self._emission = emission
         self._rsd = rsd
         self._parts = 2 if rsd else 1  # the density, and any distortion
@@ -83,11 +97,8 @@ class ShellCorrection:
         if not self._rows.size:
             return
         windows = windows[rows]
-        lenses = [name for name, entry in emission.sky.fields.items() if isinstance(entry, CMBLensing)]
         ell, basis = _multipole_nodes(windows, ln_ell_step)
-        if (count := np.isin(pairs[rows], lenses).sum(axis=1)).any():
-            basis = csr_array(basis.multiply(deflection_factor(ell) ** count[:, None]))
-        self._weights = self._corrections(ell, basis)
+        self._weights, self._boosts = self._corrections(ell, basis)
         # A halo's profile is taken at the middle of each window.
         steps, centre_of_row = np.unique(np.rint(np.log(windows.centres + 0.5) / 0.01), return_inverse=True)
         self._centres = np.exp(0.01 * steps)
@@ -110,11 +121,31 @@ class ShellCorrection:
             for part, found in enumerate(self._slots(table, source, self._shells[shell].place)):
                 slots[index, part] = found
         gains = np.array([source.gain for source, _ in self._sources])
-        for (name, terms), (i, j) in product(self._components, np.ndindex(self._weights.shape[:2])):
-            if (terms := terms[self._weights[i, j, terms] != 0]).size:
+        shares, share_of_term = self._shares(table)
+        parts = [(self._weights[i, j], i, j, shares) for i, j in np.ndindex(self._parts, self._parts)]
+        if self._boosts.any():
+            parts.append(
+                (self._boosts, 0, 0, table.product(shares, table.slots(Linear(self._transition), 0.0)))
+            )
+        for (name, terms), (weights, i, j, scales) in product(self._components, parts):
+            if (terms := terms[weights[terms] != 0]).size:
                 a, b, centre = self._first[terms], self._second[terms], self._centre_of_term[terms]
-                weights = self._weights[i, j, terms] * gains[a] * gains[b]
-                table.add(name, self._rows[terms], weights, slots[a, i, centre], slots[b, j, centre])
+                factors = slots[a, i, centre], slots[b, j, centre], scales[share_of_term[terms]]
+                table.add(name, self._rows[terms], weights[terms] * gains[a] * gains[b], *factors)
+
+    def _shares(self, table: TermTable) -> tuple[Indices, Indices]:
+        """The slots of the weights that terms of stand-ins have, and each term's place among those."""
+        if not self._stand_ins:
+            return np.zeros(1, np.intp), np.zeros_like(self._first)
+        slots = np.zeros((2, len(self._sources)), dtype=np.intp)
+        for index, (source, _) in enumerate(self._sources):
+            if source in self._stand_ins:
+                group, number = self._stand_ins[source]
+                slots[:, index] = [table.slots(replace(group, with_itself=x), number) for x in (False, True)]
+        first, second = slots[0, self._first], slots[0, self._second]
+        both = np.where(first == second, [slots[1, self._first], 0 * second], [first, second])
+        different, index = np.unique(both, axis=1, return_inverse=True)
+        return table.product(*different), index.ravel()
 
     def _slots(self, table: TermTable, source: Source, place: Place) -> Iterator[Indices]:
         """What multiplies the density, and then any distortion, which has no bias, at each window."""
@@ -146,8 +177,11 @@ class ShellCorrection:
             self._sources += [(source, shell) for shell in found]
             return range(first, len(self._sources))
 
+        @cache
         def sources(name: str) -> list[Source]:
-            return [source for source in emission.sources(name) if self.smooth or source.unbiased]
+            return [
+                held for s in emission.sources(name) if self.smooth or s.unbiased for held in self._held(s)
+            ]
 
         @cache
         def extents(name: str, other: str) -> tuple[Indices, Array, Array]:
@@ -181,12 +215,59 @@ class ShellCorrection:
         is_smooth = np.array([s.emits and self._shells[i].is_layer for s, i in self._sources], dtype=bool)
         is_thick = np.array([self._shells[i].is_thick for _, i in self._sources], dtype=bool)
         kept = self.smooth | ~((is_smooth[a] & is_thick[b]) | (is_thick[a] & is_smooth[b]))
+        if self._stand_ins:
+            kept &= self._pair_stand_ins(a, b, is_thick)
         return rows_of_terms[kept], a[kept], b[kept]
 
-    def _corrections(self, ell: Array, basis: csr_array) -> Array:
-        """Each term's weight, shaped (density or distortion, the same, term)."""
-        parts = self._parts
-        weights = np.zeros((parts, parts, self._rows.size))
+    def _held(self, source: Source) -> list[Source]:
+        """The source, or if its n(z) moves, some that stand in for it. Its lenses keep their envelope."""
+        if not isinstance(source.motion, MovingSample):
+            return [source]
+        group, ends = StandIns(source.motion, self._stand_in_count), source.kernel.knots[[0, -1]]
+        held = [replace(source, kernel=Kernel(nz, np.union1d(nz.z, ends))) for nz in group.distributions]
+        self._stand_ins |= {each: (group, number) for number, each in enumerate(held)}
+        return held
+
+    @cached_property
+    def _stand_in_count(self) -> int:
+        """Along each range of a moving n(z). One sizes the correction, which is small among deep sources."""
+        if self._is_rough:
+            return 1
+        emission = self._emission
+        kernels = (source.kernel for name in self._fields for source in emission.sources(name))
+        places = (place_of(emission.sky.cosmology, kernel) for kernel in kernels)
+        return 2 if all(place.depth >= MAX_DEPTH for place in places if place) else 3
+
+    def _pair_stand_ins(self, a: Indices, b: Indices, is_thick: Flags) -> Flags:
+        """Which terms of the sources `a` and `b` count: with its own sample, a stand-in meets only itself."""
+        groups = list(dict.fromkeys(group for group, _ in self._stand_ins.values()))
+        found = [self._stand_ins.get(source) for source, _ in self._sources]
+        sample, number = np.transpose([(groups.index(x[0]), x[1]) if x else (-1, -1) for x in found])
+        apart = sample[a] != sample[b]
+        beside_thin = np.union1d(sample[a[apart & ~is_thick[b]]], sample[b[apart & ~is_thick[a]]])
+        for group in (groups[index] for index in beside_thin if index >= 0):
+            if group.count > 1 and group.error > _STAND_IN_ERROR:
+                raise InputError(
+                    f"{' and '.join(group.parameters)}: this n(z) is too sharp, or moves too far, to follow "
+                    "beside a thin shell beyond the Limber approximation; narrow the priors, smooth the "
+                    "n(z), or keep to higher multipoles"
+                )
+        return np.asarray(apart | (number[a] == number[b]))
+
+    def _corrections(self, ell: Array, basis: csr_array) -> tuple[Array, Array]:
+        """Each term's weight, shaped (density or distortion, the same, term), and what R adds to it."""
+        weights = np.zeros((self._parts, self._parts, self._rows.size))
+        boosted = np.zeros((1, 1, self._rows.size))
+        sources = [source for source, _ in self._sources]
+        is_lens = np.array([lens_count(source) for source in sources])
+        has_profile = np.array([source.profile is not None for source in sources])
+        lenses = is_lens[self._first] + is_lens[self._second]
+        # Between two deep sources, R would change only a few per cent of a small correction.
+        is_deep = np.array([self._shells[shell].is_layer for _, shell in self._sources])
+        is_boosted = has_profile[self._first] & has_profile[self._second] & (lenses < 2)
+        is_boosted &= bool(self._transition) & ~(is_deep[self._first] & is_deep[self._second])
+        runs = [(weights, self._rsd, False), (boosted, False, True)][: 1 + is_boosted.any()]
+        deflection = deflection_factor(ell)
         shell = np.array([shell for _, shell in self._sources])
         first, second = shell[self._first], shell[self._second]
         for terms, members, places in self._groups(first, second):
@@ -197,17 +278,21 @@ class ShellCorrection:
             matter = Shells(self._emission.sky.cosmology, kernels, places, ell)
             wanted = np.zeros((members.size, members.size), dtype=bool)
             wanted[position[first[terms]], position[second[terms]]] = True
-            for node, (exact, limber) in enumerate(matter.spectra(wanted | wanted.T, rsd=self._rsd)):
-                blocks = exact.transpose(1, 3, 0, 2)
-                blocks[0, 0] -= limber
-                entries = slice(*shares.indptr[node : node + 2])
-                some = terms[shares.indices[entries]]
-                a, b = position[first[some]], position[second[some]]
-                weights[:, :, some] += shares.data[entries] * blocks[:, :, a, b]
+            for total, rsd, boost in runs:
+                for node, (exact, limber) in enumerate(
+                    matter.spectra(wanted | wanted.T, rsd=rsd, boosted=boost)
+                ):
+                    blocks = exact.transpose(1, 3, 0, 2)
+                    blocks[0, 0] -= limber
+                    entries = slice(*shares.indptr[node : node + 2])
+                    some = terms[shares.indices[entries]]
+                    a, b = position[first[some]], position[second[some]]
+                    share = shares.data[entries] * deflection[node] ** lenses[some]
+                    total[:, :, some] += share * blocks[:, :, a, b]
         is_distorted = np.array([source.unbiased is not None for source, _ in self._sources])
         weights[1:] *= is_distorted[self._first]
         weights[:, 1:] *= is_distorted[self._second]
-        return weights
+        return weights, is_boosted * (boosted[0, 0] - weights[0, 0])
 
     def _groups(self, first: Indices, second: Indices) -> Iterator[tuple[Indices, Indices, list[Place]]]:
         """The terms that are worked out together, their shells, and the places that set their resolution."""

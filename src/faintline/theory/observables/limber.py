@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
+from itertools import combinations_with_replacement, product
 from typing import Self
 
 import numpy as np
@@ -25,8 +25,11 @@ from faintline.theory.fields import CMBLensing, Galaxies, Template
 from faintline.theory.halo_integrals import AtMultipoles, HaloMean, OneHalo
 from faintline.theory.lensing import Matter, deflection_factor, early_power
 from faintline.theory.observables.shot_noise import LineShotNoise, are_line_and_occupation
+from faintline.theory.occupation import Occupation
 from faintline.theory.own_light import Trial
-from faintline.theory.profiles import Profile
+from faintline.theory.profiles import Pressure, Profile
+from faintline.theory.redshift_errors import Motion, reweighted
+from faintline.theory.transition import halofit_ratio
 
 # P(k) is interpolated linearly between these steps in ln(ell + 1/2) and in ln distance, to about 1e-4.
 _LN_ELL_STEP = 0.01
@@ -61,6 +64,7 @@ class AngularSpectra:
 
     `shot_noise` adds a constant to the spectrum of a pair, in units of that row's `shot_noise_unit`.
     The lines' own shot noise is in every other pair. `line_shot_noise` can insist on it in all, or in none.
+    `transition` is A in the factor 1 + A (R - 1) on the two-halo terms of pairs that have a one-halo term.
     """
 
     def __init__(
@@ -72,21 +76,18 @@ class AngularSpectra:
         shot_noise_unit: Array | float = 1.0,
         *,
         line_shot_noise: bool | None = None,
+        transition: Setting = 0.0,
     ) -> None:
+        if transition and emission.sky.cosmology.power == "halofit":
+            raise InputError('transition: with power = "halofit" it would count halofit twice; choose one')
+        self.transition = transition
         self._emission = emission
         self._cosmology = emission.sky.cosmology
         self._shot_noise = {tuple(sorted(pair)): level for pair, level in (shot_noise or {}).items()}
         self._response = windows.weights.sum(axis=1)
         self._flat_response = self._response * shot_noise_unit
-        lenses = np.array(
-            [sum(isinstance(emission.sky[name], CMBLensing) for name in pair) for pair in pairs]
-        )
-        weights = windows.weights.copy()
-        weights.data *= deflection_factor(windows.ell)[weights.indices] ** lenses.repeat(
-            np.diff(weights.indptr)
-        )
         self._ln_ell, deposit = _deposit(np.log(windows.ell + 0.5), _LN_ELL_STEP)
-        weights = weights @ deposit
+        weights = windows.weights @ deposit
         used = np.unique(weights.indices[weights.data != 0])
         self._ln_ell = self._ln_ell[used]
         self._windows, self._window_of_row = np.unique(
@@ -98,7 +99,7 @@ class AngularSpectra:
         self._shells: dict[tuple[Kernel, Kernel, float, float], _Shell | None] = {}
         self._rules: dict[tuple[_Shell, float], tuple[Array, Array, Array]] = {}
         self._parts = {pair: self._overlapping_sources(*pair) for pair in self._rows}
-        self._first_distance, self._power = self._tabulate_power()
+        self._first_distance, self._powers = self._tabulate_powers()
         self._predicted = {
             pair: None
             for pair in self._rows
@@ -146,20 +147,24 @@ class AngularSpectra:
         ln_ell = chebyshev_nodes(self._ln_ell[0], self._ln_ell[-1], round(table.grids.multipole))
         ell_basis = lagrange_basis(ln_ell, self._ln_ell)
 
+        deflection = deflection_factor(np.exp(self._ln_ell) - 0.5)
         projection = cache(Projection)
 
         @cache
         def halo_terms(
-            shell: _Shell, profiles: tuple[Profile, ...], bins: tuple[int, ...], own_light: bool
+            shell: _Shell, profiles: tuple[Profile, ...], bins: tuple[int, ...], own_light: bool, lenses: int
         ) -> list[Indices]:
-            """The two-halo term and any one-halo term through some windows, as (window, z node) slots."""
+            """As (window, z node) slots: the two-halo term, then any one-halo term and any transition."""
             z, one_halo, two_halo = self._z_nodes(shell, table.grids)
-            windows = self._windows[list(bins), None] * ell_basis  # (window, ell node, ell)
+            windows = self._windows[list(bins), None] * (
+                ell_basis * deflection**lenses
+            )  # (window, node, ell)
             biases = tuple(AtMultipoles(HaloMean(self._cosmology, profile, True)) for profile in profiles)
-            terms = [(projection(biases), two_halo @ windows.mT)]
+            terms = [(projection(biases), two_halo[0] @ windows.mT)]
             if len(profiles) == 2:
                 within = (AtMultipoles(OneHalo(self._cosmology, profiles[0], profiles[1], own_light)),)
                 terms.append((projection(within), one_halo[:, None] * windows.sum(axis=2)[:, None]))
+                terms += [(projection(biases), excess @ windows.mT) for excess in two_halo[1:]]
             return [
                 table.slots(sums, sums.add(weights, z[:, None], np.exp(ln_ell))) for sums, weights in terms
             ]
@@ -168,21 +173,29 @@ class AngularSpectra:
         def amplitude(source: Source, shell: _Shell) -> Indices:
             return table.slots(source.amplitude, self._z_nodes(shell, table.grids)[0], *source.channel)
 
+        @cache
+        def scaled(source: Source, shell: _Shell, other: Motion | None, scale: Linear | None) -> Indices:
+            """The amplitude, with all that scales a term but for the other source's own amplitude."""
+            slots = reweighted(table, amplitude(source, shell), shell.overlap, source.motion, other)
+            return table.product(slots, table.slots(scale, 1.0)) if scale else slots
+
         for pair, rows in self._rows.items():
             bins = tuple(self._window_of_row[rows].tolist())
             for a, b, shell in self._parts[pair]:
-                amplitudes = amplitude(a, shell), amplitude(b, shell)
                 profiles = _profiles(a, b)
                 name = component_name(a, b)
                 is_split = name in ("dust", "galaxies") and len(profiles) == 2
-                names = (f"{name}, two-halo", f"{name}, one-halo") if is_split else (name, name)
+                two, one = (f"{name}, two-halo", f"{name}, one-halo") if is_split else (name, name)
+                kinds = (two, None), (one, self._correlation(profiles)), (two, Linear(self.transition))
                 is_counted = pair in self._predicted and are_line_and_occupation(a, b)
-                terms = halo_terms(shell, profiles, bins, not is_counted)
-                for component, haloes in zip(names, terms, strict=False):
-                    table.add(component, np.array(rows)[:, None], a.gain * b.gain, *amplitudes, haloes)
+                terms = halo_terms(shell, profiles, bins, not is_counted, lens_count(a, b))
+                gain = a.gain * b.gain * (2 if pair[0] == pair[1] and a is not b else 1)
+                for (component, scale), haloes in zip(kinds, terms, strict=False):
+                    amplitudes = amplitude(a, shell), scaled(b, shell, a.motion, scale)
+                    table.add(component, np.array(rows)[:, None], gain, *amplitudes, haloes)
             if self._is_lensing_alone(*pair):
                 early = early_power(self._cosmology, np.exp(self._ln_ell) - 0.5)
-                table.add("lensing", rows, self._windows[list(bins)] @ early)
+                table.add("lensing", rows, self._windows[list(bins)] @ (early * deflection**2))
             if pair in self._shot_noise:
                 level = table.slots(Linear(self._shot_noise[pair]), 0.0)
                 table.add("shot noise", rows, self._flat_response[rows], level)
@@ -199,13 +212,18 @@ class AngularSpectra:
             table.scale(rows, *self._scales(*pair))
 
     def _z_nodes(self, shell: _Shell, grids: Grids) -> tuple[Array, Array, Array]:
-        """Redshift nodes, and each one's weight in one-halo and (with ell) two-halo terms."""
+        """Redshift nodes, and each one's weight in one-halo terms, and with ell in each of `_powers`."""
         if (key := (shell, grids.redshift)) not in self._rules:
             z, basis = shell.overlap.nodes(grids)
             basis = basis * shell.geometry
-            power = self._power[shell.distances - self._first_distance]
-            self._rules[key] = z, basis.sum(axis=1), (basis @ shell.to_distances) @ power
+            powers = self._powers[:, shell.distances - self._first_distance]
+            self._rules[key] = z, basis.sum(axis=1), (basis @ shell.to_distances) @ powers
         return self._rules[key]
+
+    def _correlation(self, profiles: tuple[Profile, ...]) -> Linear | None:
+        """1 + rho_gy, if this is a one-halo term of counted galaxies and gas."""
+        rho = self._emission.gas_correlation
+        return Linear(1.0, rho) if rho and {*map(type, profiles)} == {Occupation, Pressure} else None
 
     def _is_lensing_alone(self, *names: str) -> bool:
         return all(isinstance(self._emission.sky[name], CMBLensing) for name in names)
@@ -229,7 +247,8 @@ class AngularSpectra:
             [(source, *emission.z_limits(source, first, second)) for source in emission.sources(name)]
             for name in (first, second)
         ]
-        for (a, low_a, high_a), (b, low_b, high_b) in product(*limited):
+        pairs = combinations_with_replacement(limited[0], 2) if first == second else product(*limited)
+        for (a, low_a, high_a), (b, low_b, high_b) in pairs:
             key = (a.kernel, b.kernel, max(low_a, low_b, _Z_NEAREST), min(high_a, high_b))
             if key not in self._shells:
                 self._shells[key] = self._shell(overlap(key[:2], *key[2:], angular=True))
@@ -251,8 +270,8 @@ class AngularSpectra:
             common, geometry, to_distances, np.rint(ln_distances / _LN_DISTANCE_STEP).astype(np.intp)
         )
 
-    def _tabulate_power(self) -> tuple[int, Array]:
-        """The index of the nearest distance in use, and P on (distance, ell) from there on."""
+    def _tabulate_powers(self) -> tuple[int, Array]:
+        """The index of the nearest distance in use, and from there P and any P (R - 1) on (distance, ell)."""
         used = np.unique(
             np.concatenate(
                 [shell.distances for shell in self._shells.values() if shell] or [np.zeros(1, int)]
@@ -260,15 +279,23 @@ class AngularSpectra:
         )
         distance = np.exp(used * _LN_DISTANCE_STEP)[:, None]
         z = np.minimum(self._cosmology.redshift_at(distance), Z_MAX)
-        power = np.zeros((used[-1] - used[0] + 1, self._ln_ell.size))
-        power[used - used[0]] = self._cosmology.matter_power(np.exp(self._ln_ell) / distance, z)
-        return int(used[0]), power
+        k = np.exp(self._ln_ell) / distance
+        powers = np.zeros((1 + bool(self.transition), used[-1] - used[0] + 1, self._ln_ell.size))
+        powers[:, used - used[0]] = self._cosmology.matter_power(k, z)
+        if self.transition:
+            powers[1, used - used[0]] *= halofit_ratio(self._cosmology, k, z) - 1
+        return int(used[0]), powers
 
 
 def _profiles(a: Source, b: Source) -> tuple[Profile, ...]:
     """Matter is in haloes where it meets others that are. By itself or with a linear tracer, it is P(k)."""
     profiles = tuple(source.profile for source in (a, b) if source.profile)
     return () if all(isinstance(profile, Matter) for profile in profiles) else profiles
+
+
+def lens_count(*sources: Source) -> int:
+    """How many of them are a convergence."""
+    return sum(isinstance(source.profile, Matter) for source in sources)
 
 
 def component_name(a: Source, b: Source) -> str:

@@ -95,7 +95,7 @@ class LineOfSight:
             return self.corrected(limber, emission, pairs, windows, rows) if np.any(rows) else limber
         space.choices.append(False)
         try:
-            rough = self._corrections(emission, pairs, windows, True, _ROUGH_LN_ELL_STEP)
+            rough = self._corrections(limber, emission, pairs, windows, True, _ROUGH_LN_ELL_STEP)
         except InputError as error:
             if not self.limber:
                 raise
@@ -124,11 +124,17 @@ class LineOfSight:
         rows: Flags | bool = True,
     ) -> Observable:
         """The spectra with these `rows` beyond Limber's approximation, needed or not."""
-        corrections = self._corrections(emission, pairs, windows, rows, LN_ELL_STEP)
+        corrections = self._corrections(limber, emission, pairs, windows, rows, LN_ELL_STEP)
         return _Corrected(limber, corrections) if corrections else limber
 
     def _corrections(
-        self, emission: Emission, pairs: Names, windows: Windows, rows: Flags | bool, step: float
+        self,
+        limber: AngularSpectra,
+        emission: Emission,
+        pairs: Names,
+        windows: Windows,
+        rows: Flags | bool,
+        step: float,
     ) -> list[ShellCorrection]:
         # The error for a smooth source falls as 1 / ell^2, so the low end of a window counts most.
         size = abs(windows.weights)
@@ -138,11 +144,18 @@ class LineOfSight:
         for low in (False, True):
             if not (chosen := np.flatnonzero(rows & (is_low == low))).size:
                 continue
-            purpose = (emission, windows, chosen.tolist(), pairs.tolist())
+            purpose = (emission, windows, chosen.tolist(), pairs.tolist(), limber.transition)
             kept_for, correction = self._latest.get((step, low), (None, None))
             if kept_for != purpose:
                 correction = ShellCorrection(
-                    emission, pairs, windows, chosen, rsd=rsd, smooth=low, ln_ell_step=step
+                    emission,
+                    pairs,
+                    windows,
+                    chosen,
+                    rsd=rsd,
+                    smooth=low,
+                    ln_ell_step=step,
+                    transition=limber.transition,
                 )
                 self._latest[step, low] = purpose, correction
             if correction:

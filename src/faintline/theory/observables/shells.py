@@ -22,6 +22,7 @@ from faintline.physics.bands import Band
 from faintline.physics.cosmology import Z_MAX, Cosmology
 from faintline.theory.engine.grids import Kernel, overlap
 from faintline.theory.fields import RedshiftDistribution
+from faintline.theory.transition import halofit_ratio
 
 MAX_DEPTH = 0.2  # rms in ln(distance)
 MAX_CELLS = 100_000_000
@@ -120,15 +121,16 @@ class Shells:
         # Sharp edges have some power at every wavenumber. What is past the last is added as one.
         self._beyond = self._overlaps - self._transforms.view(float) @ self._transforms.view(float).T
 
-    def spectra(self, wanted: Flags, *, rsd: bool) -> Iterator[tuple[Array, Array]]:
+    def spectra(self, wanted: Flags, *, rsd: bool, boosted: bool = False) -> Iterator[tuple[Array, Array]]:
         """For each multipole, the spectra and Limber's approximation to those of the density.
 
         The first is (kernel, part, kernel, part): the parts are the density and, with `rsd`, its distortion
         in redshift space. It holds only for the pairs of kernels that the symmetric matrix `wanted` marks.
+        If `boosted`, P(k) is multiplied by the R of the transition between one and two haloes.
         """
         ell = self._ell
         tail = 2 * self._q[-1]  # the median of a tail that falls as 1 / q^2
-        ln_kappa, table = self._root_power(ell.min() + 0.5, math.hypot(ell.max() + 0.5, tail))
+        ln_kappa, table = self._root_power(ell.min() + 0.5, math.hypot(ell.max() + 0.5, tail), boosted)
 
         def factors(multipole: float, q: Array) -> Array:
             """What multiplies the matter, on (piece, part, q)."""
@@ -189,13 +191,14 @@ class Shells:
         weights = csr_array((np.concatenate(rows), np.concatenate(columns), pointers), (len(rows), z.size))
         return weights, np.array(centres), np.array(owners), u.clip(edges[0], None), du
 
-    def _root_power(self, lowest: float, highest: float) -> tuple[float, Array]:
+    def _root_power(self, lowest: float, highest: float, boosted: bool) -> tuple[float, Array]:
         """The first ln(kappa), and sqrt(P(kappa / distance) / distance^3) on (piece, kappa)."""
         first = math.log(lowest) - _LN_STEP / 2
         kappa = np.exp(np.arange(first, math.log(highest) + 2 * _LN_STEP, _LN_STEP))
         distance = np.exp(self._u)[:, None]
         z = self._cosmology.redshift_at(distance).clip(0, Z_MAX)
-        return first, np.sqrt(self._cosmology.matter_power(kappa / distance, z) / distance**3)
+        boost = halofit_ratio(self._cosmology, kappa / distance, z) if boosted else 1
+        return first, np.sqrt(boost * self._cosmology.matter_power(kappa / distance, z) / distance**3)
 
 
 def shell_spectra(

@@ -21,6 +21,7 @@ from faintline.theory.occupation import Occupation
 from faintline.theory.own_light import CountedCentrals, Trial, TypicalLight
 from faintline.theory.parameters import share_parameter
 from faintline.theory.profiles import GalaxyProfile
+from faintline.theory.redshift_errors import reweighted
 
 Pair = tuple[str, ...]
 OverlapOf = Callable[[Source, Source, str, str], Overlap | None]
@@ -147,7 +148,10 @@ class LineShotNoise:
             for (pair, part), (nodes, _, _), end in zip(members, rules, ends, strict=True):
                 name, weight, amplitude = self._scaling(part, trial)
                 where = np.array(rows[pair])[:, None]
-                amplitudes = table.slots(part.line.amplitude, nodes), table.slots(amplitude, nodes)
+                moved = reweighted(
+                    table, table.slots(amplitude, nodes), part.meeting.overlap, part.other.motion
+                )
+                amplitudes = table.slots(part.line.amplitude, nodes), moved
                 table.add(name, where, weight * response[where], *amplitudes, slots[end - len(nodes) : end])
 
     def _sum(
@@ -198,7 +202,7 @@ class LineShotNoise:
     def _sources_of(self, name: str) -> tuple[list[Source], Array, Array]:
         """A field's lines or galaxies, and the redshifts between which each can meet another."""
         is_sample = isinstance(self._emission.sky[name], Galaxies)
-        sources = [source for source in self._emission.sources(name) if is_sample or _is_line(source)]
+        sources = [s for s in self._emission.sources(name) if _is_line(s) or (is_sample and s.unbiased)]
         low, high = np.reshape([source.kernel.knots[[0, -1]] for source in sources], (-1, 2)).T
         reach = REACH_MPC / 2 * self._cosmology.hubble(high) / C_KM_S
         return sources, low - reach, high + reach

@@ -170,7 +170,7 @@ class GivenShotNoise:
         emitters = [
             _LineOfGalaxies(sky, name, evolution, bias, beside=lines, optional=optional) for name in lines
         ]
-        given = Emission(sky, emission.shares, emitters=emitters)
+        given = Emission(sky, emission.shares, emitters=emitters, spans=emission.spans)
         self._spectra = AngularSpectra(given, data.row_fields.tolist(), data.windows)
         self.size, self.shares = self._spectra.size, self._spectra.shares
 
@@ -196,7 +196,7 @@ def template(
 
     Without `sight`, spectra are Limber's, whether or not that holds. Any caveats go to `emission`.
     """
-    given = Emission(emission.sky, emitters=[emitter])
+    given = Emission(emission.sky, emitters=[emitter], spans=emission.spans)
     observable: Observable
     if isinstance(data, Tomography):
         bins = np.column_stack([data.z_min, data.z_max])
