@@ -45,10 +45,16 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command, turning bad input into one message and exit status 2."""
     # A matplotlibrc could otherwise name a module to load.
     os.environ["MPLBACKEND"] = "agg"
+    warned: list[str] = []
+
+    def show(message: object, *_: object, **__: object) -> None:
+        warned.append(str(message))
+        complain("warning", str(message))
+
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: complain("warning", str(message))
-            app(arguments, prog_name="faintline")
+            warnings.showwarning = show
+            app(arguments, prog_name="faintline", obj=warned)
     except InputError as error:
         complain("error", str(error))
         sys.exit(BAD_INPUT)

@@ -4,7 +4,17 @@ from typing import Annotated
 
 import typer
 
-from faintline.cli.terminal import Config, Force, NoPlots, Output, Seed, progress, wide_console
+from faintline.cli.terminal import (
+    Config,
+    Force,
+    NoPlots,
+    Output,
+    Seed,
+    WithReport,
+    present,
+    progress,
+    wide_console,
+)
 from faintline.plots.cube_tables import calibration_tables
 
 commands = typer.Typer()
@@ -12,6 +22,7 @@ commands = typer.Typer()
 
 @commands.command()
 def calibrate(
+    context: typer.Context,
     config: Config,
     output: Output = None,
     seed: Seed = None,
@@ -25,11 +36,12 @@ def calibrate(
         bool, typer.Option("--validate", help="Test the prior's intervals on other fields.")
     ] = False,
     no_plots: NoPlots = False,
+    with_report: WithReport = False,
     force: Force = False,
 ) -> None:
     """Fit a prior on residual interlopers to many mock fields. Finished fields are kept."""
     from faintline.core.output import output_folder
-    from faintline.workflows.calibrate import calibrate
+    from faintline.workflows.calibrate import calibrate, figure_names
 
     folder = output_folder(config, output)
     with progress() as report:
@@ -37,7 +49,6 @@ def calibrate(
         summary = calibrate(
             config, folder, **options, validate=validate, plots=not no_plots, force=force, report=report
         )
-    screen = wide_console()
-    for part in calibration_tables(summary):
-        screen.print(part)
-    screen.print(f"The results are in {folder}")
+    figures = [folder / name for name in figure_names(summary["variants"])]
+    present(context, folder, calibration_tables(summary), [config, *figures])
+    wide_console().print(f"The results are in {folder}")

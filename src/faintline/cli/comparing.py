@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from faintline.cli.terminal import NOT_CONVERGED, Force, NoPlots, Seed, progress, wide_console
+from faintline.cli.terminal import (
+    NOT_CONVERGED,
+    Force,
+    NoPlots,
+    Seed,
+    WithReport,
+    present,
+    progress,
+    wide_console,
+)
 from faintline.core.errors import InputError
 
 commands = typer.Typer()
@@ -13,6 +22,7 @@ commands = typer.Typer()
 
 @commands.command()
 def compare(
+    context: typer.Context,
     runs: Annotated[
         list[Path], typer.Argument(metavar="RUN...", help="Run folders, or one config of variants.")
     ],
@@ -25,10 +35,11 @@ def compare(
     ] = None,
     seed: Seed = None,
     no_plots: NoPlots = False,
+    with_report: WithReport = False,
     force: Force = False,
 ) -> None:
     """Is the line there? Bayes factors, profile likelihoods and results side by side."""
-    from faintline.workflows.compare import compare_runs
+    from faintline.workflows.compare import compare_runs, compared_files
 
     name, has_value, text = (null or "").partition("=")
     try:
@@ -46,8 +57,7 @@ def compare(
             force=force,
             report=report,
         )
-    screen = wide_console()
-    screen.print(comparison)
-    screen.print(f"The results are in {folder}")
+    present(context, folder, [comparison], compared_files(runs, comparison, folder))
+    wide_console().print(f"The results are in {folder}")
     if not all(run["converged"] for run in comparison.runs.values()):
         raise typer.Exit(NOT_CONVERGED)

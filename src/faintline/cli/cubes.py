@@ -6,7 +6,17 @@ from typing import Annotated, Any
 
 import typer
 
-from faintline.cli.terminal import Config, Force, NoPlots, Output, Seed, console, progress, wide_console
+from faintline.cli.terminal import (
+    Config,
+    Force,
+    NoPlots,
+    Output,
+    Seed,
+    WithReport,
+    console,
+    present,
+    progress,
+)
 from faintline.core.errors import InputError
 from faintline.plots.cube_tables import measurement_tables
 
@@ -101,7 +111,13 @@ def _parse_card(text: str) -> tuple[str, Any]:
 
 @commands.command()
 def measure(
-    config: Config, output: Output = None, seed: Seed = None, no_plots: NoPlots = False, force: Force = False
+    context: typer.Context,
+    config: Config,
+    output: Output = None,
+    seed: Seed = None,
+    no_plots: NoPlots = False,
+    with_report: WithReport = False,
+    force: Force = False,
 ) -> None:
     """Measure HEALPix maps and catalogues, or a cube: bandpowers with windows and a covariance."""
     from faintline.core.output import output_folder
@@ -110,14 +126,15 @@ def measure(
     with progress() as report:
         summary = workflow.measure(config, output, seed=seed, plots=not no_plots, force=force, report=report)
     if summary["kind"] == "cube":
-        for part in measurement_tables(summary):
-            console().print(part)
+        shown = measurement_tables(summary)
     else:
         from faintline.analysis.map_spectra import described_maps
 
-        for part in described_maps(summary, "To be fitted" if summary["fit"] else "In bandpowers.fits"):
-            wide_console().print(part)
+        shown = described_maps(summary, "To be fitted" if summary["fit"] else "In bandpowers.fits")
     folder = output_folder(config, output)
+    present(
+        context, folder, shown, [folder / name for name in summary["files"] if name != summary.get("fit")]
+    )
     console().print(f"Wrote {', '.join(summary['files'])} in {folder}")
     if summary.get("fit"):
         priors = ", with broad default priors," if summary["default_priors"] else ""

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Group
 
 from faintline.cli.terminal import (
     NOT_CONVERGED,
@@ -14,11 +13,12 @@ from faintline.cli.terminal import (
     NoPlots,
     Output,
     Seed,
+    WithReport,
     complain,
     console,
     named_values,
+    present,
     progress,
-    wide_console,
 )
 from faintline.core.errors import InputError
 
@@ -46,17 +46,24 @@ def init(
 
 @commands.command()
 def run(
-    config: Config, output: Output = None, seed: Seed = None, no_plots: NoPlots = False, force: Force = False
+    context: typer.Context,
+    config: Config,
+    output: Output = None,
+    seed: Seed = None,
+    no_plots: NoPlots = False,
+    with_report: WithReport = False,
+    force: Force = False,
 ) -> None:
     """Sample a posterior until it has converged. An unfinished run is resumed."""
     from faintline.core.output import output_folder
     from faintline.plots.summary_tables import run_summary
-    from faintline.workflows.run import run
+    from faintline.workflows.run import run, shown_files
 
     folder = output_folder(config, output)
     with progress() as report:
         summary = run(config, folder, seed=seed, plots=not no_plots, force=force, report=report)
-    wide_console().print(Group(*run_summary(summary), f"The results are in {folder}"))
+    present(context, folder, run_summary(summary), shown_files(folder, summary))
+    console().print(f"The results are in {folder}")
     if not summary["converged"]:
         raise typer.Exit(NOT_CONVERGED)
 

@@ -3,7 +3,6 @@
 from typing import Annotated
 
 import typer
-from rich.console import Group
 
 from faintline.cli.terminal import (
     Config,
@@ -11,10 +10,11 @@ from faintline.cli.terminal import (
     NoPlots,
     Output,
     Seed,
+    WithReport,
     console,
     named_values,
+    present,
     progress,
-    wide_console,
 )
 
 commands = typer.Typer()
@@ -22,6 +22,7 @@ commands = typer.Typer()
 
 @commands.command()
 def forecast(
+    context: typer.Context,
     config: Config,
     output: Output = None,
     at: Annotated[
@@ -37,13 +38,14 @@ def forecast(
     ] = None,
     seed: Seed = None,
     no_plots: NoPlots = False,
+    with_report: WithReport = False,
     force: Force = False,
 ) -> None:
     """Forecast the errors of a fit, or the errors and signal-to-noise of a survey that has no data yet."""
     fiducial, true = named_values("--at", at), named_values("--truth", truth)
     from faintline.core.output import output_folder
     from faintline.plots.summary_tables import forecast_summary
-    from faintline.workflows.forecast import forecast
+    from faintline.workflows.forecast import FIGURES, forecast
 
     folder = output_folder(config, output)
     with progress() as report:
@@ -59,14 +61,25 @@ def forecast(
             report=report,
         )
     shown = forecast_summary(summary, biased=bool(true))
-    wide_console().print(Group(*shown, f"The forecast is in {folder / 'forecast.json'}"))
+    present(context, folder, shown, [config, *(folder / name for name in FIGURES)])
+    console().print(f"The forecast is in {folder / 'forecast.json'}")
 
 
 @commands.command()
-def sed(config: Config, output: Output = None, no_plots: NoPlots = False, force: Force = False) -> None:
+def sed(
+    context: typer.Context,
+    config: Config,
+    output: Output = None,
+    no_plots: NoPlots = False,
+    with_report: WithReport = False,
+    force: Force = False,
+) -> None:
     """Reconstruct b dI/dz in each band and galaxy field from cross-powers, with no model of the emission."""
     from faintline.core.output import output_folder
     from faintline.workflows.sed import sed
 
-    for path in sed(config, output_folder(config, output), plots=not no_plots, force=force):
+    folder = output_folder(config, output)
+    written = sed(config, folder, plots=not no_plots, force=force)
+    present(context, folder, [], [config, *written])
+    for path in written:
         console().print(f"Wrote {path}")

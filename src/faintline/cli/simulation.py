@@ -4,7 +4,17 @@ from typing import Annotated
 
 import typer
 
-from faintline.cli.terminal import Config, Force, NoPlots, Output, Seed, console, progress, wide_console
+from faintline.cli.terminal import (
+    Config,
+    Force,
+    NoPlots,
+    Output,
+    Seed,
+    WithReport,
+    console,
+    present,
+    progress,
+)
 
 commands = typer.Typer()
 
@@ -26,6 +36,7 @@ Threads = Annotated[
 
 @commands.command()
 def simulate(
+    context: typer.Context,
     config: Config,
     output: Output = None,
     seed: Seed = None,
@@ -33,6 +44,7 @@ def simulate(
     save_cube: SaveCubes = None,
     threads: Threads = None,
     no_plots: NoPlots = False,
+    with_report: WithReport = False,
     force: Force = False,
 ) -> None:
     """Make one mock field: a clustered galaxy catalogue, its spectral cubes, and their analysis."""
@@ -56,7 +68,6 @@ def simulate(
     shown = list(summary_tables(summary))
     if "analysis" in summary:
         shown += shown_tables(summary["analysis"])
-    screen = wide_console()
-    for part in shown:
-        screen.print(part)
-    console().print(f"Wrote {', '.join(summary['files'])} in {output_folder(config, output)}")
+    folder = output_folder(config, output)
+    present(context, folder, shown, [folder / name for name in summary["files"]])
+    console().print(f"Wrote {', '.join(summary['files'])} in {folder}")

@@ -1,9 +1,9 @@
 """Options, messages and progress that the commands share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -23,6 +23,9 @@ Output = Annotated[
 ]
 Seed = Annotated[int | None, typer.Option(min=0, max=2**63 - 1, help="Use this seed, not the config's.")]
 NoPlots = Annotated[bool, typer.Option("--no-plots", help="Skip the figures.")]
+WithReport = Annotated[
+    bool, typer.Option("--report", help="Write report.html too: one page with all the results, to send on.")
+]
 Force = Annotated[bool, typer.Option("--force", help="Replace what is already there.")]
 
 
@@ -38,6 +41,20 @@ def complain(kind: str, message: str) -> None:
     """Print an error or a warning."""
     style = "bold red" if kind == "error" else "bold yellow"
     console(stderr=True).print(Text.assemble((f"{kind}: ", style), message))
+
+
+def present(context: typer.Context, folder: Path, shown: Iterable[Any], files: Sequence[Path]) -> None:
+    """Print a command's tables. They and its `files` go in a report if it is asked for, or had one before."""
+    from faintline.core.output import reported_command
+
+    shown, command, screen = list(shown), str(context.info_name), wide_console()
+    for part in shown:
+        screen.print(part)
+    if context.params["with_report"] or reported_command(folder) == command:
+        from faintline.workflows.report import write_report
+
+        page = write_report(command, folder, shown, context.obj, files, force=context.params["force"])
+        screen.print(f"The report is {page}")
 
 
 @contextmanager

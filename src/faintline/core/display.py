@@ -98,13 +98,16 @@ class Shown:
 
     def _repr_html_(self) -> str:
         # The classes keep Jupyter from reading dollars in users' text as mathematics.
-        parts = "\n".join(map(_html, self._shown()))
+        parts = "\n".join(map(as_html, self._shown()))
         return f'<div class="tex2jax_ignore mathjax_ignore">\n{parts}\n</div>'
 
 
-def _html(part: "Table | Text") -> str:
+def as_html(part: "Shown | Table | Text | str") -> str:
+    """A result, a table or a line of text, with users' text escaped."""
     from rich.table import Table
 
+    if isinstance(part, Shown):
+        return part._repr_html_()
     if not isinstance(part, Table):
         return _element("p", part)
     sides = [f"text-align: {column.justify}" for column in part.columns]

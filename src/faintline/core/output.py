@@ -4,6 +4,7 @@ New files are written in a hidden folder. One rename declares them complete, and
 old ones' places. If a kill stops that, the next command to open the folder finishes it.
 """
 
+import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +14,7 @@ from faintline.core.errors import InputError
 from faintline.core.files import refuse_to_replace
 from faintline.core.locks import exclusive
 
-SUMMARY = "summary.json"
+SUMMARY, REPORT = "summary.json", "report.html"
 # Within the hidden folder: empty files named as those that go, the new files, and the one that comes last.
 _GONE, _NEW, _LAST = "gone", "new", "last"
 
@@ -140,6 +141,14 @@ def _tidy(lock: Path, made: list[Path], *, always: bool) -> None:
             lock.unlink()
             for folder in made:
                 folder.rmdir()
+
+
+def reported_command(folder: Path) -> str | None:
+    """The command that wrote the report in `folder`. It is None if faintline wrote none there."""
+    with suppress(OSError), (folder / REPORT).open("rb") as page:
+        if found := re.search(rb'name="generator" content="faintline (\w+)"', page.read(100)):
+            return found[1].decode()
+    return None
 
 
 def output_folder(source: Path, output: Path | None) -> Path:

@@ -1,7 +1,7 @@
 """`faintline calibrate`: read its config, run the fields that the folder lacks, and write the priors."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -52,8 +52,7 @@ def calibrate(
     with located(path):
         plan, validation = config.plan(path.parent, report), config.validation.make()
         workers = affordable_workers(plan, workers, config.max_memory_GB)
-    stems = ["scatter", "mask_bias", "validation", *(named("prior", name) for name in plan.noises)]
-    figures = [f"{stem}.{kind}" for stem in stems for kind in ("pdf", "png")]
+    figures = figure_names(plan.noises)
     results = [SUMMARY]
     for name in plan.noises:
         results += [f"{named('prior', name)}.toml", f"{named('mock', name)}.fits"]
@@ -91,6 +90,12 @@ def calibrate(
         if is_successor(saved):
             stage_successor(output)
     return summary
+
+
+def figure_names(noises: Iterable[str]) -> list[str]:
+    """The figures that a calibration with these named `noises` can have."""
+    stems = [*(named("prior", name) for name in noises), "scatter", "mask_bias", "validation"]
+    return [f"{stem}.{kind}" for stem in stems for kind in ("pdf", "png")]
 
 
 def _earlier_summary(folder: Path) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from faintline.analysis.run import Checkpoint
 from faintline.config.fit import FitConfig
 from faintline.config.paths import inputs_of
 from faintline.config.schema import read_config
-from faintline.config.stored_run import CHECKPOINT_FILE, load_run
+from faintline.config.stored_run import CHECKPOINT_FILE, CONFIG_FILE, load_run
 from faintline.config.variants import VariantsConfig, read_variants
 from faintline.core.errors import InputError, located
 from faintline.core.output import output_folder, writing
@@ -73,6 +73,12 @@ def compare_runs(
         report("Writing", None)
         comparison.write(out.stage, plots=plots)
     return comparison, folder
+
+
+def compared_files(sources: Sequence[Path], comparison: Comparison, folder: Path) -> list[Path]:
+    """The files of a `comparison` in `folder`, and the configs of its runs."""
+    runs = [folder / name for name in comparison.runs] if sources[0].is_file() else sources
+    return [*(folder / name for name in COMPARISON_FILES), *(run / CONFIG_FILE for run in runs)]
 
 
 def _titles(runs: Sequence[Path]) -> list[str]:

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
     from faintline.plots.drawing import MarkedChain
 
+FIGURES = [Path(DRAWS_ROOT, f"{stem}.{kind}") for stem in ("power", "triangle") for kind in ("pdf", "png")]
+
 
 def forecast(
     path: Path,
@@ -48,10 +50,9 @@ def forecast(
 ) -> dict[str, Any]:
     """Forecast, and return the summary. A run that `folder` holds is drawn beneath the forecast."""
     config = read_fit_or_survey(path)
-    names = [*(DRAWS_ROOT + suffix for suffix in chains.SUFFIXES), "triangle.pdf", "triangle.png"]
-    names += ["power.csv", "power.pdf", "power.png"]
+    names = [*(DRAWS_ROOT + suffix for suffix in chains.SUFFIXES), "power.csv"]
     with writing(folder, inputs_of(config, path), force=force, last=FILE) as output:
-        output.claim([FILE, *(Path(DRAWS_ROOT, name) for name in names)])
+        output.claim([FILE, *FIGURES, *(Path(DRAWS_ROOT, name) for name in names)])
         report("Building the model", None)
         with located(path), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ModelWarning)

@@ -90,6 +90,11 @@ def run_built(
     return result
 
 
+def shown_files(folder: Path, summary: dict[str, Any]) -> list[Path]:
+    """The config and the figures of the run in `folder`."""
+    return [folder / name for name in (CONFIG_FILE, *_figure_files(folder, summary["likelihoods"]))]
+
+
 def _is_runs_own(config: FitConfig, path: Path, folder: Path) -> bool:
     """A run's resolved.toml can be edited and run again. It describes the run, so it stays as it is."""
     own = folder / CONFIG_FILE
