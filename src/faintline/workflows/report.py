@@ -33,6 +33,7 @@ body {{ font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff; max
 h1 {{ margin-bottom: 0 }}
 h2 {{ border-bottom: 1px solid #ccc; margin-top: 2rem }}
 section {{ overflow-x: auto }}
+p {{ margin: 0.4rem 0 }}
 table {{ border-collapse: collapse; margin: 1rem 0; font-variant-numeric: tabular-nums }}
 caption {{ font-weight: bold; text-align: left }}
 th, td {{ padding: 0.2rem 0.7rem; text-align: left; vertical-align: top }}
