@@ -95,7 +95,8 @@ def _parameters(analysis: Analysis) -> dict[str, dict[str, Any]]:
 
 def _distribution(prior: Prior) -> dict[str, Any]:
     if isinstance(prior, Uniform):
-        return {"min": float(prior.min), "max": float(prior.max)}
+        low, high = float(prior.min), float(prior.max)
+        return {"dist": "loguniform", "a": low, "b": high} if prior.log else {"min": low, "max": high}
     normal = {"dist": "norm", "loc": float(prior.mean), "scale": float(prior.sigma)}
     if math.isinf(prior.min) and math.isinf(prior.max):
         return normal

@@ -1,7 +1,8 @@
 """The keys that say which data a likelihood fits: its file, and the rows to keep."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -12,10 +13,11 @@ from faintline.core.errors import InputError, located, suggest
 from faintline.io import datasets, measurements, sacc
 from faintline.io.row_cuts import Cuts
 from faintline.io.sacc_files import is_sacc
-from faintline.records.measurements import Bandpowers, FieldMeasurement, Measurement, spelling
+from faintline.records.measurements import MAX_MULTIPOLE, Bandpowers, FieldMeasurement, Measurement, spelling
 from faintline.records.tracers import Tracer
 from faintline.theory import Sky
 
+_Entry = TypeVar("_Entry")
 _Data = TypeVar("_Data", bound=Measurement)
 _FieldData = TypeVar("_FieldData", bound=FieldMeasurement)
 
@@ -31,6 +33,17 @@ def selected(data: _FieldData, fields: list[str] | None, source: str) -> _FieldD
 def cut(data: Bandpowers, ell_range: list[float] | None) -> Bandpowers:
     with located("ell_range"):
         return data.within(*ell_range) if ell_range else data
+
+
+def by_pair(table: Mapping[str, _Entry]) -> dict[tuple[str, str], _Entry]:
+    """A table whose keys are pairs of fields, written as "a x b"."""
+    found = {}
+    for pair, entry in table.items():
+        first, *rest = (name.strip() for name in pair.split(" x "))
+        if len(rest) != 1:
+            raise InputError(f'write a pair of fields as "a x b", not "{pair}"')
+        found[first, rest[0]] = entry
+    return found
 
 
 class DataSection(TableKeys):
@@ -79,22 +92,40 @@ class FieldDataSection(DataSection):
 
 class BandpowerDataSection(FieldDataSection):
     ell_range: Interval | None = None
+    ell_ranges: dict[str, Interval] | None = None
     quantity: Literal["C_ell", "D_ell"] | None = None
     beams: Literal["removed", "included"] | None = None
+    beam_arcmin: dict[str, float] | None = None
 
     def read(self, folder: Path, defined: Collection[str] = ()) -> Bandpowers:
         """The rows, read before the sky is built, since they can describe fields beside those `defined`."""
         is_dataset = self.data.startswith(datasets.PREFIX)
         is_table = is_dataset or not is_sacc(folder / self.data)
         if self.beams and is_table:
-            raise InputError("beams: only a SACC file lists beams")
+            raise InputError("beams: only a SACC file lists beams; give those of a table as beam_arcmin")
         if self.quantity and is_dataset:
             raise InputError("quantity: a public data set brings its own")
-        options = {"quantity": self.quantity, "cuts": Cuts(self.fields, self.ell_range, defined)}
+        if self.beam_arcmin and self.beams == "included":
+            raise InputError('beam_arcmin: with beams = "included" the file gives the beams; state them once')
+        ends = [*self.ell_range, *chain(*(self.ell_ranges or {}).values())] if self.ell_range else []
+        widest = [min(ends), max(ends)] if self.ell_ranges and ends else self.ell_range
+        options = {"quantity": self.quantity, "cuts": Cuts(self.fields, widest, defined)}
         if not is_table:
             return self._read(folder, sacc.read_sacc, self.unit or None, beams=self.beams, **options)
         data = self._read(folder, measurements.read_bandpowers, self.unit or None, **options)
         return selected(data, self.fields, self.data) if is_dataset else data
+
+    def _as_fitted(self, data: Bandpowers, sky: Sky) -> Bandpowers:
+        """The rows that the cuts keep, with any beams in their windows."""
+        data = self._of_sky(data, sky)
+        if self.ell_ranges:
+            low, high = self.ell_range or (0, MAX_MULTIPOLE)
+            with located("ell_ranges"):
+                data = data.within(low, high, by_pair(self.ell_ranges))
+        else:
+            data = cut(data, self.ell_range)
+        with located("beam_arcmin"):
+            return data.with_beams(self.beam_arcmin) if self.beam_arcmin else data
 
     def tracers(self, data: Bandpowers) -> dict[str, Tracer]:
         """What the data say of the fields that are kept."""

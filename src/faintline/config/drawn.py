@@ -13,6 +13,9 @@ from faintline.records.luminosity_functions import LuminosityFunction
 from faintline.records.measurements import Bandpowers, Measurement
 from faintline.records.power_spectra import PowerSpectra
 
+# What these keys say is already in the rows and windows that are drawn.
+_IN_THE_DATA = ("covariance", "fields", "ell_range", "ell_ranges", "quantity", "beams", "beam_arcmin")
+
 
 def whole_truth(analysis: Analysis, given: Mapping[str, float]) -> dict[str, float]:
     """`given`, and the other free parameters at their start."""
@@ -30,7 +33,7 @@ def point_at(sections: Mapping[str, Any], drawn: Mapping[str, Measurement], targ
     for name, data in drawn.items():
         section = sections[name]
         file = _file(target, name, data)
-        for key in ("covariance", "fields", "ell_range", "quantity", "beams", *TableKeys.model_fields):
+        for key in (*_IN_THE_DATA, *TableKeys.model_fields):
             section.pop(key, None)
         section |= {"data": file.name, "synthetic": True}
         if isinstance(data, PowerSpectra):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, model_validator
 
 from faintline.config.keys import Keys
 from faintline.config.lines import LineSection, line_models
@@ -35,6 +35,21 @@ from faintline.theory import (
 
 
 class CosmologySection(Keys[Cosmology]):
+    A_s: float | None = Cosmology.A_s
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_amplitude(cls, table: Any) -> Any:
+        """A config that is written out with its defaults must not state an A_s that is not used."""
+        if not (isinstance(table, dict) and table.get("sigma_8") is not None):
+            return table
+        if table.get("A_s") is not None:
+            raise InputError("A_s and sigma_8 both set the amplitude; give one")
+        return table | {"A_s": None}
+
+    def make(self, **given: Any) -> Cosmology:
+        return super().make(A_s=Cosmology.A_s if self.A_s is None else self.A_s, **given)
+
     def build(self) -> Cosmology:
         with located("cosmology"):
             return self.make()

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field
 
-from faintline.config.data import BandpowerDataSection, DataSection, FieldDataSection, cut, selected
+from faintline.config.data import BandpowerDataSection, DataSection, FieldDataSection, by_pair, cut, selected
+from faintline.config.fields import CosmologySection
 from faintline.config.keys import Keys, without
 from faintline.config.line_likelihoods import LuminosityFunctionSection, SpectralShotSection
 from faintline.config.paths import File
@@ -27,7 +28,7 @@ from faintline.likelihoods.linear import LinearLikelihood
 from faintline.likelihoods.sed import cross_powers
 from faintline.records.measurements import Bandpowers, Tomography
 from faintline.records.power_spectra import PowerQuantity
-from faintline.theory import Cosmology, LineCube, Sky
+from faintline.theory import LineCube, Sky
 
 
 class LinearSection(
@@ -54,7 +55,7 @@ class BandpowersSection(BandpowerDataSection):
     linear: LinearSection | None = None
 
     def likelihood(self, data: Bandpowers, sky: Sky) -> Likelihood[Any]:
-        data = cut(self._of_sky(data, sky), self.ell_range)
+        data = self._as_fitted(data, sky)
         # Beside limber = true, rsd = false says nothing, and checkpoints do not record it.
         rsd = None if self.limber and not self.rsd else self.rsd
         if self.linear:
@@ -62,12 +63,8 @@ class BandpowersSection(BandpowerDataSection):
                 raise InputError("the linear model has no shot_noise constants and no transition")
             switches = {"limber": self.limber, "rsd": rsd, "line_shot_noise": self.line_shot_noise}
             return self.linear.build(cross_powers(sky, data), self.n_simulations, **switches)
-        shot_noise = {}
-        for pair, level in self.shot_noise.items():
-            first, *rest = (name.strip() for name in pair.split(" x "))
-            if len(rest) != 1:
-                raise InputError(f'shot_noise: write a pair of fields as "a x b", not "{pair}"')
-            shot_noise[first, rest[0]] = level
+        with located("shot_noise"):
+            shot_noise = by_pair(self.shot_noise)
         return BandpowerLikelihood(
             data,
             shot_noise,
@@ -102,7 +99,7 @@ class Power3DSection(FieldDataSection):
     kind: Literal["power_3d"]
     h: float | None = None
     quantity: PowerQuantity = "P"
-    fiducial: Keys[Cosmology] | None = None
+    fiducial: CosmologySection | None = None
     sigma_z: dict[str, float] = {}
     rsd: bool = True
 

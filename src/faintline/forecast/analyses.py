@@ -83,8 +83,8 @@ def analysis_fisher(
 
     The fiducial point is the start, or with `fit` the data's best fit, but for the values in `at`, which can
     also change fixed ones. `truth` gives the sky other values than the model's, of any parameter, and the
-    result the `bias` that follows. `cosmology` has the priors of any of h, Omega_c, Omega_b, n_s, A_s and
-    m_nu that are free too. `whiteners` stand in for the covariances of some likelihoods.
+    result the `bias` that follows. `cosmology` has the priors of any of h, Omega_c, Omega_b, n_s, m_nu and
+    A_s or sigma_8 that are free too. `whiteners` stand in for the covariances of some likelihoods.
     """
     if not analysis.names and not cosmology:
         raise InputError("parameters: none is free, so there is nothing to forecast")
@@ -113,7 +113,7 @@ def analysis_fisher(
         true = np.concatenate([*analysis.predict(**fiducial | truth).values()]) if truth else None
         missed = np.zeros(ends[-1]) if true is None else true - centre[: ends[-1]]
         if true_cosmology:
-            other = Neighbour(analysis, replace(free.fiducial, **true_cosmology))
+            other = Neighbour(analysis, free.fiducial.changed(**true_cosmology))
             missed += (_rows(other, point[None])[0] - centre)[: ends[-1]]
     quantities = dict(analysis.quantities)
     if free.priors:

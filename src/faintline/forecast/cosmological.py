@@ -1,6 +1,5 @@
 """Cosmological parameters in a forecast. Each value needs its own CAMB table, so their steps are fixed."""
 
-import math
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -14,12 +13,19 @@ from faintline.forecast.fisher import Fisher
 from faintline.inference.priors import Prior
 from faintline.likelihoods.base import Likelihood
 from faintline.physics.cosmology import ACCEPTED, Cosmology
-from faintline.physics.haloes import sigma
 from faintline.records.quantities import Quantity
 from faintline.theory.sky import Sky
 
 # Shares of the value, or eV for m_nu. Shorter steps show CAMB's noise, and longer ones blur the wiggles.
-STEPS = {"h": 0.01, "Omega_c": 0.02, "Omega_b": 0.02, "n_s": 0.005, "A_s": 0.01, "m_nu": 0.03}
+STEPS = {
+    "h": 0.01,
+    "Omega_c": 0.02,
+    "Omega_b": 0.02,
+    "n_s": 0.005,
+    "A_s": 0.01,
+    "sigma_8": 0.005,
+    "m_nu": 0.03,
+}
 _PRECISION = 1e-3  # of the derivatives that take a new CAMB table
 _LABELS = {
     "h": "h",
@@ -27,20 +33,15 @@ _LABELS = {
     "Omega_b": r"\Omega_\mathrm{b}",
     "n_s": r"n_\mathrm{s}",
     "A_s": r"A_\mathrm{s}",
+    "sigma_8": r"\sigma_8",
     "m_nu": r"m_\nu\,[\mathrm{eV}]",
 }
-QUANTITIES = (Quantity("Omega_m", r"\Omega_\mathrm{m}"), Quantity("sigma_8", r"\sigma_8"))
+QUANTITIES = (Quantity("Omega_m", r"\Omega_\mathrm{m}"), Quantity("sigma_8", _LABELS["sigma_8"]))
 
 
 def derived_of(cosmology: Cosmology) -> list[float]:
     """The values of `QUANTITIES`."""
-    mass = 4 / 3 * math.pi * (8 / cosmology.h) ** 3 * cosmology.matter_density
-    return [cosmology.Omega_m, float(sigma(cosmology, mass, 0.0))]
-
-
-def changed(cosmology: Cosmology, values: Mapping[str, Any]) -> Cosmology:
-    """With other `values` of some of its parameters."""
-    return replace(cosmology, **values)
+    return [cosmology.Omega_m, cosmology.rms_8]
 
 
 def names_left_to_cosmology(sky: Sky, likelihoods: Mapping[str, Likelihood[Any]]) -> set[str]:
@@ -66,16 +67,19 @@ class FreeCosmology:
     def of(cls, stated: Cosmology, settings: Mapping[str, float | Prior], at: Mapping[str, float]) -> Self:
         """Each parameter is at its value in `at`, or else at its setting or start, or else as `stated`."""
         values, priors = {}, {}
+        if {"A_s", "sigma_8"} <= {*settings, *at}:
+            raise InputError("parameters: A_s and sigma_8 both set the amplitude; give one")
         for name, setting in settings.items():
             if name not in ACCEPTED:
                 raise InputError(f"unknown cosmological parameter '{name}'; {suggest(name, ACCEPTED)}")
             if not isinstance(setting, Prior):
                 values[name] = setting
                 continue
-            values[name] = getattr(stated, name) if setting.start is None else setting.start
+            own = getattr(stated, name)
+            values[name] = (stated.rms_8 if own is None else own) if setting.start is None else setting.start
             priors[name] = setting
         with located("parameters"):
-            fiducial = changed(stated, values | dict(at))
+            fiducial = stated.changed(**values | dict(at))
         for name, prior in priors.items():
             if not prior.min <= (value := getattr(fiducial, name)) <= prior.max:
                 raise InputError(f"{name} = {value:g} is outside its prior, {prior.min:g} to {prior.max:g}")
@@ -85,13 +89,13 @@ class FreeCosmology:
     @property
     def values(self) -> dict[str, float]:
         """The fiducial values of the free parameters."""
-        return {name: getattr(self.fiducial, name) for name in self.priors}
+        return {name: float(getattr(self.fiducial, name)) for name in self.priors}
 
     @property
     def labels(self) -> dict[str, str]:
         """In LaTeX, of the free parameters and of `QUANTITIES`."""
         own = {name: prior.label or _LABELS[name] for name, prior in self.priors.items()}
-        return own | {each.name: each.label for each in QUANTITIES if own}
+        return {each.name: each.label for each in QUANTITIES if own} | own
 
     def slopes(self, model: Callable[[Cosmology], Array], centre: Array) -> Array:
         """The derivatives of `model`, whose fiducial value is `centre`, shaped (parameter, row)."""
@@ -101,7 +105,7 @@ class FreeCosmology:
             low, high = ACCEPTED[name]
             # At the end of a range, as for massless neutrinos, both steps go inward.
             a, b = (1, 2) if value - step < low else (-1, -2) if value + step > high else (-1, 1)
-            first, second = (model(changed(self.fiducial, {name: value + n * step})) for n in (a, b))
+            first, second = (model(self.fiducial.changed(**{name: value + n * step})) for n in (a, b))
             slopes[row] = (b * b * (first - centre) - a * a * (second - centre)) / (a * b * (b - a) * step)
         return slopes
 
@@ -111,7 +115,7 @@ class FreeCosmology:
         doubtful = [
             name
             for name in self.priors
-            if name not in ("A_s", "n_s")
+            if name not in ("A_s", "sigma_8", "n_s")
             and name not in fisher.degenerate
             and fisher.errors[name] * alone[name] * _PRECISION > 1
         ]

@@ -57,9 +57,9 @@ class PlannedSurvey(ABC):
     ) -> Fisher:
         """The forecast of `parameters`, from the survey and any other `likelihoods`.
 
-        They can include h, Omega_c, Omega_b, n_s, A_s and m_nu. `at` has the fiducial values, by default the
-        priors' start. `truth` has those of a sky that the model lacks, which adds each parameter's bias.
-        No dense covariance is built.
+        They can include h, Omega_c, Omega_b, n_s, m_nu, and A_s or sigma_8. `at` has the fiducial values, by
+        default the priors' start. `truth` has those of a sky that the model lacks, which adds each
+        parameter's bias. No dense covariance is built.
         """
         survey, free, blank, at = self._centred(parameters, at, likelihoods)
         analysis = survey.with_shares(blank, at)

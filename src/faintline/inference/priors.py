@@ -15,13 +15,14 @@ from faintline.core.errors import InputError
 
 @dataclass(frozen=True)
 class Uniform:
-    """A flat prior from `min` to `max`, in the parameter's own unit.
+    """A flat prior from `min` to `max`, in the parameter's own unit, or with `log` in its logarithm.
 
-    `start` is by default its middle. `label` is LaTeX, without dollars.
+    `start` is by default its median. `label` is LaTeX, without dollars.
     """
 
     min: float
     max: float
+    log: bool = field(default=False, kw_only=True)
     start: float | None = field(default=None, kw_only=True)
     label: str | None = field(default=None, kw_only=True)
 
@@ -30,6 +31,8 @@ class Uniform:
     def __post_init__(self) -> None:
         if not math.isfinite(self.max - self.min):
             raise InputError("a uniform prior needs a finite min and max")
+        if self.log and not self.min > 0:
+            raise InputError(f"a log-uniform prior needs a min above 0, not {self.min:g}")
         _check_range(self)
 
 
@@ -85,8 +88,10 @@ class JointPrior:
         self._below = ndtr((self.lower[self.is_gaussian] - self._mean) / self._sigma)
         self._above = ndtr((self._mean - self.upper[self.is_gaussian]) / self._sigma)
         self._kept = 1 - self._below - self._above
-        self._width = np.where(self.is_gaussian, 1.0, self.upper - self.lower)
-        self._origin = np.where(self.is_gaussian, 0.0, self.lower)
+        self.is_log = np.array([isinstance(prior, Uniform) and prior.log for prior in entries], dtype=bool)
+        low, high = self._flattened(np.array([self.lower, self.upper]))
+        self._width = np.where(self.is_gaussian, 1.0, high - low)
+        self._origin = np.where(self.is_gaussian, 0.0, low)
         self._log_volume = (
             np.log(self._width).sum() + np.log(math.sqrt(2 * math.pi) * self._sigma * self._kept).sum()
         )
@@ -108,11 +113,17 @@ class JointPrior:
     def log_density(self, points: Array) -> Array:
         """Normalised, and -inf outside the bounds."""
         inside = ((points >= self.lower) & (points <= self.upper)).all(axis=1)
-        return np.where(inside, -self._log_volume - self.chi2(points) / 2, -np.inf)
+        stretch = self._flattened(points)[:, self.is_log].sum(axis=1) if self.is_log.any() else 0
+        return np.where(inside, -self._log_volume - stretch - self.chi2(points) / 2, -np.inf)
+
+    def _flattened(self, points: Array) -> Array:
+        """With logarithms in place of the values whose priors are flat in those."""
+        return np.log(np.maximum(points, 1e-300), out=points.astype(float), where=self.is_log)
 
     def from_normal(self, normal: Array) -> Array:
         """The points that have the same quantiles as `normal` has in a unit Gaussian."""
         points = self._origin + self._width * ndtr(normal)
+        np.exp(points, out=points, where=self.is_log)
         if self._mean.size:
             # Each side is taken from its own tail, where the probability keeps its digits.
             score = normal[:, self.is_gaussian]
@@ -123,7 +134,7 @@ class JointPrior:
 
     def to_normal(self, points: Array) -> Array:
         """The inverse of `from_normal`, kept finite at the bounds."""
-        quantile = (points - self._origin) / self._width
+        quantile = (self._flattened(points) - self._origin) / self._width
         quantile[:, self.is_gaussian] = (
             ndtr((points[:, self.is_gaussian] - self._mean) / self._sigma) - self._below
         ) / self._kept

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from faintline.core.arrays import Array
-from faintline.core.errors import InputError, suggest
+from faintline.core.errors import InputError, located, suggest
 from faintline.likelihoods.base import HaloModelLikelihood, Layout
 from faintline.likelihoods.half_gaussians import HalfGaussianLikelihood
 from faintline.records.measurements import Bandpowers, FieldMeasurement, MeanLevels, StarFormation, Tomography
@@ -65,13 +65,8 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
         LineOfSight(self.limber, self.rsd)
         if self.line_shot_noise not in (None, True, False):
             raise InputError("line_shot_noise can be true, false or left out")
-        measured = {" x ".join(sorted(pair)) for pair in self.data.row_fields.tolist()}
-        named = [" x ".join(sorted(pair)) for pair in self.shot_noise]
-        for pair in named:
-            if pair not in measured:
-                raise InputError(f"shot_noise: the data have no spectrum {pair}; {suggest(pair, measured)}")
-            if named.count(pair) > 1:
-                raise InputError(f"shot_noise: {pair} is given twice")
+        with located("shot_noise"):
+            self.data.require_pairs(self.shot_noise)
 
     def named_parameters(self) -> tuple[str, ...]:
         return names_in(*self.shot_noise.values(), self.transition)

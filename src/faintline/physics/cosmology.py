@@ -1,17 +1,19 @@
 """Distances and the matter power spectrum. This module alone calls CAMB, and caches its tables."""
 
 import hashlib
+import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from importlib.metadata import version
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline, RectBivariateSpline
+from scipy.special import spherical_jn
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
@@ -43,7 +45,12 @@ ACCEPTED = {
     "n_s": (0.5, 1.5),
     "A_s": (1e-10, 2e-8),
     "m_nu": (0.0, 2.0),
+    "sigma_8": (0.1, 3.0),
 }
+
+
+class _FromSigma8(float):
+    """An A_s that `sigma_8` gave, and that a copy with other parameters works out anew."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,7 @@ class Cosmology:
     `h` is H0 over 100 km/s/Mpc. `Omega_c` and `Omega_b` are today's cold dark matter and baryons. `n_s` and
     `A_s` are the primordial slope and amplitude at 0.05/Mpc. `m_nu` is the mass of one neutrino, in eV.
     `power` chooses the spectrum in two-halo terms. Haloes always form from the linear one.
+    `sigma_8`, today's rms of all matter in spheres of 8 Mpc/h, can be given in place of `A_s`, and sets it.
     """
 
     h: float = 0.6766
@@ -62,13 +70,38 @@ class Cosmology:
     A_s: float = 2.105e-9
     m_nu: float = 0.06
     power: Literal["linear", "halofit"] = "linear"
+    sigma_8: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         for name, (low, high) in ACCEPTED.items():
-            if not low <= (value := getattr(self, name)) <= high:
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise InputError(f"{name} = {value:g} is outside the accepted range, {low:g} to {high:g}")
         if self.power not in ("linear", "halofit"):
             raise InputError(f"power must be 'linear' or 'halofit', not {self.power!r}")
+        if self.sigma_8 is not None:
+            if self.A_s != Cosmology.A_s and not isinstance(self.A_s, _FromSigma8):
+                raise InputError("A_s and sigma_8 both set the amplitude; give one")
+            unscaled = replace(self, A_s=Cosmology.A_s, sigma_8=None, power="linear")
+            amplitude = unscaled.A_s * (self.sigma_8 / unscaled.rms_8) ** 2
+            if not ACCEPTED["A_s"][0] <= amplitude <= ACCEPTED["A_s"][1]:
+                raise InputError(
+                    f"sigma_8 = {self.sigma_8:g} needs A_s = {amplitude:.3g}, which is not accepted"
+                )
+            object.__setattr__(self, "A_s", _FromSigma8(amplitude))
+
+    def changed(self, **values: Any) -> Self:
+        """With other `values` of some parameters. Either of `A_s` and `sigma_8` takes the other's place."""
+        if "A_s" in values or "sigma_8" in values:
+            values = {"A_s": Cosmology.A_s, "sigma_8": None} | values
+        return replace(self, **values)
+
+    @property
+    def rms_8(self) -> float:
+        """The sigma_8 that it has, whether that or `A_s` was given."""
+        ln_k, step = np.linspace(_LN_K[0], _LN_K[-1], 4000, retstep=True)
+        k = np.exp(ln_k)
+        top_hat = 3 * spherical_jn(1, k * 8 / self.h) / (k * 8 / self.h)
+        return math.sqrt(step * (k**3 * self.linear_power(k, 0.0)) @ top_hat**2 / (2 * np.pi**2))
 
     @property
     def Omega_m(self) -> float:
@@ -163,14 +196,14 @@ def _tables(cosmology: Cosmology) -> _Tables:
     if cosmology.power == "halofit":
         return _Tables(_cached("camb", cosmology, _run_camb))
     # The linear spectrum is proportional to the primordial one, so one run serves every A_s and n_s.
-    run = replace(cosmology, A_s=Cosmology.A_s, n_s=Cosmology.n_s)
+    run = cosmology.changed(A_s=Cosmology.A_s, n_s=Cosmology.n_s)
     arrays = _cached("camb", run, _run_camb)
     tilt = (np.exp(_LN_K) / _K_PIVOT) ** (cosmology.n_s - run.n_s)
     return _Tables(arrays | {"linear": arrays["linear"] * (cosmology.A_s / run.A_s * tilt)})
 
 
 def _cached(kind: str, cosmology: Cosmology, run: Callable[[Cosmology], _Arrays]) -> _Arrays:
-    numbers = [float(getattr(cosmology, name)) for name in ACCEPTED]
+    numbers = [float(getattr(cosmology, name)) for name in ACCEPTED if name != "sigma_8"]
     key = hashlib.sha256(
         f"{_CACHE_FORMAT} {version('camb')} {numbers} {cosmology.power}".encode()
     ).hexdigest()[:24]

@@ -4,6 +4,7 @@ Arguments broadcast against each other. `overdensity` is relative to the mean ma
 """
 
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +20,8 @@ from faintline.physics.units import G_MPC_KM2_S2_PER_MSUN
 LOG10_MASS_RANGE = (6.0, 16.0)
 COLLAPSE_THRESHOLD = 1.68647
 
+MassDefinition = Literal["200m", "200c", "500c", "vir"]
+
 # Tinker et al. 2008, Table 2: overdensity, then A, a, b and c at z = 0.
 _TINKER = np.array(
     [
@@ -29,6 +32,13 @@ _TINKER = np.array(
         [1.19, 1.27, 1.34, 1.45, 1.58, 1.80, 1.97, 2.24, 2.44],
     ]
 )
+
+
+def overdensity_of(cosmology: Cosmology, definition: MassDefinition, z: ArrayLike) -> Array:
+    """That of haloes in a `definition` of mass. The virial one is from Bryan & Norman 1998."""
+    matter = cosmology.matter_fraction(z)
+    virial = 18 * np.pi**2 + 82 * (matter - 1) - 39 * (matter - 1) ** 2
+    return {"200m": 200 * matter, "200c": 200, "500c": 500, "vir": virial}[definition] / matter
 
 
 def halo_radius(cosmology: Cosmology, mass: ArrayLike, overdensity: ArrayLike = 200.0) -> Array:
@@ -118,7 +128,7 @@ def nfw_transform(
     *,
     ringing: bool = True,
     core: float = 1.0,
-    edge: float = 1.0,
+    edge: Array | float = 1.0,
 ) -> Array:
     """The Fourier transform of an NFW profile cut at R200m, 1 at k = 0. `k` is in 1/Mpc.
 

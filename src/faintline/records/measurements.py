@@ -1,6 +1,6 @@
 """Records of measured data: labelled rows, their values and their covariance."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array, Flags, Names
 from faintline.core.display import described
-from faintline.core.errors import InputError
+from faintline.core.errors import InputError, suggest
+from faintline.physics.beams import ln_beam
 from faintline.records.tracers import Tracer
 from faintline.records.windows import MAX_MULTIPOLE as MAX_MULTIPOLE
 from faintline.records.windows import Windows as Windows
@@ -227,9 +228,49 @@ class Bandpowers(FieldMeasurement):
         ell = self.windows.ell
         return replace(self, windows=self.windows.times(ell * (ell + 1) / (2 * np.pi)), is_d_ell=True)
 
-    def within(self, ell_min: float, ell_max: float) -> Self:
-        """The bands whose `ell` lies from `ell_min` to `ell_max`, both included. Their windows stay whole."""
-        return self.select(in_ell_range(self.ell, ell_min, ell_max))
+    def within(
+        self, ell_min: float, ell_max: float, pairs: Mapping[tuple[str, str], Sequence[float]] | None = None
+    ) -> Self:
+        """The bands whose `ell` lies from `ell_min` to `ell_max`, both included. Their windows stay whole.
+
+        `pairs` gives some pairs of fields a range of their own, in place of that one.
+        """
+        kept = in_ell_range(self.ell, ell_min, ell_max)
+        self.require_pairs(pairs or {})
+        for pair, (low, high) in (pairs or {}).items():
+            rows = (np.sort(self.row_fields, axis=1) == sorted(pair)).all(axis=1)
+            kept[rows] = in_ell_range(self.ell[rows], low, high)
+            if not kept[rows].any():
+                raise InputError(f"{' x '.join(pair)} has no band from {low:g} to {high:g}")
+        return self.select(kept)
+
+    def require_pairs(self, pairs: Iterable[Sequence[str]]) -> None:
+        """Refuse `pairs` of fields that it does not measure, or that repeat."""
+        measured = {" x ".join(sorted(pair)) for pair in self.row_fields.tolist()}
+        named = [" x ".join(sorted(pair)) for pair in pairs]
+        for pair in named:
+            if pair not in measured:
+                raise InputError(f"the data have no spectrum {pair}; {suggest(pair, measured)}")
+            if named.count(pair) > 1:
+                raise InputError(f"{pair} is given twice")
+
+    def with_beams(self, fwhm_arcmin: Mapping[str, float]) -> Self:
+        """The same numbers, taken to hold still the Gaussian beams that `fwhm_arcmin` gives some fields."""
+        names, weights = self.row_fields, self.windows.weights.copy()
+        for name, fwhm in fwhm_arcmin.items():
+            if name not in names:
+                raise InputError(
+                    f"the data have no field '{name}'; {suggest(name, np.unique(names).tolist())}"
+                )
+            if not 0 <= fwhm <= 600:
+                raise InputError(f"{name}: a beam's FWHM is from 0 to 600 arcmin, not {fwhm:g}")
+            count = (names == name).sum(axis=1).repeat(np.diff(weights.indptr))
+            weights.data *= np.exp(count * ln_beam(fwhm, self.windows.ell)[weights.indices])
+        if (faded := abs(weights).sum(axis=1) < 1e-12 * abs(self.windows.weights).sum(axis=1)).any():
+            raise InputError(
+                f"these beams leave nothing of {self.labels[faded.argmax()]}; are they in arcmin?"
+            )
+        return replace(self, windows=replace(self.windows, weights=weights))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

@@ -167,7 +167,7 @@ class Pressure:
 
     def overdensity(self, cosmology: Cosmology, z: Array) -> Array:
         """The haloes' density at `z`, over the mean density of matter in `cosmology`."""
-        return 500 / cosmology.matter_fraction(z)
+        return haloes.overdensity_of(cosmology, "500c", z)
 
     def shapes(self, cosmology: Cosmology, k: Array, mass: Array, z: Array) -> list[Array]:
         """The Fourier transform of the physical pressure over comoving space, in Mpc^3 eV/cm^3.

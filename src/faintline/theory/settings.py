@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 
@@ -102,6 +102,9 @@ class SkySettings:
                     self._require(entry.reference, Intensity, "an intensity field")
                     for tracer in entry.alpha:
                         self._require(tracer, Galaxies, "a galaxies field")
+                elif isinstance(entry, Galaxies) and entry.hod and entry.hod.converts_masses:
+                    bound = replace(entry, hod=entry.hod.in_cosmology(self.cosmology))
+                    object.__setattr__(self, "fields", {**self.fields, name: bound})
 
     def __getitem__(self, name: str) -> Field:
         if name not in self.fields:
