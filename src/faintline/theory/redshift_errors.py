@@ -25,6 +25,7 @@ Span = tuple[float, float]
 
 _ENVELOPE_KNOTS = 512
 _CELLS = 8  # across a sample, for each node in an e-fold of 1 + z
+_SKIRT = 1e-4  # of the envelope's peak
 _NARROWEST = 0.05  # the width down to which the envelope reaches
 
 
@@ -64,21 +65,22 @@ class MovingSample:
 
     @cached_property
     def envelope(self) -> RedshiftDistribution:
-        """The mean n(z) over twice the ranges, with most of the weight near their middle."""
+        """The mean n(z) over the ranges. A faint skirt reaches twice as far, for a Gaussian prior's tails."""
         steps = np.linspace(-1, 1, 65)[:, None], np.linspace(-1, 1, 9)
-        shift, width, weight = np.broadcast_arrays(
+        shift, width, is_likely = np.broadcast_arrays(
             np.mean(self.shifts) + np.ptp(self.shifts) * steps[0],
             np.maximum(np.mean(self.widths) + np.ptp(self.widths) * steps[1], _NARROWEST),
-            np.exp(-3 * (steps[0] ** 2 + steps[1] ** 2)),
+            (abs(steps[0]) <= 0.5) & (abs(steps[1]) <= 0.5),
         )
         ends = self.nz.mean + shift[..., None] + width[..., None] * (self.nz.z[[0, -1]] - self.nz.mean)
         low = 0.0 if self.nz.below_zero else max(ends.min(), 0.0)
         z = _edges(low, min(ends.max(), Z_MAX), _ENVELOPE_KNOTS)
         with np.errstate(all="ignore"):  # far out, a sample can leave the sky
-            shares = np.nan_to_num(self._in_cells(z, shift.ravel(), width.ravel(), 1))
-        cells = np.abs(shares) @ weight.ravel() / np.diff(z)
-        at_knots = np.append(cells, cells[-1]) + np.append(cells[0], cells)
-        return RedshiftDistribution(z, at_knots + 1e-5 * at_knots.max())
+            shares = np.nan_to_num(self._in_cells(z, shift[is_likely], width[is_likely], 1))
+        cells = np.abs(shares).sum(axis=1) / np.diff(z)
+        likely = np.append(cells, cells[-1]) + np.append(cells[0], cells)
+        # It fades toward z = 0, where a term can grow as 1 / distance^2.
+        return RedshiftDistribution(z, likely + _SKIRT * likely.max() * np.minimum(z / self.nz.mean, 1) ** 2)
 
     def in_cells(self, edges: Array, values: Values, power: int = 1) -> Array:
         """The integrals of its n(z) to a `power` between `edges`, shaped (cell, point)."""
