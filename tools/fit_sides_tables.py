@@ -2,33 +2,38 @@
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
+from scipy.interpolate import make_interp_spline
 from scipy.optimize import curve_fit
 
 from faintline.io import sides
-from faintline.simulation.dust import FITTED_MICRON, DustTemplates
+from faintline.simulation.dust import FITTED_MICRON, DustTemplates, ln_feature
 from faintline.simulation.lensing import Lensing, MagnificationTable
 
-DEGREE = 10
 
+def fit_templates(name, path, anchors, likely_U, degree=10, scatter=0.0):
+    """A Chebyshev series in ln(wavelength) for ln T at each anchor U, with ln T linear in ln U between.
 
-def fit_templates(name, path, anchors, likely_U):
-    """A Chebyshev series in ln(wavelength) for ln T at each anchor U, with ln T linear in ln U between."""
+    With a `scatter` of U, in dex, T is the mean over it, less its feature at 140 micron.
+    """
     x = np.linspace(-1, 1, 400)
     micron = np.exp(np.interp(x, (-1, 1), np.log(FITTED_MICRON)))
     U = np.geomspace(*likely_U, 40)
-    target = np.log([DustTemplates.read(path)(micron, np.full(x.size, value)) for value in U])
-    low, middle, high = np.log(anchors)
-    first = np.maximum((middle - np.log(U)) / (middle - low), 0)
-    last = np.maximum((np.log(U) - middle) / (high - middle), 0)
-    design = np.kron(np.stack([first, 1 - first - last, last], axis=1), chebvander(x, DEGREE))
+    scores = np.linspace(-4, 4, 41)
+    chances = np.exp(-(scores**2) / 2) / np.exp(-(scores**2) / 2).sum()
+    scattered = np.clip(np.outer(U, 10 ** (scatter * scores)), 0.1, 300.1)
+    target = np.log(DustTemplates.read(path)(micron[:, None], scattered[:, None]) @ chances)
+    if scatter:
+        target -= ln_feature(micron)
+    hats = make_interp_spline(np.log(anchors), np.eye(len(anchors)), k=1)(np.log(U))
+    design = np.kron(hats, chebvander(x, degree))
     far_infrared = np.tile((micron > 40) & (micron < 2500), U.size)
-    weight = np.where(far_infrared, 1.0, 0.3)
+    weight = np.where(far_infrared, 1.0, 0.1 if scatter else 0.3)
     series = np.linalg.lstsq(design * weight[:, None], target.ravel() * weight)[0].round(4)
     error = design @ series - target.ravel()
     print(
         f"# rms {error[far_infrared].std():.3f} over 40-2500 micron, {error[~far_infrared].std():.3f} outside"
     )
-    print(name, "=", dict(zip(anchors, map(tuple, series.reshape(3, -1).tolist()), strict=True)))
+    print(name, "=", dict(zip(anchors, map(tuple, series.reshape(len(anchors), -1).tolist()), strict=True)))
 
 
 def fit_lensing():
@@ -59,4 +64,8 @@ def fit_lensing():
 if __name__ == "__main__":
     fit_templates("_MAIN_SEQUENCE", sides.MAIN_SEQUENCE.fetch(), (4.0, 16.0, 64.0), (2.5, 120))
     fit_templates("_STARBURST", sides.STARBURST.fetch(), (16.0, 48.0, 96.0), (12, 130))
+    fit_templates(
+        "_MEAN_MAIN_SEQUENCE", sides.MAIN_SEQUENCE.fetch(), (4, 7, 12, 20, 35, 64), (4, 64), 17, 0.2
+    )
+    fit_templates("_MEAN_STARBURST", sides.STARBURST.fetch(), (31, 64), (31, 64), 17, 0.2)
     fit_lensing()

@@ -15,8 +15,8 @@ from faintline.theory.observables.means import line_quantities
 from faintline.theory.parameters import (
     ModelParameter,
     check_together,
+    continuum_parameters,
     function_defaults,
-    is_continuum_parameter,
     plain_label,
 )
 from faintline.theory.sky import Sky
@@ -90,7 +90,7 @@ def shared_with_dust(sky: Sky) -> list[str]:
     return [
         f"{place}: '{name}' is a parameter of the continuum too, and moves both; rename it to keep them apart"
         for name, place in sky.line_parameters(sky.lines).items()
-        if is_continuum_parameter(name)
+        if name in continuum_parameters(sky.dust) and name != "A_CII"
     ]
 
 

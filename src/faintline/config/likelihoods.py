@@ -48,6 +48,7 @@ class BandpowersSection(BandpowerDataSection):
     kind: Literal["bandpowers"]
     shot_noise: dict[str, Setting] = {}
     line_shot_noise: bool | None = None
+    dust_shot_noise: bool | None = None
     limber: bool | None = None
     rsd: bool | None = None
     linear: LinearSection | None = None
@@ -57,8 +58,8 @@ class BandpowersSection(BandpowerDataSection):
         # Beside limber = true, rsd = false says nothing, and checkpoints do not record it.
         rsd = None if self.limber and not self.rsd else self.rsd
         if self.linear:
-            if self.shot_noise:
-                raise InputError("the linear model has no shot_noise constants")
+            if self.shot_noise or self.dust_shot_noise:
+                raise InputError("the linear model has no shot_noise constants, and no dust_shot_noise")
             switches = {"limber": self.limber, "rsd": rsd, "line_shot_noise": self.line_shot_noise}
             return self.linear.build(cross_powers(sky, data), self.n_simulations, **switches)
         shot_noise = {}
@@ -73,6 +74,7 @@ class BandpowersSection(BandpowerDataSection):
             rsd,
             limber=self.limber,
             line_shot_noise=self.line_shot_noise,
+            dust_shot_noise=self.dust_shot_noise,
             n_simulations=self.n_simulations,
         )
 

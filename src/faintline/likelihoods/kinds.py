@@ -18,6 +18,7 @@ from faintline.theory.fields import Galaxies, Intensity, Template
 from faintline.theory.observables.limber import AngularSpectra
 from faintline.theory.observables.line_of_sight import LineOfSight
 from faintline.theory.observables.means import LuminosityDensity, RedshiftIntegrals
+from faintline.theory.observables.shot_noise import pairs_with_a_cut
 from faintline.theory.settings import SkySettings, unit_of
 
 # Msun/yr for each Lsun between 8 and 1000 micron (Kennicutt 1998), by initial mass function.
@@ -44,7 +45,8 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
     """Angular spectra, `data`. `shot_noise` gives pairs of fields a constant, in the data's unit.
 
     The lines' own shot noise is in every pair that has no such constant. `line_shot_noise` can put it
-    beside the constants too, or leave it out everywhere.
+    beside the constants too, or leave it out everywhere. The dust's is in every pair that has a flux cut.
+    If such a pair has a constant too, `dust_shot_noise` must say whether the dust's is added to it.
     Limber's approximation is corrected if it fails for these data, with distortions in redshift space.
     `limber` can insist on it or on the correction, and `rsd = False` leaves the distortions out.
     `n_simulations` counts any mocks that gave the covariance.
@@ -55,14 +57,16 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
     # Checkpoints do not record these. They notice another choice by the likelihoods that it gives.
     limber: bool | None = field(default=None, kw_only=True, compare=False)
     line_shot_noise: bool | None = field(default=None, kw_only=True, compare=False)
+    dust_shot_noise: bool | None = field(default=None, kw_only=True, compare=False)
 
     kind = "bandpowers"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         LineOfSight(self.limber, self.rsd)
-        if self.line_shot_noise not in (None, True, False):
-            raise InputError("line_shot_noise can be true, false or left out")
+        for key in ("line_shot_noise", "dust_shot_noise"):
+            if getattr(self, key) not in (None, True, False):
+                raise InputError(f"{key} can be true, false or left out")
         measured = {" x ".join(sorted(pair)) for pair in self.data.row_fields.tolist()}
         named = [" x ".join(sorted(pair)) for pair in self.shot_noise]
         for pair in named:
@@ -77,9 +81,26 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
     def observable(self, emission: Emission) -> AngularSpectra:
         data, unit = self.data, _unit_sizes(emission.sky, self.data)
         pairs = data.row_fields.tolist()
+        self._require_one_dust_shot_noise(emission)
         return AngularSpectra(
-            emission, pairs, data.windows, self.shot_noise, unit, line_shot_noise=self.line_shot_noise
+            emission,
+            pairs,
+            data.windows,
+            self.shot_noise,
+            unit,
+            line_shot_noise=self.line_shot_noise,
+            dust_shot_noise=self.dust_shot_noise in (None, True),
         )
+
+    def _require_one_dust_shot_noise(self, emission: Emission) -> None:
+        if self.dust_shot_noise is None and (both := pairs_with_a_cut(emission, self.shot_noise)):
+            raise InputError(
+                f"{' x '.join(both[0])}: a flux cut predicts its dust's shot noise, and it has a shot_noise "
+                "constant too; set dust_shot_noise = true if the constants are for other sources, such as "
+                "radio galaxies, or false if they hold the dust's"
+            )
+        if self.dust_shot_noise and not pairs_with_a_cut(emission, self.data.row_fields.tolist()):
+            raise InputError("dust_shot_noise needs a spectrum of intensity fields with a flux_cut_mJy")
 
     def share_trials(self, emission: Emission) -> AngularSpectra | None:
         has_galaxies = any(

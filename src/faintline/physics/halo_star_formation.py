@@ -13,6 +13,7 @@ from faintline.core.arrays import Array, Indices
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 from faintline.core.quadrature import gauss_legendre
+from faintline.physics.accretion import Accretion
 from faintline.physics.cosmology import Z_MAX, Cosmology
 from faintline.physics.star_formation import StarFormationLaw
 from faintline.physics.stellar_masses import LOG10_M, StellarMasses, match_haloes
@@ -174,14 +175,15 @@ def _rates_of_stellar_masses(model: GalaxyRates, cosmology: Cosmology, z: float)
     return edges, forming * density * widths / (np.sqrt(2 * np.pi) * law.scatter)
 
 
-HaloRates: TypeAlias = Callable[[Array, Array], Array] | GalaxyRates
-"""The mean rate at each mass and z, or a whole distribution."""
+HaloRates: TypeAlias = Callable[[Array, Array], Array] | GalaxyRates | Accretion
+"""The mean rate at each mass and z, a whole distribution, or a model with parameters of its own."""
 
 STAR_FORMATION: dict[str, HaloRates | None] = {
     "silva15": silva15,
     "fonseca17": fonseca17,
     "behroozi13": None,  # a table, which a caller must read
     "behroozi19": behroozi19,
+    "maniyar21": Accretion(),
     "sides": GalaxyRates(),
 }
 

@@ -4,17 +4,19 @@
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import combinations
 from typing import TypeAlias
 
 import numpy as np
+from scipy.special import ndtr
 
 from faintline.core.arrays import Array, Values
 from faintline.core.errors import InputError
 from faintline.core.functions import UserFunction
 from faintline.core.settings import Setting, names_in, value_of
+from faintline.physics.accretion import DOMAINS, Accretion, Family
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.halo_star_formation import (
     STAR_FORMATION,
@@ -29,6 +31,7 @@ from faintline.physics.line_relations import ANY_LINE, LN10, Relation, schechter
 from faintline.physics.lines import CO_RUNGS
 
 MASS_AND_Z = {"M": (1e11, 1e13), "z": (0.5, 3.0)}
+_FAR_BELOW_CUT = 6.0  # Gaussian widths
 
 Tables: TypeAlias = Mapping[str, Callable[[], HaloRates]]
 """Readers of the models of star formation that are outside data, by name."""
@@ -41,6 +44,10 @@ class Light:
     A halo shines with the chance `duty`. Its L is then log-normal, of mean `scale`, with the width in ln L
     `own` from the line itself and `shared` from the star-formation rate. If there are `chances`, shaped
     (z, mass, rate), that is multiplied by SFR^`slope`, with the rates of the line's `GalaxyRates`.
+    With a `family`, all this is of central galaxies, and L goes as SFR^`slope` among their satellites.
+
+    A galaxy is masked if ln of its dust's flux, over the mean, passes `headroom`. That flux scatters by
+    `dust_width`, in step with the star-formation rate.
     """
 
     scale: Array
@@ -50,13 +57,54 @@ class Light:
     shared: Array | float = 0.0
     chances: Array | None = None
     slope: Array | float = 0.0
+    family: Family | None = None
+    headroom: Array | None = None
+    dust_width: Array | float = 0.0
 
 
 def joint_moment(lights: Sequence[Light], values: Values) -> Array:
     """The mean over haloes, dark ones included, of the product of one galaxy's luminosities in `lights`.
 
-    Lines share their haloes' duty cycle and star-formation rate.
+    Lines share their haloes' duty cycle and star-formation rate. A galaxy that any of them masks is dark.
     """
+    moment = _unmasked_moment(lights, values)
+    if (cut := _cut(lights)) is None:
+        return moment
+    margin, width = cut
+    return moment * _left(margin / width)
+
+
+def satellite_moment(lights: Sequence[Light], values: Values, count: int) -> Array:
+    """As `joint_moment`, summed over each halo's satellites at `count` masses. All `lights` have families."""
+    families = {light.family.model: light.family for light in lights if light.family}
+    slopes = [
+        sum(light.slope for light in lights if light.family and light.family.model == model)
+        for model in families
+    ]
+    cut, total = _cut(lights), np.zeros(1)
+    for ln_ratio, number in next(iter(families.values())).subhaloes(count):
+        dimmings = [family.dimming(ln_ratio) for family in families.values()]
+        share = np.exp(reduce(np.add, map(np.multiply, slopes, dimmings)) + np.log(number))
+        total = total + (share if cut is None else share * _left((cut[0] - dimmings[0]) / cut[1]))
+    return total * _unmasked_moment(lights, values)
+
+
+def _cut(lights: Sequence[Light]) -> tuple[Array, Array | float] | None:
+    """How far ln of the lowest cut is above the galaxies that give the moment, and their scatter about that."""
+    if not (masked := [(each.headroom, each.dust_width) for each in lights if each.headroom is not None]):
+        return None
+    headroom, width = reduce(np.minimum, [room for room, _ in masked]), masked[0][1]
+    return headroom + width * (width / 2 - sum(light.shared for light in lights)), width
+
+
+def _left(score: Array) -> Array:
+    """The Gaussian's cumulative share. It is costly, and most galaxies are far too faint to need it."""
+    share, near = np.ones_like(score), ~(score > _FAR_BELOW_CUT)
+    share[near] = ndtr(score[near])
+    return share
+
+
+def _unmasked_moment(lights: Sequence[Light], values: Values) -> Array:
     moment = reduce(np.multiply, [light.scale for light in lights])
     if len(lights) > 1:
         pairs = combinations(lights, 2)
@@ -76,7 +124,7 @@ def joint_moment(lights: Sequence[Light], values: Values) -> Array:
 def _covariance(first: Light, second: Light, values: Values) -> Array | float:
     """Of two lines' ln L at one halo mass."""
     if not (first.line and second.line):
-        return 0.0
+        return first.shared * second.shared
     own = first.own * second.own
     if first.line.owner != second.line.owner:
         stated = first.line.correlation_with(second.line) or second.line.correlation_with(first.line)
@@ -121,26 +169,39 @@ class ModelledLine:
         """Its model of star formation, if its relation needs one."""
         if not isinstance(name := self.model.rates, str):
             return name
-        if rates := STAR_FORMATION[name]:
+        if isinstance(rates := STAR_FORMATION[name], Accretion):
+            return replace(
+                rates, **{key: each for key, each in self.model.constants.items() if key in DOMAINS}
+            )
+        if rates:
             return rates
         if name not in self.tables:
             raise InputError(f"the star formation {name} is a table, and nothing was given to read it")
         return self.tables[name]()
 
+    @property
+    def accretion(self) -> Accretion | None:
+        """Its star formation, if that is the one that has parameters, and satellites of its own."""
+        return self.rates if isinstance(self.rates, Accretion) else None
+
     @cached_property
     def parameters(self) -> tuple[str, ...]:
-        own = self.function.parameters if self.function else ()
-        return *own, *names_in(*(setting for _, setting, _ in self.model.settings))
+        own = self.function or self.accretion
+        return *(own.parameters if own else ()), *names_in(
+            *(setting for _, setting, _ in self.model.settings)
+        )
 
     @cached_property
     def mass_limits(self) -> tuple[Setting, Setting]:
         """log10 of the lightest and the heaviest halo that shines. Mock skies' galaxies fill them all."""
         low, high = (8.0, LOG10_MASS_RANGE[1]) if isinstance(self.rates, GalaxyRates) else (10.0, 15.0)
+        high = LOG10_MASS_RANGE[1] if self.accretion else high
         return self.model.log10_M_min or low, self.model.log10_M_max or high
 
     @property
     def has_subhaloes(self) -> bool:
-        return isinstance(self.rates, GalaxyRates) if self.model.subhaloes is None else self.model.subhaloes
+        stated = self.model.subhaloes
+        return isinstance(self.rates, GalaxyRates | Accretion) if stated is None else stated
 
     @property
     def z_range(self) -> tuple[float, float]:
@@ -169,6 +230,8 @@ class ModelledLine:
                 raise InputError(
                     f"lines.{self.owner}: {setting}, its {key}, must stay between {low:g} and {high:g}"
                 )
+        if self.accretion:
+            self.accretion.require_ranges(ranges)
         lightest, heaviest = (ranges[end] if isinstance(end, str) else [end] for end in self.mass_limits)
         if max(lightest) >= min(heaviest):
             raise InputError(
@@ -180,7 +243,7 @@ class ModelledLine:
 
     @cached_property
     def _constants(self) -> dict[str, Setting]:
-        return {**self.relation.constants, **self.model.constants}
+        return {key: self.model.constants.get(key, own) for key, own in self.relation.constants.items()}
 
     def constants(self, values: Values) -> dict[str, Array]:
         """The relation's own, at each point."""
@@ -244,6 +307,7 @@ class ModelledLine:
         if isinstance(rates, GalaxyRates):
             chances = np.array([rates.chances(cosmology, mass[:, 0], each) for each in z.ravel().tolist()])
         mean_rate = rates(mass, z) if callable(rates) else np.ones(1)
+        family_at = self.accretion.in_haloes(cosmology, mass, z) if self.accretion else None
 
         def light(values: Values) -> Light:
             own = LN10 * self.scatter(z, values)
@@ -254,8 +318,9 @@ class ModelledLine:
             slope, _ = self.power_law(z, values)
             width = LN10 * value_of(self.sfr_scatter if chances is None else 0.0, values)
             gain = slope * (slope - 1) * width**2 + (0 if self.keeps_mean else own**2)
-            scale = self.of_sfr(mean_rate, z, values) * np.exp(gain / 2)
-            return Light(scale, self, duty, own, slope * width, chances, slope)
+            family = family_at(values) if family_at else None
+            scale = self.of_sfr(family.central if family else mean_rate, z, values) * np.exp(gain / 2)
+            return Light(scale, self, duty, own, slope * width, chances, slope, family)
 
         return light
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError, suggest
 from faintline.core.settings import Setting
+from faintline.physics import accretion
 from faintline.physics.cosmology import Z_MAX
 from faintline.physics.halo_star_formation import STAR_FORMATION, GalaxyRates, RateTable
 from faintline.physics.haloes import LOG10_MASS_RANGE
@@ -40,7 +41,8 @@ class LineModel:
     The other `keys` are below, or are the relation's own constants. Those left out are the relation's own.
     Each number down to `correlation`, and each constant, can be the name of a parameter instead.
 
-    star_formation: "silva15", "fonseca17", "behroozi13", "behroozi19" or "sides".
+    star_formation: "silva15", "fonseca17", "behroozi13", "behroozi19", "sides" or "maniyar21". The last
+        reads the parameters that the dust of that name does, but for any that are given as keys.
     log10_norm: added to log10 L.
     scatter, scatter_keeps: the dex of L about the relation, which is its "mean" or its "median".
     sfr_scatter: the dex of a halo's star-formation rate about its mean.
@@ -114,7 +116,10 @@ class LineModel:
                 for key, span in _DOMAINS.items()
                 if getattr(self, key) is not None
             ),
-            *((key, setting, _ANY) for key, setting in {**self._first.constants, **self.constants}.items()),
+            *(
+                (key, setting, accretion.DOMAINS.get(key, _ANY))
+                for key, setting in {**self._first.constants, **self.constants}.items()
+            ),
             *((f"correlation.{line}", setting, (-1.0, 1.0)) for line, setting in self.correlation.items()),
         ]
 
@@ -154,7 +159,7 @@ class LineModel:
                 raise InputError(f"unknown {key} '{name}'; {suggest(name, known)}")
         if not isinstance(self.star_formation, str | GalaxyRates | RateTable | None):
             raise InputError(f"star_formation is one of {', '.join(STAR_FORMATION)}")
-        own = self._first.constants
+        own = [*self._first.constants, *(accretion.DOMAINS if self.rates == "maniyar21" else ())]
         for key in self.constants:
             if key not in own:
                 hint = suggest(key, [*own, *(entry.name for entry in fields(self))])

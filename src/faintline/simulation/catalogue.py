@@ -205,7 +205,9 @@ def _modelled_lines(galaxies: _Galaxies, model: SkyModel) -> Columns:
             flux = galaxies[own] * mu / own_per_flux
         else:
             line = each.line
-            luminosity = draw_luminosity(line, galaxies, each.values, deviates[line.owner], galaxies.normal)
+            luminosity = draw_luminosity(
+                line, model.cosmology, galaxies, each.values, deviates[line.owner], galaxies.normal
+            )
             if (luminosity < 0).any():
                 raise InputError(f"lines.{line.owner}: a mock galaxy cannot have a negative luminosity")
             flux = each.ratio * luminosity * mu / per_flux
@@ -239,7 +241,7 @@ def _draw_lines(galaxies: _Galaxies, model: SkyModel) -> None:
     values = cii.values(z)
     for key, author in (("DL14", "de_Looze"), ("L18", "Lagache")):
         relation, deviate = ModelledLine(cii.relations[key], "CII", "CII"), galaxies.normal(f"LCII_{author}")
-        draw = partial(draw_luminosity, relation, galaxies, values, deviate, galaxies.normal)
+        draw = partial(draw_luminosity, relation, model.cosmology, galaxies, values, deviate, galaxies.normal)
         line(f"ICII_{author}", f"LCII_{author}", per_GHz * LINES_GHZ["CII"], draw)
 
     co43, co76 = (galaxies[name] * per_GHz * FLUX_COLUMNS[name].nu_GHz for name in ("ICO43", "ICO76"))

@@ -66,10 +66,13 @@ class DustTemplates:
         return cls(np.log(U), np.array(ln_T), roughness=3e-4)
 
     @classmethod
-    def from_series(cls, series: Mapping[float, Sequence[float]]) -> "DustTemplates":
-        """From a Chebyshev `series` for ln T over `FITTED_MICRON` at each U."""
+    def from_series(
+        cls, series: Mapping[float, Sequence[float]], *, feature: bool = False
+    ) -> "DustTemplates":
+        """From a Chebyshev `series` for ln T over `FITTED_MICRON` at each U, and any `feature` at 140 micron."""
         curves = (Chebyshev(terms, np.log(FITTED_MICRON))(_LN_MICRON) for terms in series.values())
-        ln_T = [_continued(curve, *FITTED_MICRON) for curve in curves]
+        bump = ln_feature(np.exp(_LN_MICRON)) if feature else 0.0
+        ln_T = [_continued(curve + bump, *FITTED_MICRON) for curve in curves]
         return cls(np.log(list(series)), np.array(ln_T), roughness=1e-6)
 
     def __call__(self, micron: Array, U: Array) -> Array:
@@ -88,6 +91,11 @@ class DustTemplates:
 
         cooler = template(0)
         return np.exp(cooler + up * (template(_LN_MICRON.size) - cooler))
+
+
+def ln_feature(micron: Array) -> Array:
+    """What a bump in all the templates adds to ln T. It is too narrow for a series to follow."""
+    return 0.072 / (1 + (np.log(micron / 140.6) / 0.0925) ** 2)
 
 
 def _continued(ln_T: Array, shortest: float, longest: float) -> Array:

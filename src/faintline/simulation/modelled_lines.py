@@ -10,9 +10,10 @@ from faintline.core.arrays import Array, Flags, Values
 from faintline.core.errors import InputError, located, require_type, suggest
 from faintline.core.settings import value_of
 from faintline.io.datasets import STAR_FORMATION_TABLES
+from faintline.physics import accretion
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.halo_star_formation import GalaxyRates
-from faintline.physics.line_light import ModelledLine
+from faintline.physics.line_light import ModelledLine, joint_moment
 from faintline.physics.line_models import LineModel
 from faintline.physics.line_relations import LN10
 from faintline.physics.lines import CO_LADDER, CO_RUNGS, MOCK_LINES
@@ -37,8 +38,8 @@ class DrawnLine:
 
     @property
     def values(self) -> Values:
-        """The defaults of a user's own function."""
-        defaults = self.line.function.defaults if self.line.function else {}
+        """The defaults of a user's own function, or else those of the star formation that has any."""
+        defaults = self.line.function.defaults if self.line.function else accretion.DEFAULTS
         return {name: np.array([value]) for name, value in defaults.items()}
 
 
@@ -111,6 +112,7 @@ def scatter_mixing(models: Mapping[str, LineModel]) -> Array:
 
 def draw_luminosity(
     line: ModelledLine,
+    cosmology: Cosmology,
     galaxies: Mapping[str, Array],
     values: Values,
     deviate: Array,
@@ -126,18 +128,32 @@ def draw_luminosity(
     mass = galaxies.get("Mhalo", np.ones(1))
     if has_own_rates(model):
         luminosity = line.of_sfr(galaxies["SFR"], z, values)
-    elif callable(line.rates):
+    elif line.rates:
         width = LN10 * value_of(line.sfr_scatter, values)
-        rate = line.rates(mass, z) * np.exp(width * normal("halo SFR") - width**2 / 2)
+        mean = _mean_rate(line, cosmology, mass, galaxies["Mhost"], z, values)
+        rate = mean * np.exp(width * normal("halo SFR") - width**2 / 2)
         luminosity = line.of_sfr(rate, z, values)
     else:
         luminosity = line.of_mass(mass, z, values)
     if DrawnLine(line.name, line).needs_haloes:
-        shining &= _within_limits(line, mass) & (line.has_subhaloes | (mass >= galaxies["Mhost"]))
+        shining &= _within_limits(line, galaxies["Mhost"] if line.accretion else mass)
+        shining &= line.has_subhaloes | (mass >= galaxies["Mhost"])
     if (duty := line.duty(mass, z, values)) is not None:
         shining &= ndtr(normal("duty")) < duty
     width = LN10 * line.scatter(z, values)
     return np.where(shining, luminosity * np.exp(width * deviate - line.keeps_mean * width**2 / 2), 0.0)
+
+
+def _mean_rate(
+    line: ModelledLine, cosmology: Cosmology, mass: Array, host: Array, z: Array, values: Values
+) -> Array:
+    if callable(line.rates):
+        return line.rates(mass, z)
+    assert line.accretion
+    family = line.accretion.in_haloes(cosmology, host, z)(values)
+    ln_ratio = np.log(mass / host / (1 - family.f_sub))
+    # The model has no subhalo that outweighs its central.
+    return family.central * np.where(mass < host, np.exp(family.dimming(ln_ratio)) * (ln_ratio < 0), 1.0)
 
 
 def _within_limits(line: ModelledLine, mass: Array) -> Flags:
@@ -154,8 +170,8 @@ def require_galaxies(
         matching = match_haloes(cosmology, masses, redshift)
         median = np.interp(np.log10(HALO_CENTRES), matching.log10_M_halo, matching.median, left=-np.inf)
         is_empty = ndtr((masses.log10_M_min - median) / max(masses.scatter, 1e-3))
-        light = np.abs(line.of_mass(HALO_CENTRES, np.array([redshift]), drawn.values))
-        light *= 1.0 if (duty := line.duty(HALO_CENTRES, np.array([redshift]), {})) is None else duty
+        found = line.in_haloes(cosmology, HALO_CENTRES[:, None], np.full((1, 1, 1), redshift))(drawn.values)
+        light = np.abs(joint_moment([found], drawn.values)).ravel()
         light = light * host_abundance(cosmology, redshift) * _within_limits(line, HALO_CENTRES)
         if light @ is_empty > _MOST_MISSING * light.sum():
             raise InputError(

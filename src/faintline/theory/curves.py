@@ -30,6 +30,7 @@ _DIRECT_MULTIPOLES = 256  # more than these are interpolated
 _BYTES_PER_ROW = 40_000  # several copies of a row's weights, at every step in ln(ell)
 
 Given = Mapping[str, ArrayLike]
+_Switches = tuple[bool, bool]  # whether spectra hold the shot noise of lines, and that of dust
 
 
 def spectra(
@@ -38,7 +39,7 @@ def spectra(
     ell: ArrayLike | Windows,
     sight: LineOfSight,
     values: Given,
-    shot_noise: bool = True,
+    shot_noise: _Switches = (True, True),
 ) -> Array:
     names = _as_pairs(pairs)
     samples = _for_fields(sky, names.ravel().tolist(), values)
@@ -74,7 +75,7 @@ class _SpectrumRows:
     """Every pair through every window, with the geometry that no parameter's value changes."""
 
     def __init__(
-        self, samples: Samples, names: Names, windows: Windows, sight: LineOfSight, shot_noise: bool
+        self, samples: Samples, names: Names, windows: Windows, sight: LineOfSight, shot_noise: _Switches
     ) -> None:
         count = windows.weights.shape[0]
         require_memory(_BYTES_PER_ROW * count * len(names), "this curve", "ask for fewer pairs at a time")
@@ -84,7 +85,11 @@ class _SpectrumRows:
         self._windows = windows[np.tile(np.arange(count), len(names))]
         self._emission = Emission(samples.sky, samples.varying, samples.fixed)
         self._limber = AngularSpectra(
-            self._emission, self._pairs.tolist(), self._windows, line_shot_noise=shot_noise
+            self._emission,
+            self._pairs.tolist(),
+            self._windows,
+            line_shot_noise=shot_noise[0],
+            dust_shot_noise=shot_noise[1],
         )
 
     def predict(self, samples: Samples) -> Array:
@@ -101,7 +106,7 @@ _recent: deque[tuple[object, _SpectrumRows]] = deque(maxlen=4)
 
 
 def _bandpowers(
-    samples: Samples, names: Names, windows: Windows, sight: LineOfSight, shot_noise: bool
+    samples: Samples, names: Names, windows: Windows, sight: LineOfSight, shot_noise: _Switches
 ) -> Array:
     sky, weights = samples.sky, windows.weights
     purpose = (

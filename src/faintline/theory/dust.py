@@ -1,7 +1,7 @@
 """The spectrum and evolution of dusty galaxies (Shang et al. 2012). Points run along the last axis."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,9 @@ from faintline.core.quadrature import gauss_legendre, interpolation
 from faintline.physics.units import H_OVER_K, INFRARED_GHZ, JY_MPC2_GHZ_IN_L_SUN
 from faintline.theory.engine.grids import Grids
 from faintline.theory.engine.terms import Evaluator
+from faintline.theory.template_dust import LAST_WARMING_Z, TemplateSpectrum
+
+DustName = Literal["shang12", "maniyar21"]
 
 
 def _evolution(ln_a: Array, values: Values) -> Array:
@@ -113,21 +116,30 @@ class _OwnSpectrum:
 class DustModel:
     """A galaxy's spectrum is its profile's light times `evolution` times `spectrum`, in Jy Mpc^2.
 
-    `sed` replaces the built-in spectrum. If `in_L_IR`, the profile's light is already L_IR, in Lsun.
-    `ln_a` is a column of ln(1 + z).
+    The spectrum is a greybody, a mean of SIDES's `templates`, or the user's `sed`. If `in_L_IR`, the profile's
+    light is already L_IR, in Lsun. `ln_a` is a column of ln(1 + z).
     """
 
     sed: UserFunction | None = None
     in_L_IR: bool = False
+    templates: bool = False
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        spectral = self.sed.parameters if self.sed else ("T_d", "alpha_T", "beta", "gamma")
+        built_in = ("U_0", "U_evolution") if self.templates else ("T_d", "alpha_T", "beta", "gamma")
+        spectral = self.sed.parameters if self.sed else built_in
         return spectral if self.in_L_IR else (*spectral, "log10_L0", "delta", "z_turn", "delta_turn")
 
-    def spectrum(self, ln_a: Array, values: Values) -> DustSpectrum | _OwnSpectrum:
+    @property
+    def kinks(self) -> tuple[float, ...]:
+        """The redshifts at which its spectrum bends sharply."""
+        return (LAST_WARMING_Z,) if self.templates and not self.sed else ()
+
+    def spectrum(self, ln_a: Array, values: Values) -> DustSpectrum | TemplateSpectrum | _OwnSpectrum:
         if self.sed:
             return _OwnSpectrum(self.sed, np.expm1(ln_a), values)
+        if self.templates:
+            return TemplateSpectrum(np.expm1(ln_a), values["U_0"], values["U_evolution"])
         temperature = values["T_d"] * np.exp(values["alpha_T"] * ln_a)
         return DustSpectrum.of(temperature, values["beta"], values["gamma"])
 

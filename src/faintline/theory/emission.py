@@ -1,6 +1,7 @@
 """Which emitters a choice of parameters switches on, and the sources that they put in each field."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from faintline.core.errors import InputError, located
 from faintline.physics.cosmology import Z_MAX
@@ -20,11 +21,23 @@ from faintline.theory.emitters import (
 from faintline.theory.engine.grids import Kernel
 from faintline.theory.engine.terms import Factor, Linear
 from faintline.theory.fields import CMBLensing, ComptonY, Field, Galaxies, Intensity, LineCube, Template
+from faintline.theory.flux_cut import FluxCut
 from faintline.theory.halo_integrals import VolumePerGalaxy
 from faintline.theory.lensing import Matter, convergence_kernel
 from faintline.theory.parameters import MASS_PARAMETERS
 from faintline.theory.profiles import GalaxyProfile
 from faintline.theory.settings import SkySettings
+
+
+def _dust(sky: SkySettings, path: Kernel) -> DustContinuum:
+    own, has_templates = sky.functions.get("luminosity"), sky.dust == "maniyar21"
+    model = DustModel(sky.functions.get("sed"), bool(own) or has_templates, has_templates)
+    profile = GalaxyProfile(relation=own) if own else sky.galaxies
+    if sky.flux_cuts:
+        profile = replace(profile, scatter="sigma_L")
+    if kinks := (*profile.jumps, *model.kinks):
+        path = replace(path, jumps=kinks)
+    return DustContinuum(model, path, profile)
 
 
 class Emission:
@@ -50,11 +63,8 @@ class Emission:
         self.caveats: list[str] = []  # where observables have found an approximation poor
         self.shares = {name for name in active if name.startswith("share_")}  # absent ones add nothing
         self.path = path_length(sky.cosmology)
-        self.dust = DustContinuum(
-            DustModel(sky.functions.get("sed"), in_L_IR=sky.luminosity is not None),
-            self.path,
-            GalaxyProfile(relation=sky.functions.get("luminosity")),
-        )
+        self.flux_cuts = sky.flux_cuts if emitters is None else {}
+        self.dust = _dust(sky, self.path)
         self._gas = HotGas(self.path, sky.pressure)
         self.lines = [
             self._line(name, active, named)
@@ -111,7 +121,17 @@ class Emission:
 
     def _in_band(self, name: str, emitters: Sequence[Emitter]) -> list[Source]:
         channel = self._channels[name]
-        return [source for emitter in emitters for source in emitter.sources(self._bands, channel)]
+        sources = [source for emitter in emitters for source in emitter.sources(self._bands, channel)]
+        if name not in self.flux_cuts:
+            return sources
+        # A masked galaxy takes its lines with it.
+        cut = FluxCut(self.sky.cosmology, self.dust.sources(self._bands, channel)[0], self.flux_cuts[name])
+        return [
+            replace(source, profile=replace(profile, scatter="sigma_L", cut=cut))
+            if isinstance(profile := source.profile, GalaxyProfile) and not profile.without_haloes
+            else source
+            for source in sources
+        ]
 
     def _line(self, name: str, active: Collection[str], named: Collection[str]) -> Line:
         transitions = self.sky.transitions_of(name, named)
@@ -131,5 +151,5 @@ class Emission:
         else:
             scale = "A_CII"
             amplitude = SwitzerAmplitude(self.dust.model, transitions[0][0])
-        profile = GalaxyProfile(peak, width, limit, self.dust.profile.relation)
+        profile = replace(self.dust.profile, log10_M_eff=peak, sigma_M=width, lower_limit=limit)
         return Line(name, transitions, amplitude, self.path, profile, scale)

@@ -104,17 +104,21 @@ class RedshiftDistribution:
 class Intensity:
     """A map of specific intensity: what `band` reads of all the emitters, in Jy/sr.
 
-    `calibration` multiplies its model. It is a number, or the name of a parameter.
+    `calibration` multiplies its model. It is a number, or the name of a parameter. Galaxies whose dust is
+    brighter than `flux_cut_mJy` in the band are masked. With a cut, the dust's shot noise is predicted.
     """
 
     band: Band
     calibration: Setting = 1.0
+    flux_cut_mJy: float | None = None
 
     __repr__ = short_repr
 
     def __post_init__(self) -> None:
         if not isinstance(self.band, Band):
             raise InputError("an Intensity needs a Band, such as Band.planck(353) or Band.top_hat(250, 1)")
+        if self.flux_cut_mJy is not None:
+            require_ranges(self, flux_cut_mJy=(0.01, 1e5))
 
 
 @dataclass(frozen=True)

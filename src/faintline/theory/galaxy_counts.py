@@ -25,7 +25,7 @@ from faintline.physics.line_relations import LN10, schechter_moment
 from faintline.theory.engine.grids import Grids
 from faintline.theory.engine.terms import Evaluator
 from faintline.theory.halo_integrals import MassRange
-from faintline.theory.profiles import GalaxyProfile
+from faintline.theory.profiles import GalaxyProfile, subhalo_count
 
 _CELLS_PER_NODE = 4  # for each node of the grid that other integrals over mass use
 _DARK = 1e-200
@@ -112,7 +112,7 @@ class GalaxiesInBins:
             return lambda values: number * self._gain(bias, values)
 
         centrals = of_hosts(mass)
-        if not self.profile.has_satellites:
+        if not self.profile.has_satellites or self.profile.accretion:
             return centrals
         hosts, within = of_hosts(masses.grid.mass), haloes.subhalo_function(mass[:, None] / masses.grid.mass)
         return lambda values: centrals(values) + within @ (masses.weights(values) * hosts(values))
@@ -134,11 +134,28 @@ class GalaxiesInBins:
             light = light_at(values)
             density = LN10 * _sharpened(_shining(abundance(values), light))
             median, width = _median_and_width(light)
+            number, medians = between_walls(density, median, values)
+            if light.family and self.profile.has_satellites:
+                # The satellites of each mass ratio are one more run of cells, after a cell that is empty.
+                runs = [
+                    between_walls(
+                        density * count,
+                        median + _at_one_z(light.slope * light.family.dimming(ln_ratio)),
+                        values,
+                    )
+                    for ln_ratio, count in light.family.subhaloes(subhalo_count(masses.grid))
+                ]
+                numbers = [np.pad(each, ((1, 0), (0, 0))) for each, _ in runs]
+                number = np.vstack([np.broadcast_to(number, numbers[0][1:].shape), *numbers])
+                medians = np.vstack([medians, *(each for _, each in runs)])
+            return _Cells(number, medians, width)
+
+        def between_walls(density: Array, median: Array, values: Values) -> tuple[Array, Array]:
             median, kept = _chords(median), walls[:, None]
             if names_in(*limits):  # the walls beyond a limit move onto it
                 kept = np.clip(kept, value_of(limits[0], values), value_of(limits[1], values))
                 density, median = (_moved(each, walls, kept) for each in (density, median))
-            return _Cells(_trapezoids(density, kept), median, width)
+            return _trapezoids(density, kept), median
 
         return cells
 

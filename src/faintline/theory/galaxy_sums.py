@@ -7,12 +7,13 @@ import numpy as np
 
 from faintline.core.arrays import Array, Values
 from faintline.physics import haloes
+from faintline.physics.accretion import TYPICAL_SUBHALO
 from faintline.physics.cosmology import Cosmology
-from faintline.physics.line_light import joint_moment
+from faintline.physics.line_light import joint_moment, satellite_moment
 from faintline.theory.engine.grids import Grids
 from faintline.theory.engine.terms import Evaluator
 from faintline.theory.halo_integrals import MassRange, Nodes
-from faintline.theory.profiles import GalaxyProfile
+from faintline.theory.profiles import GalaxyProfile, subhalo_count
 
 
 def gaussian_damping(k_parallel: Array, width: Array) -> Array:
@@ -49,15 +50,24 @@ class SameGalaxy:
         grid = masses.grid
         wide = np.mean([profile.has_widths for profile in profiles])
         widths = at.per_redshift(lambda z: haloes.line_width(cosmology, grid.mass, z)) * np.sqrt(wide)
-        integrate = at.integrator([self.damping(at.k, widths) * np.ones_like(widths)])
         hosts = haloes.mass_function(cosmology, grid.mass[:, None], at.redshifts)
         has_satellites = all(profile.has_satellites for profile in profiles)
+        in_families = has_satellites and all(profile.accretion for profile in profiles)
+        scales = [1, np.cbrt(TYPICAL_SUBHALO)] if in_families else [1]
+        integrate = at.integrator(
+            [self.damping(at.k, widths * each) * np.ones_like(widths) for each in scales]
+        )
         lights = {profile: profile.light(grid, at.redshifts) for profile in set(profiles)}
 
         def evaluate(values: Values) -> Array:
             weights = masses.weights(values)
-            number = hosts + grid.subhaloes.T @ (weights * hosts) if has_satellites else hosts
             found = {profile: light(values) for profile, light in lights.items()}
-            return integrate([weights * number * joint_moment([found[each] for each in profiles], values)])
+            together = [found[each] for each in profiles]
+            moment = joint_moment(together, values)
+            if in_families:
+                satellites = satellite_moment(together, values, subhalo_count(grid))
+                return integrate([weights * hosts * moment, weights * hosts * satellites])
+            number = hosts + grid.subhaloes.T @ (weights * hosts) if has_satellites else hosts
+            return integrate([weights * number * moment])
 
         return evaluate

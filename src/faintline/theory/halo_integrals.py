@@ -22,7 +22,6 @@ from faintline.theory.occupation import Occupation
 from faintline.theory.profiles import GalaxyProfile, Pressure, Profile
 
 _HOSTS = (GalaxyProfile, Occupation, Matter, Pressure)
-_NARROWEST_DEX = 0.005
 _FINEST_SMOOTH = 12  # a grid in redshift that smooth relations never need
 
 
@@ -33,10 +32,7 @@ class MassRange:
         lowest, top = haloes.LOG10_MASS_RANGE
         galaxies = [profile for profile in profiles if isinstance(profile, GalaxyProfile)]
         for profile in galaxies:
-            if profile.line:
-                profile.line.require_ranges(grids.ranges)
-            elif not profile.relation:
-                _refuse_a_spike(profile.sigma_M, grids)
+            profile.require_ranges(grids.ranges)
         self._lower = [profile.lower_limit for profile in profiles]
         self._upper = [profile.upper_limit for profile in galaxies if profile.upper_limit != top]
         ranges = [grids.ranges[limit] if isinstance(limit, str) else (limit, limit) for limit in self._lower]
@@ -61,12 +57,6 @@ class MassRange:
 
 def _without_haloes(profile: Profile) -> ModelledLine | None:
     return profile.without_haloes if isinstance(profile, GalaxyProfile) else None
-
-
-def _refuse_a_spike(width: str, grids: Grids) -> None:
-    """So narrow a peak would fall between the nodes of every grid, and they would agree on zero."""
-    if 0 < (widest := grids.ranges[width][1]) < _NARROWEST_DEX:
-        raise InputError(f"{width} = {widest:g} dex is too narrow for the mass integral")
 
 
 class Nodes:

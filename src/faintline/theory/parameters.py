@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from faintline.core.errors import InputError
 from faintline.core.functions import UserFunction
+from faintline.physics import accretion
 from faintline.physics.line_models import LineModel
 
 MASS_PARAMETERS = ("log10_M_eff", "sigma_M", "log10_M_min")
@@ -42,24 +43,59 @@ _CONTINUUM = {
     "A_CII": ModelParameter(None, r"A_\mathrm{CII}"),
     "A_tSZ": ModelParameter(0.0, r"A_\mathrm{tSZ}"),
 }
+_OF_ANY_DUST = ("log10_M_min", "A_CII", "A_tSZ")
+_TEMPLATES = {
+    "U_0": ModelParameter(5.0, "U_0", (0, math.inf)),
+    "U_evolution": ModelParameter(0.25, r"\alpha_U"),
+}
+_ACCRETION_LABELS = {
+    "log10_M_eta": r"\log_{10} M_\eta",
+    "eta_max": r"\eta_\mathrm{max}",
+    "sigma_eta": r"\sigma_\eta",
+    "narrowing": r"z_\mathrm{c}\tau/\sigma_\eta",
+    "z_c": r"z_\mathrm{c}",
+    "f_sub": r"f_\mathrm{sub}",
+}
+_SCATTER = {"sigma_L": ModelParameter(0.3, r"\sigma_L", (0, math.inf))}
 
 
-def is_continuum_parameter(name: str) -> bool:
-    """Whether the model of dust and hot gas has a parameter of this `name`."""
-    return name in _CONTINUUM and name != "A_CII"
+def continuum_parameters(dust: str) -> dict[str, ModelParameter]:
+    """Those of hot gas and of this model of `dust`, but for its star formation, which lines can share."""
+    return _CONTINUUM if dust == "shang12" else {name: _CONTINUUM[name] for name in _OF_ANY_DUST} | _TEMPLATES
+
+
+def where_it_belongs(name: str) -> str | None:
+    """What a sky needs in order to have the parameter `name`, if it is one that only some skies have."""
+    if name == "tau":
+        return 'the dust "maniyar21" takes narrowing = z_c tau / sigma_eta, which is at most 1'
+    if name in _SCATTER:
+        return "it needs a field with a flux_cut_mJy"
+    if name in _TEMPLATES or name in _ACCRETION_LABELS:
+        return 'it belongs to dust = "maniyar21"'
+    return 'it belongs to dust = "shang12"' if name in _CONTINUUM and name not in _OF_ANY_DUST else None
 
 
 def model_parameters(
-    lines: Iterable[str], functions: Iterable[UserFunction], models: Mapping[str, LineModel]
+    lines: Iterable[str],
+    functions: Iterable[UserFunction],
+    models: Mapping[str, LineModel],
+    dust: str,
+    *,
+    has_cuts: bool,
 ) -> dict[str, ModelParameter]:
     """Every parameter of a model that knows these lines. A line can have its own weight on halo mass.
 
     The lines that have `models` have only the parameters that those name.
     """
-    known = {name: entry for name, entry in _CONTINUUM.items() if name != "A_CII" or "CII" not in models}
+    known = continuum_parameters(dust) | (_SCATTER if has_cuts else {})
+    if "CII" in models:
+        del known["A_CII"]
+    if "maniyar21" in (dust, *(model.rates for model in models.values())):
+        for name, label in _ACCRETION_LABELS.items():
+            known[name] = ModelParameter(accretion.DEFAULTS[name], label, accretion.DOMAINS[name])
     for line in (line for line in lines if line not in models):
         known[f"r_{line}"] = ModelParameter(None, rf"r_\mathrm{{{line}}}")
-        for name in MASS_PARAMETERS:
+        for name in filter(known.__contains__, MASS_PARAMETERS):
             shared = _CONTINUUM[name]
             known[f"{name}_{line}"] = ModelParameter(
                 None, rf"{shared.label}^\mathrm{{{line}}}", shared.domain

@@ -4,10 +4,10 @@ A profile is a sum of parts. Each part is a shape in (k, mass, z) that no parame
 each mass that parameters do. So a mass integral is a matrix product, however many halo parameters are free.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self, TypeAlias
+from typing import ClassVar, Protocol, Self, TypeAlias
 
 import numpy as np
 
@@ -17,13 +17,33 @@ from faintline.core.errors import InputError
 from faintline.core.functions import UserFunction
 from faintline.core.quadrature import gauss_legendre
 from faintline.physics import haloes
+from faintline.physics.accretion import Accretion
 from faintline.physics.cosmology import Cosmology
-from faintline.physics.line_light import Light, ModelledLine, joint_moment
+from faintline.physics.line_light import Light, ModelledLine, joint_moment, satellite_moment
+from faintline.physics.line_relations import LN10
+from faintline.physics.star_formation import StarFormationLaw
 from faintline.physics.units import RHO_CRITICAL_H2
 from faintline.theory.engine.grids import MassGrid
 from faintline.theory.engine.terms import Loads, Setting, names_in, value_of
 from faintline.theory.lensing import Matter
 from faintline.theory.occupation import Occupation
+
+_NARROWEST_DEX = 0.005
+
+
+class Cut(Protocol):
+    """What masks the galaxies whose dust is bright."""
+
+    @property
+    def parameters(self) -> tuple[str, ...]: ...
+
+    def headroom(self, grid: MassGrid, z: Array) -> Callable[[Values], Array]:
+        """ln of the cut over the mean flux of the galaxy in each halo."""
+
+
+def subhalo_count(grid: MassGrid) -> int:
+    """The masses at which each halo's own satellites are taken, so that they are refined with the `grid`."""
+    return min(4 + round(grid.nodes_per_dex), 40)
 
 
 @dataclass(frozen=True)
@@ -31,7 +51,8 @@ class GalaxyProfile:
     """Central and satellite galaxies whose light per unit mass is lognormal in (sub)halo mass, M200m.
 
     The attributes name the parameters that give the peak, its width in dex and the lowest mass.
-    A `relation` of mass and redshift takes the lognormal's place, as does a `line` in its `cosmology`.
+    A `relation` of mass and redshift takes the lognormal's place, as does a `line` in its `cosmology`,
+    or the L_IR of the star formation `rates`. The dust has a `scatter` in dex, and a `cut` masks the brightest.
     """
 
     log10_M_eff: str = "log10_M_eff"
@@ -42,6 +63,9 @@ class GalaxyProfile:
     upper_limit: Setting = haloes.LOG10_MASS_RANGE[1]
     line: ModelledLine | None = None
     cosmology: Cosmology | None = None
+    rates: Accretion | None = None
+    scatter: Setting = 0.0
+    cut: Cut | None = None
 
     has_centrals: ClassVar[bool] = True
 
@@ -59,14 +83,28 @@ class GalaxyProfile:
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        if self.line:
-            return self.line.parameters
-        light = self.relation.parameters if self.relation else (self.log10_M_eff, self.sigma_M)
-        return *light, *names_in(self.lower_limit)
+        model = self.line or self.relation or self.rates
+        light = model.parameters if model else (self.log10_M_eff, self.sigma_M)
+        return *light, *names_in(self.lower_limit, self.scatter), *(self.cut.parameters if self.cut else ())
+
+    @property
+    def accretion(self) -> Accretion | None:
+        """Its star formation, if that is the one whose satellites depend on their central galaxy."""
+        return self.line.accretion if self.line else self.rates
+
+    def require_ranges(self, ranges: Mapping[str, tuple[float, float]]) -> None:
+        """Refuse parameters whose `ranges` reach values that mean nothing."""
+        if model := self.line or self.rates:
+            model.require_ranges(ranges)
+        elif not self.relation and 0 < (widest := ranges[self.sigma_M][1]) < _NARROWEST_DEX:
+            # So narrow a peak would fall between the nodes of every grid, and they would agree on zero.
+            raise InputError(f"{self.sigma_M} = {widest:g} dex is too narrow for the mass integral")
 
     @property
     def jumps(self) -> tuple[float, ...]:
-        """The redshifts at which its light is discontinuous."""
+        """The redshifts at which its light is discontinuous, or bends sharply."""
+        if self.accretion:
+            return self.accretion.kinks
         return self.line.relation.jumps if self.line else ()
 
     @property
@@ -93,11 +131,33 @@ class GalaxyProfile:
 
     def light(self, grid: MassGrid, z: Array) -> Callable[[Values], Light]:
         """That of the one galaxy in each halo or subhalo: in Msun, or a relation's Lsun."""
+        mean = self._mean_light(grid, z)
+        if not self.scatter:
+            return mean
+        headroom = self.cut.headroom(grid, z) if self.cut else lambda _: None
+
+        def scattered(values: Values) -> Light:
+            light, width = mean(values), LN10 * value_of(self.scatter, values)
+            width = np.where(width > 0, width, np.nan)
+            shared = light.shared if self.line else width
+            return replace(light, shared=shared, headroom=headroom(values), dust_width=width)
+
+        return scattered
+
+    def _mean_light(self, grid: MassGrid, z: Array) -> Callable[[Values], Light]:
         mass, log10_mass = grid.mass[:, None], grid.log10_mass[:, None]
         if self.line and self.cosmology:
             return self.line.in_haloes(self.cosmology, mass, z)
         if relation := self.relation:
             return lambda values: Light(relation(values, mass, z))
+        if self.rates and self.cosmology:
+            family_at = self.rates.in_haloes(self.cosmology, mass, z)
+
+            def infrared(values: Values) -> Light:
+                family = family_at(values)
+                return Light(StarFormationLaw.LIR_per_SFR * family.central, slope=1.0, family=family)
+
+            return infrared
         scaled_mass = mass / np.sqrt(2 * np.pi)
 
         def lognormal(values: Values) -> Light:
@@ -112,9 +172,12 @@ class GalaxyProfile:
         light = self.light(grid, z)
 
         def evaluate(values: Values) -> list[Array]:
-            central = joint_moment([light(values)], values)
+            found = light(values)
+            central = joint_moment([found], values)
             if not self.has_satellites:
                 return [central, np.zeros((grid.mass.size, 1))]
+            if found.family:
+                return [central, satellite_moment([found], values, subhalo_count(grid))]
             return [central, grid.subhaloes @ (grid.weights(value_of(self.lower_limit, values)) * central)]
 
         return evaluate

@@ -10,6 +10,7 @@ import numpy as np
 from faintline.core.arrays import Array, Values
 from faintline.core.settings import Setting, names_in, value_of
 from faintline.physics import haloes
+from faintline.physics.accretion import TYPICAL_SUBHALO
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.line_light import joint_moment
 from faintline.physics.line_models import Fog
@@ -76,6 +77,9 @@ def _parts(
     along, group = np.unique(k_par, return_inverse=True)
     width = haloes.line_width(cosmology, grid.mass, z) * profile.has_widths
     damping = np.exp(-((along[:, None] * width) ** 2) / 2)
+    if profile.accretion and profile.has_satellites:
+        narrower = damping[group] ** (TYPICAL_SUBHALO ** (2 / 3))
+        return [damping[group], narrower * satellites()], profile.loads(grid, at)
     light = profile.light(grid, at)
     if not profile.has_satellites:
         return [damping[group]], lambda values: [joint_moment([light(values)], values)]

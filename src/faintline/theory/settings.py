@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
+from typing import get_args
 
 from numpy.typing import ArrayLike
 
@@ -12,18 +13,21 @@ from faintline.core.display import short_repr
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.functions import UserFunction
 from faintline.io.datasets import STAR_FORMATION_TABLES
+from faintline.physics.accretion import Accretion
 from faintline.physics.cosmology import Z_MAX, Cosmology
 from faintline.physics.haloes import LOG10_MASS_RANGE
 from faintline.physics.line_light import MASS_AND_Z, ModelledLine
 from faintline.physics.line_models import LineModel
 from faintline.physics.lines import CO_GHZ, CO_LADDER, CO_RUNGS, LINES_GHZ
 from faintline.physics.units import LINE_UNITS, line_unit_in_jy_sr
+from faintline.theory.dust import DustName
 from faintline.theory.engine.terms import names_in
 from faintline.theory.fields import Field, Galaxies, Intensity, LineCube, Template
-from faintline.theory.parameters import ModelParameter, model_parameters, share_parameters
-from faintline.theory.profiles import Pressure
+from faintline.theory.parameters import ModelParameter, model_parameters, share_parameters, where_it_belongs
+from faintline.theory.profiles import GalaxyProfile, Pressure
 
 DEFAULT_Z_RANGE = (0.05, 6.0)
+MAX_CUTS = 12  # each pair of such fields has its own halo integrals
 _FREQUENCY_AND_Z = {"nu": (400.0, 2000.0), "z": (0.5, 3.0)}
 
 
@@ -59,6 +63,7 @@ class SkySettings:
     co_ladder: tuple[float, ...] = CO_LADDER
     sed: Callable[..., ArrayLike] | None = None
     luminosity: Callable[..., ArrayLike] | None = None
+    dust: DustName = "shang12"
 
     __repr__ = short_repr
 
@@ -68,6 +73,10 @@ class SkySettings:
                 raise InputError(
                     f"lines.{name}: give a LineModel, an EmissionLine or a rest frequency in GHz"
                 )
+        if self.dust not in get_args(DustName):
+            raise InputError(f"unknown dust '{self.dust}'; {suggest(str(self.dust), get_args(DustName))}")
+        if len(self.flux_cuts) > MAX_CUTS:
+            raise InputError(f"{len(self.flux_cuts)} fields have a flux_cut_mJy, and the limit is {MAX_CUTS}")
         low, high = self.z_limits
         if not (0 <= low < high <= Z_MAX and 0 <= self.z_pivot <= Z_MAX):
             raise InputError(
@@ -121,6 +130,19 @@ class SkySettings:
     def z_limits(self) -> tuple[float, float]:
         """The redshifts between which the dust's continuum counts, where no tracer limits it."""
         return self.z_range or DEFAULT_Z_RANGE
+
+    @cached_property
+    def flux_cuts(self) -> dict[str, float]:
+        """That of each field that has one, in mJy."""
+        intensities = {name: entry for name, entry in self.fields.items() if isinstance(entry, Intensity)}
+        return {name: entry.flux_cut_mJy for name, entry in intensities.items() if entry.flux_cut_mJy}
+
+    @property
+    def galaxies(self) -> GalaxyProfile:
+        """How the model of `dust` shares light among haloes, before any function of the user's or any cut."""
+        if self.dust == "shang12":
+            return GalaxyProfile()
+        return GalaxyProfile(cosmology=self.cosmology, rates=Accretion())
 
     @property
     def _own_frequencies(self) -> dict[str, float]:
@@ -188,7 +210,13 @@ class SkySettings:
     @cached_property
     def parameters(self) -> dict[str, ModelParameter]:
         """The parameters that the model has of itself."""
-        known = model_parameters(self.transitions, self.functions.values(), self._stated_models)
+        known = model_parameters(
+            self.transitions,
+            self.functions.values(),
+            self._stated_models,
+            self.dust,
+            has_cuts=bool(self.flux_cuts),
+        )
         samples = [entry.sample or name for name, entry in self.fields.items() if isinstance(entry, Galaxies)]
         return known | share_parameters(self.transitions, samples)
 
@@ -244,7 +272,7 @@ class SkySettings:
                 return f"lines.{line} has a relation, which its log10_norm scales"
             if name in model.setting_keys:
                 return f'to make it that of lines.{line}, set {name} = "{name}_{line}" there and give that'
-        return suggest(name, known)
+        return where_it_belongs(name) or suggest(name, known)
 
     def unit_size(self, name: str, unit: str | Mapping[str, str]) -> float:
         """The size, in Jy/sr, of the `unit` that data give the field `name`; 1 for one without dimensions."""

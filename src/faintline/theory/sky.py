@@ -21,7 +21,7 @@ class Sky(SkySettings):
     continuum runs from 0.05 to 6, and nothing else is cut.
     Fits report line intensities at the redshift `z_pivot`. `lines` holds a `LineModel`, an `EmissionLine` or
     a rest frequency in GHz, by name; a model of "CO" is the whole ladder's.
-    `co_ladder` is L_J / L_1 from J = 1 upward.
+    `co_ladder` is L_J / L_1 from J = 1 upward. `dust` names the continuum's model: "shang12" or "maniyar21".
 
     `sed(nu, z, ...)` replaces the dust's spectrum, at rest frequencies in GHz. `luminosity(M, z, ...)`
     replaces its dependence on halo mass and redshift, as L_IR in Lsun. Further arguments name parameters.
@@ -38,16 +38,19 @@ class Sky(SkySettings):
         limber: bool | None = None,
         rsd: bool | None = None,
         line_shot_noise: bool = True,
+        dust_shot_noise: bool = True,
         **values: ArrayLike,
     ) -> Array:
         """C_ell of `pairs` of fields, shaped (pair, ell), in Jy/sr for each intensity field, times sr.
 
         `ell` holds multipoles, or is `Windows`. Limber's approximation is corrected if it is off by 1%, with
         distortions in redshift space. `limber` can insist on it or on the correction, and `rsd=False` leaves
-        the distortions out. The only shot noise is the lines', unless `line_shot_noise` is false; with a
-        sample that has only a bias, that needs its share. `values` are parameters, or arrays of samples.
+        the distortions out. The lines' shot noise is included, unless `line_shot_noise` is false; with a
+        sample that has only a bias, that needs its share. So is the dust's where a field has a flux cut,
+        unless `dust_shot_noise` is false. `values` are parameters, or arrays of samples.
         """
-        return curves.spectra(self, pairs, ell, LineOfSight(limber, rsd), values, bool(line_shot_noise))
+        shot_noise = bool(line_shot_noise), bool(dust_shot_noise)
+        return curves.spectra(self, pairs, ell, LineOfSight(limber, rsd), values, shot_noise)
 
     def intensity(self, line: str, z: ArrayLike, **values: ArrayLike) -> Array:
         """The mean intensity of `line` from the redshifts `z`, in Jy/sr. For "CO" it is that of J = 1-0.

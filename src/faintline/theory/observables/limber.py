@@ -24,7 +24,7 @@ from faintline.theory.engine.terms import Linear, Projection, Setting, TermTable
 from faintline.theory.fields import CMBLensing, Galaxies, Template
 from faintline.theory.halo_integrals import AtMultipoles, HaloMean, OneHalo
 from faintline.theory.lensing import Matter, deflection_factor, early_power
-from faintline.theory.observables.shot_noise import LineShotNoise, are_line_and_occupation
+from faintline.theory.observables.shot_noise import ShotNoise, are_line_and_occupation, pairs_with_a_cut
 from faintline.theory.own_light import Trial
 from faintline.theory.profiles import Profile
 
@@ -61,6 +61,7 @@ class AngularSpectra:
 
     `shot_noise` adds a constant to the spectrum of a pair, in units of that row's `shot_noise_unit`.
     The lines' own shot noise is in every other pair. `line_shot_noise` can insist on it in all, or in none.
+    With `dust_shot_noise`, the dust's is in every pair that has a flux cut.
     """
 
     def __init__(
@@ -72,6 +73,7 @@ class AngularSpectra:
         shot_noise_unit: Array | float = 1.0,
         *,
         line_shot_noise: bool | None = None,
+        dust_shot_noise: bool = True,
     ) -> None:
         self._emission = emission
         self._cosmology = emission.sky.cosmology
@@ -104,7 +106,8 @@ class AngularSpectra:
             for pair in self._rows
             if (pair not in self._shot_noise if line_shot_noise is None else line_shot_noise)
         }
-        self._lines = LineShotNoise(emission, self._predicted, self._overlap)
+        dusty = pairs_with_a_cut(emission, self._rows) if dust_shot_noise else []
+        self._lines = ShotNoise(emission, self._predicted, dusty, self._overlap)
         self._spills = self._lines.has_spills
 
     @property

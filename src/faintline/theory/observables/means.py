@@ -17,8 +17,9 @@ from faintline.theory.engine.grids import Overlap, overlap
 from faintline.theory.engine.resolution import ParameterSpace, resolve
 from faintline.theory.engine.terms import TermTable
 from faintline.theory.fields import ComptonY, Intensity, LineCube
-from faintline.theory.halo_integrals import HaloMean
+from faintline.theory.halo_integrals import AtMultipoles, HaloMean
 from faintline.theory.line_moments import LineMoments, Moment, first_transition
+from faintline.theory.profiles import GalaxyProfile
 
 
 class RedshiftIntegrals:
@@ -59,7 +60,10 @@ class RedshiftIntegrals:
             z, weights = rule(common)
             slots = [table.slots(source.amplitude, z, *source.channel)]
             if source.profile:  # without one, the amplitude already holds any bias
-                slots.append(table.slots(HaloMean(self._cosmology, source.profile, self._biased), z, 0.0))
+                mean = HaloMean(self._cosmology, source.profile, self._biased)
+                # Such satellites cost much at each redshift, and bins and lines ask for many.
+                is_costly = isinstance(source.profile, GalaxyProfile) and source.profile.accretion
+                slots.append(table.slots(AtMultipoles(mean) if is_costly else mean, z, 0.0))
             table.add(source.component, row, source.gain * weights, *slots)
         for row, calibration in enumerate(self._calibrations):
             table.scale(row, calibration)

@@ -1,8 +1,8 @@
-"""The shot noise of lines in angular spectra: one galaxy that is seen in both fields of a pair."""
+"""The shot noise of lines and dust in angular spectra: one galaxy that is seen in both fields of a pair."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -11,10 +11,10 @@ import numpy as np
 from faintline.core.arrays import Array
 from faintline.physics.units import C_KM_S, SR_PER_DEG2
 from faintline.theory.emission import Emission
-from faintline.theory.emitters import Source
+from faintline.theory.emitters import ContinuumAmplitude, Source
 from faintline.theory.engine.grids import Grids, Overlap
 from faintline.theory.engine.terms import Factor, Linear, Projection, TermTable
-from faintline.theory.fields import Galaxies
+from faintline.theory.fields import Galaxies, Intensity
 from faintline.theory.galaxy_sums import SameGalaxy
 from faintline.theory.observables.line_spread import NO_CHANGE, REACH_MPC, Corners, Responses, overlap_change
 from faintline.theory.occupation import Occupation
@@ -41,7 +41,7 @@ class _Meeting:
 
 @dataclass(frozen=True, eq=False)
 class _Part:
-    """One line with another or with a sample, named `sample`, of which `share` may give the light."""
+    """A line or dust with another, or a line with a `sample`, of which `share` may give the light."""
 
     line: Source
     other: Source
@@ -49,10 +49,24 @@ class _Part:
     sample: str = ""
     share: str | None = None
 
+    @property
+    def has_dust(self) -> bool:
+        return _is_dust(self.line) or _is_dust(self.other)
+
 
 def are_line_and_occupation(a: Source, b: Source) -> bool:
     """Whether the light of counted central galaxies is among these sources' shot noise."""
     return any(_is_line(line) and isinstance(other.profile, Occupation) for line, other in ((a, b), (b, a)))
+
+
+def pairs_with_a_cut(emission: Emission, pairs: Iterable[Sequence[str]]) -> list[Pair]:
+    """Those whose dust has a shot noise that the model can predict. Without a cut it would be infinite."""
+    return [
+        tuple(pair)
+        for pair in pairs
+        if emission.flux_cuts.keys() & pair
+        and all(isinstance(emission.sky[name], Intensity) for name in pair)
+    ]
 
 
 def _is_line(source: Source) -> bool:
@@ -60,16 +74,29 @@ def _is_line(source: Source) -> bool:
     return isinstance(source.profile, GalaxyProfile) and source.unbiased is not None
 
 
-class LineShotNoise:
-    """The terms of some `pairs` of fields, which are the same at every multipole."""
+def _is_dust(source: Source) -> bool:
+    return isinstance(source.amplitude, ContinuumAmplitude)
 
-    def __init__(self, emission: Emission, pairs: Iterable[Pair], overlap_of: OverlapOf) -> None:
+
+class ShotNoise:
+    """The terms of the lines in some `pairs` of fields, and of the dust in those that are `dusty`.
+
+    They are the same at every multipole. A line meets the dust in the pairs that are both.
+    """
+
+    def __init__(
+        self, emission: Emission, pairs: Collection[Pair], dusty: Collection[Pair], overlap_of: OverlapOf
+    ) -> None:
         self._emission = emission
         self._cosmology = emission.sky.cosmology
         self._overlap_of = overlap_of
         self._corners = cache(Corners.of)
         self._sources = cache(self._sources_of)
-        found = {pair: list(self._parts_of(*pair)) for pair in pairs if emission.may_have_lines}
+        pairs = pairs if emission.may_have_lines else ()
+        found = {
+            pair: list(self._parts_of(*pair, lines=pair in pairs, dust=pair in dusty))
+            for pair in dict.fromkeys([*pairs, *dusty])
+        }
         self._parts = {pair: parts for pair, parts in found.items() if parts}
         for share, fields in self.shares.items():
             for field in fields if share in emission.shares else ():
@@ -77,8 +104,8 @@ class LineShotNoise:
 
     @property
     def pairs(self) -> list[Pair]:
-        """Those that can have any."""
-        return list(self._parts)
+        """Those that can have any from the lines alone."""
+        return [pair for pair, parts in self._parts.items() if not all(part.has_dust for part in parts)]
 
     @property
     def has_spills(self) -> bool:
@@ -147,7 +174,10 @@ class LineShotNoise:
             for (pair, part), (nodes, _, _), end in zip(members, rules, ends, strict=True):
                 name, weight, amplitude = self._scaling(part, trial)
                 where = np.array(rows[pair])[:, None]
-                amplitudes = table.slots(part.line.amplitude, nodes), table.slots(amplitude, nodes)
+                amplitudes = (
+                    table.slots(part.line.amplitude, nodes, *part.line.channel),
+                    table.slots(amplitude, nodes, *part.other.channel),
+                )
                 table.add(name, where, weight * response[where], *amplitudes, slots[end - len(nodes) : end])
 
     def _sum(
@@ -195,23 +225,29 @@ class LineShotNoise:
     def _geometry(self, z: Array) -> Array:
         return self._cosmology.hubble(z) / C_KM_S / self._cosmology.comoving_distance(z) ** 2
 
-    def _sources_of(self, name: str) -> tuple[list[Source], Array, Array]:
-        """A field's lines or galaxies, and the redshifts between which each can meet another."""
+    def _sources_of(self, name: str, lines: bool, dust: bool) -> tuple[list[Source], Array, Array]:
+        """A field's galaxies, `lines` or `dust`, and the redshifts between which each can meet another."""
         is_sample = isinstance(self._emission.sky[name], Galaxies)
-        sources = [source for source in self._emission.sources(name) if is_sample or _is_line(source)]
+        sources = [
+            source
+            for source in self._emission.sources(name)
+            if is_sample or (lines and _is_line(source)) or (dust and _is_dust(source))
+        ]
         low, high = np.reshape([source.kernel.knots[[0, -1]] for source in sources], (-1, 2)).T
         reach = REACH_MPC / 2 * self._cosmology.hubble(high) / C_KM_S
         return sources, low - reach, high + reach
 
-    def _parts_of(self, first: str, second: str) -> Iterator[_Part]:
+    def _parts_of(self, first: str, second: str, *, lines: bool, dust: bool) -> Iterator[_Part]:
         sky = self._emission.sky
         if isinstance(sky[first], Galaxies):
             first, second = second, first
         if isinstance(sky[first], Galaxies):
             return
-        (lines, low_a, high_a), (others, low_b, high_b) = self._sources(first), self._sources(second)
+        (ours, low_a, high_a), (others, low_b, high_b) = (
+            self._sources(name, lines, dust) for name in (first, second)
+        )
         for i, j in zip(*np.nonzero((low_a[:, None] < high_b) & (low_b < high_a[:, None])), strict=True):
-            line, other = lines[i], others[j]
+            line, other = ours[i], others[j]
             if not (line.gain and other.gain and (meeting := self._meet(line, other, first, second))):
                 continue
             if other.emits:
@@ -232,7 +268,8 @@ class LineShotNoise:
             if not max(low, 1e-3) < z < high:
                 return None
         change = None
-        if any(_profile(each).has_widths for each in (line, other) if each.emits):
+        is_smooth = _is_dust(line) or _is_dust(other)
+        if not is_smooth and any(_profile(each).has_widths for each in (line, other) if each.emits):
             corners = self._corners(line.kernel), self._corners(other.kernel)
             change = overlap_change(*corners, float(self._cosmology.hubble(z)) / C_KM_S)
         if change is None:

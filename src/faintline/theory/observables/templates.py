@@ -48,16 +48,17 @@ class _OverBias:
 
     cosmology: Cosmology
     bias: Setting | None
+    galaxies: GalaxyProfile
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        return GalaxyProfile().parameters if self.bias is None else names_in(self.bias)
+        return self.galaxies.parameters if self.bias is None else names_in(self.bias)
 
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
         if (bias := self.bias) is not None:
             return lambda values: 1 / value_of(bias, values)[None]
         light, biased_light = (
-            HaloMean(self.cosmology, GalaxyProfile(), biased).on(np.hstack([nodes, 0 * nodes]), grids)
+            HaloMean(self.cosmology, self.galaxies, biased).on(np.hstack([nodes, 0 * nodes]), grids)
             for biased in (False, True)
         )
         return lambda values: light(values) / biased_light(values)
@@ -71,11 +72,11 @@ class _PerLight:
 
     @property
     def parameters(self) -> tuple[str, ...]:
-        return *self.over_bias.parameters, *GalaxyProfile().parameters
+        return *self.over_bias.parameters, *self.over_bias.galaxies.parameters
 
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
         intensity = self.over_bias.on(nodes, grids)
-        light = HaloMean(self.over_bias.cosmology, GalaxyProfile(), False).on(
+        light = HaloMean(self.over_bias.cosmology, self.over_bias.galaxies, False).on(
             np.hstack([nodes, 0 * nodes]), grids
         )
         return lambda values: intensity(values) / light(values)
@@ -116,7 +117,7 @@ class GivenLine:
         self._transitions = sky.transitions_of(name, beside)
         self._evolution = evolution
         self._z_pivot = sky.z_pivot
-        self._unbiased = _OverBias(sky.cosmology, bias)
+        self._unbiased = _OverBias(sky.cosmology, bias, sky.galaxies)
         self._optional = optional
 
     def sources(self, bands: tuple[Band, ...], channel: int) -> list[Source]:
@@ -143,7 +144,7 @@ class _LineOfGalaxies(GivenLine):
     """The same line, shared among galaxies as the halo model shares its light."""
 
     def sources(self, bands: tuple[Band, ...], channel: int) -> list[Source]:
-        amplitude, profile = _PerLight(self._unbiased), GalaxyProfile()
+        amplitude, profile = _PerLight(self._unbiased), self._unbiased.galaxies
         return [
             replace(source, amplitude=amplitude, profile=profile, unbiased=amplitude)
             for source in super().sources(bands, channel)
