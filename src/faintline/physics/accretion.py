@@ -17,8 +17,8 @@ from faintline.core.settings import Setting, names_in, value_of
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.haloes import convert_mass, subhalo_function
 
-# The first four are fitted to Planck's spectra with this package's haloes. The paper's give too little power.
-DEFAULTS = {"log10_M_eta": 11.98, "eta_max": 0.32, "sigma_eta": 2.8, "narrowing": 0.0}
+# tools/fit_maniyar.py gives the first four. With Tinker's haloes, the authors' give under half of Planck's power.
+DEFAULTS = {"log10_M_eta": 12.45, "eta_max": 0.47, "sigma_eta": 2.03, "narrowing": 0.9}
 DEFAULTS |= {"z_c": 1.5, "f_sub": 0.134 * math.log(10)}
 DOMAINS = {"log10_M_eta": (8.0, 16.0), "eta_max": (0.0, math.inf), "sigma_eta": (0.1, math.inf)}
 DOMAINS |= {"narrowing": (-math.inf, 1.0), "z_c": (0.1, math.inf), "f_sub": (0.0, 0.9)}
