@@ -201,3 +201,14 @@ def test_theory_is_the_mean_of_many_fields():
     (_, unlensed), (_, errors) = mean_ratios("3", skies=12, seed=5)
     # Intensity, shot noise and clustering, to the tolerance that is promised and two standard errors.
     assert (np.abs(unlensed - 1) < np.array([0.05, 0.1, 0.1, 0.1]) + 2 * errors).all()
+
+
+def test_centrals_and_satellites_form_stars_as_in_maniyars_model():
+    """At z = 3 the authors' code gives the central 1151.5 Msun/yr, and a lone 1e12 Msun 29.702."""
+    keys = {"log10_M_eta": np.log10(5.34372e12), "eta_max": 0.5126, "sigma_eta": 1.2483}
+    lines = {"CII": LineModel("delooze14", star_formation="maniyar21", scatter=0, **keys)}
+    host = 10**13.5 / 0.9821  # M200m, from M200c
+    galaxies = twins(4, Mhost=host, Mhalo=host * np.array([1, 10**-1.5, 10**-0.5, 0.8]))
+    (light,) = luminosities(lines, "CII", galaxies=galaxies)
+    capped = 1151.5 * 10**-0.5 / (1 - 0.3085)
+    assert_allclose(light / 10**7.06, [1151.5, 29.702, capped, 0], rtol=5e-3)

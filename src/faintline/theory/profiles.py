@@ -43,7 +43,7 @@ class Cut(Protocol):
 
 def subhalo_count(grid: MassGrid) -> int:
     """The masses at which each halo's own satellites are taken, so that they are refined with the `grid`."""
-    return min(4 + round(grid.nodes_per_dex), 40)
+    return min(4 + round(grid.nodes_per_dex / 2), 32)
 
 
 @dataclass(frozen=True)
