@@ -94,7 +94,7 @@ def test_a_fit_to_planck_matches_an_independent_one(f_sub, chi2, expected, publi
     priors |= {"narrowing": Uniform(0, 0.8)} | dict.fromkeys(spectra.named_parameters(), Uniform(0, 1e4))
     analysis = Analysis(sky, {"data": spectra}, priors | {"f_sub": f_sub})
     bounds = np.array([(prior.min, prior.max) for prior in priors.values()]).T
-    sigma = np.sqrt(np.diag(spectra.data.covariance))
+    sigma = np.sqrt(spectra.data.covariance)
 
     def pulls(point):
         return (analysis.models(point[None])["data"][:, 0] - spectra.data.value) / sigma
