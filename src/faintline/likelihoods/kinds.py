@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from faintline.core.arrays import Array
-from faintline.core.errors import InputError, suggest
+from faintline.core.errors import InputError, located, suggest
 from faintline.likelihoods.base import HaloModelLikelihood, Layout
 from faintline.likelihoods.half_gaussians import HalfGaussianLikelihood
 from faintline.records.measurements import Bandpowers, FieldMeasurement, MeanLevels, StarFormation, Tomography
@@ -49,11 +49,13 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
     If such a pair has a constant too, `dust_shot_noise` must say whether the dust's is added to it.
     Limber's approximation is corrected if it fails for these data, with distortions in redshift space.
     `limber` can insist on it or on the correction, and `rsd = False` leaves the distortions out.
+    `transition` scales the correction between one- and two-halo terms; it is a number or a parameter's name.
     `n_simulations` counts any mocks that gave the covariance.
     """
 
     shot_noise: Mapping[tuple[str, str], Setting] = field(default_factory=dict)
     rsd: bool | None = None
+    transition: Setting = field(default=0.0, kw_only=True)
     # Checkpoints do not record these. They notice another choice by the likelihoods that it gives.
     limber: bool | None = field(default=None, kw_only=True, compare=False)
     line_shot_noise: bool | None = field(default=None, kw_only=True, compare=False)
@@ -67,16 +69,11 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
         for key in ("line_shot_noise", "dust_shot_noise"):
             if getattr(self, key) not in (None, True, False):
                 raise InputError(f"{key} can be true, false or left out")
-        measured = {" x ".join(sorted(pair)) for pair in self.data.row_fields.tolist()}
-        named = [" x ".join(sorted(pair)) for pair in self.shot_noise]
-        for pair in named:
-            if pair not in measured:
-                raise InputError(f"shot_noise: the data have no spectrum {pair}; {suggest(pair, measured)}")
-            if named.count(pair) > 1:
-                raise InputError(f"shot_noise: {pair} is given twice")
+        with located("shot_noise"):
+            self.data.require_pairs(self.shot_noise)
 
     def named_parameters(self) -> tuple[str, ...]:
-        return names_in(*self.shot_noise.values())
+        return names_in(*self.shot_noise.values(), self.transition)
 
     def observable(self, emission: Emission) -> AngularSpectra:
         data, unit = self.data, _unit_sizes(emission.sky, self.data)
@@ -90,6 +87,7 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
             unit,
             line_shot_noise=self.line_shot_noise,
             dust_shot_noise=self.dust_shot_noise in (None, True),
+            transition=self.transition,
         )
 
     def _require_one_dust_shot_noise(self, emission: Emission) -> None:

@@ -11,6 +11,7 @@ from faintline.physics import accretion
 from faintline.physics.line_models import LineModel
 
 MASS_PARAMETERS = ("log10_M_eff", "sigma_M", "log10_M_min")
+GAS_CORRELATIONS = (-1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ _CONTINUUM = {
     "log10_M_min": ModelParameter(10.0, r"\log_{10} M_\mathrm{min}", (6, 15)),
     "A_CII": ModelParameter(None, r"A_\mathrm{CII}"),
     "A_tSZ": ModelParameter(0.0, r"A_\mathrm{tSZ}"),
+    "rho_gy": ModelParameter(None, r"\rho_{gy}", GAS_CORRELATIONS),
 }
 _OF_ANY_DUST = ("log10_M_min", "A_CII", "A_tSZ")
 _TEMPLATES = {

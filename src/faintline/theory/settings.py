@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import get_args
@@ -22,9 +22,16 @@ from faintline.physics.lines import CO_GHZ, CO_LADDER, CO_RUNGS, LINES_GHZ
 from faintline.physics.units import LINE_UNITS, line_unit_in_jy_sr
 from faintline.theory.dust import DustName
 from faintline.theory.engine.terms import names_in
-from faintline.theory.fields import Field, Galaxies, Intensity, LineCube, Template
-from faintline.theory.parameters import ModelParameter, model_parameters, share_parameters, where_it_belongs
-from faintline.theory.profiles import GalaxyProfile, Pressure
+from faintline.theory.fields import SAMPLE_DOMAINS, ComptonY, Field, Galaxies, Intensity, LineCube, Template
+from faintline.theory.parameters import (
+    GAS_CORRELATIONS,
+    ModelParameter,
+    model_parameters,
+    plain_label,
+    share_parameters,
+    where_it_belongs,
+)
+from faintline.theory.profiles import MASS_BIASES, GalaxyProfile, Pressure
 
 DEFAULT_Z_RANGE = (0.05, 6.0)
 MAX_CUTS = 12  # each pair of such fields has its own halo integrals
@@ -105,6 +112,9 @@ class SkySettings:
                     self._require(entry.reference, Intensity, "an intensity field")
                     for tracer in entry.alpha:
                         self._require(tracer, Galaxies, "a galaxies field")
+                elif isinstance(entry, Galaxies) and entry.hod and entry.hod.converts_masses:
+                    bound = replace(entry, hod=entry.hod.in_cosmology(self.cosmology))
+                    object.__setattr__(self, "fields", {**self.fields, name: bound})
 
     def __getitem__(self, name: str) -> Field:
         if name not in self.fields:
@@ -218,7 +228,25 @@ class SkySettings:
             has_cuts=bool(self.flux_cuts),
         )
         samples = [entry.sample or name for name, entry in self.fields.items() if isinstance(entry, Galaxies)]
-        return known | share_parameters(self.transitions, samples)
+        nuisances = {
+            name: ModelParameter(None, plain_label(name), ends) for name, ends in self._domains.items()
+        }
+        return nuisances | known | share_parameters(self.transitions, samples)
+
+    @cached_property
+    def _domains(self) -> dict[str, tuple[float, float]]:
+        """Where the nuisances of the gas and of the galaxies have a meaning, by their parameters' names."""
+        settings = [("rho_gy", GAS_CORRELATIONS), (self.pressure.mass_bias, MASS_BIASES)]
+        for entry in self.fields.values():
+            if isinstance(entry, Galaxies):
+                settings += [(getattr(entry, key), ends) for key, ends in SAMPLE_DOMAINS.items()]
+        return {setting: ends for setting, ends in settings if isinstance(setting, str)}
+
+    def require_domains(self, spans: Mapping[str, tuple[float, float]]) -> None:
+        """Refuse `spans` of nuisances that reach where the model would be finite, but have no meaning."""
+        for name, (low, high) in self._domains.items():
+            if name in spans and not low <= spans[name][0] <= spans[name][1] <= high:
+                raise InputError(f"parameters.{name}: it has a meaning only from {low:g} to {high:g}")
 
     def require_density(self, field: str, share: str) -> None:
         """Refuse a galaxies `field` whose `share` of a line's light cannot be divided among its galaxies."""
@@ -248,6 +276,8 @@ class SkySettings:
             entry = self[name]
             if isinstance(entry, Intensity):
                 named |= self.line_parameters(self.lines)
+            if isinstance(entry, Intensity | ComptonY):
+                named |= dict.fromkeys(self.pressure.parameters, "model.pressure")
             settings = [entry.calibration]
             if isinstance(entry, Galaxies):
                 settings += entry.parameters

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array
@@ -39,6 +40,7 @@ class Sky(SkySettings):
         rsd: bool | None = None,
         line_shot_noise: bool = True,
         dust_shot_noise: bool = True,
+        transition: ArrayLike = 0.0,
         **values: ArrayLike,
     ) -> Array:
         """C_ell of `pairs` of fields, shaped (pair, ell), in Jy/sr for each intensity field, times sr.
@@ -47,8 +49,11 @@ class Sky(SkySettings):
         distortions in redshift space. `limber` can insist on it or on the correction, and `rsd=False` leaves
         the distortions out. The lines' shot noise is included, unless `line_shot_noise` is false; with a
         sample that has only a bias, that needs its share. So is the dust's where a field has a flux cut,
-        unless `dust_shot_noise` is false. `values` are parameters, or arrays of samples.
+        unless `dust_shot_noise` is false. `transition` scales the correction between one- and two-halo
+        terms. It and the parameters' `values` are numbers, or arrays of samples.
         """
+        if np.any(transition) or curves.TRANSITION in self.parameter_names:
+            values = {**values, curves.TRANSITION: transition}
         shot_noise = bool(line_shot_noise), bool(dust_shot_noise)
         return curves.spectra(self, pairs, ell, LineOfSight(limber, rsd), values, shot_noise)
 

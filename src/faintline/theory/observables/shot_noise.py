@@ -21,6 +21,7 @@ from faintline.theory.occupation import Occupation
 from faintline.theory.own_light import CountedCentrals, Trial, TypicalLight
 from faintline.theory.parameters import share_parameter
 from faintline.theory.profiles import GalaxyProfile
+from faintline.theory.redshift_errors import reweighted
 
 Pair = tuple[str, ...]
 OverlapOf = Callable[[Source, Source, str, str], Overlap | None]
@@ -174,10 +175,10 @@ class ShotNoise:
             for (pair, part), (nodes, _, _), end in zip(members, rules, ends, strict=True):
                 name, weight, amplitude = self._scaling(part, trial)
                 where = np.array(rows[pair])[:, None]
-                amplitudes = (
-                    table.slots(part.line.amplitude, nodes, *part.line.channel),
-                    table.slots(amplitude, nodes, *part.other.channel),
+                moved = reweighted(
+                    table, table.slots(amplitude, nodes, *part.other.channel), part.meeting.overlap, part.other.motion
                 )
+                amplitudes = table.slots(part.line.amplitude, nodes, *part.line.channel), moved
                 table.add(name, where, weight * response[where], *amplitudes, slots[end - len(nodes) : end])
 
     def _sum(
@@ -231,7 +232,7 @@ class ShotNoise:
         sources = [
             source
             for source in self._emission.sources(name)
-            if is_sample or (lines and _is_line(source)) or (dust and _is_dust(source))
+            if (is_sample and source.unbiased) or (lines and _is_line(source)) or (dust and _is_dust(source))
         ]
         low, high = np.reshape([source.kernel.knots[[0, -1]] for source in sources], (-1, 2)).T
         reach = REACH_MPC / 2 * self._cosmology.hubble(high) / C_KM_S
