@@ -32,7 +32,7 @@ def components(sky, pairs, options=None, **values):
 
 
 class Galaxies:
-    """Haloes at even steps of a Sobol sequence, and one subhalo in each. `number` is how many each stands for."""
+    """Haloes from a Sobol sequence, and one subhalo in each. `number` is how many each stands for."""
 
     def __init__(self, z_min, z_max, power):
         u = qmc.Sobol(5, seed=1).random_base2(power).T

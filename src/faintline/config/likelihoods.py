@@ -61,7 +61,9 @@ class BandpowersSection(BandpowerDataSection):
         rsd = None if self.limber and not self.rsd else self.rsd
         if self.linear:
             if self.shot_noise or self.transition or self.dust_shot_noise:
-                raise InputError("the linear model has no shot_noise constants, dust_shot_noise or transition")
+                raise InputError(
+                    "the linear model has no shot_noise constants, dust_shot_noise or transition"
+                )
             switches = {"limber": self.limber, "rsd": rsd, "line_shot_noise": self.line_shot_noise}
             return self.linear.build(cross_powers(sky, data), self.n_simulations, **switches)
         with located("shot_noise"):

@@ -1,6 +1,6 @@
 """Star formation as a share of the baryons that a halo accretes (Maniyar, Bethermin & Lagache 2021).
 
-Masses are given as M200m in Msun, and turned into the model's M200c. Rates are in Msun/yr, for Chabrier's IMF.
+Masses are M200m in Msun, which become the model's M200c. Rates are in Msun/yr, for Chabrier's IMF.
 """
 
 import math
@@ -17,7 +17,7 @@ from faintline.core.settings import Setting, names_in, value_of
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.haloes import convert_mass, subhalo_function
 
-# tools/fit_maniyar.py gives the first four. With Tinker's haloes, the authors' give under half of Planck's power.
+# tools/fit_maniyar.py gives the first four. With Tinker's haloes, the authors' values give too little power.
 DEFAULTS = {"log10_M_eta": 12.45, "eta_max": 0.47, "sigma_eta": 2.03, "narrowing": 0.9}
 DEFAULTS |= {"z_c": 1.5, "f_sub": 0.134 * math.log(10)}
 DOMAINS = {"log10_M_eta": (8.0, 16.0), "eta_max": (0.0, math.inf), "sigma_eta": (0.1, math.inf)}
@@ -31,8 +31,8 @@ _EXTRA_SLOPE = 0.1  # accretion goes as mass to the power of 1 plus this
 class Accretion:
     """A share eta of the accreted baryons forms stars. It is lognormal in mass, and `eta_max` at its peak.
 
-    The peak is at 10^`log10_M_eta` Msun, and `sigma_eta` wide in ln M. Below the redshift `z_c` its heavy side
-    narrows, by the share `narrowing` at z = 0: that is the paper's z_c tau / sigma, and cannot pass 1.
+    The peak is at 10^`log10_M_eta` Msun, and `sigma_eta` wide in ln M. Below the redshift `z_c` its heavy
+    side narrows, by the share `narrowing` at z = 0: that is the paper's z_c tau / sigma, and cannot pass 1.
     Subhaloes hold `f_sub` of a halo's mass. Each is by default the parameter of its own name.
     """
 

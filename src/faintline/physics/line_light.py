@@ -90,7 +90,7 @@ def satellite_moment(lights: Sequence[Light], values: Values, count: int) -> Arr
 
 
 def _cut(lights: Sequence[Light]) -> tuple[Array, Array | float] | None:
-    """How far ln of the lowest cut is above the galaxies that give the moment, and their scatter about that."""
+    """How far in ln the lowest cut is above the galaxies that give the moment, and their scatter."""
     if not (masked := [(each.headroom, each.dust_width) for each in lights if each.headroom is not None]):
         return None
     headroom, width = reduce(np.minimum, [room for room, _ in masked]), masked[0][1]

@@ -41,7 +41,9 @@ def mock_sphere(sky: Sky, survey: SphereSurvey, seed: Seed = 0, **values: float)
     if arrays := [name for name, value in values.items() if np.ndim(value)]:
         raise InputError(f"{arrays[0]}: a mock is drawn at one value of each parameter")
     pairs, ell = modelled(sky, survey)
-    model = sky.spectra(pairs, ell, limber=False, rsd=None, line_shot_noise=True, **values)
+    model = sky.spectra(
+        pairs, ell, limber=False, rsd=None, line_shot_noise=True, dust_shot_noise=True, **values
+    )
     return observe(sky, sphere_with(sky, survey, model), seed)
 
 

@@ -69,7 +69,7 @@ class DustTemplates:
     def from_series(
         cls, series: Mapping[float, Sequence[float]], *, feature: bool = False
     ) -> "DustTemplates":
-        """From a Chebyshev `series` for ln T over `FITTED_MICRON` at each U, and any `feature` at 140 micron."""
+        """From a Chebyshev `series` for ln T over `FITTED_MICRON` at each U, and any narrow `feature`."""
         curves = (Chebyshev(terms, np.log(FITTED_MICRON))(_LN_MICRON) for terms in series.values())
         bump = ln_feature(np.exp(_LN_MICRON)) if feature else 0.0
         ln_T = [_continued(curve + bump, *FITTED_MICRON) for curve in curves]
@@ -94,7 +94,7 @@ class DustTemplates:
 
 
 def ln_feature(micron: Array) -> Array:
-    """What a bump in all the templates adds to ln T. It is too narrow for a series to follow."""
+    """What a bump at 140 micron in all the templates adds to ln T. It is too narrow for a series to follow."""
     return 0.072 / (1 + (np.log(micron / 140.6) / 0.0925) ** 2)
 
 

@@ -116,8 +116,8 @@ class _OwnSpectrum:
 class DustModel:
     """A galaxy's spectrum is its profile's light times `evolution` times `spectrum`, in Jy Mpc^2.
 
-    The spectrum is a greybody, a mean of SIDES's `templates`, or the user's `sed`. If `in_L_IR`, the profile's
-    light is already L_IR, in Lsun. `ln_a` is a column of ln(1 + z).
+    The spectrum is a greybody, a mean of SIDES's `templates`, or the user's `sed`. If `in_L_IR`, the
+    profile's light is already L_IR, in Lsun. `ln_a` is a column of ln(1 + z).
     """
 
     sed: UserFunction | None = None

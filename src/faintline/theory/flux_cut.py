@@ -33,7 +33,7 @@ class FluxCut:
 
     def headroom(self, grid: MassGrid, z: Array) -> Callable[[Values], Array]:
         """ln of the cut over the mean flux of the galaxy in each halo, shaped (z, mass, point)."""
-        nodes = np.column_stack([z.ravel(), np.full(z.size, *self.dust.channel)])
+        nodes = np.column_stack([z.ravel(), np.full(z.size, self.dust.channel[0])])
         amplitude = self.dust.amplitude.on(nodes, Grids({}, 0, _BAND_NODES, 0, 0))
         light = self._galaxies.light(grid, z)
         limit = 1e-3 * self.mJy * 4 * np.pi * self.cosmology.comoving_distance(z) ** 2 * (1 + z)

@@ -54,7 +54,7 @@ class GalaxyProfile:
 
     The attributes name the parameters that give the peak, its width in dex and the lowest mass.
     A `relation` of mass and redshift takes the lognormal's place, as does a `line` in its `cosmology`,
-    or the L_IR of the star formation `rates`. The dust has a `scatter` in dex, and a `cut` masks the brightest.
+    or the L_IR of the star formation `rates`. The dust has a `scatter` in dex, and a `cut` on its flux.
     """
 
     log10_M_eff: str = "log10_M_eff"

@@ -176,7 +176,10 @@ class ShotNoise:
                 name, weight, amplitude = self._scaling(part, trial)
                 where = np.array(rows[pair])[:, None]
                 moved = reweighted(
-                    table, table.slots(amplitude, nodes, *part.other.channel), part.meeting.overlap, part.other.motion
+                    table,
+                    table.slots(amplitude, nodes, *part.other.channel),
+                    part.meeting.overlap,
+                    part.other.motion,
                 )
                 amplitudes = table.slots(part.line.amplitude, nodes, *part.line.channel), moved
                 table.add(name, where, weight * response[where], *amplitudes, slots[end - len(nodes) : end])
