@@ -55,7 +55,11 @@ def test_the_manuals_input(monkeypatch):
 
 def test_an_analysis_from_python_with_cut_gaussians_and_another_likelihood():
     tiny = faintline.load(TINY)
-    priors = {"T_d": Gaussian(25, 20), "r_CII": Gaussian(0, 0.01, -0.01, 0.03), "beta": Uniform(1, 2)}
+    priors = {
+        "T_d": Gaussian(25, 20),
+        "r_CII": Gaussian(0, 0.01, -0.01, 0.03),
+        "beta": Uniform(1, 2, log=True),
+    }
     analysis = faintline.Analysis(tiny.sky, tiny.likelihoods, priors)
     likelihoods = {"fit": likelihood_of(analysis), "other": lambda beta: -((beta - 1.5) ** 2)}
     model = cobaya.get_model({"likelihood": likelihoods, "params": {"r_CII": 0.002}})

@@ -163,7 +163,7 @@ def test_intervals_cover_the_truth_over_100_mocks():
     assert stats.kstest(ptes, "uniform").pvalue > 1e-3
 
 
-@pytest.mark.parametrize(("name", "chi2", "dof"), [("planck_lensing", 58.8, 50), ("planck_unwise", 18.1, 36)])
+@pytest.mark.parametrize(("name", "chi2", "dof"), [("planck_lensing", 58.8, 50), ("planck_unwise", 21.4, 38)])
 def test_cross_spectra_fit_as_the_manual_says(public_data, name, chi2, dof):
     summary = faintline.load(CONFIGS / f"{name}.toml").sample(max_steps=64).summary
     assert (summary["chi2"], summary["dof"]) == (pytest.approx(chi2, abs=0.3), dof)

@@ -59,6 +59,7 @@ def load(folder, tmp_path, limber="limber = true", **parameters):
     return faintline.load(path, parameters=parameters)
 
 
+@pytest.mark.slow
 def test_each_nuisance_moves_the_model_as_in_pyccl(folder, tmp_path):
     expected = np.genfromtxt(folder / "model_bandpowers.csv", delimiter=",", names=True)
     analysis = load(folder, tmp_path)
@@ -74,9 +75,11 @@ def test_each_nuisance_moves_the_model_as_in_pyccl(folder, tmp_path):
 def test_the_mass_bias_is_that_of_the_separate_fit(folder, tmp_path, limber):
     result = load(folder, tmp_path, limber, w=1.0, dz=0.0).sample(ess=4000)
     found = result.summary["parameters"]
-    print(result.summary["chi2"], result.best, {k: (v["mean"], v["sd"]) for k, v in found.items()})
     # The reference's own tolerances: 1 in chi-squared, and 0.01 in the bias.
     assert result.summary["chi2"] == pytest.approx(32.4, abs=1)
-    assert (found["B"]["mean"], found["B"]["sd"]) == (pytest.approx(0.803, abs=0.01), pytest.approx(0.031, rel=0.15))
+    assert (found["B"]["mean"], found["B"]["sd"]) == (
+        pytest.approx(0.803, abs=0.01),
+        pytest.approx(0.031, rel=0.15),
+    )
     assert found["rho_gy"]["mean"] == pytest.approx(-0.534, abs=0.015)
     assert found["A"]["mean"] == pytest.approx(0.85, abs=0.05)

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import camb
 import numpy as np
 import pytest
 from fitting import COSMOLOGY, reference
@@ -6,7 +9,7 @@ from numpy.testing import assert_allclose
 from faintline import InputError
 from faintline.physics import cosmology as module
 from faintline.physics import haloes
-from faintline.physics.cosmology import Cosmology
+from faintline.physics.cosmology import Cosmology, camb_settings
 
 # The reference tables are good to 0.12%, which leaves room for our own 0.3%.
 TOLERANCE = 5e-3
@@ -116,3 +119,14 @@ def test_the_cmbs_lensed_tail():
     ours = ell * (ell + 1) / (2 * np.pi) * Cosmology().cmb_power(ell) * 1e12
     assert_allclose(ours[:3], expected[:3], rtol=0.015)
     assert_allclose(ours[3], expected[3], rtol=0.025)
+
+
+def test_sigma_8_sets_the_amplitude_that_camb_needs_for_it():
+    cosmology = Cosmology(sigma_8=0.75, n_s=0.9)
+    settings = camb_settings(cosmology, WantCls=False)
+    settings.set_matter_power(redshifts=[0], kmax=5, k_per_logint=30, silent=True)
+    assert camb.get_results(settings).get_sigma8_0() == pytest.approx(0.75, rel=3e-4)  # CAMB's own accuracy
+    assert replace(cosmology, n_s=1.0).rms_8 == pytest.approx(0.75)
+    assert cosmology.changed(A_s=4 * cosmology.A_s).rms_8 == pytest.approx(1.5)
+    with pytest.raises(InputError, match="give one"):
+        Cosmology(A_s=2e-9, sigma_8=0.8)

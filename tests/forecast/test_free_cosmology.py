@@ -38,6 +38,23 @@ def test_an_amplitude_is_known_to_the_root_of_its_modes():
     assert fisher.errors["sigma_8"] == pytest.approx(0.8219 * np.sqrt(0.5 / modes), rel=3e-3)
 
 
+def test_sigma_8_can_be_free_in_place_of_the_amplitude():
+    survey, modes = galaxy_survey(TRACERS["qso"]), (700**2 - 100**2) * 1e4 / 41252.96
+    fisher = survey.fisher({"sigma_8": Uniform(0.5, 1.2)})
+    assert fisher.fiducial["sigma_8"] == pytest.approx(0.8219, rel=1e-3)  # CAMB's own, for the sky's A_s
+    assert fisher.errors["sigma_8"] == pytest.approx(0.8219 * np.sqrt(0.5 / modes), rel=3e-3)
+    # A sky that states its sigma_8 holds that as the slope changes, unless A_s is free.
+    stated = galaxy_survey(TRACERS["qso"], COSMOLOGY.changed(sigma_8=0.75))
+    assert stated.fisher({"n_s": PRIORS["n_s"]}).errors["sigma_8"] < 1e-9
+    by_amplitude, by_sigma_8 = (
+        stated.fisher({"n_s": PRIORS["n_s"]} | other).errors
+        for other in ({"A_s": PRIORS["A_s"]}, {"sigma_8": Uniform(0.5, 1.2)})
+    )
+    assert [by_amplitude[name] for name in by_sigma_8] == pytest.approx(list(by_sigma_8.values()), rel=3e-3)
+    with pytest.raises(InputError, match="give one"):
+        survey.fisher({"sigma_8": Uniform(0.5, 1.2), "A_s": 2e-9})
+
+
 def test_a_bias_hides_the_amplitude_and_mimics_a_wrong_one():
     survey, bias = galaxy_survey(Galaxies(TRACERS["qso"].nz, "b")), {"b": Uniform(1, 5, start=3)}
     assert survey.fisher(bias | {"A_s": PRIORS["A_s"], "n_s": PRIORS["n_s"]}).degenerate == ["b", "A_s"]

@@ -17,20 +17,22 @@ def test_densities_and_quantiles_match_scipy(low, width, scale):
         "flat": Uniform(low * scale, (low + width) * scale),
         "free": Gaussian(low * scale, scale),
         "cut": Gaussian(0, scale, low * scale, (low + width) * scale),
+        "log": Uniform(scale, scale * 10**width, log=True),
     }
     peers = [
         stats.uniform(low * scale, width * scale),
         stats.norm(low * scale, scale),
         stats.truncnorm(low, low + width, scale=scale),
+        stats.loguniform(scale, scale * 10**width),
     ]
-    joint, normal = JointPrior(priors), np.random.default_rng(0).normal(size=(20, 3))
+    joint, normal = JointPrior(priors), np.random.default_rng(0).normal(size=(20, 4))
     points = joint.from_normal(normal)
     quantiles = np.transpose([peer.cdf(x) for peer, x in zip(peers, points.T, strict=True)])
     assert_allclose(quantiles, stats.norm.cdf(normal), atol=1e-9)
     assert_allclose(joint.to_normal(points), normal, atol=1e-7)
     density = sum(peer.logpdf(x) for peer, x in zip(peers, points.T, strict=True))
     assert_allclose(joint.log_density(points), density, atol=1e-9)
-    assert joint.log_density(points + np.array([10 * scale, 0, 0])).max() == -np.inf
+    assert joint.log_density(points + np.array([10 * scale, 0, 0, 0])).max() == -np.inf
 
 
 @pytest.mark.parametrize(
@@ -40,6 +42,7 @@ def test_densities_and_quantiles_match_scipy(low, width, scale):
         lambda: Uniform(0, np.inf),
         lambda: Uniform(0, 1, start=2),
         lambda: Gaussian(0, -1),
+        lambda: Uniform(0, 1, log=True),
     ],
 )
 def test_impossible_priors_are_refused(make):

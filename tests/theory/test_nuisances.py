@@ -60,8 +60,8 @@ def free_and_held(fields, pairs, ell, **options):
     return free, np.array([Sky(held(fields, *move)).spectra(pairs, ell, **options) for move in moves])
 
 
-def test_the_halofit_ratio_is_that_of_pyccl():
-    """Its values are from halomod_power_spectrum, with haloes from 1e8 Msun, and CAMB's halofit."""
+def test_the_halofit_ratio_is_that_of_a_separate_calculation():
+    """The values are from CAMB's halofit, over a halo model that matches pyccl's to 0.1%."""
     found = halofit_ratio(Cosmology(), [0.05, 0.5, 2, 10], [[0.25], [3]])
     expected = [[0.960, 1.269, 1.068, 1.135], [1.002, 1.307, 1.992, 1.417]]
     np.testing.assert_allclose(found, expected, atol=1e-3)
@@ -153,6 +153,21 @@ def test_a_free_distribution_gives_the_spectra_of_the_moved_one():
     np.testing.assert_allclose(*free_and_held(fields, pairs, [30, 3000], limber=True), rtol=TWO_MODELS)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "nz",
+    [
+        RedshiftDistribution.gaussian(0.6, 0.15, 0.2, 1),
+        RedshiftDistribution.tophat(0.05, 0.3),
+        RedshiftDistribution.smail(2, 1.5, 0.3),
+    ],
+)
+def test_a_free_distribution_can_come_near_to_where_one_halo_terms_soar(nz):
+    fields = {"g": Galaxies(nz, hod=Occupation(), **MOVING), "y": ComptonY(), "dust": Intensity(Band(545))}
+    found = free_and_held(fields, [("g", other) for other in fields], [200, 2500], limber=True)
+    np.testing.assert_allclose(*found, rtol=TWO_MODELS)
+
+
 def test_neighbouring_slices_meet_only_where_they_are_moved_together():
     sharp = RedshiftDistribution.tophat
     fields = {"a": Galaxies(sharp(0.5, 0.6), 1.0, **MOVING), "b": Galaxies(sharp(0.6, 0.7), 1.0)}
@@ -179,11 +194,14 @@ def test_a_free_distribution_is_followed_beyond_limber(nz, ell):
 @pytest.mark.slow
 def test_a_line_and_its_shot_noise_follow_a_free_distribution_unless_it_is_sharp():
     channel = Intensity(Band.top_hat(520, 2))
-    fields = {"g": Galaxies(RedshiftDistribution.gaussian(2.5, 0.15), hod=Occupation(), **MOVING), "c": channel}
+    fields = {
+        "g": Galaxies(RedshiftDistribution.gaussian(2.5, 0.15), hod=Occupation(), **MOVING),
+        "c": channel,
+    }
     found = free_and_held(fields, [("g", "c")], [30, 300, 30_000], r_CII=0.01)
     np.testing.assert_allclose(*found, rtol=TWO_MODELS)
     fields["g"] = Galaxies(RedshiftDistribution.tophat(2.3, 2.65), 2.0, **MOVING)
-    with pytest.raises(InputError, match="dz and w: this n.z. is too sharp"):
+    with pytest.raises(InputError, match=r"dz and w: this n\(z\) is too sharp"):
         Sky(fields).spectra([("g", "c")], [30], r_CII=0.01, **MOVES)
 
 
@@ -247,10 +265,14 @@ def test_a_forecast_has_the_errors_of_the_nuisances_own_derivatives():
         fixed = replace(sky, fields=fields, pressure=Pressure(values.pop("B")))
         return Analysis(fixed, {"own": likelihood}, values, tolerance=3e-4).predict()["own"]
 
-    slopes = np.array([model(**{name: x + 0.01}) - model(**{name: x - 0.01}) for name, x in at.items()]) / 0.02
+    slopes = (
+        np.array([model(**{name: x + 0.01}) - model(**{name: x - 0.01}) for name, x in at.items()]) / 0.02
+    )
     information = slopes @ np.linalg.solve(likelihood.data.covariance, slopes.T) + np.eye(len(at)) / 0.02**2
     errors = survey.fisher(priors).errors
-    np.testing.assert_allclose([errors[name] for name in at], np.diag(np.linalg.inv(information)) ** 0.5, rtol=0.02)
+    np.testing.assert_allclose(
+        [errors[name] for name in at], np.diag(np.linalg.inv(information)) ** 0.5, rtol=0.02
+    )
 
 
 def spectrum(sample=None, cosmology=None, **values):

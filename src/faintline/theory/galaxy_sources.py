@@ -17,7 +17,7 @@ def galaxy_sources(cosmology: Cosmology, sample: Galaxies, spans: Mapping[str, S
     shifts, widths = (spans[x] if isinstance(x, str) else (x, x) for x in (sample.z_shift, sample.z_width))
     motion = None
     if shifts[0] < shifts[1] or widths[0] < widths[1]:
-        motion = MovingSample(sample.nz, sample.z_shift, sample.z_width, shifts, widths)
+        motion = MovingSample(cosmology, sample.nz, sample.z_shift, sample.z_width, shifts, widths)
     nz = motion.envelope if motion else sample.nz.moved(shifts[0], widths[0])
     hod = sample.hod
     count: Factor = VolumePerGalaxy(cosmology, hod) if hod else Linear(1.0)
@@ -31,6 +31,6 @@ def galaxy_sources(cosmology: Cosmology, sample: Galaxies, spans: Mapping[str, S
         Magnification(sample.magnification_slope),
         Matter(cosmology.matter_density),
         emits=False,
-        motion=motion and MovingLens(cosmology, motion),
+        motion=motion and MovingLens(motion),
     )
     return [density, lenses]

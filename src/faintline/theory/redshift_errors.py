@@ -37,12 +37,12 @@ def spans_of(values: Mapping[str, ArrayLike]) -> dict[str, Span]:
 def _edges(low: float, high: float, count: int) -> Array:
     """Of cells that are narrower toward z = 0, where nearby clusters count for much."""
     offset = 0.1 * high
-    return np.clip(np.geomspace(low + offset, high + offset, count + 1) - offset, low, high)
+    return np.r_[low, np.geomspace(low + offset, high + offset, count + 1)[1:-1] - offset, high]
 
 
 def _running_integral(nz: RedshiftDistribution, power: int) -> Callable[[Array], Array]:
     """That of n(z) to a `power`. A table that starts at z = 0 keeps its first value below it."""
-    z = np.union1d(nz.z, np.linspace(nz.z[0], nz.z[-1], 4096))
+    z = np.union1d(nz.z, _edges(nz.z[0], nz.z[-1], 4096))
     points, step = gauss_legendre(z, 2)
     total = np.append(0, np.cumsum(step * nz(points) ** power)[1::2])
     z, total = np.append(z[0] - 1e3, z), np.append(-1e3 * nz.below_zero**power, total)
@@ -53,6 +53,7 @@ def _running_integral(nz: RedshiftDistribution, power: int) -> Callable[[Array],
 class MovingSample:
     """`nz` with a `shift` and a `width`, of which `shifts` and `widths` are the likely ranges."""
 
+    cosmology: Cosmology
     nz: RedshiftDistribution
     shift: Setting
     width: Setting
@@ -107,8 +108,11 @@ class MovingSample:
 class MovingLens:
     """The magnification of a moving `sample`."""
 
-    cosmology: Cosmology
     sample: MovingSample
+
+    @property
+    def cosmology(self) -> Cosmology:
+        return self.sample.cosmology
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -131,19 +135,24 @@ class MovingLens:
 Motion = MovingSample | MovingLens
 
 
-def reweighted(table: TermTable, slots: Indices, overlap: Overlap | None, *motions: Motion | None) -> Indices:
-    """`slots` at the nodes of two kernels' `overlap`, times what any `motions` of the kernels do there."""
+def reweighted(
+    table: TermTable, slots: Indices, overlap: Overlap | None, *motions: Motion | None, by_volume: bool
+) -> Indices:
+    """`slots` at the nodes of two kernels' `overlap`, times what any `motions` of the kernels do there.
+
+    A term goes `by_volume` if its weight is H / distance^2, with no P(k) to tame that nearby.
+    """
     if not (overlap and any(motions)):
         return slots
     factor = _Reweighting(overlap, tuple(filter(None, motions)))
-    return table.product(slots, table.slots(factor, np.arange(slots.size)))
+    return table.product(slots, table.slots(factor, np.arange(slots.size) + by_volume * slots.size))
 
 
 @dataclass(frozen=True)
 class _Reweighting:
     """What the `motions` of two kernels, or of one, do to the weights of the nodes of their `overlap`.
 
-    The coordinate numbers those nodes, and all are asked for.
+    The coordinate numbers those nodes, and then numbers them again for terms that go by volume.
     """
 
     overlap: Overlap
@@ -157,10 +166,15 @@ class _Reweighting:
         first, *others = self.motions
         fine = self.overlap.edges
         depth = min(np.ptp(fine) / min(np.ptp(motion.envelope.z) for motion in self.motions), 1)
-        wanted = _edges(fine[0], fine[-1], math.ceil(_CELLS * grids.redshift * depth) + 1)
-        edges = np.unique(fine[np.searchsorted(fine, wanted)])
+        count, z = math.ceil(_CELLS * grids.redshift * depth) + 1, self.overlap.z
+        geometry = first.cosmology.hubble(z) / first.cosmology.comoving_distance(z) ** 2
+        # The nearest galaxies can rule a term that goes by volume, so more cells follow its weight.
+        total = np.cumsum(abs(self.overlap.weight) * geometry)
+        nearby = np.interp(np.linspace(0, total[-1], count // 2 + 1), total, z)[1:-1]
+        edges = np.unique(fine[np.searchsorted(fine, np.append(_edges(fine[0], fine[-1], count), nearby))])
         _, basis = self.overlap.nodes(grids)
-        shares = np.add.reduceat(basis, np.searchsorted(self.overlap.z, edges[:-1]), axis=1)
+        bases = np.vstack([basis, basis * geometry])[nodes[:, 0].astype(int)]
+        shares = np.add.reduceat(bases, np.searchsorted(z, edges[:-1]), axis=1)
         shares /= shares.sum(axis=1, keepdims=True)
         # Averaging n(z) over a cell before squaring it would lose what a sharp edge gives.
         if isinstance(first, MovingSample) and others == [first]:

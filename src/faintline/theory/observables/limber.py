@@ -177,9 +177,13 @@ class AngularSpectra:
             return table.slots(source.amplitude, self._z_nodes(shell, table.grids)[0], *source.channel)
 
         @cache
-        def scaled(source: Source, shell: _Shell, other: Motion | None, scale: Linear | None) -> Indices:
+        def scaled(
+            source: Source, shell: _Shell, other: Motion | None, scale: Linear | None, by_volume: bool
+        ) -> Indices:
             """The amplitude, with all that scales a term but for the other source's own amplitude."""
-            slots = reweighted(table, amplitude(source, shell), shell.overlap, source.motion, other)
+            slots = reweighted(
+                table, amplitude(source, shell), shell.overlap, source.motion, other, by_volume=by_volume
+            )
             return table.product(slots, table.slots(scale, 1.0)) if scale else slots
 
         for pair, rows in self._rows.items():
@@ -189,12 +193,16 @@ class AngularSpectra:
                 name = component_name(a, b)
                 is_split = name in ("dust", "galaxies") and len(profiles) == 2
                 two, one = (f"{name}, two-halo", f"{name}, one-halo") if is_split else (name, name)
-                kinds = (two, None), (one, self._correlation(profiles)), (two, Linear(self.transition))
+                kinds = [
+                    (two, None, False),
+                    (one, self._correlation(profiles), True),
+                    (two, Linear(self.transition), False),
+                ]
                 is_counted = pair in self._predicted and are_line_and_occupation(a, b)
                 terms = halo_terms(shell, profiles, bins, not is_counted, lens_count(a, b))
                 gain = a.gain * b.gain * (2 if pair[0] == pair[1] and a is not b else 1)
-                for (component, scale), haloes in zip(kinds, terms, strict=False):
-                    amplitudes = amplitude(a, shell), scaled(b, shell, a.motion, scale)
+                for (component, scale, is_one_halo), haloes in zip(kinds, terms, strict=False):
+                    amplitudes = amplitude(a, shell), scaled(b, shell, a.motion, scale, is_one_halo)
                     table.add(component, np.array(rows)[:, None], gain, *amplitudes, haloes)
             if self._is_lensing_alone(*pair):
                 early = early_power(self._cosmology, np.exp(self._ln_ell) - 0.5)

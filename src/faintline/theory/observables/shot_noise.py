@@ -175,11 +175,9 @@ class ShotNoise:
             for (pair, part), (nodes, _, _), end in zip(members, rules, ends, strict=True):
                 name, weight, amplitude = self._scaling(part, trial)
                 where = np.array(rows[pair])[:, None]
+                other_slots = table.slots(amplitude, nodes, *part.other.channel)
                 moved = reweighted(
-                    table,
-                    table.slots(amplitude, nodes, *part.other.channel),
-                    part.meeting.overlap,
-                    part.other.motion,
+                    table, other_slots, part.meeting.overlap, part.other.motion, by_volume=by_volume
                 )
                 amplitudes = table.slots(part.line.amplitude, nodes, *part.line.channel), moved
                 table.add(name, where, weight * response[where], *amplitudes, slots[end - len(nodes) : end])
