@@ -63,7 +63,9 @@ class Overlap:
         t = np.log(self.z + self.offset)
         share = np.abs(self.weight) / np.abs(self.weight).sum()
         width = math.sqrt(12 * share @ (t - share @ t) ** 2)
-        nodes = gauss_nodes(t, self.weight, math.ceil(grids.redshift * (0.25 + width)))
+        # Across a thin shell, such as a line's in a narrow channel, the model is all but a cubic.
+        count = min(grids.redshift * (0.25 + width), 1 + 8 * grids.redshift * width)
+        nodes = gauss_nodes(t, self.weight, math.ceil(count))
         return np.exp(nodes) - self.offset, lagrange_basis(nodes, t) * self.weight
 
 

@@ -24,6 +24,7 @@ from faintline.theory.engine.terms import Linear, Projection, Setting, TermTable
 from faintline.theory.fields import CMBLensing, Galaxies, Template
 from faintline.theory.halo_integrals import AtMultipoles, HaloMean, OneHalo
 from faintline.theory.lensing import Matter, deflection_factor, early_power
+from faintline.theory.observables.blends import blended
 from faintline.theory.observables.shot_noise import LineShotNoise, are_line_and_occupation
 from faintline.theory.own_light import Trial
 from faintline.theory.profiles import Profile
@@ -97,6 +98,8 @@ class AngularSpectra:
             self._rows[tuple(sorted(map(str, pair)))].append(row)
         self._shells: dict[tuple[Kernel, Kernel, float, float], _Shell | None] = {}
         self._rules: dict[tuple[_Shell, float], tuple[Array, Array, Array]] = {}
+        self._blends = cache(lambda name: blended(emission.sources(name)))
+        self._overlaps = cache(overlap)
         self._parts = {pair: self._overlapping_sources(*pair) for pair in self._rows}
         self._first_distance, self._power = self._tabulate_power()
         self._predicted = {
@@ -226,20 +229,20 @@ class AngularSpectra:
         emission = self._emission
         parts = []
         limited = [
-            [(source, *emission.z_limits(source, first, second)) for source in emission.sources(name)]
+            [(source, *emission.z_limits(source, first, second)) for source in self._blends(name)]
             for name in (first, second)
         ]
         for (a, low_a, high_a), (b, low_b, high_b) in product(*limited):
             key = (a.kernel, b.kernel, max(low_a, low_b, _Z_NEAREST), min(high_a, high_b))
             if key not in self._shells:
-                self._shells[key] = self._shell(overlap(key[:2], *key[2:], angular=True))
+                self._shells[key] = self._shell(self._overlaps(key[:2], *key[2:], angular=True))
             if shell := self._shells[key]:
                 parts.append((a, b, shell))
         return parts
 
     def _overlap(self, a: Source, b: Source, *names: str) -> Overlap | None:
-        parts = self._parts[tuple(sorted(names))]
-        return next((shell.overlap for *sources, shell in parts if sources in ([a, b], [b, a])), None)
+        lows, highs = zip(*(self._emission.z_limits(source, *names) for source in (a, b)), strict=True)
+        return self._overlaps((a.kernel, b.kernel), max(*lows, _Z_NEAREST), min(highs), angular=True)
 
     def _shell(self, common: Overlap | None) -> _Shell | None:
         if common is None:
