@@ -24,17 +24,22 @@ def _evolution(ln_a: Array, values: Values) -> Array:
     return rise / (1 + np.exp(values["delta_turn"] * (ln_a - np.log1p(values["z_turn"]))))
 
 
-@compiled(nogil=True)
 def _break_point(slope: Array) -> Array:
     """The positive root of x / (1 - e^-x) = slope, which exists only above 1. SciPy's Lambert W is slower."""
     root = np.where(slope > 1, slope, np.nan)
+    _descend(root, slope)
+    return root
+
+
+@compiled(nogil=True)
+def _descend(root: Array, slope: Array) -> None:
+    """The loop alone, since NumPy's functions take over a second to compile."""
     for point in range(slope.size):
         step = 1.0
         while step > 1e-7:  # Newton's steps fall toward the root, and square their error
             fall = slope[point] * np.exp(-root[point])
             step = (root[point] - slope[point] + fall) / (1 - fall)
             root[point] -= step
-    return root
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from faintline.core.quadrature import interpolation
 from faintline.physics import haloes
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.line_light import ModelledLine
+from faintline.theory.engine.batch import kept_in
 from faintline.theory.engine.grids import Grids, MassGrid, angular_offset
-from faintline.theory.engine.terms import Evaluator, names_in, value_of
+from faintline.theory.engine.terms import Evaluator, Loads, names_in, value_of
 from faintline.theory.lensing import Matter
 from faintline.theory.occupation import Occupation
 from faintline.theory.profiles import GalaxyProfile, Pressure, Profile
@@ -46,10 +47,27 @@ class MassRange:
                 raise InputError(f"{name} must stay between {lowest:g} and {top - 1:g}")
         self.grid = MassGrid(min(low for low, _ in ranges), grids.mass)
         self._fixed = None if names_in(*self._lower, *self._upper) else self._between({})
+        self._grids = grids
 
     def weights(self, values: Values) -> Array:
         """In ln M, shaped (mass, point)."""
         return self._between(values) if self._fixed is None else self._fixed
+
+    def loads(self, profile: Profile, z: Array) -> Loads:
+        """A profile's, found once for all the integrals of a batch, or once for all if nothing is free."""
+        evaluate, ranges = profile.loads(self.grid, z), self._grids.ranges
+        anywhere, here = (self._grids.label(profile, self.grid, at) for at in (None, z.tobytes()))
+        is_fixed = all(ranges[name][0] == ranges[name][1] for name in profile.parameters if name in ranges)
+        for_all: dict[object, list[Array]] = {}
+
+        def shared(values: Values) -> list[Array]:
+            kept = for_all if is_fixed else kept_in(values)
+            if not (loads := kept.get(anywhere) or kept.get(here)):
+                loads = evaluate({name: x[:1] for name, x in values.items()} if is_fixed else values)
+                kept[here if any(load.ndim > 2 for load in loads) else anywhere] = loads
+            return loads
+
+        return shared
 
     def _between(self, values: Values) -> Array:
         low = reduce(np.maximum, [value_of(limit, values) for limit in self._lower])
@@ -144,7 +162,7 @@ class HaloMean:
         density = at.per_redshift(abundance)
         shapes = profile.shapes(cosmology, at.k, grid.mass, at.z)
         integrate = at.integrator([density * (shape - whole) for shape in shapes])
-        loads = profile.loads(grid, at.redshifts)
+        loads = masses.loads(profile, at.redshifts)
 
         def evaluate(values: Values) -> Array:
             weights = masses.weights(values)
@@ -214,15 +232,16 @@ class OneHalo:
         integrate = at.integrator(
             [n * density * host_shapes[i] * guest_shapes[j] for (i, j), n in counts.items()]
         )
-        host_loads, guest_loads = host.loads(grid, at.redshifts), guest.loads(grid, at.redshifts)
+        is_paired = guest == host
+        host_loads, guest_loads = masses.loads(host, at.redshifts), masses.loads(guest, at.redshifts)
 
         def evaluate(values: Values) -> Array:
             weights = masses.weights(values)
-            if guest == host and isinstance(host, Occupation) and host.needs_central:
+            if is_paired and isinstance(host, Occupation) and host.needs_central:
                 # Both galaxies of a pair depend on the same central, whose chance counts once.
                 weights = weights / host.centrals(grid, at.redshifts, values)
             a = host_loads(values)
-            b = a if guest == host else guest_loads(values)
+            b = guest_loads(values)
             return integrate(weights * a[i] * b[j] for i, j in counts)
 
         return evaluate

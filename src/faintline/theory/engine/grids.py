@@ -1,9 +1,9 @@
 """Numerical grids. Sharp functions of redshift are integrated once, finely; smooth ones need few nodes."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -22,6 +22,11 @@ class Grids:
     frequency: float  # nodes in a band
     mass: float  # nodes per dex
     multipole: float  # nodes across all of a data set's multipoles
+    _labels: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def label(self, *work: Hashable) -> object:
+        """One object for all equal descriptions of some `work`. Unlike them, it is quick to look up."""
+        return self._labels.setdefault(work, object())
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,9 +141,21 @@ class MassGrid:
 
     def weights(self, log10_limit: Array) -> Array:
         """(mass, point) weights in ln M for integrals that start at each point's `log10_limit`."""
+        return _weights_above(self, np.asarray(log10_limit, dtype=float).tobytes())
+
+    def _above(self, log10_limit: Array) -> Array:
         if (log10_limit == self.log10_floor).all():
             return self._whole
         step = self._edges[1] - self._edges[0]
-        cut = np.clip((log10_limit - self._edges[:-1, None]) / step, 0, 1)
-        moments = 1 - np.cumprod(np.repeat(cut[:, None], _PANEL_ORDER, axis=1), axis=1)
-        return np.log(10) * step * (self._moments_to_weights @ moments).reshape(-1, log10_limit.size)
+        powers = np.empty((_PANEL_ORDER, self._edges.size - 1, log10_limit.size))
+        ((log10_limit - self._edges[:-1, None]) / step).clip(0, 1, out=powers[0])
+        for known in (1, 2, 4):
+            np.multiply(powers[:known], powers[known - 1], out=powers[known : 2 * known])
+        moments = np.subtract(1, powers, out=powers).swapaxes(0, 1)
+        return (np.log(10) * step * self._moments_to_weights @ moments).reshape(-1, log10_limit.size)
+
+
+@lru_cache(maxsize=4)
+def _weights_above(grid: MassGrid, log10_limit: bytes) -> Array:
+    """Every integral of a batch asks for the same ones."""
+    return grid._above(np.frombuffer(log10_limit))

@@ -9,6 +9,7 @@ import numpy as np
 
 from faintline.core.arrays import Array, Values
 from faintline.core.errors import InputError
+from faintline.theory.engine.gauges import gauged, rows_and_sizes
 from faintline.theory.engine.grids import Grids
 from faintline.theory.engine.summation import TermSum
 from faintline.theory.engine.terms import TermTable
@@ -22,6 +23,7 @@ _LADDERS = {
 }
 TOLERANCE = 3e-3
 _SHARE_AT_PROBES = 0.6  # the rest is for the points between them, and for the fixed fine grids
+_SHARE_OF_GAUGES = 1 / 15
 
 
 class Observable(Protocol):
@@ -75,8 +77,7 @@ def resolve(
     Without `verify`, the grids that suit a large observable's draft are trusted for all its rows.
     """
     if space.repeated:
-        with np.errstate(all="ignore"):
-            return build(observable, space, **_levels(space.repeated.pop(0))).tabulated(space.ranges)
+        return build(observable, space, **_levels(space.repeated.pop(0)))
     steps = dict.fromkeys(_LADDERS, 0)
     # A large observable offers a draft of itself, on which most of the search is far cheaper.
     if hasattr(observable, "draft") and (draft := observable.draft()) is not observable:
@@ -91,7 +92,7 @@ def resolve(
         space.choices.append(steps)
         if judged is not observable:
             predictor = build(observable, space, **_levels(steps))
-        return predictor.tabulated(space.ranges)
+        return gauged(predictor, space.probes, space.ranges, tolerance * _SHARE_OF_GAUGES)
 
 
 def _levels(steps: Mapping[str, int]) -> dict[str, float]:
@@ -104,17 +105,13 @@ def _refine(
     @lru_cache(maxsize=8)
     def trial(**steps: int) -> tuple[TermSum, Array, Array]:
         predictor = build(observable, space, **_levels(steps))
-        parts = checked_components(predictor, space.probes)
-        zero = np.zeros((observable.size, 1))
-        return predictor, sum(parts.values(), zero), sum(map(np.abs, parts.values()), zero)
+        return predictor, *rows_and_sizes(checked_components(predictor, space.probes), observable.size)
 
     def errors(steps: Mapping[str, int], axis: str) -> Array:
         """The worst row's error at each probe, due to one grid."""
         _, coarse, _ = trial(**steps)
         _, fine, size = trial(**{**steps, axis: steps[axis] + 2})
-        # A row that has fallen to a billionth of its usual size is zero for every purpose.
-        floor = 1e-9 * np.median(size, axis=1, keepdims=True) + 1e-300
-        return (np.abs(coarse - fine) / (size + floor)).max(axis=0, initial=0)
+        return (np.abs(coarse - fine) / size).max(axis=0, initial=0)
 
     # One coarse grid can make another look unconverged, so they are refined together.
     budget = tolerance * _SHARE_AT_PROBES

@@ -1,33 +1,35 @@
 """Summing a table of terms for a batch of points, which run along the processor's vector lanes."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from faintline.core.arrays import Array, Indices, Values
 from faintline.core.jit import compiled
-from faintline.core.quadrature import chebyshev_nodes
-
-Evaluator: TypeAlias = Callable[[Values], Array]
+from faintline.theory.engine.batch import Batch, Evaluator
 
 _LANES = 8  # numbers in a cache line
-_SERIES_LENGTHS = (12, 16, 20, 24, 32, 48)
-_SERIES_ERROR = 1e-5
+
+
+@dataclass(frozen=True)
+class Gauges:
+    """The `nodes` at which `on` can prepare to read a costly factor of these free `parameters`."""
+
+    parameters: tuple[str, ...]
+    nodes: Array
+    on: Callable[[Array], Evaluator]
 
 
 @dataclass(frozen=True)
 class Block:
-    """The `places` in the table of factors that one evaluator fills.
-
-    `only_parameter` is set if the evaluator is costly and smooth, and reads just that free parameter.
-    """
+    """The `places` in the table of factors that one evaluator fills."""
 
     places: slice
     evaluate: Evaluator
-    only_parameter: str | None = None
+    gauges: Gauges | None = None
 
 
 class _Terms(NamedTuple):
@@ -65,19 +67,9 @@ class TermSum:
         parts = self._sum(free, _Terms(rows, self.weights, self.factors, scales, np.empty((0, 2), np.uint32)))
         return dict(zip(self.component_names, parts.reshape(count, size, parts.shape[1]), strict=True))
 
-    def tabulated(self, ranges: Mapping[str, tuple[float, float]]) -> Self:
-        """The same sum, with each costly function of a single parameter replaced by its Chebyshev series."""
-        blocks = [
-            replace(block, evaluate=_series(block.evaluate, self.fixed, name, *ranges[name]))
-            if (name := block.only_parameter) and np.isfinite(ranges[name]).all()
-            else block
-            for block in self.blocks
-        ]
-        return replace(self, blocks=blocks)
-
     @cached_property
     def _merged(self) -> _Terms:
-        """As few terms as give the same totals, in the order of their rows."""
+        """As few terms as give the same totals."""
         keys = np.column_stack([self.rows, np.sort(self.factors[:, :2], axis=1), self.factors[:, 2]])
         order = np.lexsort(keys.T[::-1])
         keys = keys[order]
@@ -91,13 +83,15 @@ class TermSum:
         )
         keys[twins, 3] = self.factor_count + index
         keys, weights = np.delete(keys, twins + 1, axis=0), np.delete(weights, twins + 1)
-        return _Terms(
-            keys[:, 0].copy(), weights, keys[:, 1:].astype(np.uint32), self.scales, pairs.astype(np.uint32)
-        )
+        # The rows of one spectrum share their first two factors, which stay in the cache if taken together.
+        _, first, index = np.unique(keys[:, 1] << 32 | keys[:, 2], return_index=True, return_inverse=True)
+        order = np.argsort(first[index], kind="stable")
+        rows, factors = keys[order, 0], keys[order, 1:].astype(np.uint32)
+        return _Terms(rows, weights[order], factors, self.scales, pairs.astype(np.uint32))
 
     def _sum(self, free: Values, terms: _Terms) -> Array:
         points = max(map(len, free.values()), default=1)
-        values = {**self.fixed, **free}
+        values = Batch({**self.fixed, **free})
         places = self.factor_count + len(terms.pairs)
         memory = _aligned(places + len(terms.scales), points)
         table, total = memory[:places], memory[places:]
@@ -114,45 +108,6 @@ def _aligned(rows: int, points: int) -> Array:
     memory = np.empty(rows * width + _LANES)
     start = -memory.ctypes.data // memory.itemsize % _LANES
     return memory[start : start + rows * width].reshape(rows, width)
-
-
-def _series(evaluate: Evaluator, fixed: Values, name: str, low: float, high: float) -> Evaluator:
-    """The shortest series that holds throughout the range, or `evaluate` itself if none does."""
-
-    def exact(x: Array) -> Array:
-        return evaluate({**fixed, name: x})
-
-    trial = chebyshev_nodes(low, high, 2 * _SERIES_LENGTHS[-1] + 1)
-    truth = exact(trial)
-    allowed = _SERIES_ERROR * (np.abs(truth) + 1e-6 * np.abs(truth).max(axis=1, keepdims=True))
-    for length in _SERIES_LENGTHS:
-        basis = _chebyshev(trial, low, high, length)
-        coefficients = truth @ basis.T / (basis**2).sum(axis=1)
-        if (np.abs(coefficients @ basis - truth) <= allowed).all():
-            break
-    else:
-        return evaluate
-
-    def from_series(values: Values) -> Array:
-        x = values[name]
-        result = coefficients @ _chebyshev(x, low, high, length)
-        if x.min() < low or x.max() > high:
-            outside = (x < low) | (x > high)
-            result[:, outside] = exact(x[outside])
-        return result
-
-    return from_series
-
-
-@compiled(nogil=True)
-def _chebyshev(x: Array, low: float, high: float, count: int) -> Array:
-    basis = np.ones((count, x.size))
-    for point in range(x.size):
-        basis[1, point] = (2 * x[point] - low - high) / (high - low)
-    for degree in range(2, count):
-        for point in range(x.size):
-            basis[degree, point] = 2 * basis[1, point] * basis[degree - 1, point] - basis[degree - 2, point]
-    return basis
 
 
 @compiled(nogil=True, fastmath={"contract"})

@@ -7,7 +7,7 @@ touches. A batch of points then costs one evaluation of each remaining factor an
 
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -18,15 +18,16 @@ from faintline.core.jit import compiled
 from faintline.core.settings import Setting as Setting
 from faintline.core.settings import names_in as names_in
 from faintline.core.settings import value_of as value_of
+from faintline.theory.engine.batch import Evaluator as Evaluator
 from faintline.theory.engine.grids import Grids
-from faintline.theory.engine.summation import Block, TermSum
-from faintline.theory.engine.summation import Evaluator as Evaluator
+from faintline.theory.engine.summation import Block, Gauges, TermSum
 
 Loads: TypeAlias = Callable[[Values], list[Array]]
 """What each part of a profile holds in a halo, shaped (mass, point), or (z, mass, point) if it evolves."""
 
 _FACTORS_IN_TERM = 3
 _SCALES_IN_ROW = 3
+_COSTLY_NODES, _COSTLY_INNER_NODES = 400, 64  # smaller factors cost less than their gauges would
 
 
 class Factor(Hashable, Protocol):
@@ -92,18 +93,33 @@ class Projection:
         self._node_count, self._sum_count = self._node_count + nodes.size, self._sum_count + sums.size
         return sums
 
+    @cached_property
+    def inner_nodes(self) -> tuple[Array, Indices]:
+        """The different nodes that the sums are over, and the place among them of each that was given."""
+        return _distinct_rows(np.concatenate(self._nodes))
+
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
-        inner, index = np.unique(np.concatenate(self._nodes), axis=0, return_inverse=True)
+        inner, index = self.inner_nodes
         weights, sums, columns = map(np.concatenate, zip(*self._sums, strict=True))
-        evaluators = {factor: factor.on(inner, grids) for factor in set(self._factors)}
-        columns, ones = index[columns], np.ones((len(inner), 1))
+        columns, multiply = index[columns], self.product_on(inner, grids)
 
         def evaluate(values: Values) -> Array:
-            results = {factor: evaluator(values) for factor, evaluator in evaluators.items()}
-            product = reduce(np.multiply, [results[factor] for factor in self._factors] or [ones])
+            product = multiply(values)
             total = np.zeros((self._sum_count, product.shape[1]))
             _project(total, product, sums, weights, columns)
             return total
+
+        return evaluate
+
+    def product_on(self, nodes: Array, grids: Grids) -> Evaluator:
+        """The product of the factors, at `nodes` in their own coordinates."""
+        distinct = list(dict.fromkeys(self._factors))
+        evaluators = [factor.on(nodes, grids) for factor in distinct]
+        order, ones = [distinct.index(factor) for factor in self._factors], np.ones((len(nodes), 1))
+
+        def evaluate(values: Values) -> Array:
+            results = [evaluator(values) for evaluator in evaluators]
+            return reduce(np.multiply, [results[index] for index in order] or [ones])
 
         return evaluate
 
@@ -157,8 +173,8 @@ class TermTable:
             evaluate = factor.on(nodes, self.grids)
             if read := [name for name in set(factor.parameters) if name in free]:
                 places[slots] = count + index
-                only_parameter = read[0] if len(read) == 1 and isinstance(factor, Projection) else None
-                blocks.append(Block(slice(count, count + len(nodes)), evaluate, only_parameter))
+                gauges = _gauges(factor, nodes, self.grids, sorted(read))
+                blocks.append(Block(slice(count, count + len(nodes)), evaluate, gauges))
                 count += len(nodes)
             else:
                 constants[slots] = np.broadcast_to(evaluate(fixed), (len(nodes), 1))[index, 0]
@@ -178,6 +194,14 @@ class TermTable:
             factors=np.ascontiguousarray(columns[2:].T, dtype=np.uint32),
             scales=np.ascontiguousarray(places[self._scales].T, dtype=np.uint32),
         )
+
+
+def _gauges(factor: Factor, nodes: Array, grids: Grids, free: Sequence[str]) -> Gauges | None:
+    on = factor.on
+    if isinstance(factor, Projection):
+        on, nodes = factor.product_on, factor.inner_nodes[0]
+    least = _COSTLY_INNER_NODES if isinstance(factor, Projection) else _COSTLY_NODES
+    return Gauges(tuple(free), nodes, lambda few: on(few, grids)) if len(nodes) >= least else None
 
 
 def _distinct_rows(rows: Array) -> tuple[Array, Indices]:
