@@ -47,11 +47,13 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
     beside the constants too, or leave it out everywhere.
     Limber's approximation is corrected if it fails for these data, with distortions in redshift space.
     `limber` can insist on it or on the correction, and `rsd = False` leaves the distortions out.
+    `transition` scales the correction between one- and two-halo terms; it is a number or a parameter's name.
     `n_simulations` counts any mocks that gave the covariance.
     """
 
     shot_noise: Mapping[tuple[str, str], Setting] = field(default_factory=dict)
     rsd: bool | None = None
+    transition: Setting = field(default=0.0, kw_only=True)
     # Checkpoints do not record these. They notice another choice by the likelihoods that it gives.
     limber: bool | None = field(default=None, kw_only=True, compare=False)
     line_shot_noise: bool | None = field(default=None, kw_only=True, compare=False)
@@ -72,13 +74,19 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
                 raise InputError(f"shot_noise: {pair} is given twice")
 
     def named_parameters(self) -> tuple[str, ...]:
-        return names_in(*self.shot_noise.values())
+        return names_in(*self.shot_noise.values(), self.transition)
 
     def observable(self, emission: Emission) -> AngularSpectra:
         data, unit = self.data, _unit_sizes(emission.sky, self.data)
         pairs = data.row_fields.tolist()
         return AngularSpectra(
-            emission, pairs, data.windows, self.shot_noise, unit, line_shot_noise=self.line_shot_noise
+            emission,
+            pairs,
+            data.windows,
+            self.shot_noise,
+            unit,
+            line_shot_noise=self.line_shot_noise,
+            transition=self.transition,
         )
 
     def share_trials(self, emission: Emission) -> AngularSpectra | None:
@@ -94,10 +102,10 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
             self.observable(emission), emission, data.row_fields, data.windows, space, data
         )
         if self.line_shot_noise is None:
-            self._warn_of_tied_constants(emission, space)
+            self._refuse_tied_constants(emission, space)
         return resolve(spectra, space, tolerance)
 
-    def _warn_of_tied_constants(self, emission: Emission, space: ParameterSpace) -> None:
+    def _refuse_tied_constants(self, emission: Emission, space: ParameterSpace) -> None:
         """A constant stands for the lines' shot noise too, which it cannot follow unless it is free to."""
         levels = list(self.shot_noise.values())
         tied = [
@@ -108,9 +116,9 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
         if tied and (
             pairs := AngularSpectra(emission, tied, Windows.at([100] * len(tied))).with_line_shot_noise
         ):
-            emission.caveats.append(
-                f"{' x '.join(pairs[0])}: its shot_noise is fixed or shared, and takes the place of the "
-                "lines' own; set line_shot_noise = true to add theirs to it"
+            raise InputError(
+                f"{' x '.join(pairs[0])}: its shot_noise is fixed or shared, and cannot follow the lines' "
+                "own; set line_shot_noise = true to add theirs to it, or false if it holds theirs already"
             )
 
     def conversion(self, sky: SkySettings) -> Array:
