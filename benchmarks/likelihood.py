@@ -1,19 +1,21 @@
 """The cost of one likelihood point, against tuned pyccl, on one thread and at equal accuracy.
 
 Both errors are the largest over all rows and several points, against pyccl on fine grids.
-The data are synthetic.
+The data are synthetic. Arguments choose the cases whose titles hold them.
 """
 
+import sys
 import time
 from itertools import combinations_with_replacement, product
 
 import numpy as np
+from pyccl_occupations import SAMPLE, OccupationPeer
 from pyccl_peer import COSMOLOGY, TRACERS, Accuracy, Peer
 from threadpoolctl import threadpool_limits
 
 from faintline import Analysis, Uniform
 from faintline.likelihoods import BandpowerLikelihood, Bandpowers, Windows
-from faintline.theory import Band, Cosmology, Galaxies, Intensity, RedshiftDistribution, Sky
+from faintline.theory import Band, ComptonY, Cosmology, Galaxies, Intensity, Occupation, Pressure, RedshiftDistribution, Sky
 
 WALKERS = 128  # the sampler's batch; its differential-evolution steps take half as many at a time
 FINE = Accuracy(halo_z=40, halo_k=48, halo_mass=241, table_z=120, table_k=400, limber_tolerance=1e-5)
@@ -33,7 +35,27 @@ CASES = {
     ),
 }
 _pairs, _ell, _priors, _tuned = CASES["90 CIB spectra points, halo parameters free"]
-CASES["the same, with sigma_M free too"] = _pairs, _ell, _priors | {"sigma_M": (0.4, 1.2, 0.707)}, _tuned
+_priors = _priors | {"sigma_M": (0.4, 1.2, 0.707)}
+CASES["the same, with sigma_M free too"] = _pairs, _ell, _priors, _tuned
+CASES["and log10_M_min"] = _pairs, _ell, _priors | {"log10_M_min": (10, 11.5, 10.5)}, _tuned
+OCCUPATION = {
+    "log10_M_cen": (11.5, 13, 12.3),
+    "sigma_cen": (0.3, 1.5, 0.9),
+    "log10_M_sat": (12.5, 14.5, 13.5),
+    "alpha_sat": (0.6, 1.6, 1.1),
+}
+NUISANCES = {
+    "transition": (0, 4, 1),
+    "slope": (0.4, 1, 0.65),
+    "z_shift": (-0.03, 0.03, 0),
+    "z_width": (0.8, 1.2, 1),
+    "mass_bias": (0.4, 1.2, 0.8),
+    "rho_gy": (-1, 1, -0.5),
+}
+_pairs = list(product(("g", "y", 353, 545, 857), "g"))
+_tuned = Accuracy(halo_z=5, halo_k=8, halo_mass=25, table_z=12, table_k=48, limber_tolerance=0.1)
+CASES["45 points of galaxies x galaxies, y and dust, occupation free"] = _pairs, _ell, CONTINUUM | OCCUPATION, _tuned
+CASES["and six nuisances"] = _pairs, _ell, CONTINUUM | OCCUPATION | NUISANCES, _tuned
 
 
 def build(pairs, ell, priors, value):
@@ -43,6 +65,14 @@ def build(pairs, ell, priors, value):
         fields |= {
             name: Galaxies(RedshiftDistribution.gaussian(*TRACERS[name]), biases[name]) for name in biases
         }
+    sky, switches = {}, {}
+    if "log10_M_cen" in priors:
+        hod = Occupation("log10_M_cen", "sigma_cen", log10_M1="log10_M_sat", alpha="alpha_sat")
+        sample, switches = {"hod": hod}, {"limber": True}
+        if "transition" in priors:
+            sample |= {"magnification_slope": "slope", "z_shift": "z_shift", "z_width": "z_width"}
+            sky["pressure"], switches["transition"] = Pressure("mass_bias"), "transition"
+        fields |= {"g": Galaxies(RedshiftDistribution.gaussian(*SAMPLE), **sample), "y": ComptonY()}
     first, second = np.repeat(np.array(pairs, dtype=str), ell.size, axis=0).T
     covariance = (0.7 * np.eye(value.size) + 0.3) * np.outer(value, value) / 100
     windows = Windows.at(np.tile(ell, len(pairs)))
@@ -50,7 +80,7 @@ def build(pairs, ell, priors, value):
         field1=first, field2=second, windows=windows, value=value, covariance=covariance, synthetic=True
     )
     parameters = {name: Uniform(low, high) for name, (low, high, _) in priors.items()}
-    return Analysis(Sky(fields, Cosmology(**COSMOLOGY)), {"spectra": BandpowerLikelihood(data)}, parameters)
+    return Analysis(Sky(fields, Cosmology(**COSMOLOGY), **sky), {"spectra": BandpowerLikelihood(data, **switches)}, parameters)
 
 
 def seconds(function, arguments):
@@ -70,9 +100,10 @@ def compare(pairs, ell, priors, tuned):
         -1, 1, (100, WALKERS, len(priors))
     )
     points = [dict(zip(priors, point, strict=True)) for point in batches[0, :20]]
-    reference = Peer(pairs, ell, FINE)
+    make_peer = OccupationPeer if "log10_M_cen" in priors else Peer
+    reference = make_peer(pairs, ell, FINE)
     exact = np.array([reference(**point) for point in points[:5]])
-    analysis, peer = build(pairs, ell, priors, exact[0]), Peer(pairs, ell, tuned)
+    analysis, peer = build(pairs, ell, priors, exact[0]), make_peer(pairs, ell, tuned)
     precision = np.linalg.inv(analysis.likelihoods["spectra"].data.covariance)
 
     def peer_log_likelihood(point):
@@ -95,5 +126,6 @@ def compare(pairs, ell, priors, tuned):
 
 with threadpool_limits(1):
     for title, case in CASES.items():
-        print(title)
-        compare(*case)
+        if not sys.argv[1:] or any(word in title for word in sys.argv[1:]):
+            print(title)
+            compare(*case)

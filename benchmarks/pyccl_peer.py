@@ -31,11 +31,35 @@ class Accuracy:
 class PlainIntegrals(ccl.halos.HMCalculator):
     """Mass integrals without pyccl's term for haloes below the lower limit."""
 
+    def start_at(self, log10_M_min):
+        if log10_M_min != self._lmass[0]:
+            self._lmass = np.linspace(log10_M_min, self._lmass[-1], self._lmass.size)
+            self._mass = 10**self._lmass
+            self._a_mf = self._a_bf = -1  # its cached mass function and bias are for other masses
+
     def _integrate_over_mf(self, array):
         return self._integrator(self._mf * array, self._lmass)
 
     def _integrate_over_mbf(self, array):
         return self._integrator(self._mf * self._bf * array, self._lmass)
+
+
+class Splines:
+    """The grids in a and ln k that `ell` needs within `z_range`, and the linear `power` on the finer one."""
+
+    def __init__(self, cosmo, ell, z_range, accuracy, a_max=None):
+        near, far = ccl.comoving_radial_distance(cosmo, 1 / (1 + np.array(z_range)))
+        ln_k = np.log([0.95 * ell.min() / far, 1.05 * ell.max() / near])
+        a_range = 1 / (1 + np.array(z_range[::-1])) * [0.99, 1.01]
+        a_range[1] = a_max or a_range[1]
+        self.coarse_a, self.a = (np.geomspace(*a_range, n) for n in (accuracy.halo_z, accuracy.table_z))
+        self.coarse_ln_k, self.ln_k = (np.linspace(*ln_k, n) for n in (accuracy.halo_k, accuracy.table_k))
+        self.power = ccl.linear_matter_power(cosmo, np.exp(self.ln_k), self.a)
+        self.spread_a = CubicSpline(np.log(self.coarse_a), np.eye(accuracy.halo_z))(np.log(self.a))
+        self.spread_k = CubicSpline(self.coarse_ln_k, np.eye(accuracy.halo_k))(self.ln_k).T
+
+    def splined(self, coarse):
+        return np.exp(self.spread_a @ np.log(coarse) @ self.spread_k)
 
 
 class Peer:
@@ -64,28 +88,21 @@ class Peer:
         self.halo_profile = ccl.halos.HaloProfileCIBShang12(
             mass_def="200m", concentration=concentration, nu_GHz=353, s_z=0, L0=1
         )
-        near, far = ccl.comoving_radial_distance(self.cosmo, 1 / (1 + np.array(z_range)))
-        ln_k = np.log([0.95 * ell.min() / far, 1.05 * ell.max() / near])
-        a_range = 1 / (1 + np.array(z_range[::-1])) * [0.99, 1.01]
-        self.coarse_a, self.a = (np.geomspace(*a_range, n) for n in (accuracy.halo_z, accuracy.table_z))
-        self.coarse_ln_k, self.ln_k = (np.linspace(*ln_k, n) for n in (accuracy.halo_k, accuracy.table_k))
-        self.power = ccl.linear_matter_power(self.cosmo, np.exp(self.ln_k), self.a)
-        self.spread_a = CubicSpline(np.log(self.coarse_a), np.eye(accuracy.halo_z))(np.log(self.a))
-        self.spread_k = CubicSpline(self.coarse_ln_k, np.eye(accuracy.halo_k))(self.ln_k).T
+        self.tables = Splines(self.cosmo, ell, z_range, accuracy)
         self.halo_power = lru_cache(maxsize=1)(self._halo_power)
 
     def __call__(
-        self, log10_L0, T_d, delta, alpha_T=0.36, beta=1.75, log10_M_eff=12.6, sigma_M=0.707, b_qso=3.5
+        self, log10_L0, T_d, delta, alpha_T=0.36, beta=1.75, log10_M_eff=12.6, sigma_M=0.707, log10_M_min=10, b_qso=3.5
     ):
         self.profile.update_parameters(T0=T_d, alpha=alpha_T, beta=beta)
         bands = {nu for pair in self.pairs for nu in pair if not isinstance(nu, str)}
-        evolution = 10**log10_L0 * self.a**-delta
-        amplitude = {nu: evolution * self.profile._spectrum(nu / self.a, self.a) for nu in bands}
+        evolution = 10**log10_L0 * self.tables.a**-delta
+        amplitude = {nu: evolution * self.profile._spectrum(nu / self.tables.a, self.tables.a) for nu in bands}
         amplitude |= {"qso": b_qso, "lrg": 2.1}
-        halo_power, spectra = self.halo_power(log10_M_eff, sigma_M), []
+        halo_power, spectra = self.halo_power(log10_M_eff, sigma_M, log10_M_min), []
         for first, second in self.pairs:
             table = np.log(halo_power * (amplitude[first] * amplitude[second])[:, None])
-            power = ccl.Pk2D(a_arr=self.a, lk_arr=self.ln_k, pk_arr=table, is_logp=True)
+            power = ccl.Pk2D(a_arr=self.tables.a, lk_arr=self.tables.ln_k, pk_arr=table, is_logp=True)
             other = self.tracers.get(second, self.cib)
             spectra.append(ccl.angular_cl(self.cosmo, self.cib, other, self.ell, p_of_k_a=power))
         return np.concatenate(spectra)
@@ -95,20 +112,18 @@ class Peer:
         nz = np.exp(-(((z - mean) / width) ** 2) / 2)
         return ccl.NumberCountsTracer(self.cosmo, has_rsd=False, dndz=(z, nz), bias=(z, np.ones_like(z)))
 
-    def _halo_power(self, log10_M_eff, sigma_M):
+    def _halo_power(self, log10_M_eff, sigma_M, log10_M_min):
         """The three-dimensional spectrum for unit SED and evolution."""
-        profile, k = self.halo_profile, np.exp(self.coarse_ln_k)
-        profile.update_parameters(log10Meff=log10_M_eff, siglog10M=sigma_M)
+        profile, k = self.halo_profile, np.exp(self.tables.coarse_ln_k)
+        profile.update_parameters(log10Meff=log10_M_eff, siglog10M=sigma_M, Mmin=10**log10_M_min)
+        self.haloes.start_at(log10_M_min)
         biased, within = [], []
-        for a in self.coarse_a:
+        for a in self.tables.coarse_a:
             sed = profile._spectrum(353 / a, a)
             biased.append(self.haloes.I_1_1(self.cosmo, k, a, profile) / sed)
             if not self.has_tracers:
                 pairs = ccl.halos.Profile2ptCIB()
                 within.append(self.haloes.I_0_2(self.cosmo, k, a, profile, prof_2pt=pairs) / sed**2)
         if self.has_tracers:
-            return self._splined(biased) * self.power
-        return self._splined(biased) ** 2 * self.power + self._splined(within)
-
-    def _splined(self, coarse):
-        return np.exp(self.spread_a @ np.log(coarse) @ self.spread_k)
+            return self.tables.splined(biased) * self.tables.power
+        return self.tables.splined(biased) ** 2 * self.tables.power + self.tables.splined(within)

@@ -86,7 +86,7 @@ def _shortcuts(block: Block, gauges: Gauges, batch: Batch, box: Values, error: f
     logs, limits = np.log(abs(exact)), {name: box[name] for name in gauges.parameters}
     candidates = _candidates(gauges.nodes)
     readings = gauges.on(candidates)(batch)
-    if not _are_steady(readings):
+    if readings.shape != (len(candidates), _FITTED) or not _are_steady(readings):
         return
     for chosen in _choices(logs[_spread(len(logs), _CANDIDATES)], np.log(abs(readings)), error):
         if chosen.size > len(gauges.nodes) / _NODES_PER_GAUGE:
