@@ -53,7 +53,7 @@ NUISANCES = {
     "rho_gy": (-1, 1, -0.5),
 }
 _pairs = list(product(("g", "y", 353, 545, 857), "g"))
-_tuned = Accuracy(halo_z=5, halo_k=8, halo_mass=25, table_z=12, table_k=48, limber_tolerance=0.1)
+_tuned = Accuracy(halo_z=5, halo_k=12, halo_mass=33, table_z=12, table_k=48, limber_tolerance=0.1)
 CASES["45 points of galaxies x galaxies, y and dust, occupation free"] = _pairs, _ell, CONTINUUM | OCCUPATION, _tuned
 CASES["and six nuisances"] = _pairs, _ell, CONTINUUM | OCCUPATION | NUISANCES, _tuned
 

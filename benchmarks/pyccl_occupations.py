@@ -11,7 +11,7 @@ import pyccl as ccl
 from pyccl_peer import COSMOLOGY, Splines
 from scipy.integrate import simpson
 
-SAMPLE = (0.6, 0.15, 0.2, 1.0)  # mean, width and limits in z
+SAMPLE = (0.6, 0.1, 0.3, 0.9)  # mean, width and limits in z
 _Z_FAR = 1.15  # past the sample, however it moves
 _HALOES = {"mass_def": "200m", "concentration": ccl.halos.ConcentrationDuffy08(mass_def="200m")}
 

@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import product
+from typing import TypeAlias
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from faintline.theory.engine.terms import Evaluator, Loads, names_in, value_of
 from faintline.theory.lensing import Matter
 from faintline.theory.occupation import Occupation
 from faintline.theory.profiles import GalaxyProfile, Pressure, Profile
+
+Integrator: TypeAlias = Callable[[Sequence[Array]], Array]
 
 _HOSTS = (GalaxyProfile, Occupation, Matter, Pressure)
 _NARROWEST_DEX = 0.005
@@ -54,20 +57,26 @@ class MassRange:
         return self._between(values) if self._fixed is None else self._fixed
 
     def loads(self, profile: Profile, z: Array) -> Loads:
-        """A profile's, found once for all the integrals of a batch, or once for all if nothing is free."""
-        evaluate, ranges = profile.loads(self.grid, z), self._grids.ranges
+        """A profile's, found once for all the integrals of a batch."""
+        evaluate = profile.loads(self.grid, z)
         anywhere, here = (self._grids.label(profile, self.grid, at) for at in (None, z.tobytes()))
-        is_fixed = all(ranges[name][0] == ranges[name][1] for name in profile.parameters if name in ranges)
-        for_all: dict[object, list[Array]] = {}
 
         def shared(values: Values) -> list[Array]:
-            kept = for_all if is_fixed else kept_in(values)
+            kept = kept_in(values)
             if not (loads := kept.get(anywhere) or kept.get(here)):
-                loads = evaluate({name: x[:1] for name, x in values.items()} if is_fixed else values)
+                loads = evaluate(values)
                 kept[here if any(load.ndim > 2 for load in loads) else anywhere] = loads
             return loads
 
         return shared
+
+    def integrator(self, at: "Nodes", blocks: list[Array], loads: Loads) -> Evaluator:
+        """The sum over these haloes of each (node, mass) block times its load."""
+        if self._fixed is None:
+            integrate = at.integrator(blocks)
+            return lambda values: integrate([self._between(values) * load for load in loads(values)])
+        integrate = at.integrator([block * self._fixed.T for block in blocks])
+        return lambda values: integrate(loads(values))
 
     def _between(self, values: Values) -> Array:
         low = reduce(np.maximum, [value_of(limit, values) for limit in self._lower])
@@ -99,14 +108,32 @@ class Nodes:
         """A function of a column of redshifts, evaluated once for each different one."""
         return function(self.redshifts[..., 0])[self._group]
 
-    def integrator(self, blocks: list[Array]) -> Callable[[Iterable[Array]], Array]:
+    def of_load(self, load: Array) -> Array:
+        """A load at one point of the parameters, shaped (node or 1, mass)."""
+        return load[self._group, :, 0] if load.ndim > 2 and len(load) > 1 else load.reshape(1, -1)
+
+    def integrator(self, blocks: list[Array]) -> Integrator:
         """The sum of each (node, mass) block times its load."""
         return grouped_integrator(self._group, blocks)
 
 
-def grouped_integrator(group: Indices, blocks: list[Array]) -> Callable[[Iterable[Array]], Array]:
+def grouped_integrator(group: Indices, blocks: list[Array]) -> Integrator:
     """The sum of each (node, mass) block times its load, which can differ between the nodes' groups."""
-    matrix = np.hstack(blocks)
+    first, *others = (_times_load(group, block) for block in blocks)
+
+    def integrate(loads: Sequence[Array]) -> Array:
+        total = first(loads[0])
+        for times, load in zip(others, loads[1:], strict=True):
+            total = total + times(load)
+        return total
+
+    return integrate
+
+
+def _times_load(group: Indices, block: Array) -> Callable[[Array], Array]:
+    # Gas leaves the lightest haloes empty.
+    start = int(block.any(axis=0).argmax())
+    matrix, whole = np.ascontiguousarray(block[:, start:]), block.sum(axis=1, keepdims=True)
 
     @cache
     def by_group() -> tuple[Array, Indices]:
@@ -117,15 +144,14 @@ def grouped_integrator(group: Indices, blocks: list[Array]) -> Callable[[Iterabl
         stack[group, place] = matrix
         return stack, place
 
-    def integrate(loads: Iterable[Array]) -> Array:
-        first, *others = loads
-        joined = np.concatenate(np.broadcast_arrays(first, *others), axis=-2) if others else first
-        if joined.ndim == 2 or len(joined) == 1:
-            return matrix @ joined.reshape(joined.shape[-2:])
-        stack, place = by_group()
-        return (stack @ joined)[group, place]
+    def times(load: Array) -> Array:
+        if load.ndim > 2 and len(load) > 1:
+            stack, place = by_group()
+            return (stack @ load[:, start:])[group, place]
+        load = load.reshape(load.shape[-2:])
+        return whole * load if len(load) == 1 else matrix @ load[start:]
 
-    return integrate
+    return times
 
 
 @dataclass(frozen=True)
@@ -161,15 +187,9 @@ class HaloMean:
         whole = 1.0 if isinstance(profile, Matter) else 0.0
         density = at.per_redshift(abundance)
         shapes = profile.shapes(cosmology, at.k, grid.mass, at.z)
-        integrate = at.integrator([density * (shape - whole) for shape in shapes])
-        loads = masses.loads(profile, at.redshifts)
-
-        def evaluate(values: Values) -> Array:
-            weights = masses.weights(values)
-            mean = integrate(weights * load for load in loads(values))
-            return mean + whole if whole else mean
-
-        return evaluate
+        blocks = [density * (shape - whole) for shape in shapes]
+        mean = masses.integrator(at, blocks, masses.loads(profile, at.redshifts))
+        return (lambda values: mean(values) + whole) if whole else mean
 
 
 @dataclass(frozen=True)
@@ -229,22 +249,37 @@ class OneHalo:
         pairs = pairs[1:] if (alike and host.has_centrals) or not self.own_light else pairs
         # Within one profile, central x satellite and satellite x central are the same term.
         counts = Counter(tuple(sorted(pair)) if guest == host else pair for pair in pairs)
-        integrate = at.integrator(
-            [n * density * host_shapes[i] * guest_shapes[j] for (i, j), n in counts.items()]
-        )
-        is_paired = guest == host
-        host_loads, guest_loads = masses.loads(host, at.redshifts), masses.loads(guest, at.redshifts)
+        blocks = {(i, j): n * density * host_shapes[i] * guest_shapes[j] for (i, j), n in counts.items()}
+        loads = masses.loads(host, at.redshifts), masses.loads(guest, at.redshifts)
+        for side, profile in enumerate((host, guest)):
+            if guest != host and (fixed := grids.fixed(profile.parameters)) is not None:
+                folded = _folded(blocks, side, [at.of_load(load) for load in loads[side](fixed)])
+                return masses.integrator(at, folded, loads[1 - side])
+        if isinstance(guest, Pressure) and not alike:
+            # The gas's loads are the same in every halo, so they come out of the integral.
+            parts = [
+                masses.integrator(at, [blocks[i, j] for i in range(len(host_shapes))], loads[0])
+                for j in range(len(guest_shapes))
+            ]
+            return lambda values: sum(load * part(values) for load, part in zip(loads[1](values), parts, strict=True))
+        sample = host if guest == host and isinstance(host, Occupation) and host.needs_central else None
 
-        def evaluate(values: Values) -> Array:
-            weights = masses.weights(values)
-            if is_paired and isinstance(host, Occupation) and host.needs_central:
+        def products(values: Values) -> list[Array]:
+            a, b = loads[0](values), loads[1](values)
+            if sample:
                 # Both galaxies of a pair depend on the same central, whose chance counts once.
-                weights = weights / host.centrals(grid, at.redshifts, values)
-            a = host_loads(values)
-            b = guest_loads(values)
-            return integrate(weights * a[i] * b[j] for i, j in counts)
+                b = [b[0], b[1] / sample.centrals_behind(b, grid, at.redshifts, values)]
+            return [a[i] * b[j] for i, j in blocks]
 
-        return evaluate
+        return masses.integrator(at, list(blocks.values()), products)
+
+
+def _folded(blocks: Mapping[tuple[int, ...], Array], side: int, loads: list[Array]) -> list[Array]:
+    """The blocks of pairs of parts, times the fixed `loads` on one `side`: one for each part on the other."""
+    folded = np.zeros((1 + max(pair[1 - side] for pair in blocks), *next(iter(blocks.values())).shape))
+    for pair, block in blocks.items():
+        folded[pair[1 - side]] += block * loads[pair[side]]
+    return list(folded)
 
 
 def _shapes_in_galaxy_haloes(gas: Pressure, cosmology: Cosmology, at: Nodes, grid: MassGrid) -> list[Array]:

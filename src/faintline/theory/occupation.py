@@ -114,8 +114,10 @@ class Occupation:
         def evaluate(values: Values) -> list[Array]:
             centrals = self.centrals(grid, z, values)
             excess = np.maximum(mass - 10 ** self._at("log10_M0", z, values), 0)
-            scaled = excess / 10 ** self._at("log10_M1", z, values)
-            satellites = np.where(excess > 0, scaled ** self._at("alpha", z, values), 0)
+            ln_scaled = np.log(np.where(excess > 0, excess, 1)) - np.log(10) * self._at("log10_M1", z, values)
+            satellites = np.exp(ln_scaled * self._at("alpha", z, values))
+            if not excess.all():
+                satellites = np.where(excess > 0, satellites, 0)
             return [
                 centrals * self._at("f_c", z, values),
                 centrals * satellites if self.needs_central else satellites,
@@ -128,6 +130,11 @@ class Occupation:
         width = self._at("sigma_lnM", z, values)
         below = np.log(10) * self._at("log10_M_min", z, values) - np.log(self._own_mass(grid, z))
         return np.maximum(erfc(below / np.where(width > 0, width, np.nan)) / 2, 1e-100)
+
+    def centrals_behind(self, loads: list[Array], grid: MassGrid, z: Array, values: Values) -> Array:
+        """`centrals` at the same `grid`, `z` and `values`, taken from the `loads` if any are observed."""
+        observed = self._at("f_c", z, values)
+        return loads[0] / observed if (abs(observed) > 1e-100).all() else self.centrals(grid, z, values)
 
     def _own_mass(self, grid: MassGrid, z: Array) -> Array:
         """The `grid`'s masses in its own definition and unit, shaped (mass, 1) or (z, mass, 1)."""

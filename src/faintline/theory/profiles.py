@@ -193,15 +193,14 @@ class Pressure:
 
     def loads(self, grid: MassGrid, z: Array) -> Loads:
         """The weight of each shape, which is the same in each halo of the mass `grid` and at any `z`."""
-        ones = np.ones((grid.mass.size, 1))
         if not isinstance(name := self.mass_bias, str):
-            return lambda _: [ones]
+            return lambda _: [np.ones((1, 1))]
 
         def evaluate(values: Values) -> list[Array]:
             # Only the profile's extent is interpolated, since its total goes as a power of the bias.
             ln_bias = np.log(values[name])
             total = np.exp((5 / 3 + self.alpha_P) * (ln_bias - _LN_MASS_BIAS_NODES[:, None]))
-            return [ones * weight for weight in total * lagrange_basis(_LN_MASS_BIAS_NODES, ln_bias)]
+            return list((total * lagrange_basis(_LN_MASS_BIAS_NODES, ln_bias))[:, None])
 
         return evaluate
 

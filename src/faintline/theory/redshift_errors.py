@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -146,6 +147,8 @@ class _Reweighting:
 
     overlap: Overlap
     motions: tuple[Motion, ...]
+
+    is_costly: ClassVar[bool] = True
 
     @property
     def parameters(self) -> list[str]:

@@ -1,14 +1,14 @@
 """Numerical grids. Sharp functions of redshift are integrated once, finely; smooth ones need few nodes."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from faintline.core.arrays import Array
+from faintline.core.arrays import Array, Values
 from faintline.core.quadrature import gauss_legendre, gauss_nodes, lagrange_basis
 from faintline.physics.haloes import LOG10_MASS_RANGE, subhalo_function
 
@@ -23,6 +23,12 @@ class Grids:
     mass: float  # nodes per dex
     multipole: float  # nodes across all of a data set's multipoles
     _labels: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def fixed(self, names: Iterable[str]) -> Values | None:
+        """The values of all the fixed parameters, unless one of `names` is free."""
+        if any(self.ranges[name][0] != self.ranges[name][1] for name in names if name in self.ranges):
+            return None
+        return {name: np.array([low]) for name, (low, high) in self.ranges.items() if low == high}
 
     def label(self, *work: Hashable) -> object:
         """One object for all equal descriptions of some `work`. Unlike them, it is quick to look up."""

@@ -9,8 +9,8 @@ import numpy as np
 
 from faintline.core.arrays import Array, Values
 from faintline.core.errors import InputError
-from faintline.theory.engine.gauges import gauged, rows_and_sizes
 from faintline.theory.engine.grids import Grids
+from faintline.theory.engine.shortcuts import rows_and_sizes, shortened
 from faintline.theory.engine.summation import TermSum
 from faintline.theory.engine.terms import TermTable
 
@@ -23,7 +23,7 @@ _LADDERS = {
 }
 TOLERANCE = 3e-3
 _SHARE_AT_PROBES = 0.6  # the rest is for the points between them, and for the fixed fine grids
-_SHARE_OF_GAUGES = 1 / 15
+_SHARE_OF_SHORTCUTS = 1 / 15
 
 
 class Observable(Protocol):
@@ -92,7 +92,7 @@ def resolve(
         space.choices.append(steps)
         if judged is not observable:
             predictor = build(observable, space, **_levels(steps))
-        return gauged(predictor, space.probes, space.ranges, tolerance * _SHARE_OF_GAUGES)
+        return shortened(predictor, space.probes, space.ranges, tolerance * _SHARE_OF_SHORTCUTS)
 
 
 def _levels(steps: Mapping[str, int]) -> dict[str, float]:

@@ -15,8 +15,8 @@ _LANES = 8  # numbers in a cache line
 
 
 @dataclass(frozen=True)
-class Gauges:
-    """The `nodes` at which `on` can prepare to read a costly factor of these free `parameters`."""
+class Costly:
+    """A factor of these free `parameters` that deserves a shortcut. `on` prepares it at any of `nodes`."""
 
     parameters: tuple[str, ...]
     nodes: Array
@@ -29,7 +29,7 @@ class Block:
 
     places: slice
     evaluate: Evaluator
-    gauges: Gauges | None = None
+    costly: Costly | None = None
 
 
 class _Terms(NamedTuple):

@@ -5,6 +5,7 @@ Geometry, windows, bandpasses and P(k) are all in the weights, and so is any fac
 touches. A batch of points then costs one evaluation of each remaining factor and one pass over the table.
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -19,15 +20,17 @@ from faintline.core.settings import Setting as Setting
 from faintline.core.settings import names_in as names_in
 from faintline.core.settings import value_of as value_of
 from faintline.theory.engine.batch import Evaluator as Evaluator
+from faintline.theory.engine.batch import kept_in
 from faintline.theory.engine.grids import Grids
-from faintline.theory.engine.summation import Block, Gauges, TermSum
+from faintline.theory.engine.summation import Block, Costly, TermSum
 
 Loads: TypeAlias = Callable[[Values], list[Array]]
 """What each part of a profile holds in a halo, shaped (mass, point), or (z, mass, point) if it evolves."""
 
 _FACTORS_IN_TERM = 3
 _SCALES_IN_ROW = 3
-_COSTLY_NODES, _COSTLY_INNER_NODES = 400, 64  # smaller factors cost less than their gauges would
+_MOST_KEPT = 1000  # nodes; larger results would fill the memory
+_COSTLY_NODES = 400  # smaller factors cost less than a shortcut would, unless they say `is_costly`
 
 
 class Factor(Hashable, Protocol):
@@ -101,7 +104,11 @@ class Projection:
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
         inner, index = self.inner_nodes
         weights, sums, columns = map(np.concatenate, zip(*self._sums, strict=True))
-        columns, multiply = index[columns], self.product_on(inner, grids)
+        columns = index[columns]
+        for factor, count in Counter(self._factors).items():
+            if (fixed := grids.fixed(factor.parameters)) is not None:
+                weights = weights * np.broadcast_to(factor.on(inner, grids)(fixed), (len(inner), 1))[columns, 0] ** count
+        multiply = self.product_on(inner, grids)
 
         def evaluate(values: Values) -> Array:
             product = multiply(values)
@@ -112,16 +119,26 @@ class Projection:
         return evaluate
 
     def product_on(self, nodes: Array, grids: Grids) -> Evaluator:
-        """The product of the factors, at `nodes` in their own coordinates."""
-        distinct = list(dict.fromkeys(self._factors))
-        evaluators = [factor.on(nodes, grids) for factor in distinct]
-        order, ones = [distinct.index(factor) for factor in self._factors], np.ones((len(nodes), 1))
+        """The product of the factors that are not fixed, at `nodes` in their own coordinates."""
+        free = [factor for factor in self._factors if grids.fixed(factor.parameters) is None]
+        evaluators = [(_shared(factor, nodes, grids), power) for factor, power in Counter(free).items()]
+        ones = [np.ones((len(nodes), 1))]
+        return lambda values: reduce(np.multiply, [x for at, n in evaluators for x in [at(values)] * n] or ones)
 
-        def evaluate(values: Values) -> Array:
-            results = [evaluator(values) for evaluator in evaluators]
-            return reduce(np.multiply, [results[index] for index in order] or [ones])
 
+def _shared(factor: Factor, nodes: Array, grids: Grids) -> Evaluator:
+    """Its evaluator, which works once in a batch however many projections ask for these nodes."""
+    evaluate, label = factor.on(nodes, grids), grids.label(factor, nodes.tobytes())
+    if len(nodes) > _MOST_KEPT:
         return evaluate
+
+    def once(values: Values) -> Array:
+        kept = kept_in(values)
+        if label not in kept:
+            kept[label] = evaluate(values)
+        return kept[label]
+
+    return once
 
 
 class TermTable:
@@ -182,8 +199,8 @@ class TermTable:
             evaluate = factor.on(nodes, self.grids)
             if read := [name for name in set(factor.parameters) if name in free]:
                 places[slots] = count + index
-                gauges = _gauges(factor, nodes, self.grids, sorted(read))
-                blocks.append(Block(slice(count, count + len(nodes)), evaluate, gauges))
+                costly = _costly(factor, nodes, self.grids, tuple(sorted(read)))
+                blocks.append(Block(slice(count, count + len(nodes)), evaluate, costly))
                 count += len(nodes)
             else:
                 constants[slots] = np.broadcast_to(evaluate(fixed), (len(nodes), 1))[index, 0]
@@ -215,12 +232,12 @@ class TermTable:
         )
 
 
-def _gauges(factor: Factor, nodes: Array, grids: Grids, free: Sequence[str]) -> Gauges | None:
-    on = factor.on
+def _costly(factor: Factor, nodes: Array, grids: Grids, free: tuple[str, ...]) -> Costly | None:
     if isinstance(factor, Projection):
-        on, nodes = factor.product_on, factor.inner_nodes[0]
-    least = _COSTLY_INNER_NODES if isinstance(factor, Projection) else _COSTLY_NODES
-    return Gauges(tuple(free), nodes, lambda few: on(few, grids)) if len(nodes) >= least else None
+        return Costly(free, factor.inner_nodes[0], lambda few: factor.product_on(few, grids))
+    if len(nodes) >= _COSTLY_NODES or getattr(factor, "is_costly", False):
+        return Costly(free, nodes, lambda few: factor.on(few, grids))
+    return None
 
 
 def _distinct_rows(rows: Array) -> tuple[Array, Indices]:

@@ -1,0 +1,63 @@
+"""A costly factor of one or two free parameters, as a Chebyshev series in them."""
+
+from collections.abc import Iterator
+from functools import reduce
+
+import numpy as np
+
+from faintline.core.arrays import Array, Indices, Values
+from faintline.theory.engine.batch import Batch, Evaluator, kept_in
+from faintline.theory.engine.summation import Block
+
+_DEGREES = {1: 32, 2: 18}  # along each parameter, by their number
+_LENGTHS = (4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 128, 192)
+_ALWAYS_CHEAP, _CHEAP_ENTRIES = 32, 8000  # terms, and terms times nodes; gauges beat a longer series
+
+
+def series_fits(block: Block, batch: Batch, box: Values, error: float) -> Iterator[Evaluator]:
+    """Ever longer series within the `box`. The `batch` gives the fixed values."""
+    if not (degrees := _DEGREES.get(len(box))):
+        return
+    angles = np.pi * (np.arange(degrees) + 0.5) / degrees
+    grid = np.indices([degrees] * len(box)).reshape(len(box), -1)
+    points = {
+        name: low + (high - low) * (1 + np.cos(angles[index])) / 2
+        for (name, (low, high)), index in zip(box.items(), grid, strict=True)
+    }
+    exact = block.evaluate(Batch({**{name: x[:1] for name, x in batch.items()}, **points}))
+    if exact.shape[1] != grid.shape[1] or not np.isfinite(exact).all():
+        return
+    basis = _basis(points, box, grid, degrees)
+    coefficients = exact @ basis.T / (basis**2).sum(axis=1)
+    sizes = abs(coefficients) / (abs(exact).mean(axis=1, keepdims=True) + 1e-300)
+    order = np.argsort(-sizes.mean(axis=0), kind="stable")
+    for length in _LENGTHS:
+        if length > min(order.size, max(_ALWAYS_CHEAP, _CHEAP_ENTRIES / len(exact))):
+            return
+        # A row averages over many nodes, but no trial is worth its time before they are nearly right.
+        if np.median(sizes[:, order[length:]].max(axis=1, initial=0)) < 10 * error:
+            yield _series(coefficients[:, order[:length]], box, grid[:, order[:length]], degrees)
+
+
+def _series(coefficients: Array, box: Values, terms: Indices, degrees: int) -> Evaluator:
+    coefficients = np.ascontiguousarray(coefficients)
+    return lambda values: coefficients @ _basis(values, box, terms, degrees)
+
+
+def _basis(values: Values, box: Values, terms: Indices, degrees: int) -> Array:
+    """The products of polynomials whose degrees are in `terms`, shaped (term, point)."""
+    kept = kept_in(values)
+    for name, (low, high) in box.items():
+        if (name, degrees) not in kept:
+            kept[name, degrees] = _chebyshev((2 * values[name] - low - high) / (high - low), degrees)
+    return reduce(np.multiply, [kept[name, degrees][each] for name, each in zip(box, terms, strict=True)])
+
+
+def _chebyshev(x: Array, count: int) -> Array:
+    """T(n + m) = 2 T(n) T(m) - T(n - m) doubles the degree at each step."""
+    table = np.ones((count, x.size))
+    table[1], known = x, 1
+    while more := min(known, count - 1 - known):
+        table[known + 1 : known + more + 1] = 2 * table[known] * table[1 : more + 1] - table[known - more : known][::-1]
+        known += more
+    return table
