@@ -15,7 +15,17 @@ from threadpoolctl import threadpool_limits
 
 from faintline import Analysis, Uniform
 from faintline.likelihoods import BandpowerLikelihood, Bandpowers, Windows
-from faintline.theory import Band, ComptonY, Cosmology, Galaxies, Intensity, Occupation, Pressure, RedshiftDistribution, Sky
+from faintline.theory import (
+    Band,
+    ComptonY,
+    Cosmology,
+    Galaxies,
+    Intensity,
+    Occupation,
+    Pressure,
+    RedshiftDistribution,
+    Sky,
+)
 
 WALKERS = 128  # the sampler's batch; its differential-evolution steps take half as many at a time
 FINE = Accuracy(halo_z=40, halo_k=48, halo_mass=241, table_z=120, table_k=400, limber_tolerance=1e-5)
@@ -54,7 +64,12 @@ NUISANCES = {
 }
 _pairs = list(product(("g", "y", 353, 545, 857), "g"))
 _tuned = Accuracy(halo_z=5, halo_k=12, halo_mass=33, table_z=12, table_k=48, limber_tolerance=0.1)
-CASES["45 points of galaxies x galaxies, y and dust, occupation free"] = _pairs, _ell, CONTINUUM | OCCUPATION, _tuned
+CASES["45 points of galaxies x galaxies, y and dust, occupation free"] = (
+    _pairs,
+    _ell,
+    CONTINUUM | OCCUPATION,
+    _tuned,
+)
 CASES["and six nuisances"] = _pairs, _ell, CONTINUUM | OCCUPATION | NUISANCES, _tuned
 
 
@@ -80,7 +95,11 @@ def build(pairs, ell, priors, value):
         field1=first, field2=second, windows=windows, value=value, covariance=covariance, synthetic=True
     )
     parameters = {name: Uniform(low, high) for name, (low, high, _) in priors.items()}
-    return Analysis(Sky(fields, Cosmology(**COSMOLOGY), **sky), {"spectra": BandpowerLikelihood(data, **switches)}, parameters)
+    return Analysis(
+        Sky(fields, Cosmology(**COSMOLOGY), **sky),
+        {"spectra": BandpowerLikelihood(data, **switches)},
+        parameters,
+    )
 
 
 def seconds(function, arguments):

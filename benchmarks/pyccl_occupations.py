@@ -38,13 +38,18 @@ class OccupationPeer:
         self.hod = ccl.halos.HaloProfileHOD(**_HALOES)
         self.pressure = ccl.halos.HaloProfilePressureGNFW(mass_def="500c", x_out=5.0)
         self.sed = ccl.halos.HaloProfileCIBShang12(**_HALOES, nu_GHz=353, s_z=0, L0=1)
-        dust = self._fourier(self.sed) / self.sed._spectrum(353 / tables.coarse_a, tables.coarse_a)[:, None, None]
+        dust = (
+            self._fourier(self.sed)
+            / self.sed._spectrum(353 / tables.coarse_a, tables.coarse_a)[:, None, None]
+        )
         nfw, density = ccl.halos.HaloProfileNFW(**_HALOES), ccl.rho_x(cosmo, 1, "matter", is_comoving=True)
         matter = self._fourier(nfw) / density
         self.dust = dust, _summed(self.biased, dust)
         self.matter = matter, 1 + _summed(self.biased, matter - self.mass[:, None] / density)
         self.excess = tables.power * (self._halofit_ratio(nfw) - 1)
-        self.gas, self.galaxies, self.lens = (lru_cache(1)(f) for f in (self._gas, self._galaxies, self._lens))
+        self.gas, self.galaxies, self.lens = (
+            lru_cache(1)(f) for f in (self._gas, self._galaxies, self._lens)
+        )
         self.lensed = lru_cache(1)(lambda mass_bias: self._terms(self.matter, self.gas(mass_bias)))
         self.lensed_dust = self._terms(self.matter, self.dust)
 
@@ -103,7 +108,9 @@ class OccupationPeer:
                 amplitude = (10**log10_L0 * a**-delta * self.sed._spectrum(other / a, a))[:, None]
                 found = spectrum(galaxies, self.tracers["dust"], amplitude * with_dust)
                 if lens:
-                    found += magnified * spectrum(lens, self.tracers["dust"], amplitude * power(self.lensed_dust))
+                    found += magnified * spectrum(
+                        lens, self.tracers["dust"], amplitude * power(self.lensed_dust)
+                    )
             spectra.append(found)
         return np.concatenate(spectra)
 
@@ -119,7 +126,10 @@ class OccupationPeer:
 
     def _abundances(self, mass, definition):
         """Weights for sums over haloes, without their bias and with it, each shaped (a, mass)."""
-        fits = ccl.halos.MassFuncTinker08(mass_def=definition), ccl.halos.HaloBiasTinker10(mass_def=definition)
+        fits = (
+            ccl.halos.MassFuncTinker08(mass_def=definition),
+            ccl.halos.HaloBiasTinker10(mass_def=definition),
+        )
         number, bias = (np.array([fit(self.cosmo, mass, a) for a in self.tables.coarse_a]) for fit in fits)
         number *= simpson(np.eye(mass.size), x=np.log10(mass))
         return number, number * bias
@@ -132,7 +142,9 @@ class OccupationPeer:
     def _halofit_ratio(self, nfw):
         haloes = ccl.halos.HMCalculator(mass_function="Tinker08", halo_bias="Tinker10", mass_def="200m")
         k, a = np.exp(self.tables.ln_k).clip(1e-3, 10), self.tables.a
-        return self.cosmo.nonlin_matter_power(k, a) / ccl.halos.halomod_power_spectrum(self.cosmo, haloes, k, a, nfw)
+        return self.cosmo.nonlin_matter_power(k, a) / ccl.halos.halomod_power_spectrum(
+            self.cosmo, haloes, k, a, nfw
+        )
 
     def _nz(self, shift, width):
         mean, sigma, low, high = SAMPLE

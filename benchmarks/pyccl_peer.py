@@ -92,12 +92,23 @@ class Peer:
         self.halo_power = lru_cache(maxsize=1)(self._halo_power)
 
     def __call__(
-        self, log10_L0, T_d, delta, alpha_T=0.36, beta=1.75, log10_M_eff=12.6, sigma_M=0.707, log10_M_min=10, b_qso=3.5
+        self,
+        log10_L0,
+        T_d,
+        delta,
+        alpha_T=0.36,
+        beta=1.75,
+        log10_M_eff=12.6,
+        sigma_M=0.707,
+        log10_M_min=10,
+        b_qso=3.5,
     ):
         self.profile.update_parameters(T0=T_d, alpha=alpha_T, beta=beta)
         bands = {nu for pair in self.pairs for nu in pair if not isinstance(nu, str)}
         evolution = 10**log10_L0 * self.tables.a**-delta
-        amplitude = {nu: evolution * self.profile._spectrum(nu / self.tables.a, self.tables.a) for nu in bands}
+        amplitude = {
+            nu: evolution * self.profile._spectrum(nu / self.tables.a, self.tables.a) for nu in bands
+        }
         amplitude |= {"qso": b_qso, "lrg": 2.1}
         halo_power, spectra = self.halo_power(log10_M_eff, sigma_M, log10_M_min), []
         for first, second in self.pairs:

@@ -49,7 +49,8 @@ class MassRange:
                 name = limit if isinstance(limit, str) else "the pressure's log10_M_min"
                 raise InputError(f"{name} must stay between {lowest:g} and {top - 1:g}")
         self.grid = MassGrid(min(low for low, _ in ranges), grids.mass)
-        self._fixed = None if names_in(*self._lower, *self._upper) else self._between({})
+        fixed = grids.fixed(names_in(*self._lower, *self._upper))
+        self._fixed = None if fixed is None else self._between(fixed)
         self._grids = grids
 
     def weights(self, values: Values) -> Array:
@@ -58,25 +59,35 @@ class MassRange:
 
     def loads(self, profile: Profile, z: Array) -> Loads:
         """A profile's, found once for all the integrals of a batch."""
-        evaluate = profile.loads(self.grid, z)
-        anywhere, here = (self._grids.label(profile, self.grid, at) for at in (None, z.tobytes()))
+        grid = self.grid
+        if isinstance(profile, Occupation):
+            # Its other integrals are on a grid that starts lower, and often ends in this one.
+            own = MassGrid(profile.lower_limit, grid.nodes_per_dex)
+            grid = own if own.ends_in(grid) else grid
+        evaluate, start = profile.loads(grid, z), grid.mass.size - self.grid.mass.size
+        anywhere, here = (self._grids.label(profile, grid, at) for at in (None, z.tobytes()))
 
         def shared(values: Values) -> list[Array]:
             kept = kept_in(values)
             if not (loads := kept.get(anywhere) or kept.get(here)):
                 loads = evaluate(values)
                 kept[here if any(load.ndim > 2 for load in loads) else anywhere] = loads
-            return loads
+            return [load[..., start:, :] for load in loads] if start else loads
 
         return shared
 
     def integrator(self, at: "Nodes", blocks: list[Array], loads: Loads) -> Evaluator:
         """The sum over these haloes of each (node, mass) block times its load."""
-        if self._fixed is None:
-            integrate = at.integrator(blocks)
-            return lambda values: integrate([self._between(values) * load for load in loads(values)])
-        integrate = at.integrator([block * self._fixed.T for block in blocks])
-        return lambda values: integrate(loads(values))
+        if self._fixed is not None:
+            weighted = at.integrator([block * self._fixed.T for block in blocks])
+            return lambda values: weighted(loads(values))
+        integrate = at.integrator(blocks)
+
+        def evaluate(values: Values) -> Array:
+            weights = self._between(values)
+            return integrate([weights * load for load in loads(values)])
+
+        return evaluate
 
     def _between(self, values: Values) -> Array:
         low = reduce(np.maximum, [value_of(limit, values) for limit in self._lower])
@@ -131,6 +142,11 @@ def grouped_integrator(group: Indices, blocks: list[Array]) -> Integrator:
 
 
 def _times_load(group: Indices, block: Array) -> Callable[[Array], Array]:
+    # Central galaxies are points, so their rows are the same at every wavenumber.
+    first = np.unique(group, return_index=True)[1]
+    if 2 * first.size <= group.size and (block == block[first][group]).all():
+        once = _times_load(np.arange(first.size), block[first])
+        return lambda load: once(load)[group]
     # Gas leaves the lightest haloes empty.
     start = int(block.any(axis=0).argmax())
     matrix, whole = np.ascontiguousarray(block[:, start:]), block.sum(axis=1, keepdims=True)
@@ -257,11 +273,12 @@ class OneHalo:
                 return masses.integrator(at, folded, loads[1 - side])
         if isinstance(guest, Pressure) and not alike:
             # The gas's loads are the same in every halo, so they come out of the integral.
-            parts = [
-                masses.integrator(at, [blocks[i, j] for i in range(len(host_shapes))], loads[0])
-                for j in range(len(guest_shapes))
-            ]
-            return lambda values: sum(load * part(values) for load, part in zip(loads[1](values), parts, strict=True))
+            count = len(guest_shapes)
+            stacks = [np.vstack([blocks[i, j] for j in range(count)]) for i in range(len(host_shapes))]
+            parts = masses.integrator(Nodes(np.tile(nodes, (count, 1))), stacks, loads[0])
+            return lambda values: np.einsum(
+                "jnp,jp->np", parts(values).reshape(count, len(nodes), -1), np.vstack(loads[1](values))
+            )
         sample = host if guest == host and isinstance(host, Occupation) and host.needs_central else None
 
         def products(values: Values) -> list[Array]:

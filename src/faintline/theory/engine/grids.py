@@ -151,6 +151,11 @@ class MassGrid:
     def _whole(self) -> Array:
         return np.log(10) * gauss_legendre(self._edges, _PANEL_ORDER)[1][:, None]
 
+    def ends_in(self, other: "MassGrid") -> bool:
+        """Whether its highest masses are those of the `other`."""
+        top = self.log10_mass[-other.mass.size :]
+        return top.size == other.mass.size and np.allclose(top, other.log10_mass, rtol=1e-14, atol=0)
+
     def weights(self, log10_limit: Array) -> Array:
         """(mass, point) weights in ln M for integrals that start at each point's `log10_limit`."""
         return _weights_above(self, np.asarray(log10_limit, dtype=float).tobytes())

@@ -58,6 +58,8 @@ def _chebyshev(x: Array, count: int) -> Array:
     table = np.ones((count, x.size))
     table[1], known = x, 1
     while more := min(known, count - 1 - known):
-        table[known + 1 : known + more + 1] = 2 * table[known] * table[1 : more + 1] - table[known - more : known][::-1]
+        table[known + 1 : known + more + 1] = (
+            2 * table[known] * table[1 : more + 1] - table[known - more : known][::-1]
+        )
         known += more
     return table

@@ -91,7 +91,9 @@ def _within(box: Values, fit: Evaluator, exact: Evaluator) -> Evaluator:
             x = np.array([values[name] for name in names])
             kept[names] = ((x >= low) & (x <= high)).all(axis=0)
         if not (held := kept[names] & np.isfinite(result[0])).all():
-            result[:, ~held] = exact(Batch({name: x[~held] if x.size > 1 else x for name, x in values.items()}))
+            result[:, ~held] = exact(
+                Batch({name: x[~held] if x.size > 1 else x for name, x in values.items()})
+            )
         return result
 
     return evaluate

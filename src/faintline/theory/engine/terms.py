@@ -107,7 +107,10 @@ class Projection:
         columns = index[columns]
         for factor, count in Counter(self._factors).items():
             if (fixed := grids.fixed(factor.parameters)) is not None:
-                weights = weights * np.broadcast_to(factor.on(inner, grids)(fixed), (len(inner), 1))[columns, 0] ** count
+                weights = (
+                    weights
+                    * np.broadcast_to(factor.on(inner, grids)(fixed), (len(inner), 1))[columns, 0] ** count
+                )
         multiply = self.product_on(inner, grids)
 
         def evaluate(values: Values) -> Array:
@@ -123,7 +126,9 @@ class Projection:
         free = [factor for factor in self._factors if grids.fixed(factor.parameters) is None]
         evaluators = [(_shared(factor, nodes, grids), power) for factor, power in Counter(free).items()]
         ones = [np.ones((len(nodes), 1))]
-        return lambda values: reduce(np.multiply, [x for at, n in evaluators for x in [at(values)] * n] or ones)
+        return lambda values: reduce(
+            np.multiply, [x for at, n in evaluators for x in [at(values)] * n] or ones
+        )
 
 
 def _shared(factor: Factor, nodes: Array, grids: Grids) -> Evaluator:
