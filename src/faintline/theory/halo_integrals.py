@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from itertools import product
 from typing import TypeAlias
 
@@ -16,7 +16,7 @@ from faintline.core.quadrature import interpolation
 from faintline.physics import haloes
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.line_light import ModelledLine
-from faintline.theory.engine.batch import kept_in
+from faintline.theory.engine.batch import shared_loads
 from faintline.theory.engine.grids import Grids, MassGrid, angular_offset
 from faintline.theory.engine.terms import Evaluator, Loads, names_in, value_of
 from faintline.theory.lensing import Matter
@@ -60,17 +60,9 @@ class MassRange:
             # Its other integrals are on a grid that starts lower, and often ends in this one.
             own = MassGrid(profile.lower_limit, grid.nodes_per_dex)
             grid = own if own.ends_in(grid) else grid
-        evaluate, start = profile.loads(grid, z), grid.mass.size - self.grid.mass.size
-        anywhere, here = (self._grids.label(profile, grid, at) for at in (None, z.tobytes()))
-
-        def shared(values: Values) -> list[Array]:
-            kept = kept_in(values)
-            if not (loads := kept.get(anywhere) or kept.get(here)):
-                loads = evaluate(values)
-                kept[here if any(load.ndim > 2 for load in loads) else anywhere] = loads
-            return [load[..., start:, :] for load in loads] if start else loads
-
-        return shared
+        loads = shared_loads(partial(profile.loads, grid), z, self._grids.label(profile, grid))
+        start = grid.mass.size - self.grid.mass.size
+        return (lambda values: [load[..., start:, :] for load in loads(values)]) if start else loads
 
     def integrator(self, at: "Nodes", blocks: list[Array], loads: Loads) -> Evaluator:
         """The sum over these haloes of each (node, mass) block times its load."""

@@ -6,10 +6,10 @@ touches. A batch of points then costs one evaluation of each remaining factor an
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,12 +20,10 @@ from faintline.core.settings import Setting as Setting
 from faintline.core.settings import names_in as names_in
 from faintline.core.settings import value_of as value_of
 from faintline.theory.engine.batch import Evaluator as Evaluator
+from faintline.theory.engine.batch import Loads as Loads
 from faintline.theory.engine.batch import kept_in
 from faintline.theory.engine.grids import Grids
 from faintline.theory.engine.summation import Block, Costly, TermSum
-
-Loads: TypeAlias = Callable[[Values], list[Array]]
-"""What each part of a profile holds in a halo, shaped (mass, point), or (z, mass, point) if it evolves."""
 
 _FACTORS_IN_TERM = 3
 _SCALES_IN_ROW = 3
