@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from itertools import product
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,11 +16,14 @@ from faintline.core.quadrature import interpolation
 from faintline.physics import haloes
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.line_light import ModelledLine
+from faintline.theory.engine.batch import shared_loads
 from faintline.theory.engine.grids import Grids, MassGrid, angular_offset
-from faintline.theory.engine.terms import Evaluator, names_in, value_of
+from faintline.theory.engine.terms import Evaluator, Loads, names_in, value_of
 from faintline.theory.lensing import Matter
 from faintline.theory.occupation import Occupation
 from faintline.theory.profiles import GalaxyProfile, Pressure, Profile
+
+Integrator: TypeAlias = Callable[[Sequence[Array]], Array]
 
 _HOSTS = (GalaxyProfile, Occupation, Matter, Pressure)
 _FINEST_SMOOTH = 12  # a grid in redshift that smooth relations never need
@@ -41,11 +45,37 @@ class MassRange:
                 name = limit if isinstance(limit, str) else "the pressure's log10_M_min"
                 raise InputError(f"{name} must stay between {lowest:g} and {top - 1:g}")
         self.grid = MassGrid(min(low for low, _ in ranges), grids.mass)
-        self._fixed = None if names_in(*self._lower, *self._upper) else self._between({})
+        fixed = grids.fixed(names_in(*self._lower, *self._upper))
+        self._fixed = None if fixed is None else self._between(fixed)
+        self._grids = grids
 
     def weights(self, values: Values) -> Array:
         """In ln M, shaped (mass, point)."""
         return self._between(values) if self._fixed is None else self._fixed
+
+    def loads(self, profile: Profile, z: Array) -> Loads:
+        """A profile's, found once for all the integrals of a batch."""
+        grid = self.grid
+        if isinstance(profile, Occupation):
+            # Its other integrals are on a grid that starts lower, and often ends in this one.
+            own = MassGrid(profile.lower_limit, grid.nodes_per_dex)
+            grid = own if own.ends_in(grid) else grid
+        loads = shared_loads(partial(profile.loads, grid), z, self._grids.label(profile, grid))
+        start = grid.mass.size - self.grid.mass.size
+        return (lambda values: [load[..., start:, :] for load in loads(values)]) if start else loads
+
+    def integrator(self, at: "Nodes", blocks: list[Array], loads: Loads) -> Evaluator:
+        """The sum over these haloes of each (node, mass) block times its load."""
+        if self._fixed is not None:
+            weighted = at.integrator([block * self._fixed.T for block in blocks])
+            return lambda values: weighted(loads(values))
+        integrate = at.integrator(blocks)
+
+        def evaluate(values: Values) -> Array:
+            weights = self._between(values)
+            return integrate([weights * load for load in loads(values)])
+
+        return evaluate
 
     def _between(self, values: Values) -> Array:
         low = reduce(np.maximum, [value_of(limit, values) for limit in self._lower])
@@ -71,14 +101,37 @@ class Nodes:
         """A function of a column of redshifts, evaluated once for each different one."""
         return function(self.redshifts[..., 0])[self._group]
 
-    def integrator(self, blocks: list[Array]) -> Callable[[Iterable[Array]], Array]:
+    def of_load(self, load: Array) -> Array:
+        """A load at one point of the parameters, shaped (node or 1, mass)."""
+        return load[self._group, :, 0] if load.ndim > 2 and len(load) > 1 else load.reshape(1, -1)
+
+    def integrator(self, blocks: list[Array]) -> Integrator:
         """The sum of each (node, mass) block times its load."""
         return grouped_integrator(self._group, blocks)
 
 
-def grouped_integrator(group: Indices, blocks: list[Array]) -> Callable[[Iterable[Array]], Array]:
+def grouped_integrator(group: Indices, blocks: list[Array]) -> Integrator:
     """The sum of each (node, mass) block times its load, which can differ between the nodes' groups."""
-    matrix = np.hstack(blocks)
+    first, *others = (_times_load(group, block) for block in blocks)
+
+    def integrate(loads: Sequence[Array]) -> Array:
+        total = first(loads[0])
+        for times, load in zip(others, loads[1:], strict=True):
+            total = total + times(load)
+        return total
+
+    return integrate
+
+
+def _times_load(group: Indices, block: Array) -> Callable[[Array], Array]:
+    # Central galaxies are points, so their rows are the same at every wavenumber.
+    first = np.unique(group, return_index=True)[1]
+    if 2 * first.size <= group.size and (block == block[first][group]).all():
+        once = _times_load(np.arange(first.size), block[first])
+        return lambda load: once(load)[group]
+    # Gas leaves the lightest haloes empty.
+    start = int(block.any(axis=0).argmax())
+    matrix, whole = np.ascontiguousarray(block[:, start:]), block.sum(axis=1, keepdims=True)
 
     @cache
     def by_group() -> tuple[Array, Indices]:
@@ -89,15 +142,14 @@ def grouped_integrator(group: Indices, blocks: list[Array]) -> Callable[[Iterabl
         stack[group, place] = matrix
         return stack, place
 
-    def integrate(loads: Iterable[Array]) -> Array:
-        first, *others = loads
-        joined = np.concatenate(np.broadcast_arrays(first, *others), axis=-2) if others else first
-        if joined.ndim == 2 or len(joined) == 1:
-            return matrix @ joined.reshape(joined.shape[-2:])
-        stack, place = by_group()
-        return (stack @ joined)[group, place]
+    def times(load: Array) -> Array:
+        if load.ndim > 2 and len(load) > 1:
+            stack, place = by_group()
+            return (stack @ load[:, start:])[group, place]
+        load = load.reshape(load.shape[-2:])
+        return whole * load if len(load) == 1 else matrix @ load[start:]
 
-    return integrate
+    return times
 
 
 @dataclass(frozen=True)
@@ -133,15 +185,9 @@ class HaloMean:
         whole = 1.0 if isinstance(profile, Matter) else 0.0
         density = at.per_redshift(abundance)
         shapes = profile.shapes(cosmology, at.k, grid.mass, at.z)
-        integrate = at.integrator([density * (shape - whole) for shape in shapes])
-        loads = profile.loads(grid, at.redshifts)
-
-        def evaluate(values: Values) -> Array:
-            weights = masses.weights(values)
-            mean = integrate(weights * load for load in loads(values))
-            return mean + whole if whole else mean
-
-        return evaluate
+        blocks = [density * (shape - whole) for shape in shapes]
+        mean = masses.integrator(at, blocks, masses.loads(profile, at.redshifts))
+        return (lambda values: mean(values) + whole) if whole else mean
 
 
 @dataclass(frozen=True)
@@ -201,21 +247,38 @@ class OneHalo:
         pairs = pairs[1:] if (alike and host.has_centrals) or not self.own_light else pairs
         # Within one profile, central x satellite and satellite x central are the same term.
         counts = Counter(tuple(sorted(pair)) if guest == host else pair for pair in pairs)
-        integrate = at.integrator(
-            [n * density * host_shapes[i] * guest_shapes[j] for (i, j), n in counts.items()]
-        )
-        host_loads, guest_loads = host.loads(grid, at.redshifts), guest.loads(grid, at.redshifts)
+        blocks = {(i, j): n * density * host_shapes[i] * guest_shapes[j] for (i, j), n in counts.items()}
+        loads = masses.loads(host, at.redshifts), masses.loads(guest, at.redshifts)
+        for side, profile in enumerate((host, guest)):
+            if guest != host and (fixed := grids.fixed(profile.parameters)) is not None:
+                folded = _folded(blocks, side, [at.of_load(load) for load in loads[side](fixed)])
+                return masses.integrator(at, folded, loads[1 - side])
+        if isinstance(guest, Pressure) and not alike:
+            # The gas's loads are the same in every halo, so they come out of the integral.
+            count = len(guest_shapes)
+            stacks = [np.vstack([blocks[i, j] for j in range(count)]) for i in range(len(host_shapes))]
+            parts = masses.integrator(Nodes(np.tile(nodes, (count, 1))), stacks, loads[0])
+            return lambda values: np.einsum(
+                "jnp,jp->np", parts(values).reshape(count, len(nodes), -1), np.vstack(loads[1](values))
+            )
+        sample = host if guest == host and isinstance(host, Occupation) and host.needs_central else None
 
-        def evaluate(values: Values) -> Array:
-            weights = masses.weights(values)
-            if guest == host and isinstance(host, Occupation) and host.needs_central:
+        def products(values: Values) -> list[Array]:
+            a, b = loads[0](values), loads[1](values)
+            if sample:
                 # Both galaxies of a pair depend on the same central, whose chance counts once.
-                weights = weights / host.centrals(grid, at.redshifts, values)
-            a = host_loads(values)
-            b = a if guest == host else guest_loads(values)
-            return integrate(weights * a[i] * b[j] for i, j in counts)
+                b = [b[0], b[1] / sample.centrals_behind(b, grid, at.redshifts, values)]
+            return [a[i] * b[j] for i, j in blocks]
 
-        return evaluate
+        return masses.integrator(at, list(blocks.values()), products)
+
+
+def _folded(blocks: Mapping[tuple[int, ...], Array], side: int, loads: list[Array]) -> list[Array]:
+    """The blocks of pairs of parts, times the fixed `loads` on one `side`: one for each part on the other."""
+    folded = np.zeros((1 + max(pair[1 - side] for pair in blocks), *next(iter(blocks.values())).shape))
+    for pair, block in blocks.items():
+        folded[pair[1 - side]] += block * loads[pair[side]]
+    return list(folded)
 
 
 def _shapes_in_galaxy_haloes(gas: Pressure, cosmology: Cosmology, at: Nodes, grid: MassGrid) -> list[Array]:

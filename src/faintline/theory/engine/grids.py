@@ -1,14 +1,14 @@
 """Numerical grids. Sharp functions of redshift are integrated once, finely; smooth ones need few nodes."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.linalg import block_diag
 
-from faintline.core.arrays import Array
+from faintline.core.arrays import Array, Values
 from faintline.core.quadrature import gauss_legendre, gauss_nodes, lagrange_basis
 from faintline.physics.haloes import LOG10_MASS_RANGE, subhalo_function
 
@@ -22,6 +22,17 @@ class Grids:
     frequency: float  # nodes in a band
     mass: float  # nodes per dex
     multipole: float  # nodes across all of a data set's multipoles
+    _labels: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def fixed(self, names: Iterable[str]) -> Values | None:
+        """The values of all the fixed parameters, unless one of `names` is free."""
+        if any(self.ranges[name][0] != self.ranges[name][1] for name in names if name in self.ranges):
+            return None
+        return {name: np.array([low]) for name, (low, high) in self.ranges.items() if low == high}
+
+    def label(self, *work: Hashable) -> object:
+        """One object for all equal descriptions of some `work`. Unlike them, it is quick to look up."""
+        return self._labels.setdefault(work, object())
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +80,9 @@ class Overlap:
         t = np.log(self.z + self.offset)
         share = np.abs(self.weight) / np.abs(self.weight).sum()
         width = math.sqrt(12 * share @ (t - share @ t) ** 2)
-        nodes = gauss_nodes(t, self.weight, math.ceil(grids.redshift * (0.25 + width)))
+        # Across a thin shell, such as a line's in a narrow channel, the model is all but a cubic.
+        count = min(grids.redshift * (0.25 + width), 1 + 8 * grids.redshift * width)
+        nodes = gauss_nodes(t, self.weight, math.ceil(count))
         return np.exp(nodes) - self.offset, lagrange_basis(nodes, t) * self.weight
 
 
@@ -138,11 +151,28 @@ class MassGrid:
     def _whole(self) -> Array:
         return np.log(10) * gauss_legendre(self._edges, _PANEL_ORDER)[1][:, None]
 
+    def ends_in(self, other: "MassGrid") -> bool:
+        """Whether its highest masses are those of the `other`."""
+        top = self.log10_mass[-other.mass.size :]
+        return top.size == other.mass.size and np.allclose(top, other.log10_mass, rtol=1e-14, atol=0)
+
     def weights(self, log10_limit: Array) -> Array:
         """(mass, point) weights in ln M for integrals that start at each point's `log10_limit`."""
+        return _weights_above(self, np.asarray(log10_limit, dtype=float).tobytes())
+
+    def _above(self, log10_limit: Array) -> Array:
         if (log10_limit == self.log10_floor).all():
             return self._whole
         step = self._edges[1] - self._edges[0]
-        cut = np.clip((log10_limit - self._edges[:-1, None]) / step, 0, 1)
-        moments = 1 - np.cumprod(np.repeat(cut[:, None], _PANEL_ORDER, axis=1), axis=1)
-        return np.log(10) * step * (self._moments_to_weights @ moments).reshape(-1, log10_limit.size)
+        powers = np.empty((_PANEL_ORDER, self._edges.size - 1, log10_limit.size))
+        ((log10_limit - self._edges[:-1, None]) / step).clip(0, 1, out=powers[0])
+        for known in (1, 2, 4):
+            np.multiply(powers[:known], powers[known - 1], out=powers[known : 2 * known])
+        moments = np.subtract(1, powers, out=powers).swapaxes(0, 1)
+        return (np.log(10) * step * self._moments_to_weights @ moments).reshape(-1, log10_limit.size)
+
+
+@lru_cache(maxsize=4)
+def _weights_above(grid: MassGrid, log10_limit: bytes) -> Array:
+    """Every integral of a batch asks for the same ones."""
+    return grid._above(np.frombuffer(log10_limit))

@@ -5,10 +5,11 @@ Geometry, windows, bandpasses and P(k) are all in the weights, and so is any fac
 touches. A batch of points then costs one evaluation of each remaining factor and one pass over the table.
 """
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from typing import Protocol, TypeAlias
+from functools import cached_property, reduce
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,15 +19,16 @@ from faintline.core.jit import compiled
 from faintline.core.settings import Setting as Setting
 from faintline.core.settings import names_in as names_in
 from faintline.core.settings import value_of as value_of
+from faintline.theory.engine.batch import Evaluator as Evaluator
+from faintline.theory.engine.batch import Loads as Loads
+from faintline.theory.engine.batch import kept_in
 from faintline.theory.engine.grids import Grids
-from faintline.theory.engine.summation import Block, TermSum
-from faintline.theory.engine.summation import Evaluator as Evaluator
-
-Loads: TypeAlias = Callable[[Values], list[Array]]
-"""What each part of a profile holds in a halo, shaped (mass, point), or (z, mass, point) if it evolves."""
+from faintline.theory.engine.summation import Block, Costly, TermSum
 
 _FACTORS_IN_TERM = 3
 _SCALES_IN_ROW = 3
+_MOST_KEPT = 1000  # nodes; larger results would fill the memory
+_COSTLY_NODES = 400  # smaller factors cost less than a shortcut would, unless they say `is_costly`
 
 
 class Factor(Hashable, Protocol):
@@ -92,20 +94,54 @@ class Projection:
         self._node_count, self._sum_count = self._node_count + nodes.size, self._sum_count + sums.size
         return sums
 
+    @cached_property
+    def inner_nodes(self) -> tuple[Array, Indices]:
+        """The different nodes that the sums are over, and the place among them of each that was given."""
+        return _distinct_rows(np.concatenate(self._nodes))
+
     def on(self, nodes: Array, grids: Grids) -> Evaluator:
-        inner, index = np.unique(np.concatenate(self._nodes), axis=0, return_inverse=True)
+        inner, index = self.inner_nodes
         weights, sums, columns = map(np.concatenate, zip(*self._sums, strict=True))
-        evaluators = {factor: factor.on(inner, grids) for factor in set(self._factors)}
-        columns, ones = index[columns], np.ones((len(inner), 1))
+        columns = index[columns]
+        for factor, count in Counter(self._factors).items():
+            if (fixed := grids.fixed(factor.parameters)) is not None:
+                weights = (
+                    weights
+                    * np.broadcast_to(factor.on(inner, grids)(fixed), (len(inner), 1))[columns, 0] ** count
+                )
+        multiply = self.product_on(inner, grids)
 
         def evaluate(values: Values) -> Array:
-            results = {factor: evaluator(values) for factor, evaluator in evaluators.items()}
-            product = reduce(np.multiply, [results[factor] for factor in self._factors] or [ones])
+            product = multiply(values)
             total = np.zeros((self._sum_count, product.shape[1]))
             _project(total, product, sums, weights, columns)
             return total
 
         return evaluate
+
+    def product_on(self, nodes: Array, grids: Grids) -> Evaluator:
+        """The product of the factors that are not fixed, at `nodes` in their own coordinates."""
+        free = [factor for factor in self._factors if grids.fixed(factor.parameters) is None]
+        evaluators = [(_shared(factor, nodes, grids), power) for factor, power in Counter(free).items()]
+        ones = [np.ones((len(nodes), 1))]
+        return lambda values: reduce(
+            np.multiply, [x for at, n in evaluators for x in [at(values)] * n] or ones
+        )
+
+
+def _shared(factor: Factor, nodes: Array, grids: Grids) -> Evaluator:
+    """Its evaluator, which works once in a batch however many projections ask for these nodes."""
+    evaluate, label = factor.on(nodes, grids), grids.label(factor, nodes.tobytes())
+    if len(nodes) > _MOST_KEPT:
+        return evaluate
+
+    def once(values: Values) -> Array:
+        kept = kept_in(values)
+        if label not in kept:
+            kept[label] = evaluate(values)
+        return kept[label]
+
+    return once
 
 
 class TermTable:
@@ -166,8 +202,8 @@ class TermTable:
             evaluate = factor.on(nodes, self.grids)
             if read := [name for name in set(factor.parameters) if name in free]:
                 places[slots] = count + index
-                only_parameter = read[0] if len(read) == 1 and isinstance(factor, Projection) else None
-                blocks.append(Block(slice(count, count + len(nodes)), evaluate, only_parameter))
+                costly = _costly(factor, nodes, self.grids, tuple(sorted(read)))
+                blocks.append(Block(slice(count, count + len(nodes)), evaluate, costly))
                 count += len(nodes)
             else:
                 constants[slots] = np.broadcast_to(evaluate(fixed), (len(nodes), 1))[index, 0]
@@ -197,6 +233,14 @@ class TermTable:
             factors=np.ascontiguousarray(columns[2:].T, dtype=np.uint32),
             scales=np.ascontiguousarray(places[self._scales].T, dtype=np.uint32),
         )
+
+
+def _costly(factor: Factor, nodes: Array, grids: Grids, free: tuple[str, ...]) -> Costly | None:
+    if isinstance(factor, Projection):
+        return Costly(free, factor.inner_nodes[0], lambda few: factor.product_on(few, grids))
+    if len(nodes) >= _COSTLY_NODES or getattr(factor, "is_costly", False):
+        return Costly(free, nodes, lambda few: factor.on(few, grids))
+    return None
 
 
 def _distinct_rows(rows: Array) -> tuple[Array, Indices]:
