@@ -100,5 +100,5 @@ def test_a_run_with_a_log_uniform_prior_has_the_right_posterior_and_opens_again(
     assert found.runs["log"]["ln_z"]["value"] == pytest.approx(math.log(evidence), abs=0.05)
     # A mock's windows hold the beams and the cuts, which must not be applied again.
     assert command("mock", path, "--no-noise")[0] == 0
-    mock = faintline.load(tmp_path / "fit_mock.toml")
+    mock = faintline.load("chains/fit/fit_mock.toml")
     np.testing.assert_allclose(mock.predict()["own"], analysis.predict()["own"], rtol=1e-6)

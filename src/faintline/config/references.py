@@ -58,6 +58,12 @@ REFERENCES = [
     Reference("the CO ladder", "Daddi et al. 2015", "parameters.r_CO[.=]* parameters.A_CO[.=]*", "sed"),
     Reference("hot gas", "Arnaud et al. 2010", "parameters.A_tSZ* fields.*.kind=compton_y", _NO_HALOES),
     Reference("a halo occupation", "Zheng et al. 2005; Nicola et al. 2020", "fields.*.hod*", "sed"),
+    Reference(
+        "the transition term, or the correlation of galaxies with gas",
+        "Koukoufilippas et al. 2020 (arXiv:1909.09102)",
+        "parameters.rho_gy* *.transition=[!0]* *.transition=0.*[1-9]*",
+        "sed",
+    ),
     _relation("delooze14*", "De Looze et al. 2014"),
     _relation("silva15*", "Silva et al. 2015"),
     _relation("lagache18", "Lagache et al. 2018"),
