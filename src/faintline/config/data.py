@@ -32,7 +32,7 @@ def selected(data: _FieldData, fields: list[str] | None, source: str) -> _FieldD
 
 def cut(data: Bandpowers, ell_range: list[float] | None) -> Bandpowers:
     with located("ell_range"):
-        return data.within(*ell_range) if ell_range else data
+        return data.within(ell_range[0], ell_range[1]) if ell_range else data
 
 
 def by_pair(table: Mapping[str, _Entry]) -> dict[tuple[str, str], _Entry]:

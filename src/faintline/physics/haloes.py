@@ -38,7 +38,8 @@ def overdensity_of(cosmology: Cosmology, definition: MassDefinition, z: ArrayLik
     """That of haloes in a `definition` of mass. The virial one is from Bryan & Norman 1998."""
     matter = cosmology.matter_fraction(z)
     virial = 18 * np.pi**2 + 82 * (matter - 1) - 39 * (matter - 1) ** 2
-    return {"200m": 200 * matter, "200c": 200, "500c": 500, "vir": virial}[definition] / matter
+    critical: dict[str, Array | float] = {"200m": 200 * matter, "200c": 200, "500c": 500, "vir": virial}
+    return critical[definition] / matter
 
 
 def halo_radius(cosmology: Cosmology, mass: ArrayLike, overdensity: ArrayLike = 200.0) -> Array:

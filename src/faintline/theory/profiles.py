@@ -29,7 +29,7 @@ from faintline.theory.lensing import Matter
 from faintline.theory.occupation import Occupation
 
 MASS_BIASES = (0.1, 2.0)
-_LN_MASS_BIAS_NODES = chebyshev_nodes(*np.log(MASS_BIASES), 5)
+_LN_MASS_BIAS_NODES = chebyshev_nodes(np.log(MASS_BIASES[0]), np.log(MASS_BIASES[1]), 5)
 _NARROWEST_DEX = 0.005
 
 

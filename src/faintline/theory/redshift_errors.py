@@ -8,14 +8,13 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array, Indices, Values
-from faintline.core.quadrature import chebyshev_nodes, gauss_legendre, lagrange_basis
+from faintline.core.quadrature import gauss_legendre
 from faintline.core.settings import Setting, names_in, value_of
 from faintline.physics.cosmology import Z_MAX, Cosmology
 from faintline.theory.engine.grids import Grids, Overlap
@@ -185,53 +184,3 @@ class _Reweighting:
         else:
             ratios = [motion.ratios(edges) for motion in self.motions]
         return lambda values: shares @ math.prod(ratio(values) for ratio in ratios)
-
-
-@dataclass(frozen=True)
-class StandIns:
-    """A few fixed n(z) for a moving `sample`, `count` along each range, between which a term is interpolated.
-
-    As a factor it gives each one's weight, and its coordinate numbers them. The sample's own spectrum goes
-    nearly as 1 / width, which those weights allow for if it is `with_itself`.
-    """
-
-    sample: MovingSample
-    count: int
-    with_itself: bool = False
-
-    @property
-    def parameters(self) -> tuple[str, ...]:
-        return self.sample.parameters
-
-    @property
-    def distributions(self) -> list[RedshiftDistribution]:
-        return [self.sample.nz.moved(shift, width) for shift, width in product(*self._nodes)]
-
-    @property
-    def error(self) -> float:
-        """The largest error in n(z) itself, over its peak, halfway to the ranges' ends."""
-        sample = self.sample
-        z = sample.envelope.z
-        fixed = np.array([nz(z) for nz in self.distributions])
-        trials = [
-            np.mean(span) + np.ptp(span) * np.array([-0.25, 0.25]) for span in (sample.shifts, sample.widths)
-        ]
-        true = np.array([sample.nz.moved(shift, width)(z) for shift, width in product(*trials)])
-        weights = self._weights(trials[0].repeat(2), np.tile(trials[1], 2))
-        return float(np.abs(weights.T @ fixed - true).max() / true.max())
-
-    def on(self, nodes: Array, grids: Grids) -> Evaluator:
-        sample, asked = self.sample, nodes[:, 0].astype(int)
-        return lambda values: self._weights(value_of(sample.shift, values), value_of(sample.width, values))[
-            asked
-        ]
-
-    @cached_property
-    def _nodes(self) -> list[Array]:
-        spans = self.sample.shifts, self.sample.widths
-        return [chebyshev_nodes(low, high, self.count if low < high else 1) for low, high in spans]
-
-    def _weights(self, shift: Array, width: Array) -> Array:
-        shifts, widths = self._nodes
-        by_width = lagrange_basis(widths, width) * (widths[:, None] / width if self.with_itself else 1)
-        return (lagrange_basis(shifts, shift)[:, None] * by_width).reshape(shifts.size * widths.size, -1)

@@ -28,7 +28,7 @@ def halofit_ratio(cosmology: Cosmology, k: ArrayLike, z: ArrayLike) -> Array:
 @lru_cache(maxsize=8)
 def _matter_in_haloes(cosmology: Cosmology) -> list[RectBivariateSpline]:
     """ln of the one-halo term and of the mean biased profile. Mass in no halo counts as in the lightest."""
-    ln_a, ln_k = np.linspace(0, np.log1p(_Z_HIGHEST), 12), np.linspace(*np.log(_K_RANGE), 28)
+    ln_a, ln_k = np.linspace(0, np.log1p(_Z_HIGHEST), 12), np.log(np.geomspace(*_K_RANGE, 28))
     z, k = np.expm1(ln_a)[:, None, None], np.exp(ln_k)[:, None]
     log10_mass, step = gauss_legendre(np.linspace(_LOG10_LIGHTEST, haloes.LOG10_MASS_RANGE[1], 13), 8)
     mass = 10 ** np.append(log10_mass, _LOG10_LIGHTEST)

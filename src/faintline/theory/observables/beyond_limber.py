@@ -7,14 +7,13 @@ is a sum of shells.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from itertools import product
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from faintline.core.arrays import Array, Flags, Indices, Names, Values
-from faintline.core.errors import InputError
+from faintline.core.arrays import Array, Indices, Names, Values
 from faintline.core.quadrature import lagrange_basis
 from faintline.records.measurements import Windows
 from faintline.theory.emission import Emission
@@ -26,19 +25,16 @@ from faintline.theory.lensing import deflection_factor
 from faintline.theory.observables.layers import Shell, shells_of
 from faintline.theory.observables.limber import component_name, lens_count
 from faintline.theory.observables.shells import (
-    MAX_DEPTH,
     UNCORRELATED_MPC,
     Place,
     Shells,
     neighbourhoods,
-    place_of,
 )
-from faintline.theory.redshift_errors import MovingSample, StandIns
+from faintline.theory.observables.stand_ins import StandIns
 
 LN_ELL_STEP = 0.04  # a cubic follows the baryon wiggles at this spacing
 _UNRESOLVED = 0.003  # rms in ln(distance)
 _BATCH = 256
-_STAND_IN_ERROR = 0.05  # in n(z) itself, which is what a thin shell beside it feels
 
 
 @dataclass(frozen=True)
@@ -84,9 +80,7 @@ class ShellCorrection:
         transition: Setting = 0.0,
     ) -> None:
         self._transition = transition
-        self._is_rough = ln_ell_step > LN_ELL_STEP
-        self._fields = np.unique(pairs[rows]).tolist()
-        self._stand_ins: dict[Source, tuple[StandIns, int]] = {}
+        self._stand_ins = StandIns(emission, np.unique(pairs[rows]).tolist(), rough=ln_ell_step > LN_ELL_STEP)
         self._emission = emission
         self._rsd = rsd
         self._parts = 2 if rsd else 1  # the density, and any distortion
@@ -120,8 +114,9 @@ class ShellCorrection:
             source, shell = self._sources[index]
             for part, found in enumerate(self._slots(table, source, self._shells[shell].place)):
                 slots[index, part] = found
-        gains = np.array([source.gain for source, _ in self._sources])
-        shares, share_of_term = self._shares(table)
+        sources = [source for source, _ in self._sources]
+        gains = np.array([source.gain for source in sources])
+        shares, share_of_term = self._stand_ins.shares(table, sources, self._first, self._second)
         parts = [(self._weights[i, j], i, j, shares) for i, j in np.ndindex(self._parts, self._parts)]
         if self._boosts.any():
             parts.append(
@@ -132,20 +127,6 @@ class ShellCorrection:
                 a, b, centre = self._first[terms], self._second[terms], self._centre_of_term[terms]
                 factors = slots[a, i, centre], slots[b, j, centre], scales[share_of_term[terms]]
                 table.add(name, self._rows[terms], weights[terms] * gains[a] * gains[b], *factors)
-
-    def _shares(self, table: TermTable) -> tuple[Indices, Indices]:
-        """The slots of the weights that terms of stand-ins have, and each term's place among those."""
-        if not self._stand_ins:
-            return np.zeros(1, np.intp), np.zeros_like(self._first)
-        slots = np.zeros((2, len(self._sources)), dtype=np.intp)
-        for index, (source, _) in enumerate(self._sources):
-            if source in self._stand_ins:
-                group, number = self._stand_ins[source]
-                slots[:, index] = [table.slots(replace(group, with_itself=x), number) for x in (False, True)]
-        first, second = slots[0, self._first], slots[0, self._second]
-        both = np.where(first == second, [slots[1, self._first], 0 * second], [first, second])
-        different, index = np.unique(both, axis=1, return_inverse=True)
-        return table.product(*different), index.ravel()
 
     def _slots(self, table: TermTable, source: Source, place: Place) -> Iterator[Indices]:
         """What multiplies the density, and then any distortion, which has no bias, at each window."""
@@ -180,7 +161,10 @@ class ShellCorrection:
         @cache
         def sources(name: str) -> list[Source]:
             return [
-                held for s in emission.sources(name) if self.smooth or s.unbiased for held in self._held(s)
+                held
+                for s in emission.sources(name)
+                if self.smooth or s.unbiased
+                for held in self._stand_ins.of(s)
             ]
 
         @cache
@@ -215,44 +199,8 @@ class ShellCorrection:
         is_smooth = np.array([s.emits and self._shells[i].is_layer for s, i in self._sources], dtype=bool)
         is_thick = np.array([self._shells[i].is_thick for _, i in self._sources], dtype=bool)
         kept = self.smooth | ~((is_smooth[a] & is_thick[b]) | (is_thick[a] & is_smooth[b]))
-        if self._stand_ins:
-            kept &= self._pair_stand_ins(a, b, is_thick)
+        kept &= self._stand_ins.counted([source for source, _ in self._sources], a, b, is_thick)
         return rows_of_terms[kept], a[kept], b[kept]
-
-    def _held(self, source: Source) -> list[Source]:
-        """The source, or if its n(z) moves, some that stand in for it. Its lenses keep their envelope."""
-        if not isinstance(source.motion, MovingSample):
-            return [source]
-        group, ends = StandIns(source.motion, self._stand_in_count), source.kernel.knots[[0, -1]]
-        held = [replace(source, kernel=Kernel(nz, np.union1d(nz.z, ends))) for nz in group.distributions]
-        self._stand_ins |= {each: (group, number) for number, each in enumerate(held)}
-        return held
-
-    @cached_property
-    def _stand_in_count(self) -> int:
-        """Along each range of a moving n(z). One sizes the correction, which is small among deep sources."""
-        if self._is_rough:
-            return 1
-        emission = self._emission
-        kernels = (source.kernel for name in self._fields for source in emission.sources(name))
-        places = (place_of(emission.sky.cosmology, kernel) for kernel in kernels)
-        return 2 if all(place.depth >= MAX_DEPTH for place in places if place) else 3
-
-    def _pair_stand_ins(self, a: Indices, b: Indices, is_thick: Flags) -> Flags:
-        """Which terms of the sources `a` and `b` count: with its own sample, a stand-in meets only itself."""
-        groups = list(dict.fromkeys(group for group, _ in self._stand_ins.values()))
-        found = [self._stand_ins.get(source) for source, _ in self._sources]
-        sample, number = np.transpose([(groups.index(x[0]), x[1]) if x else (-1, -1) for x in found])
-        apart = sample[a] != sample[b]
-        beside_thin = np.union1d(sample[a[apart & ~is_thick[b]]], sample[b[apart & ~is_thick[a]]])
-        for group in (groups[index] for index in beside_thin if index >= 0):
-            if group.count > 1 and group.error > _STAND_IN_ERROR:
-                raise InputError(
-                    f"{' and '.join(group.parameters)}: this n(z) is too sharp, or moves too far, to follow "
-                    "beside a thin shell beyond the Limber approximation; narrow the priors, smooth the "
-                    "n(z), or keep to higher multipoles"
-                )
-        return np.asarray(apart | (number[a] == number[b]))
 
     def _corrections(self, ell: Array, basis: csr_array) -> tuple[Array, Array]:
         """Each term's weight, shaped (density or distortion, the same, term), and what R adds to it."""
