@@ -7,22 +7,29 @@ from typing import Any
 
 import numpy as np
 from getdist import MCSamples, ParamInfo
-from getdist import plots as getdist_plots
 from getdist.chains import WeightedSampleError
 from getdist.densities import DensitiesError
 from getdist.matplotlib_ext import SciFuncFormatter
-from matplotlib import pyplot
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
+from matplotlib.collections import PathCollection
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.lines import Line2D
+from matplotlib.markers import TICKRIGHT, TICKUP
+from matplotlib.patches import Patch
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.io.chains import quiet
-from faintline.plots.style import COLOURS, can_draw, finished, literal, paper_style, shortened
+from faintline.plots.densities import Densities
+from faintline.plots.style import COLOURS, PlainFormatter, blank, can_draw, finished, line_up_labels, literal, paper_style, shortened
 from faintline.plots.tails import Stretch, evened, quantiles, stretches
 
 _TRACED_WALKERS, _TRACED_STEPS = 4, 500
-_SCALE_NOTE: dict[str, Any] = {"loc": "right", "size": 9, "color": "0.35", "pad": 3}
+_SCALE_NOTE: dict[str, Any] = {"loc": "right", "size": 9, "color": "0.35", "pad": 3, "y": 1}
 
 
 def drawable(label: str) -> str:
@@ -59,55 +66,101 @@ def triangle(
 
     A parameter with a long tail gets a log or asinh axis, and its densities are per length of that axis.
     """
-    for samples in runs.values():
-        for parameter in samples.paramNames.names:
-            if parameter.name in names:
-                parameter.label = _label(parameter)
-    plotter = getdist_plots.get_subplot_plotter(subplot_size=max(1.25, 4.5 / len(names)))
-    settings = plotter.settings
-    settings.tight_layout = False
-    settings.scaling = False
-    settings.figure_legend_frame = False
-    settings.axes_fontsize = 10
-    settings.axes_labelsize = settings.legend_fontsize = 13
-    settings.axis_tick_x_rotation = 45
-    settings.axis_tick_powerlimits = (-3, 4)
-    settings.num_plot_contours = 2
-    colours = [COLOURS[index % len(COLOURS)] for index in range(len(runs))]
+    count, chains = len(names), list(runs.values())
     with quiet(), _smoothing(names):
-        stretched = stretches(list(runs.values()), names)
-        plotter.triangle_plot(
-            [evened(run, names, stretched) for run in runs.values()],
-            list(names),
-            filled=[not outline for outline in outlined] or True,
-            param_limits=_without_long_tails(runs, [name for name in names if name not in stretched]),
-            contour_colors=colours,
-            legend_labels=[literal(name) for name in runs] if len(runs) > 1 else [],
-            legend_loc="upper right",
-        )
-    figure = plotter.fig
-    figure.subplots_adjust(left=0.1, bottom=0.1, right=1, top=0.995, wspace=0, hspace=0)
+        stretched = stretches(chains, names)
+        smoothed = [Densities(evened(run, names, stretched), names, stretched) for run in chains]
+    side = count * max(1.25, 4.5 / count)
+    figure = blank(side, side)
+    grid = figure.add_gridspec(count, count, left=0.1, bottom=0.1, right=1, top=0.995, wspace=0, hspace=0)
+    panels = {(row, column): figure.add_subplot(grid[row, column]) for row, column in _cells(count)}
+    keys = [
+        _draw_run(panels, densities, COLOURS[index % len(COLOURS)], index, any(outlined[index : index + 1]))
+        for index, densities in enumerate(smoothed)
+    ]
     for index, name in enumerate(names):
-        if name in stretched:
-            held = [quantiles(run, name, [0.01, 0.99]) for run in runs.values()]
-            _restore_unit(plotter.subplots, index, stretched[name], np.ravel(held))
-    # GetDist's own tick finder is slow, and can leave an axis with a single tick.
-    for (row, column), axes in np.ndenumerate(plotter.subplots):
-        if axes is None:
-            continue
-        ticked = [axes.xaxis, axes.yaxis] if row > column else [axes.xaxis]
-        for axis, name in zip(ticked, (names[column], names[row]), strict=False):
-            if name in stretched:
-                continue
-            low, high = np.interp([0.07, 0.93], [0, 1], axis.get_view_interval())
-            ticks = MaxNLocator(4, steps=[1, 2, 3, 4, 5, 10]).tick_values(low, high)
-            axis.set_ticks([tick for tick in ticks if low <= tick <= high])
-            if not 1e-2 < max(abs(low), abs(high)) < 1e4:
-                axis.set_major_formatter(SciFuncFormatter())  # a common factor would run into the label
-    _keep_legend_clear(figure, plotter.subplots)
-    figure.align_labels()
-    pyplot.close(figure)
+        across = [panels[row, index].xaxis for row in range(count - 1, index - 1, -1)]
+        beside = [panels[index, column].yaxis for column in range(index)]
+        stretch, limits = stretched.get(name), _limits(chains, smoothed, index, stretched.get(name))
+        for axes in filter(None, (across, beside)):
+            _scale(axes, limits, stretch, f"${_label(chains[0].paramNames.parWithName(name))}$")
+        diagonal = panels[index, index]
+        diagonal.set_ylim(0, 1.1)
+        diagonal.yaxis.set_visible(False)
+        if stretch:
+            diagonal.set_title(f"{stretch.kind} axis", **_SCALE_NOTE)
+    if len(runs) > 1:
+        figure.legend(keys, [literal(name) for name in runs], loc="upper right", fontsize=13)
+        _keep_legend_clear(figure, [panels[index, index] for index in range(count)])
+    line_up_labels([panels[count - 1, column].xaxis for column in range(count)])
+    line_up_labels([panels[row, 0].yaxis for row in range(1, count)])
     return finished(figure, synthetic=synthetic, caveats=caveats)
+
+
+def _cells(count: int) -> Iterator[tuple[int, int]]:
+    return ((row, column) for column in range(count) for row in range(column, count))
+
+
+def _draw_run(
+    panels: Mapping[tuple[int, int], Axes], densities: Densities, colour: str, place: int, outlined: bool
+) -> Artist:
+    """Draw the run that comes at this `place`, and return its key for the legend."""
+    pale = 0.6 + 0.4 * np.array(to_rgb(colour))
+    filled: dict[str, Any] = {"facecolors": [pale, colour], "alpha": 0.85 if place else 1.0, "linewidths": 0.4}
+    look = {"facecolors": "none", "linewidths": 1, "zorder": 2} if outlined else filled
+    for (row, column), axes in panels.items():
+        axes.set_autoscale_on(False)
+        axes.set_title("", y=1)  # or its place is sought at each drawing
+        if row == column:
+            axes.plot(*densities.curves[row], color=colour, linewidth=1)
+        else:
+            regions = PathCollection(densities.regions[row, column], edgecolors=colour, **look)
+            regions.set_transform(axes.transData)
+            axes.add_collection(regions, autolim=False)
+    return Line2D([], [], color=colour) if outlined or len(panels) == 1 else Patch(color=colour)
+
+
+def _limits(runs: Sequence[MCSamples], smoothed: Sequence[Densities], index: int, stretch: Stretch | None) -> Array:
+    """The ends of a parameter's axis. A long tail's last per cent would squeeze the contours into a corner."""
+    name = smoothed[0].names[index]
+    ends = np.ravel([each.ranges[index] for each in smoothed])
+    if not stretch:
+        median, high, top = np.max([quantiles(run, name, [0.5, 0.985, 0.999]) for run in runs], axis=0)
+        return np.array([ends.min(), high if top - median > 1.8 * (high - median) else ends.max()])
+    held = stretch.forward(np.ravel([quantiles(run, name, [0.01, 0.99]) for run in runs]))
+    seen = np.concatenate([held, *(stretch.forward(each.outline(index)) for each in smoothed)])
+    margin = 0.06 * np.ptp(seen)
+    widest = [*ends, *held]
+    return stretch.inverse(np.clip([seen.min() - margin, seen.max() + margin], min(widest), max(widest)))
+
+
+def _scale(group: Sequence[Axis], limits: Array, stretch: Stretch | None, label: str) -> None:
+    """Give a row's or a column's axes one scale, in the parameter's own unit. The first has the labels."""
+    outer, name = group[0], "x" if isinstance(group[0], XAxis) else "y"
+    if stretch:
+        getattr(outer.axes, f"set_{name}scale")("function", functions=(stretch.forward, stretch.inverse))
+    outer.axes.set(**{f"{name}lim": limits})
+    outer.set_tick_params(labelsize=10, labelrotation=45 * (name == "x"), top=False, right=False)
+    outer.set_label_text(label, size=13)
+    if stretch:
+        stretch.mark(outer)
+    else:
+        low, high = np.interp([0.07, 0.93], [0, 1], limits)
+        found = MaxNLocator(4, steps=[1, 2, 3, 4, 5, 10]).tick_values(low, high)
+        outer.set_major_locator(FixedLocator([tick for tick in found if low <= tick <= high]))
+        if 1e-2 < max(abs(low), abs(high)) < 1e4:
+            outer.set_major_formatter(PlainFormatter(useOffset=False))
+        else:  # a common factor would run into the label
+            outer.set_major_formatter(SciFuncFormatter())
+    # An axis takes far longer to draw than a row of markers does, and most of a triangle's are inner ones.
+    ticks = np.asarray(outer.get_majorticklocs())
+    for axis in group[1:]:
+        getattr(axis.axes, f"share{name}")(outer.axes)
+        axis.set_visible(False)
+        x, y, marker = (ticks, 0 * ticks, TICKUP) if name == "x" else (0 * ticks, ticks, TICKRIGHT)
+        marks = Line2D(x, y, linestyle="", marker=marker, color="black", markersize=3.5, markeredgewidth=0.8)
+        marks.set_transform(getattr(axis.axes, f"get_{name}axis_transform")())
+        axis.axes.add_artist(marks)
 
 
 @contextmanager
@@ -122,57 +175,12 @@ def _smoothing(names: Sequence[str]) -> Iterator[None]:
         ) from None
 
 
-def _restore_unit(panels: np.ndarray, index: int, stretch: Stretch, held: Array) -> None:
-    """Give a parameter that was drawn along `stretch` its own values back, so that users can add to a panel.
-
-    Its axes close in on the contours and the values `held`.
-    """
-    diagonal = panels[index, index]
-    across, beside = panels[index:, index], panels[index, :index]
-    seen = [stretch.forward(held)]
-    for side, group in enumerate((across, beside)):
-        for path in (
-            path for axes in group for contours in axes.collections for path in contours.get_paths()
-        ):
-            seen.append(path.vertices[:, side].copy())
-            path.vertices = path.vertices.copy()
-            path.vertices[:, side] = stretch.inverse(seen[-1])
-    for line in diagonal.lines:
-        line.set_xdata(stretch.inverse(line.get_xdata()))
-    low, high = np.concatenate(seen).min(), np.concatenate(seen).max()
-    margin = 0.06 * (high - low)
-    widest = [*diagonal.get_xlim(), *seen[0]]  # GetDist stops at one run's bound, though another has none
-    limits = stretch.inverse(np.clip([low - margin, high + margin], min(widest), max(widest)))
-    # A column shares its x axis, and a row its y axis.
-    functions = (stretch.forward, stretch.inverse)
-    diagonal.set_xscale("function", functions=functions)
-    diagonal.set_xlim(limits)
-    stretch.mark(diagonal.xaxis)
-    if index:
-        beside[0].set_yscale("function", functions=functions)
-        beside[0].set_ylim(limits)
-        stretch.mark(beside[0].yaxis)
-    diagonal.set_title(f"{stretch.kind} axis", **_SCALE_NOTE)
-
-
-def _keep_legend_clear(figure: Figure, panels: np.ndarray) -> None:
+def _keep_legend_clear(figure: Figure, diagonal: Sequence[Axes]) -> None:
     """A legend that would cover a panel goes beside the first, and grows away from the rest."""
     for legend in figure.legends:
-        if legend.get_window_extent().count_overlaps([axes.bbox for axes in panels.diagonal()]):
+        if legend.get_window_extent().count_overlaps([axes.bbox for axes in diagonal]):
             legend.set_loc("lower left")
-            legend.set_bbox_to_anchor((1, 0), panels[0, 0].transAxes)
-
-
-def _without_long_tails(runs: Mapping[str, MCSamples], names: Sequence[str]) -> dict[str, tuple[None, float]]:
-    """Upper axis limits for parameters whose last per cent would squeeze their contours into a corner."""
-    limits = {}
-    for name in names:
-        median, high, top = np.max(
-            [quantiles(run, name, [0.5, 0.985, 0.999]) for run in runs.values()], axis=0
-        )
-        if top - median > 1.8 * (high - median):
-            limits[name] = (None, high)
-    return limits
+            legend.set_bbox_to_anchor((1, 0), diagonal[0].transAxes)
 
 
 @paper_style()
@@ -188,16 +196,21 @@ def traces(
     """A few walkers' paths over the range that holds 95% of all of them at each step."""
     columns = 1 if len(names) <= 4 else 2 if len(names) <= 12 else 3
     rows = math.ceil(len(names) / columns)
-    figure = Figure(figsize=(1.5 + 3.6 * columns, 0.6 + 1.15 * rows), layout="constrained")
+    width, height = 4.3 * columns, 0.9 + 1.15 * rows
+    figure = blank(width, height)
+    margins = {"left": 0.9 / width, "right": 1 - 0.05 / width, "bottom": 0.45 / height, "top": 1 - 0.5 / height}
+    grid = figure.add_gridspec(rows, columns, wspace=0.28, hspace=0.26, **margins)
     stretched = stretches([samples], names)
     for index, name in enumerate(names):
         paths = np.repeat(samples[name], samples.weights.astype(int)).reshape(walkers, -1)
         stride = math.ceil(paths.shape[1] / _TRACED_STEPS)
         steps, paths = thin * np.arange(1, paths.shape[1] + 1)[::stride], paths[:, ::stride]
-        axes = figure.add_subplot(rows, columns, index + 1)
+        axes = figure.add_subplot(grid[index])
         axes.fill_between(steps, *np.quantile(paths, [0.025, 0.975], axis=0), color="0.87", linewidth=0)
         axes.plot(steps, paths[:_TRACED_WALKERS].T, linewidth=0.5)
         axes.margins(x=0)
+        axes.locator_params(nbins=4)
+        axes.set_title("", y=1)
         if stretch := stretched.get(name):
             mean = stretch.inverse(
                 stretch.forward(paths).mean(axis=0)
@@ -212,9 +225,10 @@ def traces(
         if index >= len(names) - columns:
             axes.set_xlabel("step")
         else:
-            axes.tick_params(labelbottom=False)
+            axes.xaxis.set_visible(False)
     figure.suptitle(
-        f"{_TRACED_WALKERS} of {walkers} walkers, with the mean and 95% range of all", fontsize=11
+        f"{_TRACED_WALKERS} of {walkers} walkers, with the mean and 95% range of all", fontsize=11, y=1 - 0.05 / height
     )
-    figure.align_ylabels()
+    for column in range(columns):
+        line_up_labels([axes.yaxis for axes in figure.axes[column::columns]])
     return finished(figure, synthetic=synthetic, caveats=caveats)

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.style
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, XAxis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.mathtext import MathTextParser
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
 from faintline.core.files import replacing
 
@@ -98,6 +98,41 @@ def label_plainly(axis: Axis, low: float, high: float) -> None:
         axis.set(major_locator=locator, major_formatter="{x:g}", minor_formatter=NullFormatter())
 
 
+class PlainFormatter(ScalarFormatter):
+    """Only a common factor is set as mathematics, which takes fifty times as long as text."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(x, pos).removeprefix(r"$\mathdefault{").removesuffix("}$")
+
+
+def blank(width: float, height: float) -> Figure:
+    """A figure of this size in inches, whose text can be measured once and for all."""
+    figure = Figure(figsize=(width, height), dpi=_DPI)
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def _with_plain_numbers(axis: Axis) -> Axis:
+    if type(formatter := axis.get_major_formatter()) is ScalarFormatter:
+        formatter.__class__ = PlainFormatter  # which keeps its settings
+    return axis
+
+
+def line_up_labels(group: Sequence[Axis]) -> None:
+    """Fix the labels clear of the widest tick label. Matplotlib would measure all again for each one."""
+    boxes = [
+        text.get_window_extent().transformed(axis.axes.transAxes.inverted())
+        for axis in group
+        for text in _with_plain_numbers(axis).get_majorticklabels()
+    ]
+    for axis in group:
+        across, up = 0.06 * _DPI / axis.axes.bbox.size
+        if isinstance(axis, XAxis):
+            axis.set_label_coords(0.5, min((box.y0 for box in boxes), default=0) - up)
+        else:
+            axis.set_label_coords(min((box.x0 for box in boxes), default=0) - across, 0.5)
+
+
 class PaperFigure(Figure):
     """A figure that keeps its look, and the notes around it, wherever it is shown or saved."""
 
@@ -123,7 +158,10 @@ def finished(figure: Figure, *, synthetic: bool = False, caveats: Sequence[str] 
 
     A plot function is decorated with `@paper_style()`, and ends with `return finished(figure, ...)`.
     """
-    figure.__class__ = PaperFigure  # GetDist makes its own figures
+    figure.__class__ = PaperFigure
+    for axes in figure.axes:
+        _with_plain_numbers(axes.xaxis)
+        _with_plain_numbers(axes.yaxis)
     if synthetic and not any(text.get_text() == _MARK for text in figure.texts):
         figure.text(1, 1, _MARK, ha="right", va="bottom", color=COLOURS[1], weight="bold")
     figure.set_dpi(_DPI)
@@ -151,7 +189,8 @@ def save(
     paths = [Path(f"{stem}.{extension}") for extension in FORMATS]
     for path, extension in zip(paths, FORMATS, strict=True):
         with replacing(path) as stream:
-            figure.savefig(stream, format=extension, dpi=_DPI, bbox_inches=box)
+            options = {"pil_kwargs": {"compress_level": 3}} if extension == "png" else {}
+            figure.savefig(stream, format=extension, dpi=_DPI, bbox_inches=box, **options)
     return paths
 
 
