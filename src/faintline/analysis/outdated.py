@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from faintline.analysis.summarised import Summarised
+from faintline.core.errors import InputError
 from faintline.likelihoods import BandpowerLikelihood, Likelihood, LinearLikelihood
 
 if TYPE_CHECKING:
@@ -51,6 +52,10 @@ class OutdatedResult(Summarised):
         """The free parameters at the posterior's maximum."""
         entries = self.summary["parameters"].items()
         return {name: entry["best"] for name, entry in entries if not entry["derived"]}
+
+    def band(self, name: str, *where: object, **options: object) -> NoReturn:
+        """Refuse the curve `name`, `where`ver and with any `options`, since there is no model to give it."""
+        raise InputError(f"{name}: there is no curve, since {self.summary['warnings'][0]}")
 
     def marked(self) -> "MarkedChain":
         """The samples, with all that their figures must say of them."""

@@ -11,16 +11,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from getdist import MCSamples
+from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
 from faintline._version import __version__
 from faintline.analysis.amplitudes import amplitudes_of
+from faintline.analysis.bands import Bands
 from faintline.analysis.posterior import Posterior
 from faintline.analysis.run import Checkpoint, run_chain, starting_point, successor_of
+from faintline.analysis.shown_curves import shown_curves
 from faintline.analysis.summarised import Summarised
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
-from faintline.core.files import FilePath
+from faintline.core.files import FilePath, write_text
 from faintline.core.output import SUMMARY, writing
 from faintline.core.progress import Report
 from faintline.inference.optimise import best_fit
@@ -29,6 +32,7 @@ from faintline.inference.settings import SamplerSettings
 from faintline.inference.target import Target
 from faintline.io import chains
 from faintline.io.stored import read_json, write_json
+from faintline.records.curve_bands import CurveBand
 
 if TYPE_CHECKING:
     from faintline.plots.drawing import MarkedChain
@@ -36,9 +40,11 @@ if TYPE_CHECKING:
 FORMAT = 1
 CHAIN_ROOT = "chain"
 FIT_FILE = "fit.json"
+TABLE_FILE = "summary.tex"
 SUMMARY_FILE = SUMMARY
-RESULT_FILES = (SUMMARY, FIT_FILE, *(CHAIN_ROOT + end for end in chains.SUFFIXES))
+RESULT_FILES = (SUMMARY, FIT_FILE, TABLE_FILE, *(CHAIN_ROOT + end for end in chains.SUFFIXES))
 POOR_FIT_PTE = 0.01
+_CURVE_DRAWS, _ROW_DRAWS = 2000, 1000
 
 
 def foreign_chains(folder: Path) -> list[str]:
@@ -105,6 +111,27 @@ class Result(Summarised):
         values = analysis.parameters | dict(zip(analysis.names, chosen.T, strict=True))
         return {name: x for name, x in values.items() if not sky_only or name in analysis.sky.parameter_names}
 
+    def band(
+        self,
+        name: str,
+        z: ArrayLike | None = None,
+        *,
+        ell: ArrayLike | None = None,
+        count: int = _CURVE_DRAWS,
+        seed: int = 0,
+    ) -> CurveBand:
+        """The posterior of the curve `name`, from `count` samples that are chosen with `seed`.
+
+        At the redshifts `z` there are "SFRD", "T_dust", "rho_H2", and a line's "I_", "bI_", "b_", "T_" and
+        "P_shot_", as in "I_CII". At the multipoles `ell` there is each fitted pair, as in "p545 x qso".
+        Without either, the curve spans the data. A likelihood's name gives the model of its rows.
+        """
+        return self._bands(count, seed).band(name, z, ell)
+
+    def _bands(self, count: int, seed: int = 0) -> Bands:
+        draws = self.draws(count, seed)
+        return Bands(self.analysis, {name: draws[name] for name in self.analysis.names})
+
     def marked(self) -> "MarkedChain":
         """The samples, with all that their figures must say of them."""
         from faintline.plots.drawing import POOR_FIT, MarkedChain
@@ -119,6 +146,7 @@ class Result(Summarised):
             quantities=analysis.quantities,
             nuisances=analysis.nuisance_names,
             find_fits=lambda: self._fits,
+            find_curves=lambda: self.curves,
             walk=(len(self.chain.walkers), self.chain.thin),
         )
 
@@ -131,6 +159,7 @@ class Result(Summarised):
             asdict(self.settings),
             analysis.labels,
             analysis.sky.z_pivot,
+            *((name, entry.label) for name, entry in analysis.sky.fields.items() if entry.label),
         )
         return hashlib.sha256(json.dumps([*parts, self.chain.steps]).encode()).hexdigest()[:16]
 
@@ -166,7 +195,7 @@ class Result(Summarised):
         }
 
     def save(self, folder: FilePath, *, force: bool = False) -> None:
-        """Write the chain, fit.json and summary.json in `folder`. Only `force` replaces earlier ones."""
+        """Write the chain, fit.json, summary.tex and summary.json in `folder`. Only `force` replaces any."""
         with writing(Path(folder), force=force) as output:
             output.claim([*RESULT_FILES, *foreign_chains(output.folder)])
             self.write(output.stage)
@@ -174,7 +203,8 @@ class Result(Summarised):
     def write(self, folder: Path) -> None:
         """As `save`, into a `folder` that is known to be free."""
         self._weighted.write(folder / CHAIN_ROOT)
-        write_json(folder / FIT_FILE, {"format": FORMAT, "likelihoods": self._fits})
+        write_json(folder / FIT_FILE, {"format": FORMAT, "likelihoods": self._fits, "curves": self.curves})
+        write_text(folder / TABLE_FILE, self.latex())
         write_json(folder / SUMMARY_FILE, self.summary)
 
     def is_whole_in(self, folder: Path) -> bool:
@@ -276,10 +306,17 @@ class Result(Summarised):
         return described
 
     @cached_property
+    def curves(self) -> dict[str, dict[str, Any]]:
+        """The quantiles of each curve of redshift that the fit constrains, as in fit.json."""
+        return shown_curves(self._bands(_CURVE_DRAWS), self.summary["parameters"])
+
+    @cached_property
     def _fits(self) -> dict[str, Any]:
         """The data and the best-fit model by component, so that they can be drawn without the inputs."""
         analysis = self.analysis
         models, components = analysis.predict(**self.best), analysis.components(**self.best)
+        posterior = self._bands(_ROW_DRAWS)
+        bands = {name: posterior.band(name) for name in analysis.likelihoods}
         return {
             name: {
                 "kind": likelihood.kind,
@@ -288,6 +325,8 @@ class Result(Summarised):
                 "value": likelihood.data.value,
                 "errors": likelihood.error_bars(),
                 "model": models[name],
+                "quantiles": bands[name].quantiles,
+                "quantiles_note": bands[name].note,
                 "pulls": likelihood.row_pulls(models[name]),
                 "components": components[name],
                 "layout": asdict(likelihood.layout(analysis.sky)),

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from faintline.core.display import Shown, described
+from faintline.plots.latex import latex_table
 from faintline.plots.summary_tables import run_summary
 
 if TYPE_CHECKING:
@@ -30,8 +31,16 @@ class Summarised(Shown):
         return self.marked().plot(params)
 
     def plot_fit(self, likelihood: str | None = None, page: int = 1) -> "Figure":
-        """The data of a `likelihood`, by default the first, against the best fit. A `page` has 20 panels."""
+        """The data of a `likelihood`, by default the first, against the best fit. Large fits have many a `page`."""
         return self.marked().plot_fit(likelihood, page)
+
+    def plot_curves(self, names: Sequence[str] = ()) -> "Figure":
+        """The curves of these `names`, by default all, beside published results and line models."""
+        return self.marked().plot_curves(names)
+
+    def latex(self, params: Sequence[str] = ()) -> str:
+        """A LaTeX table of `params`, by default those that the command prints. It needs no package."""
+        return latex_table(self.summary, params)
 
     def plot_traces(self) -> "Figure":
         """A few walkers' paths in each free parameter."""

@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError, model_validator
 
 from faintline.analysis.result import CHAIN_ROOT, FIT_FILE, FORMAT, SUMMARY_FILE
+from faintline.analysis.shown_curves import MOST_CURVES
 from faintline.analysis.undeclared import undeclared_nuisances, undeclared_quantities
 from faintline.core.errors import InputError
 from faintline.forecast import stored as forecasts
@@ -16,11 +17,15 @@ from faintline.io.chain_descriptions import beside
 from faintline.io.chain_reader import read_chain
 from faintline.io.stored import read_json
 from faintline.io.tables import read_text
+from faintline.physics.cosmology import Z_MAX
 from faintline.plots.drawing import POOR_FIT, MarkedChain
+from faintline.records.curve_bands import LEVELS
 from faintline.records.quantities import Quantity
 
 _Count = Annotated[int, Field(ge=1, le=10**9)]
 _Numbers = list[FiniteFloat | None]  # null was not finite
+_Rank = Annotated[int, Field(ge=0, le=10**9)]
+_Quantiles = Annotated[list[_Numbers], Field(min_length=len(LEVELS), max_length=len(LEVELS))]
 _Model = TypeVar("_Model", bound=BaseModel)
 
 
@@ -69,6 +74,10 @@ class _Layout(BaseModel):
     y_labels: dict[str, str]
     y_factor: FiniteFloat | list[FiniteFloat]
     x_names: list[str] | None
+    log_y: bool = False
+    limits: list[Literal[-1, 0, 1]] | None = None
+    titles: dict[str, str] = {}
+    cells: dict[str, tuple[_Rank, _Rank]] = {}
 
 
 class _Fit(BaseModel):
@@ -78,6 +87,9 @@ class _Fit(BaseModel):
     model: _Numbers
     components: dict[str, _Numbers]
     layout: _Layout
+    pulls: _Numbers | None = None
+    quantiles: _Quantiles | None = None
+    quantiles_note: str = ""
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -86,6 +98,9 @@ class _Fit(BaseModel):
             self.model,
             *self.errors,
             *self.components.values(),
+            self.pulls,
+            *(self.quantiles or ()),
+            layout.limits,
             layout.panels,
             layout.x,
             layout.y_factor,
@@ -99,8 +114,28 @@ class _Fit(BaseModel):
         return self
 
 
+_Redshift = Annotated[float, Field(ge=0, le=Z_MAX)]
+
+
+class _Curve(BaseModel):
+    z: Annotated[list[_Redshift], Field(min_length=1)]
+    quantiles: _Quantiles
+    upper_limit: _Numbers | None
+    probed: list[tuple[_Redshift, _Redshift]]
+    unit: str
+    note: str
+    convention: Annotated[float, Field(gt=0, le=100)] | None
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if any(len(each) != len(self.z) for each in (*self.quantiles, self.upper_limit) if each is not None):
+            raise ValueError(f"its quantiles and limit must each have {len(self.z)} entries, as `z` has")
+        return self
+
+
 class _Fits(BaseModel):
     likelihoods: dict[str, _Fit]
+    curves: Annotated[dict[str, _Curve], Field(max_length=MOST_CURVES)] = {}
 
 
 def read_other(root: Path, burn_in: float) -> MarkedChain:
@@ -141,6 +176,7 @@ def read_run(folder: Path, faults: Sequence[str] = ()) -> MarkedChain:
         caveats.append(
             f"{table.name} was cut short or edited: it has {weights.sum():,.0f} samples, not {expected:,}"
         )
+    stored = cache(partial(_read_fits, folder))
     has_paths = is_whole and chain.samples.paramNames.numNonDerived() > 0
     return MarkedChain(
         chain.samples,
@@ -148,7 +184,8 @@ def read_run(folder: Path, faults: Sequence[str] = ()) -> MarkedChain:
         synthetic=chain.synthetic or summary.synthetic,
         converged=summary.converged,
         warnings=caveats,
-        find_fits=partial(_read_fits, folder),
+        find_fits=lambda: stored()["likelihoods"],
+        find_curves=lambda: stored()["curves"],
         walk=(sampler.walkers, sampler.thin) if has_paths else None,
         dropped=chain.dropped,
         **summary.marks([*summary.parameters]),
@@ -156,11 +193,11 @@ def read_run(folder: Path, faults: Sequence[str] = ()) -> MarkedChain:
 
 
 def _read_fits(folder: Path) -> dict[str, dict[str, Any]]:
-    """Each likelihood's entry in a run's fit.json."""
+    """The likelihoods and the curves in a run's fit.json."""
     if not (path := folder / FIT_FILE).is_file():
         warnings.warn(f"{path} is missing, so the fit is not drawn", stacklevel=2)
-        return {}
-    return _checked(path, read_json(path, FORMAT), _Fits).model_dump()["likelihoods"]
+        return {"likelihoods": {}, "curves": {}}
+    return _checked(path, read_json(path, FORMAT), _Fits).model_dump()
 
 
 def is_run(root: Path) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Generic, Self, TypeVar
@@ -29,7 +29,8 @@ _Data = TypeVar("_Data", bound=Measurement)
 class Layout:
     """How to draw the rows: each one's panel and abscissa, the axes' labels, and a factor on its ordinate.
 
-    Panel names and `x_names` are plain text; the labels can hold mathematics.
+    Panel names, `titles` and `x_names` are plain text; the labels can hold mathematics. A panel without a
+    title goes by its name. `cells` gives each panel the ranks of its row and its column, if they line up.
     """
 
     panels: list[str]
@@ -40,6 +41,13 @@ class Layout:
     x_names: list[str] | None = None
     log_y: bool = False
     limits: list[int] | None = None  # 1 for an upper limit, -1 for a lower one, and 0 for a measurement
+    titles: Mapping[str, str] = field(default_factory=dict)
+    cells: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+
+
+def title_of(sky: SkySettings, names: Iterable[str]) -> str:
+    """A field or a pair, by their labels."""
+    return " \N{MULTIPLICATION SIGN} ".join(sky[name].label or name for name in names)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

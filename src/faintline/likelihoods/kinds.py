@@ -7,7 +7,7 @@ import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, suggest
-from faintline.likelihoods.base import HaloModelLikelihood, Layout
+from faintline.likelihoods.base import HaloModelLikelihood, Layout, title_of
 from faintline.likelihoods.half_gaussians import HalfGaussianLikelihood
 from faintline.records.measurements import Bandpowers, FieldMeasurement, MeanLevels, StarFormation, Tomography
 from faintline.records.windows import Windows
@@ -36,7 +36,8 @@ def _unit_label(sky: SkySettings, data: FieldMeasurement, names: Sequence[str]) 
     if len(units) == 2:
         same = units[0] == units[1] and units[0].endswith("/sr")
         units = [units[0].replace("/", "$^2$/")] if same else [*units, "sr"]
-    return f" [{' '.join(units)}]".replace("_CMB", r"$_\mathrm{CMB}$") if units else ""
+    text = " ".join(units).replace("uK", "\N{MICRO SIGN}K").replace("_CMB", r"$_\mathrm{CMB}$")
+    return f" [{text}]" if units else ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,14 +121,20 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
         order = list(sky.fields)
         pairs = [sorted(pair, key=order.index) for pair in self.data.row_fields.tolist()]
         panels = [" \N{MULTIPLICATION SIGN} ".join(pair) for pair in pairs]
-        labels = {
-            panel: r"$\ell\,C_\ell$" + _unit_label(sky, self.data, pair)
+        # Bands run across the page and samples down it, in the order of the fields.
+        banded = {
+            panel: sorted(pair, key=lambda name: not isinstance(sky[name], Intensity | Template))
             for panel, pair in zip(panels, pairs, strict=True)
         }
-        # Windows can hold any factor, such as that of D_ell. Every spectrum is drawn as ell C_ell.
-        response = self.data.windows.weights.sum(axis=1)
-        y_factor = self.data.ell / np.where(response > 0, response, 1.0)
-        return Layout(panels, self.data.ell, r"$\ell$", labels, y_factor=y_factor)
+        symbol = r"$D_\ell$" if self.data.is_d_ell else r"$C_\ell$"
+        return Layout(
+            panels,
+            self.data.ell,
+            r"$\ell$",
+            {panel: symbol + _unit_label(sky, self.data, pair) for panel, pair in banded.items()},
+            titles={panel: title_of(sky, pair) for panel, pair in banded.items()},
+            cells={panel: (order.index(pair[1]), order.index(pair[0])) for panel, pair in banded.items()},
+        )
 
 
 ChannelLikelihood = BandpowerLikelihood  # narrow channels need no class of their own
@@ -156,7 +163,11 @@ class TomographyLikelihood(HaloModelLikelihood[Tomography]):
             + _unit_label(sky, self.data, [name])
             for name in panels
         }
-        return Layout(panels, (self.data.z_min + self.data.z_max) / 2, "$z$", labels)
+        titles = {name: title_of(sky, [name]) for name in labels}
+        cells = {name: (0, list(sky.fields).index(name)) for name in labels}
+        return Layout(
+            panels, (self.data.z_min + self.data.z_max) / 2, "$z$", labels, titles=titles, cells=cells
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -180,7 +191,9 @@ class MeanIntensityLikelihood(HaloModelLikelihood[MeanLevels]):
         units = {_unit_label(sky, self.data, [name]) for name in names}
         label = "mean level" + (units.pop() if len(units) == 1 else "")
         x = np.array([order.index(name) for name in names], dtype=float)
-        return Layout([""] * len(names), x, "", {"": label}, x_names=order)
+        return Layout(
+            [""] * len(names), x, "", {"": label}, x_names=[title_of(sky, [name]) for name in order]
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

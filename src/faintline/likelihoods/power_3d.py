@@ -7,7 +7,7 @@ import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, require_type, suggest
-from faintline.likelihoods.base import HaloModelLikelihood, Layout
+from faintline.likelihoods.base import HaloModelLikelihood, Layout, title_of
 from faintline.physics.cosmology import Cosmology
 from faintline.records.power_spectra import LENGTHS_IN, Multipoles, PowerCells, PowerSpectra
 from faintline.theory.emission import Emission
@@ -104,7 +104,18 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
             panel: f"${name}${self._unit_label(sky, pair)}"
             for panel, name, pair in zip(panels, symbols, pairs, strict=True)
         }
-        return Layout(panels, x, f"${axis}$ [{'$h$' if data.h else '1'}/Mpc]", labels)
+        named = dict(zip(panels, zip(map(tuple, pairs), parts, strict=True), strict=True))
+        rows, columns = (list(dict.fromkeys(side)) for side in zip(*named.values(), strict=True))
+        return Layout(
+            panels,
+            x,
+            f"${axis}$ [{'$h$' if data.h else '1'}/Mpc]",
+            labels,
+            titles={
+                panel: title_of(sky, dict.fromkeys(pair)) + part for panel, (pair, part) in named.items()
+            },
+            cells={panel: (rows.index(pair), columns.index(part)) for panel, (pair, part) in named.items()},
+        )
 
     def _unit_label(self, sky: SkySettings, pair: list[str]) -> str:
         units = [unit_of(name, self.data.unit) for name in pair if isinstance(sky[name], LineCube)]

@@ -1,8 +1,10 @@
 """The figures of a posterior, whoever sampled it: what is in them, and how they are marked."""
 
+import gc
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, Protocol, Self, runtime_checkable
 
 from getdist import MCSamples
@@ -12,10 +14,13 @@ from faintline.core.display import described
 from faintline.core.errors import InputError, suggest
 from faintline.io.chain_descriptions import SYNTHETIC
 from faintline.plots import posterior
+from faintline.plots.curves import curves_figure
 from faintline.plots.fit import fit_page, fit_stems, named_for_files, page_count
+from faintline.plots.style import save
 from faintline.records.quantities import Quantity
 
 POOR_FIT = "the fit is poor: the model does not describe these data"
+
 _NOT_CONVERGED = "NOT CONVERGED: do not trust these intervals"
 _DEFAULT_PARAMETERS, _MAX_PARAMETERS, _MAX_TRACES = 10, 30, 60
 
@@ -28,6 +33,7 @@ class MarkedChain:
     `quantities` declares the derived columns, and `nuisances` names the parameters that likelihoods brought.
     For a run, `find_fits()` gives its `fits`; and if the rows still make up its walkers' paths, `walk` is the
     number of walkers and the steps between samples. `dropped` tells of rows left out as files were read.
+    `find_curves()` gives a run's `curves`.
     """
 
     samples: MCSamples
@@ -40,6 +46,7 @@ class MarkedChain:
     find_fits: Callable[[], Mapping[str, Mapping[str, Any]]] = dict
     walk: tuple[int, int] | None = None
     dropped: str = ""
+    find_curves: Callable[[], Mapping[str, Mapping[str, Any]]] = dict
 
     def __repr__(self) -> str:
         names = self.samples.paramNames.list()
@@ -55,6 +62,11 @@ class MarkedChain:
         """Each likelihood's data and best fit, as in fit.json."""
         return self.find_fits()
 
+    @cached_property
+    def curves(self) -> Mapping[str, Mapping[str, Any]]:
+        """The quantiles of each curve that the fit constrains, as in fit.json."""
+        return self.find_curves()
+
     def marked(self) -> Self:
         """Itself. Results and forecasts give theirs by this name."""
         return self
@@ -64,7 +76,7 @@ class MarkedChain:
         return plot(self, params)
 
     def plot_fit(self, likelihood: str | None = None, page: int = 1) -> Figure:
-        """The data of a `likelihood`, by default the first, against the best fit. A `page` has 20 panels."""
+        """The data of a `likelihood`, by default the first, against the best fit. Large fits have many a `page`."""
         if not self.fits:
             raise InputError("there are no rows of data here, so there is no fit to draw")
         name = next(iter(self.fits)) if likelihood is None else likelihood
@@ -73,6 +85,17 @@ class MarkedChain:
         if page not in range(1, (count := page_count(self.fits[name])) + 1):
             raise InputError(f"the pages of '{name}' run from 1 to {count}, so there is no page {page}")
         return fit_page(self.fits[name], page, synthetic=self.synthetic, caveats=self.caveats)
+
+    def plot_curves(self, names: Sequence[str] = ()) -> Figure:
+        """The curves of these `names`, by default all, beside published results and line models."""
+        if not self.curves:
+            raise InputError("there is no curve of redshift here; a result's `band` says why a fit has none")
+        asked = names.replace(",", " ").split() if isinstance(names, str) else names
+        for name in asked:
+            if name not in self.curves:
+                raise InputError(f"the figure has no curve '{name}'; {suggest(name, self.curves)}")
+        chosen = {name: self.curves[name] for name in asked or self.curves}
+        return curves_figure(chosen, synthetic=self.synthetic, caveats=self.caveats)
 
     def plot_traces(self) -> Figure:
         """A few walkers' paths in each free parameter."""
@@ -130,10 +153,14 @@ class Drawing:
         return named_for_files(self._first.fits) if len(self.chains) == 1 else {}
 
     @property
+    def _has_curves(self) -> bool:
+        return bool(self._fits and self._first.curves)
+
+    @property
     def stems(self) -> list[str]:
         """The names of the `figures`, fit for files, in their order."""
         fits = [stem for safe, name in self._fits.items() for stem in fit_stems(safe, self._first.fits[name])]
-        return ["traces", *fits, "triangle"] if self._traced else [*fits, "triangle"]
+        return [*["traces"] * self._traced, *fits, *["redshift_curves"] * self._has_curves, "triangle"]
 
     def figures(self) -> Iterator[Figure]:
         """One at a time, since a large fit has many."""
@@ -142,7 +169,21 @@ class Drawing:
         for name in self._fits.values():
             for page in range(1, page_count(self._first.fits[name]) + 1):
                 yield self._first.plot_fit(name, page)
+        if self._has_curves:
+            yield self._first.plot_curves()
         yield self.triangle()
+
+    def save(self, folder: Path) -> None:
+        """Write each of the `figures` in `folder`."""
+        # Drawing makes so many objects that the collector would search all the libraries' again and again.
+        was_frozen = gc.get_freeze_count()
+        gc.freeze()
+        try:
+            for stem, figure in zip(self.stems, self.figures(), strict=True):
+                save(figure, folder / stem)
+        finally:
+            if not was_frozen:
+                gc.unfreeze()
 
     @property
     def caveats(self) -> list[str]:

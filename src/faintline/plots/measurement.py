@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from faintline.pipeline import CubeSpectra
+from faintline.plots.coordinates import label_field
 from faintline.plots.style import COLOURS, finished, label_plainly, paper_style
 from faintline.records.cubes import Geometry
 from faintline.spectra import ELL_PER_K
@@ -45,16 +46,17 @@ def plot_spectra(spectra: CubeSpectra, geometry: Geometry, power_of: str) -> Fig
 def plot_maps(spectra: CubeSpectra, geometry: Geometry) -> Figure:
     """The same channels after cleaning, grey where they are masked."""
     shown = _spread(spectra)
-    height, width = np.multiply(geometry.shape, geometry.pixel_arcsec / 60)
     colours = matplotlib.colormaps["magma"].with_extremes(bad="0.7")
     figure = Figure((0.5 + 3.6 * len(shown), 3.2), layout="constrained")
-    for axis, place in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
+    panels = figure.subplots(1, len(shown), squeeze=False, subplot_kw={"projection": geometry.wcs})[0]
+    for axis, place in zip(panels, shown, strict=True):
         result = spectra.channels[place]
         image = np.where(result.mask, result.image, np.nan)
         low, high = np.nanpercentile(image, [0.5, 99.5])
-        drawn = axis.imshow(image, colours, vmin=low, vmax=high, origin="lower", extent=(0, width, 0, height))
+        drawn = axis.imshow(image, colours, vmin=low, vmax=high, origin="lower")
         nu = geometry.frequencies[result.channel]
-        axis.set(title=f"{nu:g} GHz, {result.masked_fraction:.0%} masked", xlabel="arcmin")
+        axis.set(title=f"{nu:g} GHz, {result.masked_fraction:.0%} masked")
+        label_field(axis, is_first=axis is panels[0])
         figure.colorbar(drawn, shrink=0.8, label="Jy/sr")
     return finished(figure, synthetic=spectra.bandpowers.synthetic)
 

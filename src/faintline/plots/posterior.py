@@ -25,7 +25,17 @@ from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.io.chains import quiet
 from faintline.plots.densities import Densities
-from faintline.plots.style import COLOURS, PlainFormatter, blank, can_draw, finished, line_up_labels, literal, paper_style, shortened
+from faintline.plots.style import (
+    COLOURS,
+    PlainFormatter,
+    blank,
+    can_draw,
+    finished,
+    line_up_labels,
+    literal,
+    paper_style,
+    shortened,
+)
 from faintline.plots.tails import Stretch, evened, quantiles, stretches
 
 _TRACED_WALKERS, _TRACED_STEPS = 4, 500
@@ -106,7 +116,11 @@ def _draw_run(
 ) -> Artist:
     """Draw the run that comes at this `place`, and return its key for the legend."""
     pale = 0.6 + 0.4 * np.array(to_rgb(colour))
-    filled: dict[str, Any] = {"facecolors": [pale, colour], "alpha": 0.85 if place else 1.0, "linewidths": 0.4}
+    filled: dict[str, Any] = {
+        "facecolors": [pale, colour],
+        "alpha": 0.85 if place else 1.0,
+        "linewidths": 0.4,
+    }
     look = {"facecolors": "none", "linewidths": 1, "zorder": 2} if outlined else filled
     for (row, column), axes in panels.items():
         axes.set_autoscale_on(False)
@@ -120,7 +134,9 @@ def _draw_run(
     return Line2D([], [], color=colour) if outlined or len(panels) == 1 else Patch(color=colour)
 
 
-def _limits(runs: Sequence[MCSamples], smoothed: Sequence[Densities], index: int, stretch: Stretch | None) -> Array:
+def _limits(
+    runs: Sequence[MCSamples], smoothed: Sequence[Densities], index: int, stretch: Stretch | None
+) -> Array:
     """The ends of a parameter's axis. A long tail's last per cent would squeeze the contours into a corner."""
     name = smoothed[0].names[index]
     ends = np.ravel([each.ranges[index] for each in smoothed])
@@ -198,7 +214,12 @@ def traces(
     rows = math.ceil(len(names) / columns)
     width, height = 4.3 * columns, 0.9 + 1.15 * rows
     figure = blank(width, height)
-    margins = {"left": 0.9 / width, "right": 1 - 0.05 / width, "bottom": 0.45 / height, "top": 1 - 0.5 / height}
+    margins = {
+        "left": 0.9 / width,
+        "right": 1 - 0.05 / width,
+        "bottom": 0.45 / height,
+        "top": 1 - 0.5 / height,
+    }
     grid = figure.add_gridspec(rows, columns, wspace=0.28, hspace=0.26, **margins)
     stretched = stretches([samples], names)
     for index, name in enumerate(names):
@@ -227,7 +248,9 @@ def traces(
         else:
             axes.xaxis.set_visible(False)
     figure.suptitle(
-        f"{_TRACED_WALKERS} of {walkers} walkers, with the mean and 95% range of all", fontsize=11, y=1 - 0.05 / height
+        f"{_TRACED_WALKERS} of {walkers} walkers, with the mean and 95% range of all",
+        fontsize=11,
+        y=1 - 0.05 / height,
     )
     for column in range(columns):
         line_up_labels([axes.yaxis for axes in figure.axes[column::columns]])

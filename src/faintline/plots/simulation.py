@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from faintline.core.arrays import Array
+from faintline.plots.coordinates import label_field
 from faintline.plots.style import COLOURS, finished, paper_style
 from faintline.records.cubes import Geometry
 
@@ -45,24 +46,24 @@ def plot_overview(
     top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(1.05, 1)).flat
     part = "Centre of the field" if max(geometry.shape) > _SHOWN_PIXELS else "The field"
     top.suptitle(f"{part} ({geometry.area_deg2:.3g} deg$^2$) at {geometry.frequencies[channel]:g} GHz")
-    panels = top.subplots(1, len(maps), sharey=True)
+    panels = top.subplots(1, len(maps), squeeze=False, subplot_kw={"projection": geometry.wcs})[0]
     for axes, (name, image) in zip(panels, maps.items(), strict=True):
-        _draw_map(axes, geometry, image)
-        axes.set(title=_TITLES[name], xlabel="arcmin")
-    panels[0].set_ylabel("arcmin")
+        _draw_map(axes, image)
+        axes.set_title(_TITLES[name])
+        label_field(axes, is_first=axes is panels[0])
     left, right = bottom.subplots(1, 2)
     _draw_spectrum(left, geometry.frequencies, spectra)
     _draw_means(right, geometry.frequencies, means)
     return finished(figure, synthetic=True)
 
 
-def _draw_map(axes: Axes, geometry: Geometry, image: NDArray[Any]) -> None:
+def _draw_map(axes: Axes, image: NDArray[Any]) -> None:
     margins = [max(side - _SHOWN_PIXELS, 0) // 2 for side in image.shape]
     shown = image[tuple(slice(margin, -margin or None) for margin in margins)] / 1e3
-    height, width = np.multiply(shown.shape, geometry.pixel_arcsec / 120)
+    (low, left), (high, right) = np.array([margins, np.add(margins, shown.shape)]) - 0.5
     ceiling = np.quantile(shown, 0.997) or shown.max() or 1.0
     picture = axes.imshow(
-        shown, origin="lower", extent=(width, -width, -height, height), cmap="magma", vmin=0, vmax=ceiling
+        shown, origin="lower", extent=(left, right, low, high), cmap="magma", vmin=0, vmax=ceiling
     )
     axes.figure.colorbar(
         picture, ax=axes, location="bottom", label="kJy/sr", extend="max", shrink=0.9, pad=0.02

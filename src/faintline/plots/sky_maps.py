@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from faintline.cleaning.sky_masks import coarse_means
 from faintline.core.arrays import Array
+from faintline.plots.coordinates import label_sphere
 from faintline.plots.style import finished, literal, paper_style
 from faintline.records import healpix
 from faintline.records.healpix import SkyMap
@@ -17,6 +18,7 @@ from faintline.records.measurements import Bandpowers
 
 MOST_PANELS = 24
 _SHOWN_NSIDE = 64
+_ELLIPSE = (-1, 1, -1, 1)
 
 
 @paper_style()
@@ -57,16 +59,18 @@ def plot_sky(maps: Mapping[str, SkyMap], masks: Mapping[str, Array], nside: int 
     latitude = np.arcsin(np.clip((2 * angle + np.sin(2 * angle)) / np.pi, -1, 1))
     pixels = healpix.pixels_at(nside, healpix.unit_vectors(-180 * x / np.cos(angle), np.degrees(latitude)))
     colours = matplotlib.colormaps["magma"].with_extremes(bad=(0, 0, 0, 0))
-    figure, panels = _grid(len(names), (4.2, 2.2))
+    figure, panels = _grid(len(names), (4.6, 2.5))
     for axes, name in zip(panels, names, strict=True):
         means, weights = coarse_means(maps[name].values, masks[name], nside)
         means[weights < 0.1 * weights.max()] = np.nan
-        axes.imshow(np.where(inside, 0.8, np.nan), "gray", vmin=0, vmax=1)
+        axes.imshow(np.where(inside, 0.8, np.nan), "gray", vmin=0, vmax=1, extent=_ELLIPSE)
         low, high = np.nanpercentile(means, [1, 99])
         image = np.where(inside, means[pixels], np.nan)
-        drawn = axes.imshow(image, colours, vmin=low, vmax=high, origin="lower", interpolation="nearest")
+        drawn = axes.imshow(
+            image, colours, vmin=low, vmax=high, origin="lower", interpolation="nearest", extent=_ELLIPSE
+        )
         axes.set_title(literal(name))
-        axes.set_axis_off()
+        label_sphere(axes, maps[name].frame)
         figure.colorbar(drawn, shrink=0.7, label=literal(maps[name].unit))
     return finished(figure, synthetic=any(each.synthetic for each in maps.values()))
 

@@ -4,19 +4,25 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import matplotlib.style
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.mathtext import MathTextParser
+from matplotlib.patches import Patch
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarFormatter
 
+from faintline.core.arrays import Array
 from faintline.core.files import replacing
 
 # Okabe and Ito's palette, which readers with colour blindness can tell apart.
@@ -28,6 +34,7 @@ _MAX_CHARACTERS, _MAX_POINTS = 400, 1000
 _MAX_CAVEATS = 12
 _MAX_NAME_BYTES = 200
 _DPI = 150
+_SHADES = (0.18, 0.3)
 _MARK = "SYNTHETIC DATA"
 
 
@@ -80,15 +87,37 @@ def literal(text: str) -> str:
     return "\n".join(shortened(line).replace("$", r"\$") for line in text.split("\n"))
 
 
+@lru_cache(1024)
 def can_draw(text: str) -> bool:
     """Whether matplotlib can draw this text, with mathematics between its dollars, at a label's size."""
     if text != shortened(text):
         return False
+    if "$" not in text:
+        return True
     try:
         width, height, depth, *_ = MathTextParser("path").parse(text)
     except (ValueError, RecursionError, OverflowError):
         return False
     return bool(max(abs(width), abs(height), abs(depth)) < _MAX_POINTS)
+
+
+def label_or_text(text: str) -> str:
+    """A stored label, with its mathematics if that can be drawn."""
+    return text if can_draw(text) else literal(text)
+
+
+def shade(axes: Axes, x: Array, quantiles: Array, strength: float = 1.0) -> None:
+    """The 95% and 68% bands of a posterior's five `quantiles`."""
+    for low, high, alpha in ((0, 4, _SHADES[0]), (1, 3, _SHADES[1])):
+        axes.fill_between(
+            x, quantiles[low], quantiles[high], color=COLOURS[0], alpha=alpha * strength, linewidth=0
+        )
+
+
+def shade_key() -> tuple[Artist, ...]:
+    """Their entry in a legend."""
+    inner = Line2D([], [], color=COLOURS[0], alpha=_SHADES[1], linewidth=4, solid_capstyle="butt")
+    return Patch(color=COLOURS[0], alpha=_SHADES[0], linewidth=0), inner
 
 
 def label_plainly(axis: Axis, low: float, high: float) -> None:
@@ -153,9 +182,12 @@ class PaperFigure(Figure):
 
 
 @paper_style()
-def finished(figure: Figure, *, synthetic: bool = False, caveats: Sequence[str] = ()) -> Figure:
+def finished(
+    figure: Figure, *, synthetic: bool = False, caveats: Sequence[str] = (), top: float = 1.0
+) -> Figure:
     """Lay `figure` out under any `caveats`, with a mark if its data are `synthetic`, and return it.
 
+    The mark stands at the height `top`, as a share of the figure's.
     A plot function is decorated with `@paper_style()`, and ends with `return finished(figure, ...)`.
     """
     figure.__class__ = PaperFigure
@@ -163,7 +195,7 @@ def finished(figure: Figure, *, synthetic: bool = False, caveats: Sequence[str] 
         _with_plain_numbers(axes.xaxis)
         _with_plain_numbers(axes.yaxis)
     if synthetic and not any(text.get_text() == _MARK for text in figure.texts):
-        figure.text(1, 1, _MARK, ha="right", va="bottom", color=COLOURS[1], weight="bold")
+        figure.text(1, top, _MARK, ha="right", va="bottom", color=COLOURS[1], weight="bold")
     figure.set_dpi(_DPI)
     if type(figure.canvas) is not FigureCanvasAgg:
         FigureCanvasAgg(figure)  # which keeps one renderer, and with it the sizes of the labels

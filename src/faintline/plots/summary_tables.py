@@ -7,7 +7,7 @@ from typing import Any
 from rich.table import Table
 from rich.text import Text
 
-from faintline.plots.tables import SYNTHETIC, figures_table, interval, rounded
+from faintline.plots.tables import POOR_FIT, SYNTHETIC, figures_table, interval, rounded
 
 _Summary = Mapping[str, Any]
 _ROUNDING = 1e-10
@@ -18,26 +18,23 @@ def run_summary(summary: _Summary) -> Iterator[Table | Text]:
     """From the content of summary.json."""
     if summary["synthetic"]:
         yield Text(SYNTHETIC, "bold yellow")
-    shown = _without_nuisances(summary)
+    shown = without_nuisances(summary)
     table = figures_table(["parameter", "mean", "sd", "median", "best", "68%", "95%"])
     for name, entry in shown.items():
         numbers = [rounded(entry[key], entry) for key in ("mean", "sd", "median", "best")]
         if _has_long_tail(entry):
             numbers[:2] = "-", "-"
         limits = [interval(limit, entry) for limit in entry["intervals"].values()]
-        if _is_constant(entry):
+        if is_constant(entry):
             numbers[1], limits = "0", ["fixed"] * len(limits)
         table.add_row(Text(name), *numbers, *limits, style=_style(summary, name))
     yield table
     if any(map(_has_long_tail, shown.values())):
         yield Text("A dash marks a tail so long that the mean and sd say nothing; quote the median.")
-    yield from _notes(summary)
-    yield Text(_goodness(summary))
+    yield from map(Text, notes_of(summary))
+    yield Text(goodness(summary))
     if summary["poor_fit"]:
-        yield Text(
-            "The fit is poor: the model does not describe these data, so do not trust its intervals.",
-            "bold red",
-        )
+        yield Text(POOR_FIT, "bold red")
     yield from _warnings(summary)
     yield Text(_convergence(summary), "" if summary["converged"] else "bold red")
 
@@ -51,7 +48,7 @@ def forecast_summary(summary: _Summary, *, biased: bool) -> Iterator[Table | Tex
     if not summary["parameters"]:
         yield from _warnings(summary)
         return
-    shown = _without_nuisances(summary)
+    shown = without_nuisances(summary)
     biases = ["bias", "bias / error"] if biased else []
     table = figures_table(["parameter", "fiducial", "error", "within bounds", *biases])
     for name, entry in shown.items():
@@ -62,7 +59,7 @@ def forecast_summary(summary: _Summary, *, biased: bool) -> Iterator[Table | Tex
             cells += [_number(entry["bias"]), _number(entry["bias"] / (entry["error"] or math.nan))]
         table.add_row(Text(name), *cells, style=_style(summary, name))
     yield table
-    yield from _notes(summary)
+    yield from map(Text, notes_of(summary))
     declared = summary["quantities"].items()
     if curved := [name for name, each in declared if each["headline"] and not each["amplitude"]]:
         yield Text(f"The posteriors of {', '.join(curved)} can be skewed, with longer tails than these.")
@@ -117,7 +114,7 @@ def needed_noise(needed: _Summary) -> list[str]:
     ]
 
 
-def _without_nuisances(summary: _Summary) -> dict[str, Mapping[str, Any]]:
+def without_nuisances(summary: _Summary) -> dict[str, Mapping[str, Any]]:
     return {name: entry for name, entry in summary["parameters"].items() if not entry.get("nuisance")}
 
 
@@ -125,9 +122,8 @@ def _style(summary: _Summary, name: str) -> str:
     return "bold" if summary["quantities"].get(name, {}).get("headline") else ""
 
 
-def _notes(summary: _Summary) -> list[Text]:
-    notes = dict.fromkeys(quantity["note"] for quantity in summary["quantities"].values())
-    return [Text(note) for note in notes if note]
+def notes_of(summary: _Summary) -> list[str]:
+    return list(dict.fromkeys(each["note"] for each in summary["quantities"].values() if each["note"]))
 
 
 def _warnings(summary: _Summary) -> list[Text]:
@@ -141,15 +137,15 @@ def _number(value: float) -> str:
 def _has_long_tail(entry: Mapping[str, Any]) -> bool:
     """Whether a few samples decide the mean and the standard deviation."""
     width = entry["intervals"]["95"]["upper"] - entry["intervals"]["95"]["lower"]
-    return bool(entry["sd"] > width) and not _is_constant(entry)
+    return bool(entry["sd"] > width) and not is_constant(entry)
 
 
-def _is_constant(entry: Mapping[str, Any]) -> bool:
+def is_constant(entry: Mapping[str, Any]) -> bool:
     """Whether it is a derived quantity that no free parameter moves, but for rounding."""
     return bool(entry["sd"] < _ROUNDING * abs(entry["median"]))
 
 
-def _goodness(summary: _Summary) -> str:
+def goodness(summary: _Summary) -> str:
     text = f"chi-squared {summary['chi2']:.1f} for {summary['dof']} degrees of freedom"
     if summary["pte"] is not None:
         text += f", PTE {summary['pte']:.2g}"

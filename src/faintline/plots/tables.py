@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 SYNTHETIC = "SYNTHETIC DATA: these results describe a model, not the sky."
+POOR_FIT = "The fit is poor: the model does not describe these data, so do not trust its intervals."
 
 
 def figures_table(headings: Sequence[str], rows: Iterable[Sequence[str]] = ()) -> Table:

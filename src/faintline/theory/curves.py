@@ -126,7 +126,7 @@ def mean_level(sky: SkySettings, fields: str | Iterable[str], values: Given) -> 
 
 def tomography(sky: SkySettings, fields: str | Iterable[str], z_edges: ArrayLike, values: Given) -> Array:
     names, shape = _as_fields(fields)
-    edges = _redshifts(z_edges, "z_edges")
+    edges = redshifts(z_edges, "z_edges")
     if edges.size < 2 or not (np.diff(edges) > 1e-6).all():
         raise InputError("z_edges must be two or more redshifts that ascend, in steps of over 1e-6")
     samples = _for_fields(sky, names, values)
@@ -150,11 +150,11 @@ def _for_fields(sky: SkySettings, names: Sequence[str], values: Given) -> Sample
     """The samples, which must hold what these fields read."""
     needed = sky.named_parameters(names)
     if any(isinstance(sky[name], Intensity | Template) for name in names):
-        needed |= _read_by(sky, sky.functions)
+        needed |= read_by(sky, sky.functions)
     return Samples.of(sky, values, needed)
 
 
-def _read_by(sky: SkySettings, places: Iterable[str]) -> dict[str, str]:
+def read_by(sky: SkySettings, places: Iterable[str]) -> dict[str, str]:
     """The parameters of any of the user's functions at these `places`."""
     return {
         name: place for place in places if place in sky.functions for name in sky.functions[place].parameters
@@ -163,6 +163,10 @@ def _read_by(sky: SkySettings, places: Iterable[str]) -> dict[str, str]:
 
 def intensity(sky: SkySettings, line: str, z: ArrayLike, values: Given) -> Array:
     return _moments(bright_samples(sky, [line], values), [([line], False)], z)[0]
+
+
+def biased_intensity(sky: SkySettings, line: str, z: ArrayLike, values: Given) -> Array:
+    return _moments(bright_samples(sky, [line], values), [([line], True)], z)[0]
 
 
 def shot_power(sky: SkySettings, lines: str | Sequence[str], z: ArrayLike, values: Given) -> Array:
@@ -224,12 +228,12 @@ def _for_lines(sky: SkySettings, lines: Sequence[str], values: Given, needed: Ma
     places = [f"lines.{line}" for line in lines]
     if any(line not in sky.line_models for line in lines):
         places += ["sed", "luminosity"]
-    return Samples.of(sky, values, {**_read_by(sky, places), **sky.line_parameters(lines), **needed})
+    return Samples.of(sky, values, {**read_by(sky, places), **sky.line_parameters(lines), **needed})
 
 
 def _moments(samples: Samples, wanted: Sequence[tuple[Sequence[str], bool]], z: ArrayLike) -> list[Array]:
     """Each moment that is `wanted`, as its lines and whether it is weighted by bias."""
-    z = _redshifts(z, "z")
+    z = redshifts(z, "z")
     emission = Emission(samples.sky, samples.varying, samples.fixed)
     if all(transitions_named(emission, line) for lines, _ in wanted for line in lines):
         moments = [
@@ -242,7 +246,7 @@ def _moments(samples: Samples, wanted: Sequence[tuple[Sequence[str], bool]], z: 
     return [part.reshape((*samples.shape, *z.shape))[()] for part in np.split(found, len(wanted), axis=-1)]
 
 
-def _redshifts(z: ArrayLike, name: str) -> Array:
+def redshifts(z: ArrayLike, name: str) -> Array:
     z = _within(z, name, Z_MAX)
     if z.size > MAX_REDSHIFTS:
         raise InputError(f"{name} has {z.size:,} redshifts, and the limit is {MAX_REDSHIFTS:,}")

@@ -24,6 +24,11 @@ def _evolution(ln_a: Array, values: Values) -> Array:
     return rise / (1 + np.exp(values["delta_turn"] * (ln_a - np.log1p(values["z_turn"]))))
 
 
+def temperature(ln_a: Array, values: Values) -> Array:
+    """The dust's, in K. `ln_a` is ln(1 + z)."""
+    return values["T_d"] * np.exp(values["alpha_T"] * ln_a)
+
+
 @compiled(nogil=True)
 def _break_point(slope: Array) -> Array:
     """The positive root of x / (1 - e^-x) = slope, which exists only above 1. SciPy's Lambert W is slower."""
@@ -128,8 +133,7 @@ class DustModel:
     def spectrum(self, ln_a: Array, values: Values) -> DustSpectrum | _OwnSpectrum:
         if self.sed:
             return _OwnSpectrum(self.sed, np.expm1(ln_a), values)
-        temperature = values["T_d"] * np.exp(values["alpha_T"] * ln_a)
-        return DustSpectrum.of(temperature, values["beta"], values["gamma"])
+        return DustSpectrum.of(temperature(ln_a, values), values["beta"], values["gamma"])
 
     def infrared(self, ln_a: Array, grids: Grids) -> Evaluator:
         """The spectrum's integral from 8 to 1000 micron, in GHz."""

@@ -105,10 +105,12 @@ class Intensity:
     """A map of specific intensity: what `band` reads of all the emitters, in Jy/sr.
 
     `calibration` multiplies its model. It is a number, or the name of a parameter.
+    `label` is its name in figures.
     """
 
     band: Band
     calibration: Setting = 1.0
+    label: str | None = field(default=None, kw_only=True, compare=False)
 
     __repr__ = short_repr
 
@@ -119,9 +121,13 @@ class Intensity:
 
 @dataclass(frozen=True)
 class ComptonY:
-    """A map of the Compton y parameter. `calibration`, a number or a parameter's name, multiplies it."""
+    """A map of the Compton y parameter. `calibration`, a number or a parameter's name, multiplies it.
+
+    `label` is its name in figures.
+    """
 
     calibration: Setting = 1.0
+    label: str | None = field(default=None, kw_only=True, compare=False)
 
 
 @dataclass(frozen=True)
@@ -133,7 +139,7 @@ class Galaxies:
 
     `density_per_deg2` counts the galaxies of all redshifts, and sets the shot noise of those with a bias.
     Their share of a line's light is the parameter `share_LINE_SAMPLE`. Slices that name one `sample` have
-    one share; by default each field is its own sample.
+    one share; by default each field is its own sample. `label` is its name in figures.
     """
 
     nz: RedshiftDistribution
@@ -143,6 +149,7 @@ class Galaxies:
     hod: Occupation | None = None
     density_per_deg2: float | None = None
     sample: str | None = None
+    label: str | None = field(default=None, kw_only=True, compare=False)
 
     __repr__ = short_repr
 
@@ -166,9 +173,13 @@ class Galaxies:
 
 @dataclass(frozen=True)
 class CMBLensing:
-    """A map of the CMB's lensing convergence. `calibration`, a number or a parameter, multiplies it."""
+    """A map of the CMB's lensing convergence. `calibration`, a number or a parameter, multiplies it.
+
+    `label` is its name in figures.
+    """
 
     calibration: Setting = 1.0
+    label: str | None = field(default=None, kw_only=True, compare=False)
 
 
 @dataclass(frozen=True)
@@ -177,11 +188,13 @@ class Template:
 
     Its cross-power with a tracer is `alpha[tracer]`, or zero, times that of the reference's continuum.
     `calibration` multiplies it too. Each is a number, or the name of a parameter.
+    `label` is its name in figures.
     """
 
     reference: str
     alpha: Mapping[str, Setting] = field(default_factory=dict)
     calibration: Setting = 1.0
+    label: str | None = field(default=None, kw_only=True, compare=False)
 
 
 @dataclass(frozen=True)
@@ -190,6 +203,7 @@ class LineCube:
 
     A beam of FWHM `beam_arcmin` and top-hat channels `channel_GHz` wide damp its spectra. Leave them at 0 if
     they were divided out. `calibration`, a number or a parameter's name, multiplies its model.
+    `label` is its name in figures.
     """
 
     line: str
@@ -198,6 +212,7 @@ class LineCube:
     beam_arcmin: float = 0.0
     channel_GHz: float = 0.0
     calibration: Setting = 1.0
+    label: str | None = field(default=None, kw_only=True, compare=False)
 
     __repr__ = short_repr
 

@@ -8,8 +8,10 @@ import numpy as np
 from faintline.core.arrays import Array, Values
 from faintline.core.errors import InputError
 from faintline.physics.cosmology import Cosmology
+from faintline.physics.line_models import LineModel
+from faintline.physics.line_relations import CO10_L_PER_BRIGHTNESS
 from faintline.physics.lines import CO_RUNGS
-from faintline.physics.units import C_KM_S
+from faintline.physics.units import C_KM_S, JY_MPC2_GHZ_IN_L_SUN
 from faintline.theory.emission import Emission
 from faintline.theory.emitters import Line
 from faintline.theory.engine.grids import Grids
@@ -41,6 +43,16 @@ class Transition:
         per_light = self.ratio * C_KM_S / (4 * np.pi * self.nu_GHz * self.cosmology.hubble(nodes))
         amplitude = self.amplitude.on(nodes, grids)
         return lambda values: per_light * amplitude(values)
+
+    @property
+    def alpha_CO(self) -> float:
+        """Msun of molecular gas for each K km/s pc^2, if this is CO(1-0)."""
+        return self.profile.line.model.alpha_CO if self.profile.line else LineModel.alpha_CO
+
+    def gas_per_intensity(self, z: Array | float) -> Array:
+        """Msun/Mpc^3 of that gas for each Jy/sr from `z`."""
+        light = 4 * np.pi * self.nu_GHz * self.cosmology.hubble(z) / C_KM_S * JY_MPC2_GHZ_IN_L_SUN
+        return self.alpha_CO * light / CO10_L_PER_BRIGHTNESS
 
 
 def first_transition(emission: Emission, line: Line) -> Transition:

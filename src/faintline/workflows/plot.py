@@ -8,7 +8,7 @@ from faintline.core.errors import located
 from faintline.core.output import writing
 from faintline.core.progress import Report, silent
 from faintline.plots.drawing import Drawing
-from faintline.plots.style import FORMATS, file_name, printable, save
+from faintline.plots.style import FORMATS, file_name, printable
 
 
 def plot(
@@ -46,6 +46,5 @@ def plot(
     files = [f"{stem}.{extension}" for stem in drawing.stems for extension in FORMATS]
     with writing(folder, force=force, last=files[-1]) as out:
         out.claim(files, renewed=home is not None and home.resolve() == folder.resolve())
-        for stem, figure in zip(drawing.stems, drawing.figures(), strict=True):
-            save(figure, out.stage / stem)
+        drawing.save(out.stage)
     return [folder / name for name in files]

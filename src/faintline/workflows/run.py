@@ -2,20 +2,21 @@
 
 import re
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from faintline.analysis import Analysis
-from faintline.analysis.result import FORMAT, RESULT_FILES, SUMMARY_FILE, Result, foreign_chains
+from faintline.analysis.result import FORMAT, RESULT_FILES, SUMMARY_FILE, TABLE_FILE, Result, foreign_chains
 from faintline.analysis.run import run_chain, starting_point
 from faintline.config.fit import FitConfig
 from faintline.config.paths import inputs_of, relocated
 from faintline.config.schema import read_config
 from faintline.config.stored_run import CHECKPOINT_FILE, CONFIG_FILE
 from faintline.core.errors import InputError, located
+from faintline.core.files import write_text
 from faintline.core.output import writing
 from faintline.core.progress import Report, silent
 from faintline.io.stored import read_json, write_toml
@@ -74,16 +75,19 @@ def run_built(
             result = Result(analysis, run_chain(analysis, settings, start, working, report), settings)
 
         is_new = force or working != checkpoint or earlier.get("run_id") != result.run_id
-        if is_new or not (result.is_whole_in(folder) and (folder / CONFIG_FILE).exists()):
+        is_whole = not is_new and result.is_whole_in(folder) and (folder / CONFIG_FILE).exists()
+        if not is_whole:
             report("Writing the chain", None)
             output.claim([*written, *(figures if is_new else ())], renewed=True)
             result.write(output.stage)
             if CONFIG_FILE in written:
                 _write_config(relocated(config, path.parent, folder), analysis, output.stage)
+        elif not (folder / TABLE_FILE).exists():
+            write_text(output.stage / TABLE_FILE, result.latex())
         if working != checkpoint:
             output.claim([CHECKPOINT_FILE, working.name], renewed=True)
             result.checkpoint.write(output.stage / CHECKPOINT_FILE)
-        if plots and (is_new or not _has_figures(folder, analysis.likelihoods)):
+        if plots and (is_new or not _has_figures(folder, result)):
             report("Drawing", None)
             output.claim(figures, renewed=True)
             _draw(result, output.stage)
@@ -113,25 +117,29 @@ def _write_config(table: dict[str, Any], analysis: Analysis, folder: Path) -> No
 
 
 def _figure_files(folder: Path, likelihoods: Iterable[str]) -> list[str]:
-    """The figures in `folder` of a fit with these likelihoods."""
-    stems = "|".join(["triangle", "traces", *(rf"fit_{re.escape(name)}(_\d+)?" for name in likelihoods)])
-    return [
-        path.name for path in sorted(folder.glob("*")) if re.fullmatch(rf"({stems})\.(pdf|png)", path.name)
+    """The figures in `folder` of a fit with these likelihoods, the most telling first."""
+    stems = [
+        "redshift_curves",
+        *(rf"fit_{re.escape(name)}(_\d+)?" for name in likelihoods),
+        "triangle",
+        "traces",
     ]
+    names = sorted(path.name for path in folder.glob("*"))
+    return list(
+        dict.fromkeys(name for stem in stems for name in names if re.fullmatch(rf"{stem}\.(pdf|png)", name))
+    )
 
 
-def _has_figures(folder: Path, likelihoods: Collection[str]) -> bool:
-    stems = ["triangle", "traces", *(f"fit_{name}" for name in likelihoods)]
+def _has_figures(folder: Path, result: Result) -> bool:
+    stems = ["triangle", "traces", *(f"fit_{name}" for name in result.analysis.likelihoods)]
+    stems += ["redshift_curves"] * bool(result.curves)
     return all((folder / f"{stem}.{kind}").exists() for stem in stems for kind in ("pdf", "png"))
 
 
 def _draw(result: Result, folder: Path) -> None:
     from faintline.plots.drawing import Drawing
-    from faintline.plots.style import save
 
     try:
-        drawing = Drawing({"run": result.marked()})
-        for stem, figure in zip(drawing.stems, drawing.figures(), strict=True):
-            save(figure, folder / stem)
+        Drawing({"run": result.marked()}).save(folder)
     except InputError as error:  # a chain that has hardly moved still has its summary
         warnings.warn(f"not all figures were drawn: {error}", stacklevel=2)

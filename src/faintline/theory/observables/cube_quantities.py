@@ -6,10 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from faintline.core.arrays import Array, Values
-from faintline.physics.line_models import LineModel
-from faintline.physics.line_relations import CO10_L_PER_BRIGHTNESS
 from faintline.physics.lines import CO_RUNGS
-from faintline.physics.units import C_KM_S, JY_MPC2_GHZ_IN_L_SUN, line_unit_in_jy_sr
+from faintline.physics.units import line_unit_in_jy_sr
 from faintline.records.quantities import Quantity
 from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import ParameterSpace, resolve
@@ -88,8 +86,7 @@ class CubeQuantities:
         self._parts.append(evaluate)
 
     def _add_gas(self, line: Transition, z: float, suffix: str) -> None:
-        alpha_CO = line.profile.line.model.alpha_CO if line.profile.line else LineModel.alpha_CO
-        light = 4 * np.pi * line.nu_GHz * line.cosmology.hubble(z) / C_KM_S * JY_MPC2_GHZ_IN_L_SUN
+        per_intensity = line.gas_per_intensity(z)
         gas = Quantity(
             "rho_H2",
             r"\rho_\mathrm{H_2}\,[M_\odot/\mathrm{Mpc}^3]",
@@ -97,11 +94,11 @@ class CubeQuantities:
             line.name,
             z,
             headline=True,
-            note=f"rho_H2{suffix} is in Msun/Mpc^3, at z = {z:g}, for alpha_CO = {alpha_CO:g}.",
+            note=f"rho_H2{suffix} is in Msun/Mpc^3, at z = {z:g}, for alpha_CO = {line.alpha_CO:g}.",
         )
         self.quantities.append(_told_apart(gas, suffix))
         intensity = self._predictor(z, Moment((line,)))
-        self._parts.append(lambda free: alpha_CO * light / CO10_L_PER_BRIGHTNESS * intensity(free))
+        self._parts.append(lambda free: per_intensity * intensity(free))
 
 
 def _told_apart(quantity: Quantity, suffix: str) -> Quantity:

@@ -1,0 +1,131 @@
+"""The redshifts that a fit's data single out. Elsewhere a curve follows from the model's form alone.
+
+Data that sum over redshifts single out none: mean levels, the dust's own spectra, a band's total shot power
+and a cube's interlopers.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from faintline.analysis.posterior import Posterior
+from faintline.core.arrays import Array, Flags
+from faintline.likelihoods import Likelihood, LinearLikelihood
+from faintline.likelihoods.masked import MaskedLineLikelihood
+from faintline.likelihoods.power_3d import Power3DLikelihood
+from faintline.physics.cosmology import Z_MAX
+from faintline.records.luminosity_functions import LuminosityFunction
+from faintline.records.measurements import Bandpowers, FieldMeasurement, StarFormation, Tomography
+from faintline.theory.fields import Galaxies, Intensity, LineCube
+from faintline.theory.settings import SkySettings
+
+Span: TypeAlias = tuple[float, float]
+_EDGE = 0.1  # a bandpass or an n(z) ends where it falls to this share of its peak
+_GAP = 0.01  # in 1 + z; nearer spans are joined
+
+
+def has_dust(analysis: Posterior) -> bool:
+    """Whether the model of any of the data holds the halo model's dust."""
+    return any(
+        isinstance(each.data, StarFormation)
+        or (
+            _sees_bands(each)
+            and any(isinstance(analysis.sky[n], Intensity) for n in each.data.row_fields.flat)
+        )
+        for each in analysis.likelihoods.values()
+        if not isinstance(each, LinearLikelihood)
+    )
+
+
+def dust_spans(analysis: Posterior, *, with_rates: bool) -> list[Span]:
+    """Where bins or galaxies pick out the dust's light, and `with_rates`, where its luminosity is measured."""
+    spans = []
+    for each in analysis.likelihoods.values():
+        if isinstance(each.data, StarFormation):
+            spans += [(each.data.z.min(), each.data.z.max())] * with_rates
+        elif _sees_bands(each) and not isinstance(each, LinearLikelihood):
+            spans += [span for _, span in _selections(analysis.sky, each.data) if span]
+    return _joined(spans)
+
+
+def line_spans(
+    sky: SkySettings, likelihoods: Iterable[Likelihood[Any]], nu_GHz: Sequence[float]
+) -> list[Span]:
+    """Where the data see a line, or a ladder, of these rest frequencies."""
+    return _joined(span for each in likelihoods for nu in nu_GHz for span in _of_line(sky, each, nu))
+
+
+def within(z: Array, spans: Iterable[Span]) -> Flags:
+    """Which of `z` lie in any of the `spans`, ends included."""
+    low, high = np.reshape(list(spans), (-1, 2)).T[..., None]
+    return ((z >= low - 1e-9) & (z <= high + 1e-9)).any(axis=0)
+
+
+def _sees_bands(likelihood: Likelihood[Any]) -> bool:
+    return isinstance(likelihood.data, FieldMeasurement) and not isinstance(
+        likelihood, MaskedLineLikelihood | Power3DLikelihood
+    )
+
+
+def _of_line(sky: SkySettings, likelihood: Likelihood[Any], nu: float) -> Iterator[Span]:
+    def is_among(lines: Iterable[str]) -> bool:
+        return any(np.isclose(rest, nu) for line in lines for rest, _ in sky.transitions_of(line))
+
+    data = likelihood.data
+    if isinstance(likelihood, MaskedLineLikelihood):
+        recipe = likelihood.prior.recipe
+        if likelihood.line_model and is_among([recipe.line]):
+            for band in likelihood.channel_rows.bands:
+                yield _in_band(nu, np.asarray(band.frequencies))
+    elif isinstance(likelihood, Power3DLikelihood):
+        for cube in (sky[name] for name in np.unique(data.row_fields)):
+            if isinstance(cube, LineCube) and is_among([cube.line]):
+                yield cube.z, cube.z
+    elif isinstance(data, LuminosityFunction):
+        if is_among([data.line]):
+            yield from zip(data.z_min, data.z_max, strict=True)
+    else:
+        for name, span in _selections(sky, data):
+            band = sky[name].band  # type: ignore[union-attr]
+            if band.frequencies is not None:
+                passed = _bulk(band.frequencies, band.weight(band.frequencies))
+                yield _shared(_in_band(nu, np.array(passed)), span or sky.z_range)
+
+
+def _selections(sky: SkySettings, data: Any) -> Iterator[tuple[str, Span | None]]:
+    """Each intensity field of resolved `data`, with the redshifts that its bin or its galaxies pick, if any."""
+    if isinstance(data, Tomography):
+        for name, low, high in zip(data.field, data.z_min, data.z_max, strict=True):
+            if isinstance(sky[name], Intensity):
+                yield name, (low, high)
+    elif isinstance(data, Bandpowers):
+        for pair in np.unique(data.row_fields, axis=0):
+            for name, other in ((pair[0], sky[pair[1]]), (pair[1], sky[pair[0]])):
+                if isinstance(sky[name], Intensity):
+                    yield name, _bulk(other.nz.z, other.nz.nz) if isinstance(other, Galaxies) else None
+
+
+def _bulk(x: Array, weight: Array) -> Span:
+    held = x[weight >= _EDGE * weight.max()]
+    return held.min(), held.max()
+
+
+def _in_band(rest_GHz: float, observed_GHz: Array) -> Span:
+    return rest_GHz / observed_GHz.max() - 1, rest_GHz / observed_GHz.min() - 1
+
+
+def _shared(one: Span, other: Span | None) -> Span:
+    return (max(one[0], other[0]), min(one[1], other[1])) if other else one
+
+
+def _joined(spans: Iterable[Span]) -> list[Span]:
+    """Without the empty ones, in order and apart."""
+    joined: list[Span] = []
+    for low, high in sorted(_shared(span, (0.0, Z_MAX)) for span in spans):
+        if low > high:
+            continue
+        if joined and 1 + low <= (1 + joined[-1][1]) * (1 + _GAP):
+            low, high = joined[-1][0], max(joined.pop()[1], high)
+        joined.append((float(low), float(high)))
+    return joined
