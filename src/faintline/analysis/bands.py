@@ -13,11 +13,13 @@ from faintline.analysis.posterior import Posterior
 from faintline.analysis.spectrum_bands import row_band, spectrum_band
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located, suggest
+from faintline.core.settings import Setting
 from faintline.likelihoods import LinearLikelihood, StarFormationLikelihood
 from faintline.likelihoods.kinds import SFR_PER_LUMINOSITY
 from faintline.physics.cosmology import Z_MAX
+from faintline.physics.line_models import LineModel
 from faintline.physics.units import line_unit_in_jy_sr
-from faintline.records.curve_bands import CurveBand
+from faintline.records.curve_bands import CurveBand, within
 from faintline.theory import curves, history_curves
 from faintline.theory.emission import Emission
 from faintline.theory.line_moments import transitions_named
@@ -83,7 +85,7 @@ class Bands:
     def evaluated(self, name: str, curve: Curve, z: ArrayLike | None = None) -> CurveBand:
         z = curve.redshifts if z is None else np.atleast_1d(curves.redshifts(z, "z"))
         samples = np.broadcast_to(curve.at(z), (self._count, z.size))
-        probed = reach.within(z, curve.spans)
+        probed = within(z, curve.spans)
         return CurveBand(name, z, samples, curve.unit, probed, curve.note, self.analysis.synthetic)
 
     @property
@@ -158,10 +160,10 @@ class Bands:
         if modelled and modelled.model.relation == "amplitudes":
             if symbol != "P_shot" or not spans:
                 raise InputError(
-                    f'lines.{line.owner} has the relation "amplitudes", which gives only the powers in a cube; '
+                    f'lines.{line.owner} has the relation "amplitudes", which gives only a cube\'s powers; '
                     "fit a relation of galaxies for the line's mean intensity"
                 )
-            limits = spans[0][0], spans[-1][1]
+            return self._shot_amplitude(modelled.model, line.nu_GHz, spans)
 
         def intensity(z: Array) -> Array:
             if (key := (line.name, z.tobytes())) not in self._intensities:
@@ -177,6 +179,18 @@ class Bands:
         }
         return Curve(functions[symbol], _UNITS[symbol], spans, limits)
 
+    def _shot_amplitude(self, model: LineModel, nu_GHz: float, spans: list[reach.Span]) -> Curve:
+        level = self._value(model.constants.get("P_shot", "P_shot")) / (model.h or 1) ** 3
+
+        def power(z: Array) -> Array:
+            sizes = np.array([line_unit_in_jy_sr(model.unit or "Jy/sr", nu) for nu in nu_GHz / (1 + z)])
+            return np.multiply.outer(level, sizes**2)
+
+        return Curve(power, _UNITS["P_shot"], spans, (spans[0][0], spans[-1][1]))
+
+    def _value(self, setting: Setting) -> Any:
+        return self._values[setting] if isinstance(setting, str) else setting
+
     def _given(self, symbol: str, name: str) -> Curve:
         """A line over a free continuum has an amplitude, and no galaxies."""
         sky = self.analysis.sky
@@ -191,7 +205,7 @@ class Bands:
             raise InputError("the line has separate amplitudes, which are the fit's parameters and no curve")
         if symbol != "bI":
             raise InputError(f"a linear likelihood measures only the product bI_{name}")
-        level: Any = self._values[amplitude] if isinstance(amplitude, str) else amplitude
+        level = self._value(amplitude)
         spans = reach.line_spans(
             sky, fits, [nu for nu, ratio in sky.transitions_of(name, fits[0].lines) if ratio]
         )

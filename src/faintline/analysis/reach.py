@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from faintline.analysis.posterior import Posterior
-from faintline.core.arrays import Array, Flags
+from faintline.core.arrays import Array
 from faintline.likelihoods import Likelihood, LinearLikelihood
 from faintline.likelihoods.masked import MaskedLineLikelihood
 from faintline.likelihoods.power_3d import Power3DLikelihood
@@ -39,7 +39,7 @@ def has_dust(analysis: Posterior) -> bool:
 
 
 def dust_spans(analysis: Posterior, *, with_rates: bool) -> list[Span]:
-    """Where bins or galaxies pick out the dust's light, and `with_rates`, where its luminosity is measured."""
+    """Where bins or galaxies pick out the dust's light; and `with_rates`, where the SFRD is measured."""
     spans = []
     for each in analysis.likelihoods.values():
         if isinstance(each.data, StarFormation):
@@ -54,12 +54,6 @@ def line_spans(
 ) -> list[Span]:
     """Where the data see a line, or a ladder, of these rest frequencies."""
     return _joined(span for each in likelihoods for nu in nu_GHz for span in _of_line(sky, each, nu))
-
-
-def within(z: Array, spans: Iterable[Span]) -> Flags:
-    """Which of `z` lie in any of the `spans`, ends included."""
-    low, high = np.reshape(list(spans), (-1, 2)).T[..., None]
-    return ((z >= low - 1e-9) & (z <= high + 1e-9)).any(axis=0)
 
 
 def _sees_bands(likelihood: Likelihood[Any]) -> bool:
@@ -94,7 +88,7 @@ def _of_line(sky: SkySettings, likelihood: Likelihood[Any], nu: float) -> Iterat
 
 
 def _selections(sky: SkySettings, data: Any) -> Iterator[tuple[str, Span | None]]:
-    """Each intensity field of resolved `data`, with the redshifts that its bin or its galaxies pick, if any."""
+    """Each intensity field of `data`, with any redshifts that its bin or its galaxies pick."""
     if isinstance(data, Tomography):
         for name, low, high in zip(data.field, data.z_min, data.z_max, strict=True):
             if isinstance(sky[name], Intensity):

@@ -30,7 +30,7 @@ def row_band(analysis: Posterior, name: str, draws: Values) -> CurveBand:
 
 
 def spectrum_band(analysis: Posterior, name: str, ell: ArrayLike | None, draws: Values) -> CurveBand:
-    """A pair's spectrum as its likelihood models it: with its shot noise, and its data's quantity and unit."""
+    """A pair's spectrum as its likelihood models it: with shot noise, in its data's quantity and unit."""
     likelihood, pair = _fitted_pair(analysis, name)
     data = likelihood.data
     measured = data.select((np.sort(data.row_fields, axis=1) == pair).all(axis=1))

@@ -31,7 +31,7 @@ class Summarised(Shown):
         return self.marked().plot(params)
 
     def plot_fit(self, likelihood: str | None = None, page: int = 1) -> "Figure":
-        """The data of a `likelihood`, by default the first, against the best fit. Large fits have many a `page`."""
+        """The data of a `likelihood`, by default the first, against the fit: one `page` of it."""
         return self.marked().plot_fit(likelihood, page)
 
     def plot_curves(self, names: Sequence[str] = ()) -> "Figure":

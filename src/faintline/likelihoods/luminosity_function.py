@@ -178,7 +178,7 @@ class LuminosityFunctionLikelihood(HaloModelLikelihood[LuminosityFunction]):
     def layout(self, sky: SkySettings) -> Layout:
         data = self.data
         panels = [f"{data.line}, {z}" for z in data.redshift_labels]
-        luminosity = r"L'$ [K km/s pc$^2$]" if data.unit == PRIME else r"L$ [$L_\odot$]"
+        luminosity = r"L^\prime$ [K km/s pc$^2$]" if data.unit == PRIME else r"L$ [$L_\odot$]"
         return Layout(
             panels,
             data.log10_L_min + data.dex / 2,

@@ -42,5 +42,5 @@ class SpectralShotLikelihood(HalfGaussianLikelihood[SpectralShotPower]):
         order = np.lexsort([data.nu_max_GHz, data.nu_min_GHz])
         names = [f"{data.nu_min_GHz[row]:g}\N{EN DASH}{data.nu_max_GHz[row]:g} GHz" for row in order]
         unit = f"({data.unit})" if "/" in data.unit else data.unit.replace("uK", r"$\mu$K").replace("_", " ")
-        label = f"spectral shot power [{unit}$^2$ Hz sr]"
+        label = rf"$C_\mathrm{{shot}}\,\Delta\nu$ [{unit}$^2$ Hz sr]"
         return Layout([""] * order.size, np.argsort(order).astype(float), "", {"": label}, x_names=names)

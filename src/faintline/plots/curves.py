@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 from matplotlib.ticker import NullLocator
 
 from faintline.core.arrays import Array
@@ -26,6 +25,7 @@ from faintline.plots.style import (
     shade,
     shade_key,
 )
+from faintline.records.curve_bands import within
 
 _LABELS = {"SFRD": "SFRD", "T_dust": r"$T_\mathrm{dust}$", "rho_H2": r"$\rho_\mathrm{H_2}$"}
 _SYMBOLS = {"I": "I_", "bI": "bI_", "T": "T_", "P_shot": r"P_\mathrm{shot}^"}
@@ -40,6 +40,7 @@ _MODEL_DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (6, 1.5)))
 _MARKERS = (("o", "black"), ("s", "white"))
 _WIDTH, _HEIGHT, _KEY = 3.9, 2.95, 0.75  # inches, of a panel with its labels and of the key below it
 _DEPTH = 1e3  # how far a logarithmic axis may reach below the result
+_FEW = 5
 _NARROW = 0.02  # a span of less than this share of the axis is drawn as a bar
 
 
@@ -66,8 +67,8 @@ def curves_figure(
             key["this fit: 95% upper limit"] = Line2D([], [], color=COLOURS[0], marker="v", linewidth=1.8)
         elif curve["probed"]:
             key["this fit: median, 68% and 95%"] = (*shade_key(), Line2D([], [], color=COLOURS[0]))
-    dotted = Line2D([], [], color=COLOURS[0], linestyle=":")
-    key["the fit extrapolated: no data single out this $z$"] = (Patch(alpha=0.15, linewidth=0), dotted)
+        if not within(np.array(curve["z"]), curve["probed"]).all():
+            key["extrapolated: no data single out this $z$"] = Line2D([], [], color=COLOURS[0], linestyle=":")
     place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5 + 0.3 / width, 1), "borderpad": 0}
     figure.legend(list(key.values()), list(key), ncols=columns, **place)
     mark = 1 + (0.22 * math.ceil(len(key) / columns) + 0.1) / height
@@ -82,7 +83,8 @@ def _panel(axes: Axes, name: str, curve: Mapping[str, Any]) -> None:
     axes.set_title("", y=1)
     axes.locator_params(axis="x", nbins=6)
     axes.xaxis.set_label_coords(0.5, -0.1)
-    is_probed = _result(axes, z, quantiles, limit, curve["probed"])
+    _result(axes, z, quantiles, limit, curve["probed"])
+    is_probed = within(z, curve["probed"])
     others = _beside(axes, name, curve["convention"], reach)
     own = (quantiles if limit is None else limit[None])[:, is_probed if is_probed.any() else slice(None)]
     _scale(axes, name, own, others)
@@ -103,16 +105,14 @@ def _panel(axes: Axes, name: str, curve: Mapping[str, Any]) -> None:
 
 def _result(
     axes: Axes, z: Array, quantiles: Array, limit: Array | None, spans: Sequence[Sequence[float]]
-) -> Any:
-    """Draw the fit, pale where it is extrapolated, and return where it is not."""
+) -> None:
+    """Draw the fit, pale where it is extrapolated."""
     colour, middle = COLOURS[0], quantiles[2] if limit is None else limit
     if limit is None:
         shade(axes, z, quantiles, strength=0.3)
     axes.plot(z, middle, ":", color=colour)
-    is_probed = np.zeros(z.size, dtype=bool)
     for low, high in spans:
-        inside = np.flatnonzero((z >= low - 1e-9) & (z <= high + 1e-9))
-        is_probed[inside] = True
+        inside = np.flatnonzero(within(z, [(low, high)]))
         if not inside.size:
             continue
         x = z[inside]
@@ -131,7 +131,6 @@ def _result(
                 color=colour,
             )
         axes.plot(x, middle[inside], color=colour, linewidth=1.8, solid_capstyle="butt")
-    return is_probed
 
 
 def _beside(axes: Axes, name: str, convention: float | None, reach: tuple[float, float]) -> Array:
@@ -143,10 +142,13 @@ def _beside(axes: Axes, name: str, convention: float | None, reach: tuple[float,
             look = {"linestyle": _MODEL_DASHES[index], "color": (*COLOURS[1:5], COLOURS[6])[index]}
             axes.plot(z, factor * values, linewidth=1, label=model, zorder=1.5, **look)
             heights.append(factor * values[seen].max(keepdims=True))
+    taken = np.empty(0)
     for paper, (marker, face) in zip(published.MEASUREMENTS.get(name, ()), _MARKERS, strict=False):
         z, *numbers = np.transpose(paper.points)
         if not (seen := (z >= reach[0]) & (z <= reach[1])).any():
             continue
+        if z.size < _FEW:  # two papers at one redshift would hide each other's bars
+            z, taken = z + 0.025 * np.ptp(reach) * (abs(z[:, None] - taken) < 0.15).any(axis=1), z
         value, *errors = factor * np.array(numbers)[:, seen]
         bars: dict[str, Any] = (
             {"yerr": errors[::-1]} if errors else {"yerr": 0.3 * value, "uplims": True, "capsize": 2}
@@ -173,7 +175,8 @@ def _scale(axes: Axes, name: str, probed: Array, others: Array) -> None:
         low = min(probed[0][probed[0] > 0].min(initial=centre.min() / 3), others.min(initial=np.inf))
         low, top = max(low / 2, centre.max() / _DEPTH), 2.5 * top
         axes.set(yscale="log", ylim=(low, top))
-        axes.yaxis.set_minor_locator(NullLocator())
+        if top > 200 * low:
+            axes.yaxis.set_minor_locator(NullLocator())
         if 1e-3 < low < top < 1e4:
             label_plainly(axes.yaxis, low, top)
     elif top > 10 * (size := np.abs(probed).max()):

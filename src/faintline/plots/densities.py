@@ -11,7 +11,7 @@ from matplotlib.path import Path
 from faintline.core.arrays import Array
 from faintline.plots.tails import Stretch
 
-# GetDist follows a ridge with a grid of up to 960 cells a side. Sheared upright, it needs no more than others.
+# GetDist follows a ridge with a grid of up to 960 cells a side. Sheared upright, it needs no finer one.
 _RIDGE, _LINE = 0.85, 1 - 1e-6
 _COMPACT = 12  # standard deviations from the least sample to the greatest, for which the coarser grid will do
 

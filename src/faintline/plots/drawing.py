@@ -76,7 +76,7 @@ class MarkedChain:
         return plot(self, params)
 
     def plot_fit(self, likelihood: str | None = None, page: int = 1) -> Figure:
-        """The data of a `likelihood`, by default the first, against the best fit. Large fits have many a `page`."""
+        """The data of a `likelihood`, by default the first, against the fit: one `page` of it."""
         if not self.fits:
             raise InputError("there are no rows of data here, so there is no fit to draw")
         name = next(iter(self.fits)) if likelihood is None else likelihood

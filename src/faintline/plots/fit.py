@@ -28,7 +28,8 @@ from faintline.plots.style import (
 
 PANELS_ON_A_PAGE, _SIDE = 20, 5  # if they run on; and the most rows and columns, if they line up
 _WIDTH, _HEIGHT = 3.2, 2.75  # inches, of a panel with its labels
-_SPECTRA = {"bandpowers": 8, "power_3d": 10}  # the range of abscissae beyond which the axis is logarithmic
+_LONE_ZOOM = 1.3
+_SPECTRA, _WIDE = ("bandpowers", "power_3d"), 8  # the range of abscissae beyond which the axis is logarithmic
 _Page: TypeAlias = dict[tuple[int, int], str]
 _POINTS: dict[str, Any] = {"fmt": "o", "color": "black", "markersize": 3.5, "linewidth": 1, "zorder": 3}
 
@@ -92,7 +93,8 @@ def fit_page(
     panels, of_rows, x = _pages(layout)[page - 1], np.array(layout["panels"]), np.array(layout["x"])
     rows, columns = np.max(list(panels), axis=0) + 1
     width, height = _WIDTH * columns, _HEIGHT * rows
-    figure = blank(width, height)
+    zoom = _LONE_ZOOM if len(panels) == 1 else 1
+    figure = blank(zoom * width, zoom * height)
     legend: dict[str, Any] = {"data": None}
     sides: dict[int, list[Axis]] = {}
     log_x = _is_logarithmic(fit["kind"], x)
@@ -114,7 +116,7 @@ def fit_page(
         if (row + 1, column) not in panels:
             bottom.set_xlabel(label_or_text(layout["x_label"]))
         for axes in (top, bottom):
-            axes.xaxis.set_label_coords(0.5, -0.4)
+            axes.xaxis.set_label_coords(0.5, -0.4 / zoom)
         if layout["x_names"]:
             _name_places(bottom, layout["x_names"])
         elif log_x:
@@ -142,7 +144,7 @@ def fit_page(
 
 def _is_logarithmic(kind: str, x: Array) -> bool:
     """Whether a fit's multipoles or wavenumbers span so much that its panels need a logarithmic axis."""
-    return kind in _SPECTRA and 0 < x.min() < x.max() / _SPECTRA[kind]
+    return kind in _SPECTRA and 0 < x.min() < x.max() / _WIDE
 
 
 def _logarithmic_x(axes: Axes, x: Array) -> None:
@@ -193,7 +195,7 @@ def _panel(top: Axes, bottom: Axes, fit: Mapping[str, Any], rows: np.ndarray) ->
         _points_and_limits(top, x, value, errors, np.array(layout["limits"])[rows])
     else:
         top.errorbar(x, value, errors, label="data", **_POINTS)
-    top.plot(x, model, color=COLOURS[0], label="best fit", linewidth=1.4, **style)
+    top.plot(x, model, color=COLOURS[0], label="best fit", linewidth=1.4, zorder=2.5, **style)
     dashes = ("--", "-.", ":")
     for index, (name, part) in enumerate(fit["components"].items()):
         if len(fit["components"]) > 1 and np.abs(shown(part)).max() > 1e-3 * np.abs(model).max():
@@ -223,7 +225,7 @@ def _panel(top: Axes, bottom: Axes, fit: Mapping[str, Any], rows: np.ndarray) ->
         for axes, heights in [(top, quantiles)] + [(bottom, offsets)] * (fit.get("pulls") is None):
             _band(axes, x, heights, joined)
     if fit["kind"] in _SPECTRA and joined:
-        _power_scale(top, value, errors)
+        _power_scale(top, value, errors, are_positive=bool((np.array(fit["value"], dtype=float) > 0).all()))
     if top.get_yscale() == "linear":
         top.locator_params(axis="y", nbins=5)
         top.yaxis.get_offset_text().set(size=9, x=-0.2)
@@ -239,16 +241,15 @@ def _band(axes: Axes, x: Array, quantiles: Array, joined: bool) -> None:
     shade(axes, (x[:, None] + [-half, half, half]).ravel(), boxes.reshape(len(quantiles), -1))
 
 
-def _power_scale(axes: Axes, value: Array, errors: Array) -> None:
-    """Powers span decades and can be negative, so the ordinate is linear only within the best errors."""
+def _power_scale(axes: Axes, value: Array, errors: Array, *, are_positive: bool) -> None:
+    """Logarithmic if all of a fit's powers `are_positive`. Others that span decades are linear about zero."""
     reach = np.abs(value) + errors.max(axis=0)
-    if not reach.max() > 20 * reach.min() > 0:
-        return
-    if (value > errors[0]).all():
+    span = reach.max() / reach.min() if reach.min() > 0 else 1
+    if (are_positive and span > 4) or (span > 50 and (value > errors[0]).all()):
         axes.set_yscale("log")
-        axes.set_ylim((value - errors[0]).min() / 10, 1.5 * max(reach.max(), axes.dataLim.y1))
+        axes.set_ylim(min(value.min() / 3, reach.max() / 100), 1.5 * max(reach.max(), axes.dataLim.y1))
         axes.yaxis.set_minor_locator(NullLocator())
-    else:
+    elif span > 50:
         linear = 10 ** math.ceil(math.log10(reach.min()))
         axes.set_yscale("symlog", linthresh=linear)
         low, high = axes.get_ylim()

@@ -47,7 +47,7 @@ def latex_table(summary: _Entry, names: Sequence[str] = ()) -> str:
     caption = [
         *(rf"\textbf{{{escaped(mark)}}}" for mark in marks),
         r"Posterior medians with 68\% intervals, and 95\% intervals or limits.",
-        *map(escaped, notes_of(summary)),
+        *(re.sub(r"\\textasciicircum\{\}(\d)", r"$^\1$", escaped(note)) for note in notes_of(summary)),
         escaped(goodness(summary)).replace("chi-squared", r"$\chi^2$ is", 1),
     ]
     rows = []

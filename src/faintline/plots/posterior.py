@@ -137,7 +137,7 @@ def _draw_run(
 def _limits(
     runs: Sequence[MCSamples], smoothed: Sequence[Densities], index: int, stretch: Stretch | None
 ) -> Array:
-    """The ends of a parameter's axis. A long tail's last per cent would squeeze the contours into a corner."""
+    """The ends of a parameter's axis, without a last per cent that would squeeze the contours."""
     name = smoothed[0].names[index]
     ends = np.ravel([each.ranges[index] for each in smoothed])
     if not stretch:
@@ -154,7 +154,8 @@ def _scale(group: Sequence[Axis], limits: Array, stretch: Stretch | None, label:
     """Give a row's or a column's axes one scale, in the parameter's own unit. The first has the labels."""
     outer, name = group[0], "x" if isinstance(group[0], XAxis) else "y"
     if stretch:
-        getattr(outer.axes, f"set_{name}scale")("function", functions=(stretch.forward, stretch.inverse))
+        for axis in group:  # sharing an axis does not bring its scale to the panel's transform
+            getattr(axis.axes, f"set_{name}scale")("function", functions=(stretch.forward, stretch.inverse))
     outer.axes.set(**{f"{name}lim": limits})
     outer.set_tick_params(labelsize=10, labelrotation=45 * (name == "x"), top=False, right=False)
     outer.set_label_text(label, size=13)

@@ -33,6 +33,7 @@ def _per_h3(source: str, z: float, *powers: float) -> list[Published]:
 
 
 _MMIME = "mmIME, Keating+20 (a model's share)"  # arXiv:2008.08087
+# COMAP's two seasons span z = 2.4 to 3.4.
 # fmt: off
 MEASUREMENTS: dict[str, list[Published]] = {
     "I_CII": [
@@ -44,19 +45,19 @@ MEASUREMENTS: dict[str, list[Published]] = {
     ],
     "bI_CII": [
         Published("Yang+19 (95%)", ((2.6, 2.0e5, 1.2e5, 1.1e5),)),  # arXiv:1904.01180
-        Published("Anderson+22 (95%)", ((0.35, 3.1e5), (0.57, 2.8e5))),  # arXiv:2202.00203
+        Published("Anderson+22 (95% limits)", ((0.35, 3.1e5), (0.57, 2.8e5))),  # arXiv:2202.00203
     ],
-    "T_CO10": [Published("COMAP season 2 (95%, $b>2$)", ((2.8, 2.4),))],  # arXiv:2406.07512
+    "T_CO10": [Published("COMAP 2 (95% limit, $b>2$)", ((2.9, 2.4),))],  # arXiv:2406.07512
     "P_shot_CO10": [
         *_per_h3("COPSS II, Keating+16", 2.8, 3000, 1300, 1300),  # arXiv:1605.03971
-        Published("COMAP season 2 (95%)", ((2.8, 4900),)),  # with line widths
+        Published("COMAP 2 (95% limit)", ((2.9, 4900),)),  # with line widths
     ],
     "P_shot_CO21": _per_h3(_MMIME, 1.3, 120, 80, 40),
     "P_shot_CO32": _per_h3(_MMIME, 2.5, 200, 120, 70),
     "P_shot_CO43": _per_h3(_MMIME, 3.6, 90, 70, 40),
     "rho_H2": [
-        Published("COMAP season 1 (95%)", ((2.8, 2.5e8),)),  # arXiv:2111.05931
-        Published("COMAP season 2 (95%)", ((2.8, 1.6e8),)),
+        Published("COMAP 1 (95% limit)", ((2.9, 2.5e8),)),  # arXiv:2111.05931
+        Published("COMAP 2 (95% limit)", ((2.9, 1.6e8),)),
     ],
     "SFRD": [  # Madau & Dickinson 2014, Table 1
         _in_dex(

@@ -1,5 +1,6 @@
 """A curve's posterior."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,12 @@ from faintline.core.arrays import Array, Flags
 from faintline.core.display import described
 
 LEVELS = (0.025, 0.16, 0.5, 0.84, 0.975)
+
+
+def within(z: Array, spans: Iterable[tuple[float, float]]) -> Flags:
+    """Which of `z` lie in any of the `spans`, ends included."""
+    low, high = np.reshape(list(spans), (-1, 2)).T[..., None]
+    return ((z >= low - 1e-9) & (z <= high + 1e-9)).any(axis=0)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
