@@ -61,7 +61,7 @@ class Bands:
         sky = analysis.sky
         self._values = {**analysis.fixed, **draws}
         self._of_sky = {name: x for name, x in self._values.items() if name in sky.parameter_names}
-        self._emission = Emission(sky, analysis.names, analysis.fixed)
+        self._emission = Emission(sky, draws, analysis.fixed)
         self._linear = [each for each in analysis.likelihoods.values() if isinstance(each, LinearLikelihood)]
         self._count = len(next(iter(draws.values())))
         self._intensities: dict[tuple[str, bytes], Array] = {}

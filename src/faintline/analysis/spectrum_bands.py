@@ -55,7 +55,7 @@ def spectrum_band(analysis: Posterior, name: str, ell: ArrayLike | None, draws: 
     smooth = replace(
         likelihood, data=blank.as_d_ell() if data.is_d_ell else blank, shot_noise=constant, n_simulations=None
     )
-    emission = Emission(analysis.sky, analysis.names, analysis.fixed)
+    emission = Emission(analysis.sky, analysis._space.probes, analysis.fixed)
     predictor = smooth.predictor(
         emission, replace(analysis._space, repeated=[], choices=[]), analysis.tolerance
     )
