@@ -7,6 +7,7 @@ from matplotlib.path import Path
 from scipy.signal import find_peaks
 
 from faintline.plots import posterior
+from faintline.plots.densities import Densities
 from faintline.plots.drawing import MarkedChain
 from faintline.plots.tails import evened, stretches
 from faintline.records.quantities import Quantity
@@ -133,3 +134,37 @@ def test_the_default_triangle_of_many_channels_stays_small_and_its_labels_apart(
     left = [axes for axes in figure.axes if axes.get_ylabel()]
     boxes = [label.get_window_extent() for axes in left for label in axes.get_yticklabels()]
     assert len(boxes) >= 27 and not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
+def test_every_panel_of_a_row_or_column_has_its_scale(panels):
+    def place(pair, side):
+        axes = panels[pair]
+        return (axes.transData + axes.transAxes.inverted()).transform([100.5, 100.5])[side]
+
+    assert place(("cauchy", "bound"), 0) == pytest.approx(place(("cauchy", "strays"), 0))
+    assert place(("negative", "cauchy"), 1) == pytest.approx(place(("ratio", "cauchy"), 1))
+
+
+@pytest.mark.parametrize("bounded", [None, "x", "y"])
+def test_a_narrow_ridge_keeps_its_shares_and_its_bound(bounded):
+    a, b = np.random.default_rng(4).standard_normal((2, COUNT))
+    a = abs(a) if bounded else a
+    columns = dict(zip("yx" if bounded == "y" else "xy", (a, 5 - 300 * a + 20 * b), strict=True))
+    run = chain(columns, ranges={bounded: [0, None]} if bounded else {})
+    (paths,) = Densities(run, ["x", "y"], {}).regions.values()
+    points = np.column_stack([run["x"], run["y"]])
+    shares = [
+        np.mean(
+            sum(
+                Path(loop).contains_points(points)
+                for loop in np.split(path.vertices, np.flatnonzero(path.codes == Path.MOVETO)[1:])
+            )
+            % 2
+        )
+        for path in paths[::-1]
+    ]
+    assert np.cumsum(shares) == pytest.approx(
+        [0.68, 0.95], abs=0.015
+    )  # GetDist's kernel widens them a little
+    if bounded:
+        assert paths[0].vertices[:, "xy".index(bounded)].min() == pytest.approx(0, abs=1e-9)

@@ -58,9 +58,14 @@ def test_a_run_is_redrawn_without_its_inputs_and_users_text_stays_text(command, 
     assert {"545 GHz \N{MULTIPLICATION SIGN} \\$5 quasars\\$", "posterior, 68% and 95%"} <= texts["fit_cross"]
     assert {"Pullen+18 (95%)", "lagache18"} <= texts["redshift_curves"]
     assert all("SYNTHETIC DATA" in figure for figure in texts.values())
-    assert {"data", "best fit", "dust", "[CII]", "tSZ", "545 GHz \N{MULTIPLICATION SIGN} \\$lrg_\\$"} <= texts[
-        "fit_cross"
-    ]
+    assert {
+        "data",
+        "best fit",
+        "dust",
+        "[CII]",
+        "tSZ",
+        "545 GHz \N{MULTIPLICATION SIGN} \\$lrg_\\$",
+    } <= texts["fit_cross"]
     assert any(r"\backslash oops" in text for text in texts["triangle"])
 
     foreign_chain()
