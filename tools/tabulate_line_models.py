@@ -21,8 +21,8 @@ MODELS = {
 REDSHIFTS = np.r_[0.05, 0.2:7.9:0.2].round(2)
 
 
-def curves_of(line, relation):
-    sky = Sky(lines={line: LineModel(relation)})
+def curves_of(line, relation, **settings):
+    sky = Sky(**settings, lines={line: LineModel(relation)})
     transition = transition_named(Emission(sky), line)
     low, high = transition.profile.line.z_range
     z = REDSHIFTS[(low <= REDSHIFTS) & (high >= REDSHIFTS)]

@@ -133,6 +133,17 @@ def test_the_sfrd_keeps_the_imf_of_the_fits_data_and_an_own_sed_has_no_temperatu
         at_start(analysis).band("T_dust")
 
 
+def test_dust_from_accretion_has_its_own_rates_and_no_temperature():
+    sky = replace(sky_of(), dust="maniyar21")
+    analysis = Analysis(sky, {"bins": tomography(["p545"], [1, 2])}, {"eta_max": Uniform(0.2, 0.6)})
+    data = StarFormation(z=Z, value=-np.ones(3), covariance=np.ones(3))
+    rates = Analysis(sky, {"rates": StarFormationLikelihood(data, imf="chabrier")}, {"eta_max": 0.4})
+    band = at_start(analysis, eta_max=0.4).band("SFRD", Z)
+    assert band.median == pytest.approx(10 ** rates.predict()["rates"], rel=MODEL_ERROR)
+    with pytest.raises(InputError, match="radiation field"):
+        at_start(analysis).band("T_dust")
+
+
 def test_the_gas_follows_from_the_lines_temperature():
     analysis = faintline.load(CONFIGS / "copss.toml")
     for name, cause in (("SFRD", "none of this fit's data"), ("rho_H2", "only a cube's powers")):
@@ -249,10 +260,11 @@ def test_the_published_values_are_their_sources(public_data):
 
 @pytest.mark.slow
 def test_the_table_of_line_models_is_up_to_date(public_data):
-    table = runpy.run_path(str(ROOT / "tools" / "tabulate_line_models.py"))["table"]()
-    for name, models in table.items():
+    tool = runpy.run_path(str(ROOT / "tools" / "tabulate_line_models.py"))
+    for name, models in tool["table"]().items():
         for model, curve in models.items():
             assert np.array(published.line_models()[name][model]) == pytest.approx(np.array(curve), rel=0.01)
-    # A direct sum over haloes gives chung22 0.578 uK and 2246 uK^2 Mpc^3 at z = 2.8, in a like cosmology.
-    found = [np.interp(2.8, *published.line_models()[name]["chung22"]) for name in ("T_CO10", "P_shot_CO10")]
-    assert found == pytest.approx([0.578, 2246], rel=0.05)
+    # A direct sum over pyccl's haloes gives these, in uK and uK^2 Mpc^3, for massless neutrinos.
+    z, curves = tool["curves_of"]("CO10", "chung22", cosmology=sky_of().cosmology)
+    found = [np.interp(2.8, z, curves[name]) for name in ("T_CO10", "P_shot_CO10")]
+    assert found == pytest.approx([0.578, 2246], rel=0.01)

@@ -127,7 +127,9 @@ class Bands:
         stated = (
             each.imf for each in analysis.likelihoods.values() if isinstance(each, StarFormationLikelihood)
         )
-        imf = next(stated, "salpeter")
+        imf = next(
+            stated, "chabrier" if sky.dust == "maniyar21" else "salpeter"
+        )  # that model has its own rates
         rate = SFR_PER_LUMINOSITY[imf]
         return Curve(
             lambda z: rate * history_curves.infrared_density(sky, z, self._of_sky),

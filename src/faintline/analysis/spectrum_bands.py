@@ -55,6 +55,8 @@ def spectrum_band(analysis: Posterior, name: str, ell: ArrayLike | None, draws: 
     smooth = replace(
         likelihood, data=blank.as_d_ell() if data.is_d_ell else blank, shot_noise=constant, n_simulations=None
     )
+    if smooth.dust_shot_noise and not analysis.sky.flux_cuts.keys() & pair:
+        smooth = replace(smooth, dust_shot_noise=None)  # it was meant for other pairs
     emission = Emission(analysis.sky, analysis._space.probes, analysis.fixed)
     predictor = smooth.predictor(
         emission, replace(analysis._space, repeated=[], choices=[]), analysis.tolerance

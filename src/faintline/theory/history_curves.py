@@ -22,6 +22,10 @@ def dust_temperature(sky: SkySettings, z: Array, values: Given) -> Array:
     """That of the modified blackbody, in K."""
     if sky.sed:
         raise InputError("the dust's spectrum is a function of your own, so it has no temperature here")
+    if sky.dust == "maniyar21":
+        raise InputError(
+            'the dust "maniyar21" has no temperature, but a radiation field: U_0 and U_evolution'
+        )
     samples = Samples.of(sky, values, {})
     given = {
         name: np.asarray(value)[..., None] for name, value in {**samples.fixed, **samples.varying}.items()

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from faintline._version import __version__
 from faintline.analysis import Analysis
 from faintline.analysis.result import FORMAT, RESULT_FILES, SUMMARY_FILE, TABLE_FILE, Result, foreign_chains
 from faintline.analysis.run import run_chain, starting_point
@@ -82,7 +83,10 @@ def run_built(
             result.write(output.stage)
             if CONFIG_FILE in written:
                 _write_config(relocated(config, path.parent, folder), analysis, output.stage)
-        elif not (folder / TABLE_FILE).exists():
+        elif (
+            earlier.get("versions", {}).get("faintline") == __version__ and not (folder / TABLE_FILE).exists()
+        ):
+            # An earlier release wrote none, and its finished run is left as it is.
             write_text(output.stage / TABLE_FILE, result.latex())
         if working != checkpoint:
             output.claim([CHECKPOINT_FILE, working.name], renewed=True)
