@@ -64,7 +64,7 @@ def test_a_forced_run_that_is_stopped_leaves_the_old_one_and_can_be_resumed(comm
     assert command("run", "old/tiny_mock.toml", "-o", RUN, "--seed", 6)[0] == 2
     for folder in (RUN, Path("old/whole")):
         assert command("run", "old/tiny_mock.toml", "-o", folder, "--seed", 5, "--no-plots")[0] == 3
-    assert contents().keys() == before.keys()
+    assert contents().keys() == {*before, "summary.tex"}
     assert contents()["chain.txt"] == contents(Path("old/whole"))["chain.txt"]
 
 

@@ -13,6 +13,7 @@ from faintline.likelihoods import BandpowerLikelihood, Bandpowers, Windows
 from faintline.records.curve_bands import CurveBand
 from faintline.records.measurements import in_ell_range
 from faintline.theory.emission import Emission
+from faintline.theory.observables.shot_noise import pairs_with_a_cut
 from faintline.theory.samples import as_numbers
 
 MAX_MULTIPOLES = 1000
@@ -55,9 +56,9 @@ def spectrum_band(analysis: Posterior, name: str, ell: ArrayLike | None, draws: 
     smooth = replace(
         likelihood, data=blank.as_d_ell() if data.is_d_ell else blank, shot_noise=constant, n_simulations=None
     )
-    if smooth.dust_shot_noise and not analysis.sky.flux_cuts.keys() & pair:
-        smooth = replace(smooth, dust_shot_noise=None)  # it was meant for other pairs
     emission = Emission(analysis.sky, analysis._space.probes, analysis.fixed)
+    if smooth.dust_shot_noise and not pairs_with_a_cut(emission, [pair]):
+        smooth = replace(smooth, dust_shot_noise=None)  # it was meant for other pairs
     predictor = smooth.predictor(
         emission, replace(analysis._space, repeated=[], choices=[]), analysis.tolerance
     )

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -175,15 +176,10 @@ class Drawing:
 
     def save(self, folder: Path) -> None:
         """Write each of the `figures` in `folder`."""
-        # Drawing makes so many objects that the collector would search all the libraries' again and again.
-        was_frozen = gc.get_freeze_count()
-        gc.freeze()
-        try:
-            for stem, figure in zip(self.stems, self.figures(), strict=True):
-                save(figure, folder / stem)
-        finally:
-            if not was_frozen:
-                gc.unfreeze()
+        figures = self.figures()
+        for stem in self.stems:
+            with _collected_once():
+                save(next(figures), folder / stem)
 
     @property
     def caveats(self) -> list[str]:
@@ -222,6 +218,19 @@ class Drawing:
         if chain.warnings:
             marks.append("see warning")
         return f"{title} ({', '.join(marks)})" if marks else title
+
+
+@contextmanager
+def _collected_once() -> Iterator[None]:
+    """A figure is so many objects that the collector would search the libraries' own again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.collect(0)  # all that is new
+            gc.enable()
 
 
 def _chosen_parameters(chains: Sequence[MarkedChain], asked: Sequence[str]) -> list[str]:

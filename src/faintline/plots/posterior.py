@@ -84,6 +84,10 @@ def triangle(
     figure = blank(side, side)
     grid = figure.add_gridspec(count, count, left=0.1, bottom=0.1, right=1, top=0.995, wspace=0, hspace=0)
     panels = {(row, column): figure.add_subplot(grid[row, column]) for row, column in _cells(count)}
+    for (row, column), axes in panels.items():
+        axes.set_autoscale_on(False)
+        axes.set_title("", y=1)  # or its place is sought at each drawing
+        axes.set_in_layout(column in (0, row) or row == count - 1)  # the rest lie within these
     keys = [
         _draw_run(panels, densities, COLOURS[index % len(COLOURS)], index, any(outlined[index : index + 1]))
         for index, densities in enumerate(smoothed)
@@ -123,8 +127,6 @@ def _draw_run(
     }
     look = {"facecolors": "none", "linewidths": 1, "zorder": 2} if outlined else filled
     for (row, column), axes in panels.items():
-        axes.set_autoscale_on(False)
-        axes.set_title("", y=1)  # or its place is sought at each drawing
         if row == column:
             axes.plot(*densities.curves[row], color=colour, linewidth=1)
         else:
