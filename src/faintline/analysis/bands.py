@@ -48,8 +48,8 @@ class Curve:
     def redshifts(self) -> Array:
         """From nearby to beyond the data, with the ends of each span."""
         ends = np.ravel(self.spans)
-        wanted = _LEAST_Z, max(_USUAL_Z, ends.max(initial=0) + 1)
-        even = np.linspace(*np.clip(wanted, *self.limits), _POINTS)
+        low, high = np.clip([_LEAST_Z, max(_USUAL_Z, ends.max(initial=0) + 1)], *self.limits)
+        even = np.linspace(low, high, _POINTS)
         return np.unique(np.clip([*even, *ends[: 20 * _POINTS]], *self.limits))
 
 
@@ -59,7 +59,7 @@ class Bands:
     def __init__(self, analysis: Posterior, draws: Mapping[str, Array]) -> None:
         self.analysis, self._draws = analysis, draws
         sky = analysis.sky
-        self._values = {**analysis.fixed, **draws}
+        self._values: dict[str, Any] = {**analysis.fixed, **draws}
         self._of_sky = {name: x for name, x in self._values.items() if name in sky.parameter_names}
         self._emission = Emission(sky, draws, analysis.fixed)
         self._linear = [each for each in analysis.likelihoods.values() if isinstance(each, LinearLikelihood)]
@@ -98,12 +98,12 @@ class Bands:
         """Whether the `line` is the halo model's, and no mere amplitude of a linear likelihood."""
         return bool(transitions_named(self._emission, line))
 
-    def amplitude_of(self, line: str) -> object:
-        """What stands for the brightness of a `line` that has no mean intensity."""
+    def amplitude_of(self, line: str) -> str:
+        """The parameter that stands for the brightness of a `line` that has no mean intensity."""
         if found := transitions_named(self._emission, line):
             modelled = found[0].profile.line
-            return modelled.model.constants.get("P_shot", "P_shot") if modelled else None
-        return next((each.lines[line] for each in self._linear if line in each.lines), None)
+            return str(modelled.model.constants.get("P_shot", "P_shot")) if modelled else ""
+        return next((str(each.lines[line]) for each in self._linear if line in each.lines), "")
 
     def curve(self, name: str) -> Curve:
         if name in ("SFRD", "T_dust"):

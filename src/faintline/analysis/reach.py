@@ -5,6 +5,7 @@ and a cube's interlopers.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from faintline.core.arrays import Array
 from faintline.likelihoods import Likelihood, LinearLikelihood
 from faintline.likelihoods.masked import MaskedLineLikelihood
 from faintline.likelihoods.power_3d import Power3DLikelihood
+from faintline.physics.bands import Band
 from faintline.physics.cosmology import Z_MAX
 from faintline.records.luminosity_functions import LuminosityFunction
 from faintline.records.measurements import Bandpowers, FieldMeasurement, StarFormation, Tomography
@@ -53,7 +55,7 @@ def line_spans(
     sky: SkySettings, likelihoods: Iterable[Likelihood[Any]], nu_GHz: Sequence[float]
 ) -> list[Span]:
     """Where the data see a line, or a ladder, of these rest frequencies."""
-    return _joined(span for each in likelihoods for nu in nu_GHz for span in _of_line(sky, each, nu))
+    return _joined(span for each in likelihoods for span in _of_line(sky, each, nu_GHz))
 
 
 def _sees_bands(likelihood: Likelihood[Any]) -> bool:
@@ -62,42 +64,45 @@ def _sees_bands(likelihood: Likelihood[Any]) -> bool:
     )
 
 
-def _of_line(sky: SkySettings, likelihood: Likelihood[Any], nu: float) -> Iterator[Span]:
-    def is_among(lines: Iterable[str]) -> bool:
-        return any(np.isclose(rest, nu) for line in lines for rest, _ in sky.transitions_of(line))
+def _of_line(sky: SkySettings, likelihood: Likelihood[Any], nu_GHz: Sequence[float]) -> Iterator[Span]:
+    def is_ours(line: str) -> bool:
+        return bool(np.isclose(sky.transitions_of(line)[0][0], nu_GHz).any())
 
     data = likelihood.data
     if isinstance(likelihood, MaskedLineLikelihood):
-        recipe = likelihood.prior.recipe
-        if likelihood.line_model and is_among([recipe.line]):
-            for band in likelihood.channel_rows.bands:
-                yield _in_band(nu, np.asarray(band.frequencies))
+        if likelihood.line_model and is_ours(line := likelihood.prior.recipe.line):
+            yield from (
+                _in_band(sky.transitions[line][0][0], _passed(band)) for band in likelihood.channel_rows.bands
+            )
     elif isinstance(likelihood, Power3DLikelihood):
-        for cube in (sky[name] for name in np.unique(data.row_fields)):
-            if isinstance(cube, LineCube) and is_among([cube.line]):
-                yield cube.z, cube.z
+        cubes = (sky[name] for name in np.unique(likelihood.data.row_fields))
+        yield from ((cube.z, cube.z) for cube in cubes if isinstance(cube, LineCube) and is_ours(cube.line))
     elif isinstance(data, LuminosityFunction):
-        if is_among([data.line]):
+        if is_ours(data.line):
             yield from zip(data.z_min, data.z_max, strict=True)
     else:
-        for name, span in _selections(sky, data):
-            band = sky[name].band  # type: ignore[union-attr]
+        passed = cache(_passed)
+        for band, span in _selections(sky, data):
             if band.frequencies is not None:
-                passed = _bulk(band.frequencies, band.weight(band.frequencies))
-                yield _shared(_in_band(nu, np.array(passed)), span or sky.z_range)
+                yield from (_shared(_in_band(nu, passed(band)), span or sky.z_range) for nu in nu_GHz)
 
 
-def _selections(sky: SkySettings, data: Any) -> Iterator[tuple[str, Span | None]]:
-    """Each intensity field of `data`, with any redshifts that its bin or its galaxies pick."""
+def _selections(sky: SkySettings, data: Any) -> Iterator[tuple[Band, Span | None]]:
+    """The band of each map in `data`, with any redshifts that its bin or its galaxies pick."""
+    bands = {name: entry.band for name, entry in sky.fields.items() if isinstance(entry, Intensity)}
     if isinstance(data, Tomography):
-        for name, low, high in zip(data.field, data.z_min, data.z_max, strict=True):
-            if isinstance(sky[name], Intensity):
-                yield name, (low, high)
+        rows = zip(data.field, data.z_min, data.z_max, strict=True)
+        yield from ((bands[name], (low, high)) for name, low, high in rows if name in bands)
     elif isinstance(data, Bandpowers):
-        for pair in np.unique(data.row_fields, axis=0):
-            for name, other in ((pair[0], sky[pair[1]]), (pair[1], sky[pair[0]])):
-                if isinstance(sky[name], Intensity):
-                    yield name, _bulk(other.nz.z, other.nz.nz) if isinstance(other, Galaxies) else None
+        picked = {name: _bulk(e.nz.z, e.nz.nz) for name, e in sky.fields.items() if isinstance(e, Galaxies)}
+        pairs = np.unique(np.vstack([data.row_fields, data.row_fields[:, ::-1]]), axis=0)
+        yield from ((bands[name], picked.get(other)) for name, other in pairs if name in bands)
+
+
+def _passed(band: Band) -> Span:
+    """In GHz."""
+    nu = np.asarray(band.frequencies)
+    return _bulk(nu, band.weight(nu))
 
 
 def _bulk(x: Array, weight: Array) -> Span:
@@ -105,8 +110,8 @@ def _bulk(x: Array, weight: Array) -> Span:
     return held.min(), held.max()
 
 
-def _in_band(rest_GHz: float, observed_GHz: Array) -> Span:
-    return rest_GHz / observed_GHz.max() - 1, rest_GHz / observed_GHz.min() - 1
+def _in_band(rest_GHz: float, observed_GHz: Span) -> Span:
+    return rest_GHz / observed_GHz[1] - 1, rest_GHz / observed_GHz[0] - 1
 
 
 def _shared(one: Span, other: Span | None) -> Span:

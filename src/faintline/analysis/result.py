@@ -17,9 +17,9 @@ from scipy.special import chdtrc
 from faintline._version import __version__
 from faintline.analysis.amplitudes import amplitudes_of
 from faintline.analysis.bands import Bands
+from faintline.analysis.fit_file import shown_curves, shown_fits
 from faintline.analysis.posterior import Posterior
 from faintline.analysis.run import Checkpoint, run_chain, starting_point, successor_of
-from faintline.analysis.shown_curves import shown_curves
 from faintline.analysis.summarised import Summarised
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
@@ -312,24 +312,4 @@ class Result(Summarised):
 
     @cached_property
     def _fits(self) -> dict[str, Any]:
-        """The data and the best-fit model by component, so that they can be drawn without the inputs."""
-        analysis = self.analysis
-        models, components = analysis.predict(**self.best), analysis.components(**self.best)
-        posterior = self._bands(_ROW_DRAWS)
-        bands = {name: posterior.band(name) for name in analysis.likelihoods}
-        return {
-            name: {
-                "kind": likelihood.kind,
-                "synthetic": likelihood.data.synthetic,
-                "rows": likelihood.data.labels,
-                "value": likelihood.data.value,
-                "errors": likelihood.error_bars(),
-                "model": models[name],
-                "quantiles": bands[name].quantiles,
-                "quantiles_note": bands[name].note,
-                "pulls": likelihood.row_pulls(models[name]),
-                "components": components[name],
-                "layout": asdict(likelihood.layout(analysis.sky)),
-            }
-            for name, likelihood in analysis.likelihoods.items()
-        }
+        return shown_fits(self._bands(_ROW_DRAWS), self.best)

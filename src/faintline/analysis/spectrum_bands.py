@@ -38,7 +38,7 @@ def spectrum_band(analysis: Posterior, name: str, ell: ArrayLike | None, draws: 
     reached = measured.windows.ell[np.unique(measured.windows.weights.indices)]
     span = max(reached.min(), measured.ell.min() / 2), min(reached.max(), 2 * measured.ell.max())
     if ell is None:
-        ell = np.unique(np.geomspace(*np.maximum(span, 2), 50).round())
+        ell = np.unique(np.geomspace(max(span[0], 2), max(span[1], 2), 50).round())
     ell = np.atleast_1d(as_numbers(ell, "ell"))
     distinct, place = np.unique(ell, return_inverse=True)
     if (count := distinct.size) > MAX_MULTIPOLES:

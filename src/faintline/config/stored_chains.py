@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError, model_validator
 
+from faintline.analysis.fit_file import MOST_CURVES
 from faintline.analysis.result import CHAIN_ROOT, FIT_FILE, FORMAT, SUMMARY_FILE
-from faintline.analysis.shown_curves import MOST_CURVES
 from faintline.analysis.undeclared import undeclared_nuisances, undeclared_quantities
 from faintline.core.errors import InputError
 from faintline.forecast import stored as forecasts

@@ -139,7 +139,10 @@ def _beside(axes: Axes, name: str, convention: float | None, reach: tuple[float,
     heights = [np.empty(0)]
     for index, (model, (z, values)) in enumerate(published.line_models().get(name, {}).items()):
         if (seen := (z >= reach[0]) & (z <= reach[1])).any():
-            look = {"linestyle": _MODEL_DASHES[index], "color": (*COLOURS[1:5], COLOURS[6])[index]}
+            look: dict[str, Any] = {
+                "linestyle": _MODEL_DASHES[index],
+                "color": (*COLOURS[1:5], COLOURS[6])[index],
+            }
             axes.plot(z, factor * values, linewidth=1, label=model, zorder=1.5, **look)
             heights.append(factor * values[seen].max(keepdims=True))
     taken = np.empty(0)

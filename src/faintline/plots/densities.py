@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from contourpy import contour_generator
@@ -36,7 +37,7 @@ class Densities:
     def outline(self, index: int) -> Array:
         """One parameter's values along all of its contours."""
         parts = [
-            path.vertices[:, int(row == index)]
+            np.asarray(path.vertices)[:, int(row == index)]
             for (row, column), paths in self.regions.items()
             if index in (row, column)
             for path in paths
@@ -50,7 +51,7 @@ class Densities:
         run, shear = self._upright(x, y)
         is_compact = all(np.ptp(run[n]) < _COMPACT * run.std(n) and n not in self._stretched for n in (x, y))
         density = run.get2DDensityGridData(x, y, num_plot_contours=2, fine_bins_2D=128 if is_compact else 256)
-        contours = contour_generator(density.x, density.y, density.P, fill_type="ChunkCombinedCode")
+        contours: Any = contour_generator(density.x, density.y, density.P, fill_type="ChunkCombinedCode")
         inner, outer = density.contours
         paths = []
         for low, high in ((outer, inner), (inner, np.inf)):

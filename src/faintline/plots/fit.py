@@ -131,7 +131,7 @@ def fit_page(
         note = f" ({literal(fit['quantiles_note'])})" if fit["quantiles_note"] else ""
         legend["posterior, 68% and 95%" + note] = shade_key()
     # Below the last row's labels, however long they are.
-    lowest = figure.axes[-2].xaxis.get_tightbbox().y0 / figure.bbox.height
+    lowest = (figure.axes[-2].xaxis.get_tightbbox() or figure.bbox).y0 / figure.bbox.height
     place: dict[str, Any] = {
         "bbox_to_anchor": (0.5 + 0.2 / width, lowest),
         "ncols": min(len(legend), 2 * columns),

@@ -93,11 +93,11 @@ def triangle(
         for index, densities in enumerate(smoothed)
     ]
     for index, name in enumerate(names):
-        across = [panels[row, index].xaxis for row in range(count - 1, index - 1, -1)]
-        beside = [panels[index, column].yaxis for column in range(index)]
+        across: list[Axis] = [panels[row, index].xaxis for row in range(count - 1, index - 1, -1)]
+        beside: list[Axis] = [panels[index, column].yaxis for column in range(index)]
         stretch, limits = stretched.get(name), _limits(chains, smoothed, index, stretched.get(name))
-        for axes in filter(None, (across, beside)):
-            _scale(axes, limits, stretch, f"${_label(chains[0].paramNames.parWithName(name))}$")
+        for group in [across, beside] if index else [across]:
+            _scale(group, limits, stretch, f"${_label(chains[0].paramNames.parWithName(name))}$")
         diagonal = panels[index, index]
         diagonal.set_ylim(0, 1.1)
         diagonal.yaxis.set_visible(False)
@@ -176,7 +176,8 @@ def _scale(group: Sequence[Axis], limits: Array, stretch: Stretch | None, label:
     for axis in group[1:]:
         getattr(axis.axes, f"share{name}")(outer.axes)
         axis.set_visible(False)
-        x, y, marker = (ticks, 0 * ticks, TICKUP) if name == "x" else (0 * ticks, ticks, TICKRIGHT)
+        x, y = (ticks, 0 * ticks) if name == "x" else (0 * ticks, ticks)
+        marker: Any = TICKUP if name == "x" else TICKRIGHT
         marks = Line2D(x, y, linestyle="", marker=marker, color="black", markersize=3.5, markeredgewidth=0.8)
         marks.set_transform(getattr(axis.axes, f"get_{name}axis_transform")())
         axis.axes.add_artist(marks)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
@@ -155,7 +156,7 @@ def line_up_labels(group: Sequence[Axis]) -> None:
         for text in _with_plain_numbers(axis).get_majorticklabels()
     ]
     for axis in group:
-        across, up = 0.06 * _DPI / axis.axes.bbox.size
+        across, up = 0.06 * _DPI / np.array(axis.axes.bbox.size)
         if isinstance(axis, XAxis):
             axis.set_label_coords(0.5, min((box.y0 for box in boxes), default=0) - up)
         else:
@@ -221,7 +222,7 @@ def save(
     paths = [Path(f"{stem}.{extension}") for extension in FORMATS]
     for path, extension in zip(paths, FORMATS, strict=True):
         with replacing(path) as stream:
-            options = {"pil_kwargs": {"compress_level": 3}} if extension == "png" else {}
+            options: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}} if extension == "png" else {}
             figure.savefig(stream, format=extension, dpi=_DPI, bbox_inches=box, **options)
     return paths
 

@@ -1,7 +1,8 @@
-"""The curves that a run keeps for its figure, in the units that papers plot."""
+"""What fit.json holds, so that a run can be drawn without its inputs."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,31 @@ from faintline.theory.fields import LineCube
 MOST_CURVES = 12
 
 
+def shown_fits(posterior: Bands, best: Mapping[str, float]) -> dict[str, Any]:
+    """Each likelihood's data, its `best` fit by component, and the quantiles of its model."""
+    analysis = posterior.analysis
+    models, components = analysis.predict(**best), analysis.components(**best)
+    bands = {name: posterior.band(name) for name in analysis.likelihoods}
+    return {
+        name: {
+            "kind": likelihood.kind,
+            "synthetic": likelihood.data.synthetic,
+            "rows": likelihood.data.labels,
+            "value": likelihood.data.value,
+            "errors": likelihood.error_bars(),
+            "model": models[name],
+            "quantiles": bands[name].quantiles,
+            "quantiles_note": bands[name].note,
+            "pulls": likelihood.row_pulls(models[name]),
+            "components": components[name],
+            "layout": asdict(likelihood.layout(analysis.sky)),
+        }
+        for name, likelihood in analysis.likelihoods.items()
+    }
+
+
 def shown_curves(bands: Bands, parameters: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """Those that the model defines and a free parameter moves. `parameters` are the summary's."""
+    """The curves that the model defines and a free parameter moves. `parameters` are the summary's."""
     shown = {}
     for name, line in _candidates(bands):
         with suppress(InputError):  # `Result.band` gives the reason
