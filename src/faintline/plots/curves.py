@@ -183,8 +183,8 @@ def _scale(axes: Axes, name: str, probed: Array, others: Array) -> None:
         if 1e-3 < low < top < 1e4:
             label_plainly(axes.yaxis, low, top)
     elif top > 10 * (size := np.abs(probed).max()):
-        axes.set_yscale("symlog", linthresh=10 ** math.ceil(math.log10(size)), linscale=2)
-        axes.set_ylim(1.2 * min(probed.min(), 0), 2 * top)
+        axes.set_yscale("symlog", linthresh=10 ** math.floor(math.log10(size)))
+        axes.set_ylim(-2 * size, 2 * top)
         axes.axhline(0, color="0.6", linewidth=0.7)
     else:
         axes.set_ylim(1.2 * min(probed.min(), 0), 1.2 * top)

@@ -104,7 +104,9 @@ def triangle(
         if stretch:
             diagonal.set_title(f"{stretch.kind} axis", **_SCALE_NOTE)
     if len(runs) > 1:
-        figure.legend(keys, [literal(name) for name in runs], loc="upper right", fontsize=13)
+        figure.legend(
+            keys, [literal(name) for name in runs], loc="upper right", bbox_to_anchor=(1, 1), fontsize=13
+        )
         _keep_legend_clear(figure, [panels[index, index] for index in range(count)])
     line_up_labels([panels[count - 1, column].xaxis for column in range(count)])
     line_up_labels([panels[row, 0].yaxis for row in range(1, count)])
