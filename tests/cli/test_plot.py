@@ -11,7 +11,7 @@ from fitting import edited_config
 from matplotlib.text import Text
 
 from faintline import load_chain
-from faintline.plots import style
+from faintline.plots import drawing, style
 from faintline.plots.drawing import Drawing
 from faintline.workflows import plot as workflow
 
@@ -28,7 +28,7 @@ def texts(monkeypatch):
         seen[stem.name] = {text.get_text() for text in figure.findobj(Text)}
         return written
 
-    monkeypatch.setattr(workflow, "save", save)
+    monkeypatch.setattr(drawing, "save", save)
     return seen
 
 
@@ -46,17 +46,26 @@ def test_a_run_is_redrawn_without_its_inputs_and_users_text_stays_text(command, 
         ("start = 27.2", r"start = 27.2, label = '50% of $\oops{ #1'"),
         ("fields.lrg", "fields.'$lrg_$'"),
         ('"lrg"', '"$lrg_$"'),
+        ('label = "CMASS"', ""),
+        ('"quasars"', '"$5 quasars$"'),
     ]
     config, table = edited_config("planck_boss", Path(), *odd), Path("data/planck_boss_synthetic.csv")
     table.write_text(table.read_text().replace("lrg", "$lrg_$"))
     command("run", config, "--no-plots")
     shutil.rmtree("data")
     assert command("plot", "chains/planck_boss", "--params", "T_d,I_CII")[0] == 0
-    assert texts.keys() == {"triangle", "traces", "fit_cross", "fit_mean", "fit_sfrd"}
+    assert texts.keys() == {"triangle", "traces", "fit_cross", "fit_mean", "fit_sfrd", "redshift_curves"}
+    assert {"545 GHz \N{MULTIPLICATION SIGN} \\$5 quasars\\$", "posterior, 68% and 95%"} <= texts["fit_cross"]
+    assert {"Pullen+18 (95%)", "lagache18"} <= texts["redshift_curves"]
     assert all("SYNTHETIC DATA" in figure for figure in texts.values())
-    assert {"data", "best fit", "dust", "[CII]", "tSZ", "p545 \N{MULTIPLICATION SIGN} \\$lrg_\\$"} <= texts[
-        "fit_cross"
-    ]
+    assert {
+        "data",
+        "best fit",
+        "dust",
+        "[CII]",
+        "tSZ",
+        "545 GHz \N{MULTIPLICATION SIGN} \\$lrg_\\$",
+    } <= texts["fit_cross"]
     assert any(r"\backslash oops" in text for text in texts["triangle"])
 
     foreign_chain()

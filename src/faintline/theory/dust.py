@@ -27,6 +27,11 @@ def _evolution(ln_a: Array, values: Values) -> Array:
     return rise / (1 + np.exp(values["delta_turn"] * (ln_a - np.log1p(values["z_turn"]))))
 
 
+def temperature(ln_a: Array, values: Values) -> Array:
+    """The dust's, in K. `ln_a` is ln(1 + z)."""
+    return values["T_d"] * np.exp(values["alpha_T"] * ln_a)
+
+
 def _break_point(slope: Array) -> Array:
     """The positive root of x / (1 - e^-x) = slope, which exists only above 1. SciPy's Lambert W is slower."""
     root = np.where(slope > 1, slope, np.nan)
@@ -145,8 +150,7 @@ class DustModel:
             return _OwnSpectrum(self.sed, np.expm1(ln_a), values)
         if self.templates:
             return TemplateSpectrum(np.expm1(ln_a), values["U_0"], values["U_evolution"])
-        temperature = values["T_d"] * np.exp(values["alpha_T"] * ln_a)
-        return DustSpectrum.of(temperature, values["beta"], values["gamma"])
+        return DustSpectrum.of(temperature(ln_a, values), values["beta"], values["gamma"])
 
     def infrared(self, ln_a: Array, grids: Grids) -> Evaluator:
         """The spectrum's integral from 8 to 1000 micron, in GHz."""
