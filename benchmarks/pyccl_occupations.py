@@ -115,7 +115,7 @@ class OccupationPeer:
         return np.concatenate(spectra)
 
     def _terms(self, first, second):
-        """The two-halo term over P(k), and the one-halo term. Each argument is a profile and its biased sum."""
+        """The two-halo term over P(k), and the one-halo term, of two profiles with their biased sums."""
         coarse = first[1] * second[1], _summed(self.number, first[0] * second[0])
         return [self.tables.splined(each) for each in coarse]
 

@@ -196,20 +196,6 @@ def test_integrals_can_start_at_the_observer(z_min):
     assert_allclose(model(sky, spectra(pairs, [500])), expected, rtol=PROMISED)
 
 
-@pytest.mark.parametrize("name", ["log10_M_eff", "sigma_M", "log10_M_min"])
-def test_a_series_in_one_halo_parameter_equals_the_integral_inside_and_outside_its_prior(name):
-    low, high = {"log10_M_eff": (11, 14), "sigma_M": (0.4, 1.2), "log10_M_min": (10, 12)}[name]
-    data = spectra([("p353", "p857"), ("p545", "qso")], [200.0, 2000])
-    analysis = Analysis(sky_of(Band), {"data": data}, {name: Uniform(low, high)})
-    points = np.random.default_rng(3).uniform(low, high + 0.2, (50, 1))
-    # A second free parameter, which barely moves, keeps the integrals from being tabulated.
-    second = "sigma_M" if name != "sigma_M" else "log10_M_eff"
-    value = analysis.fixed[second]
-    direct = analysis.with_parameters(**{second: Uniform(value - 1e-7, value + 1e-7)})
-    expected = direct.models(np.column_stack([points, np.full(50, value)]))["data"]
-    assert_allclose(analysis.models(points)["data"], expected, rtol=2e-5)  # twice the series' own bound
-
-
 def test_co_lines_follow_the_molecules_constants():
     j = np.arange(1, 31)
     rungs = [nu for nu, _ in replace(SKY, co_ladder=(1.0,) * 30).transitions["CO"]]

@@ -24,7 +24,7 @@ from faintline.physics.line_light import Light, ModelledLine
 from faintline.physics.line_relations import LN10, schechter_moment
 from faintline.theory.engine.grids import Grids
 from faintline.theory.engine.terms import Evaluator
-from faintline.theory.halo_integrals import MassRange
+from faintline.theory.mass_sums import MassRange
 from faintline.theory.profiles import GalaxyProfile, subhalo_count
 
 _CELLS_PER_NODE = 4  # for each node of the grid that other integrals over mass use

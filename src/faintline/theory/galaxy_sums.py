@@ -12,7 +12,7 @@ from faintline.physics.cosmology import Cosmology
 from faintline.physics.line_light import joint_moment, satellite_moment
 from faintline.theory.engine.grids import Grids
 from faintline.theory.engine.terms import Evaluator
-from faintline.theory.halo_integrals import MassRange, Nodes
+from faintline.theory.mass_sums import MassRange, Nodes
 from faintline.theory.profiles import GalaxyProfile, subhalo_count
 
 

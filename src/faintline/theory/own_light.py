@@ -13,7 +13,7 @@ from faintline.physics.line_light import joint_moment
 from faintline.theory.engine.grids import Grids
 from faintline.theory.engine.terms import Evaluator, TermTable
 from faintline.theory.galaxy_sums import SameGalaxy
-from faintline.theory.halo_integrals import MassRange, Nodes
+from faintline.theory.mass_sums import MassRange, Nodes
 from faintline.theory.occupation import Occupation
 from faintline.theory.profiles import GalaxyProfile
 

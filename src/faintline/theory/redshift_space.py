@@ -16,7 +16,7 @@ from faintline.physics.line_light import joint_moment
 from faintline.physics.line_models import Fog
 from faintline.theory.engine.grids import Grids, MassGrid
 from faintline.theory.engine.terms import Evaluator, Factor, Loads
-from faintline.theory.halo_integrals import MassRange, grouped_integrator
+from faintline.theory.mass_sums import MassRange, grouped_integrator
 from faintline.theory.occupation import Occupation
 from faintline.theory.profiles import GalaxyProfile
 

@@ -16,6 +16,7 @@ from faintline.theory.parameters import ModelParameter, check_together
 from faintline.theory.settings import SkySettings
 
 _SPREAD_PROBES = 64
+_WORTH_SHORTCUTS = 2000  # samples
 _BATCH_ENTRIES = 65_536  # rows times samples; so many at a time keep the work in the processor's cache
 
 
@@ -91,7 +92,7 @@ class Samples:
         for function in self.sky.functions.values():
             if all(name in values for name in function.parameters):
                 function.check(values)
-        predictor = resolve(observable, self.space)
+        predictor = resolve(observable, self.space, shortcuts=count >= _WORTH_SHORTCUTS)
         rows = np.empty((count, observable.size))
         step = int(np.clip(_BATCH_ENTRIES // observable.size, 8, 256))
         for start in range(0, count, step):

@@ -22,8 +22,8 @@ _LADDERS = {
     "multipole": (3, 4, 6, 8, 12, 16, 24, 32, 48),
 }
 TOLERANCE = 3e-3
-_SHARE_AT_PROBES = 0.6  # the rest is for the points between them, and for the fixed fine grids
-_SHARE_OF_SHORTCUTS = 1 / 15
+_SHARE_AT_PROBES = 0.6  # the rest is for the points between them, the fixed fine grids and the shortcuts
+_SHARE_OF_SHORTCUTS = 0.1
 
 
 class Observable(Protocol):
@@ -69,12 +69,18 @@ def build(observable: Observable, space: ParameterSpace, **levels: float) -> Ter
 
 
 def resolve(
-    observable: Observable, space: ParameterSpace, tolerance: float = TOLERANCE, *, verify: bool = True
+    observable: Observable,
+    space: ParameterSpace,
+    tolerance: float = TOLERANCE,
+    *,
+    verify: bool = True,
+    shortcuts: bool = True,
 ) -> TermSum:
     """The cheapest predictor whose error at every probe is below `tolerance`.
 
     The error of a row is relative to the summed sizes of its components, which can differ in sign.
     Without `verify`, the grids that suit a large observable's draft are trusted for all its rows.
+    Finding `shortcuts` costs as much as a thousand points.
     """
     if space.repeated:
         return build(observable, space, **_levels(space.repeated.pop(0)))
@@ -92,6 +98,8 @@ def resolve(
         space.choices.append(steps)
         if judged is not observable:
             predictor = build(observable, space, **_levels(steps))
+        if not shortcuts:
+            return predictor
         return shortened(predictor, space.probes, space.ranges, tolerance * _SHARE_OF_SHORTCUTS)
 
 

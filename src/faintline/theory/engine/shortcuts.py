@@ -42,7 +42,7 @@ def shortened(
             blocks[index] = _answered(block, evaluate(batch))
             rows = predictor(tried)
             # No block may use up what the later ones need.
-            if (np.maximum(2 * abs(rows - latest), abs(rows - truth)) <= tolerance * size).all():
+            if (np.maximum(3 * abs(rows - latest), abs(rows - truth)) <= tolerance * size).all():
                 chosen[index], latest = replace(block, evaluate=evaluate), rows
                 break
         else:
@@ -86,7 +86,8 @@ def _within(box: Values, fit: Evaluator, exact: Evaluator) -> Evaluator:
     names, (low, high) = tuple(box), np.array(list(box.values())).T[..., None]
 
     def evaluate(values: Values) -> Array:
-        result = fit(values)
+        with np.errstate(all="ignore"):
+            result = fit(values)
         if names not in (kept := kept_in(values)):
             x = np.array([values[name] for name in names])
             kept[names] = ((x >= low) & (x <= high)).all(axis=0)

@@ -167,7 +167,7 @@ class ShotNoise:
             by_volume = other is not None or trial == "typical"
             rules = [self._rule(part.meeting, table.grids, by_volume) for _, part in members]
             z, narrow, change = (np.concatenate(each) for each in zip(*rules, strict=True))
-            # As a projection, it becomes a series if only one of its parameters is free.
+            # As a projection, it is offered a shortcut.
             sums = Projection([self._sum(profile, other, narrow, change, trial)])
             numbers = np.arange(z.size, dtype=float)
             slots = table.slots(sums, sums.add(np.ones((z.size, 1)), z[:, None], numbers[:, None]))
