@@ -141,11 +141,13 @@ class Intensity:
 
     `calibration` multiplies its model. It is a number, or the name of a parameter. Galaxies whose dust is
     brighter than `flux_cut_mJy` in the band are masked. With a cut, the dust's shot noise is predicted.
+    `label` is its name in figures.
     """
 
     band: Band
     calibration: Setting = 1.0
     flux_cut_mJy: float | None = None
+    label: str | None = field(default=None, kw_only=True, compare=False)
 
     __repr__ = short_repr
 
@@ -158,9 +160,13 @@ class Intensity:
 
 @dataclass(frozen=True)
 class ComptonY:
-    """A map of the Compton y parameter. `calibration`, a number or a parameter's name, multiplies it."""
+    """A map of the Compton y parameter. `calibration`, a number or a parameter's name, multiplies it.
+
+    `label` is its name in figures.
+    """
 
     calibration: Setting = 1.0
+    label: str | None = field(default=None, kw_only=True, compare=False)
 
 
 @dataclass(frozen=True)
@@ -172,7 +178,7 @@ class Galaxies:
 
     `density_per_deg2` counts the galaxies of all redshifts, and sets the shot noise of those with a bias.
     Their share of a line's light is the parameter `share_LINE_SAMPLE`. Slices that name one `sample` have
-    one share; by default each field is its own sample.
+    one share; by default each field is its own sample. `label` is its name in figures.
 
     Three more settings act in angular spectra. `magnification_slope` is dlog10 N(<m)/dm at the sample's
     limit, and 0.4 has no magnification. `nz` is `z_width` times as wide, and further away by `z_shift`.
@@ -188,6 +194,7 @@ class Galaxies:
     magnification_slope: Setting = field(default=UNMAGNIFIED, kw_only=True)
     z_shift: Setting = field(default=0.0, kw_only=True)
     z_width: Setting = field(default=1.0, kw_only=True)
+    label: str | None = field(default=None, kw_only=True, compare=False)
 
     __repr__ = short_repr
 
@@ -215,9 +222,13 @@ class Galaxies:
 
 @dataclass(frozen=True)
 class CMBLensing:
-    """A map of the CMB's lensing convergence. `calibration`, a number or a parameter, multiplies it."""
+    """A map of the CMB's lensing convergence. `calibration`, a number or a parameter, multiplies it.
+
+    `label` is its name in figures.
+    """
 
     calibration: Setting = 1.0
+    label: str | None = field(default=None, kw_only=True, compare=False)
 
 
 @dataclass(frozen=True)
@@ -226,11 +237,13 @@ class Template:
 
     Its cross-power with a tracer is `alpha[tracer]`, or zero, times that of the reference's continuum.
     `calibration` multiplies it too. Each is a number, or the name of a parameter.
+    `label` is its name in figures.
     """
 
     reference: str
     alpha: Mapping[str, Setting] = field(default_factory=dict)
     calibration: Setting = 1.0
+    label: str | None = field(default=None, kw_only=True, compare=False)
 
 
 @dataclass(frozen=True)
@@ -239,6 +252,7 @@ class LineCube:
 
     A beam of FWHM `beam_arcmin` and top-hat channels `channel_GHz` wide damp its spectra. Leave them at 0 if
     they were divided out. `calibration`, a number or a parameter's name, multiplies its model.
+    `label` is its name in figures.
     """
 
     line: str
@@ -247,6 +261,7 @@ class LineCube:
     beam_arcmin: float = 0.0
     channel_GHz: float = 0.0
     calibration: Setting = 1.0
+    label: str | None = field(default=None, kw_only=True, compare=False)
 
     __repr__ = short_repr
 
