@@ -149,7 +149,7 @@ class OneHalo:
         return masses.integrator(at, list(blocks.values()), products)
 
 
-def _folded(blocks: Mapping[tuple[int, ...], Array], side: int, loads: list[Array]) -> list[Array]:
+def _folded(blocks: Mapping[tuple[int, int], Array], side: int, loads: list[Array]) -> list[Array]:
     """The blocks of pairs of parts, times the fixed `loads` on one `side`: one for each part on the other."""
     folded = np.zeros((1 + max(pair[1 - side] for pair in blocks), *next(iter(blocks.values())).shape))
     for pair, block in blocks.items():

@@ -27,7 +27,7 @@ def shortened(
     }
     rng = np.random.default_rng(0)
     fitted, tried = (
-        {**exact.fixed, **{name: _draw(x, *box[name], count, rng) for name, x in probes.items()}}
+        {**exact.fixed, **{name: _draw(x, box[name], count, rng) for name, x in probes.items()}}
         for count in (_FITTED, _TRIED)
     )
     # While one block is on trial, the others give back what they have already found.
@@ -59,11 +59,11 @@ def rows_and_sizes(components: Mapping[str, Array], count: int) -> tuple[Array, 
     return sum(components.values(), zero), size + 1e-9 * np.median(size, axis=1, keepdims=True) + 1e-300
 
 
-def _draw(probes: Array, low: float, high: float, count: int, rng: np.random.Generator) -> Array:
+def _draw(probes: Array, ends: Array, count: int, rng: np.random.Generator) -> Array:
     """Half of a prior's probes are at its ends, so these reach its faces, edges and corners too."""
     x = np.sort(probes)
     # An amplitude has no logarithm at a bound of zero, so they stop just short.
-    x = x + 0.999 * np.where(x == x[0], low - x, np.where(x == x[-1], high - x, 0))
+    x = x + 0.999 * np.where(x == x[0], ends[0] - x, np.where(x == x[-1], ends[1] - x, 0))
     return np.interp(rng.uniform(0, x.size - 1, count), np.arange(x.size), x)
 
 
