@@ -77,6 +77,9 @@ def test_the_mass_bias_is_that_of_the_separate_fit(folder, tmp_path, limber):
     print(result.summary["chi2"], result.best, {k: (v["mean"], v["sd"]) for k, v in found.items()})
     # The reference's own tolerances: 1 in chi-squared, and 0.01 in the bias.
     assert result.summary["chi2"] == pytest.approx(32.4, abs=1)
-    assert (found["B"]["mean"], found["B"]["sd"]) == (pytest.approx(0.803, abs=0.01), pytest.approx(0.031, rel=0.15))
+    assert (found["B"]["mean"], found["B"]["sd"]) == (
+        pytest.approx(0.803, abs=0.01),
+        pytest.approx(0.031, rel=0.15),
+    )
     assert found["rho_gy"]["mean"] == pytest.approx(-0.534, abs=0.015)
     assert found["A"]["mean"] == pytest.approx(0.85, abs=0.05)

@@ -179,7 +179,10 @@ def test_a_free_distribution_is_followed_beyond_limber(nz, ell):
 @pytest.mark.slow
 def test_a_line_and_its_shot_noise_follow_a_free_distribution_unless_it_is_sharp():
     channel = Intensity(Band.top_hat(520, 2))
-    fields = {"g": Galaxies(RedshiftDistribution.gaussian(2.5, 0.15), hod=Occupation(), **MOVING), "c": channel}
+    fields = {
+        "g": Galaxies(RedshiftDistribution.gaussian(2.5, 0.15), hod=Occupation(), **MOVING),
+        "c": channel,
+    }
     found = free_and_held(fields, [("g", "c")], [30, 300, 30_000], r_CII=0.01)
     np.testing.assert_allclose(*found, rtol=TWO_MODELS)
     fields["g"] = Galaxies(RedshiftDistribution.tophat(2.3, 2.65), 2.0, **MOVING)
@@ -247,10 +250,14 @@ def test_a_forecast_has_the_errors_of_the_nuisances_own_derivatives():
         fixed = replace(sky, fields=fields, pressure=Pressure(values.pop("B")))
         return Analysis(fixed, {"own": likelihood}, values, tolerance=3e-4).predict()["own"]
 
-    slopes = np.array([model(**{name: x + 0.01}) - model(**{name: x - 0.01}) for name, x in at.items()]) / 0.02
+    slopes = (
+        np.array([model(**{name: x + 0.01}) - model(**{name: x - 0.01}) for name, x in at.items()]) / 0.02
+    )
     information = slopes @ np.linalg.solve(likelihood.data.covariance, slopes.T) + np.eye(len(at)) / 0.02**2
     errors = survey.fisher(priors).errors
-    np.testing.assert_allclose([errors[name] for name in at], np.diag(np.linalg.inv(information)) ** 0.5, rtol=0.02)
+    np.testing.assert_allclose(
+        [errors[name] for name in at], np.diag(np.linalg.inv(information)) ** 0.5, rtol=0.02
+    )
 
 
 def spectrum(sample=None, cosmology=None, **values):
