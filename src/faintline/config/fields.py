@@ -16,6 +16,7 @@ from faintline.config.tables import TableKeys
 from faintline.core.errors import InputError, located
 from faintline.io import datasets
 from faintline.io.curves import read_bandpass, read_nz
+from faintline.io.selection import WHOLE, Selection
 from faintline.physics.bands import Band
 from faintline.physics.cosmology import Z_MAX, Cosmology
 from faintline.records.measurements import spelling
@@ -111,6 +112,14 @@ class SmailForm(Section):
     z_max: float = Z_MAX
 
 
+def distribution_in(path: Path, selection: Selection = WHOLE) -> RedshiftDistribution:
+    """The n(z) of a table of points or of bins."""
+    columns = read_nz(path, selection)
+    make: Any = RedshiftDistribution.histogram if len(columns) == 3 else RedshiftDistribution.from_table
+    with located(path):
+        return make(*columns)
+
+
 class GalaxiesSection(Keys[Galaxies], TableKeys, _Kind):
     kind: Literal["galaxies"]
     nz: Annotated[
@@ -124,12 +133,7 @@ class GalaxiesSection(Keys[Galaxies], TableKeys, _Kind):
                 raise InputError("the key 'nz' is missing")
             nz = RedshiftDistribution.from_table(*tracer.curve)
         elif isinstance(self.nz, str):
-            columns = read_nz(folder / self.nz, self.selection)
-            make: Any = (
-                RedshiftDistribution.histogram if len(columns) == 3 else RedshiftDistribution.from_table
-            )
-            with located(folder / self.nz):
-                nz = make(*columns)
+            nz = distribution_in(folder / self.nz, self.selection)
         else:
             self.refuse_table_keys("nz")
             nz = getattr(RedshiftDistribution, self.nz.form)(**self.nz.model_dump(exclude={"form"}))

@@ -1,6 +1,8 @@
 """The positions, weights and redshifts in a galaxy survey's catalogue."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,24 @@ Weights = Sequence[str | Sequence[str]]
 _NAMES = ("ra", "dec", "redshift", "weight")
 
 
+@contextmanager
+def open_objects(
+    source: Any, columns: Mapping[str, str | int] | None = None, more: Sequence[str] = (), **keys: Any
+) -> Iterator[Catalogue]:
+    """The catalogue in a file or a table, whose `columns` may also give `more` names."""
+    names = (*_NAMES, *more)
+    if isinstance(source, str | PathLike):
+        with open_catalogue(source, names, columns=columns, **keys) as catalogue:
+            yield catalogue
+        return
+    refuse_unknown_columns(Selection(columns or {}), names)
+    try:
+        stored = source_of(source)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the objects must be a table, with columns of one length: {error}") from None
+    yield Catalogue(stored, Selection(columns or {}, **keys))
+
+
 def read_objects(
     path: FilePath,
     weights: Weights | None = None,
@@ -34,9 +54,7 @@ def read_objects(
     `weights` names columns to multiply; an inner list is their sum, less 1 for each but the first.
     By default they are the column "weight", if there is one, and `redshift` is "redshift" or "z".
     """
-    columns = _columns(keys.pop("columns", None), redshift)
-    with open_catalogue(path, _NAMES, columns=columns, **keys) as catalogue:
-        return _objects_in(catalogue, weights, z_range, stated="weight" in columns)
+    return objects_of(Path(path), weights, redshift, z_range, **keys)
 
 
 def objects_of(
@@ -51,13 +69,8 @@ def objects_of(
     `weights`, `redshift` and the `keys` are as in `read_objects`.
     """
     columns = _columns(keys.pop("columns", None), redshift)
-    refuse_unknown_columns(Selection(columns), _NAMES)
-    try:
-        source = source_of(table)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"the objects must be a table, with columns of one length: {error}") from None
-    catalogue = Catalogue(source, Selection(columns, **keys))
-    return _objects_in(catalogue, weights, z_range, stated="weight" in columns)
+    with open_objects(table, columns, **keys) as catalogue:
+        return objects_in(catalogue, weights, z_range, stated="weight" in columns)
 
 
 def write_objects(path: Path, objects: Objects) -> None:
@@ -75,9 +88,10 @@ def _columns(given: Mapping[str, str | int] | None, redshift: str | None) -> dic
     return columns
 
 
-def _objects_in(
+def objects_in(
     catalogue: Catalogue, weights: Weights | None, z_range: Sequence[float] | None, *, stated: bool
 ) -> Objects:
+    """It cuts `catalogue` to their rows. If `stated`, the user has named the column of weights."""
     if z_range:
         _keep_within(catalogue, z_range)
     if weights is None:

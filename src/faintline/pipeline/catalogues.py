@@ -47,20 +47,24 @@ def _galaxies(catalogue: Catalogue, geometry: Geometry, masking: Masking) -> Int
         needed.append("Mstar")
     # Positions in another unit than degrees miss the cube, and are refused for that.
     columns = {name: catalogue.checked(name) for name in needed}
-    columns |= _in_frame_of(geometry, columns["ra"], columns["dec"])
+    columns["ra"], columns["dec"] = in_frame_of(geometry, columns["ra"], columns["dec"])
     z, error = columns["redshift"], masking.redshift_error
     if not masking.states_errors:
-        _refuse_unstated_errors(catalogue, z, geometry)
-    if not isinstance(error, str):
-        return Interlopers.from_catalogue(columns, geometry, limits, error)
-    relative = catalogue.numbers(error) / (1 + z)
-    catalogue.refuse((relative < 0) | (relative >= 1), error, "is no error: it must lie from 0 to 1 + z")
+        narrowest = np.min(geometry.channel_widths / geometry.frequencies)
+        refuse_unstated_errors(catalogue, z, _HARMLESS_ERROR * narrowest)
+    relative = relative_errors(catalogue, z, error) if isinstance(error, str) else error
     return Interlopers.from_catalogue(columns, geometry, limits, relative)
 
 
-def _refuse_unstated_errors(catalogue: Catalogue, z: Array, geometry: Geometry) -> None:
-    """A mask made for exact redshifts misses the lines of galaxies whose redshifts are not."""
-    harmless = _HARMLESS_ERROR * np.min(geometry.channel_widths / geometry.frequencies)
+def relative_errors(catalogue: Catalogue, z: Array, column: str) -> Array:
+    """sigma_z / (1 + z), from a `column` of sigma_z."""
+    relative = catalogue.numbers(column) / (1 + z)
+    catalogue.refuse((relative < 0) | (relative >= 1), column, "is no error: it must lie from 0 to 1 + z")
+    return relative
+
+
+def refuse_unstated_errors(catalogue: Catalogue, z: Array, harmless: float) -> None:
+    """Redshifts taken as exact put lines in the wrong channels, unless sigma_z / (1 + z) is `harmless`."""
     remedy = "set redshift_error to the name of a column of sigma_z, to sigma_z / (1 + z), or to 0 if exact"
     own = catalogue.names[str(catalogue.key("redshift"))]
     pattern = _ERROR_NAMES.format(
@@ -75,13 +79,13 @@ def _refuse_unstated_errors(catalogue: Catalogue, z: Array, geometry: Geometry) 
         raise InputError(f"the column '{catalogue.heading('redshift')}' seems to be photometric; {remedy}")
 
 
-def _in_frame_of(geometry: Geometry, ra: Array, dec: Array) -> dict[str, Array]:
+def in_frame_of(geometry: Geometry, ra: Array, dec: Array) -> tuple[Array, Array]:
     """ICRS positions as the longitudes and latitudes of the cube's own frame."""
     try:
         frame = wcs_to_celestial_frame(geometry.wcs)
     except ValueError:
         raise InputError(f"the cube's sky frame, {list(geometry.wcs.wcs.ctype)}, is unknown") from None
     if frame.name == "icrs":
-        return {}
+        return ra, dec
     place = SkyCoord(ra, dec, unit="deg").transform_to(frame).spherical
-    return {"ra": place.lon.deg, "dec": place.lat.deg}
+    return place.lon.deg, place.lat.deg

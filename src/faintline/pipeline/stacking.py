@@ -1,17 +1,35 @@
-"""The mean cleaned intensity of each channel at some of its pixels, over that of the empty sky."""
+"""Stacks: the mean cleaned intensity at galaxies, over that of the empty sky."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import fft
 
 from faintline.core.arrays import Array, Flags, Indices
+from faintline.core.display import short_repr
+from faintline.core.errors import InputError
+from faintline.core.files import FilePath
+from faintline.io.tables import write_table
+from faintline.physics.units import C_KM_S
+from faintline.pipeline.galaxy_grids import GriddedGalaxies
 
+HOLDS = (
+    "A stack holds the galaxies' own line and their neighbours' clustered light, less what the cleaning took"
+)
+_LINE_KM_S = 300.0  # half the span of a line, with the motions of its neighbours
+_SIDE_CHANNELS = 8  # shown on each side of the line
+_IMAGE_APERTURES = 3  # the image's half width
+_LEAST_OVERLAP = 0.25  # of the stack's weight, for a shuffled stack to count
+_LEAST_SHUFFLES = 30  # that do not overlap; the errors are then good to 13%
 _SAMPLED = np.s_[:, ::3, ::3]  # enough of the empty sky to give its level
 
 
 class Stacking:
-    """Sums that grow slab by slab. `pixels` are each channel's indices in a flattened map.
+    """Each channel's own stack, in sums that grow slab by slab. `pixels` index a flattened map.
 
     The pixels count by their (y, x) `weights`. The empty sky is where `shown` is True, or else everywhere.
     Its level is not zero, since arPLS fits below the noise, and a channel can have an offset of its own.
@@ -46,3 +64,137 @@ class Stacking:
         with np.errstate(invalid="ignore"):
             stacked, empty = self._sums / self._totals
         return stacked - empty
+
+
+@dataclass(frozen=True, eq=False)
+class GalaxyStack:
+    """A cube's mean about `count` galaxies. Its errors are the scatter of stacks on shuffled positions.
+
+    `spectrum` and `spectrum_error` are in Jy, within `aperture_arcsec` of a galaxy. They are at `offsets`
+    channels above its line, and each channel spans `channel_km_s`. `image` and `image_error` are the mean
+    Jy/sr of the channels that are `in_line`, on pixels of `pixel_arcsec` about the galaxy. `flux` and
+    `flux_error` are in Jy km/s, within the aperture and those channels. `synthetic` is a label.
+    """
+
+    offsets: Indices
+    in_line: Flags
+    channel_km_s: float
+    spectrum: Array
+    spectrum_error: Array
+    image: Array
+    image_error: Array
+    pixel_arcsec: float
+    aperture_arcsec: float
+    flux: float
+    flux_error: float
+    count: int
+    synthetic: bool
+
+    __repr__ = short_repr
+
+    @property
+    def velocity_km_s(self) -> Array:
+        """Of each offset, positive away from us."""
+        return -self.channel_km_s * self.offsets.astype(float)
+
+    def summary(self) -> str:
+        """One sentence."""
+        return (
+            f"The stack of {self.count:,} galaxies has {self.flux:.3g} ± {self.flux_error:.2g} Jy km/s, "
+            f"within {self.aperture_arcsec:.0f} arcsec and {self.in_line.sum()} channels."
+        )
+
+    def write(self, folder: FilePath) -> list[Path]:
+        """Write stack_spectrum.csv and stack_image.csv in `folder`, and return their paths."""
+        y, x = (np.indices(self.image.shape).reshape(2, -1) - len(self.image) // 2) * self.pixel_arcsec
+        spectrum = {"offset": self.offsets, "velocity [km/s]": self.velocity_km_s}
+        spectrum |= {"value [Jy]": self.spectrum, "sigma [Jy]": self.spectrum_error}
+        image = {"x [arcsec]": x, "y [arcsec]": y}
+        image |= {"value [Jy/sr]": self.image.ravel(), "sigma [Jy/sr]": self.image_error.ravel()}
+        paths = [Path(folder, f"stack_{name}.csv") for name in ("spectrum", "image")]
+        for path, columns in zip(paths, (spectrum, image), strict=True):
+            write_table(path, columns, [self.summary(), f"{HOLDS}."], synthetic=self.synthetic)
+        return paths
+
+
+def stack_cube(
+    cleaned: ArrayLike, galaxies: GriddedGalaxies, weights: ArrayLike | None = None
+) -> GalaxyStack:
+    """Stack a `cleaned` cube, in Jy/sr and NaN where it is flagged, on the `galaxies` of the same voxels.
+
+    `weights` are an image or a cube of inverse variances. The shuffled positions are every shift of the whole
+    catalogue across the map, so that they cluster as the galaxies do.
+    """
+    geometry, cleaned = galaxies.geometry, np.asarray(cleaned)
+    if cleaned.shape != geometry.cube_shape:
+        raise InputError(f"the cube has shape {cleaned.shape}, but the galaxies have {geometry.cube_shape}")
+    share = galaxies.counts.sum(axis=(1, 2), dtype=float)
+    step = float(np.average(geometry.channel_widths / geometry.frequencies, weights=share))
+    spread = np.hypot(_LINE_KM_S / C_KM_S, 2 * galaxies.sigma_z / (1 + np.mean(galaxies.z_range)))
+    line = min(int(np.ceil(spread / step - 0.25)), len(cleaned) // 2)
+    reach = min(line + _SIDE_CHANNELS, len(cleaned) // 2)
+    offsets = np.arange(-reach, reach + 1)
+    in_line = np.abs(offsets) <= line
+    radius = np.average(geometry.beam_fwhm_arcsec, weights=share) / geometry.pixel_arcsec + 0.5  # pixels
+    half = int(np.ceil(_IMAGE_APERTURES * radius))
+    # The margin keeps the light of one edge from being stacked on galaxies at the other.
+    shape = [fft.next_fast_len(max(side + half, 2 * half + 1), real=True) for side in geometry.shape]
+    means, totals = _at_every_shift(cleaned, weights, galaxies.counts, offsets, shape)
+    steps = np.arange(-half, half + 1)
+    near, aperture = np.ix_(steps, steps), np.zeros(shape, np.float32)
+    aperture[near] = np.hypot(*near) <= radius
+    if not totals[reach, 0, 0]:
+        raise InputError("no galaxy lies on a voxel that has data, so there is nothing to stack")
+    far = totals[reach] > _LEAST_OVERLAP * totals[reach, 0, 0]
+    far[near] = False
+    if far.sum() < _LEAST_SHUFFLES * aperture.sum():
+        raise InputError(f"a stack's errors need a map of well over {_LEAST_SHUFFLES} beams beyond its image")
+
+    def with_error(values: Any, weight: Any, where: Any) -> Any:
+        """A shuffled stack has another weight, so its scatter is scaled to that of the true one."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            error = np.sqrt(np.mean(values[far] ** 2 * weight[far], dtype=float) / weight[where])
+        return np.where(weight[where] > 0, (values[where], error), np.nan)
+
+    fluxes = fft.irfft2(fft.rfft2(means) * fft.rfft2(aperture), shape) * geometry.pixel_sr
+    spectrum = np.array([with_error(flux, total, (0, 0)) for flux, total in zip(fluxes, totals, strict=True)])
+    weight = totals[in_line].mean(axis=0)
+    flux, flux_error = with_error(fluxes[in_line].sum(axis=0) * step * C_KM_S, weight, (0, 0))
+    image, image_error = with_error(means[in_line].mean(axis=0), weight, near)
+    return GalaxyStack(
+        offsets,
+        in_line,
+        step * C_KM_S,
+        spectrum[:, 0],
+        spectrum[:, 1],
+        image,
+        image_error,
+        pixel_arcsec=geometry.pixel_arcsec,
+        aperture_arcsec=radius * geometry.pixel_arcsec,
+        flux=float(flux),
+        flux_error=float(flux_error),
+        count=galaxies.count,
+        synthetic=galaxies.synthetic,
+    )
+
+
+def _at_every_shift(
+    cleaned: Any, weights: ArrayLike | None, counts: Any, offsets: Indices, shape: Sequence[int]
+) -> tuple[Any, Any]:
+    """The weighted mean and the total weight at each (offset, y, x) from the galaxies, wrapped on `shape`."""
+    depth = np.asarray(1.0 if weights is None else weights)
+    depth = np.broadcast_to(depth / depth.max(), cleaned.shape)
+    galaxies = fft.rfft2(counts, shape).conj()
+    sums = np.zeros((2, offsets.size, *galaxies.shape[1:]), galaxies.dtype)
+    for channel, image in enumerate(cleaned):
+        own = np.where(np.isfinite(image), depth[channel], 0)
+        if own.any():
+            image = np.where(own > 0, image, 0)
+            planes = np.array([own * (image - np.average(image, weights=own)), own], np.float32)
+            planes = fft.rfft2(planes, shape)
+            for place, theirs in enumerate(channel - offsets):
+                if 0 <= theirs < len(counts):
+                    sums[:, place] += planes * galaxies[theirs]
+    sums, totals = fft.irfft2(sums, shape)
+    totals[totals < 1e-5 * totals.max()] = 0  # the transforms' rounding
+    return np.divide(sums, totals, out=np.zeros_like(sums), where=totals > 0), totals

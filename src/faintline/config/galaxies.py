@@ -1,0 +1,51 @@
+"""The table that names a galaxy survey to cross with a cube."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import model_validator
+
+from faintline.config.catalogues import CatalogueKeys
+from faintline.config.fields import distribution_in
+from faintline.config.paths import File
+from faintline.config.schema import Setting
+from faintline.io.objects import read_objects
+from faintline.io.weight_images import read_weights
+from faintline.pipeline.galaxy_surveys import GalaxySurvey
+from faintline.records.cubes import Geometry
+
+
+class _ObjectsSection(CatalogueKeys):
+    """A catalogue and how to read it, or just its file's name."""
+
+    catalogue: File
+    weights: list[str | list[str]] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _take_a_name_alone(cls, table: Any) -> Any:
+        return {"catalogue": table} if isinstance(table, str) else table
+
+
+class GalaxySurveySection(_ObjectsSection):
+    """The keys of `GalaxySurvey.of`."""
+
+    redshift_error: Setting | None = None
+    randoms: _ObjectsSection | None = None
+    selection_function: File | None = None
+    nz: File | None = None
+
+    def build(self, folder: Path, geometry: Geometry) -> GalaxySurvey:
+        """Paths are taken from `folder`, and `geometry` is the whole cube's."""
+        randoms, selection = self.randoms, self.selection_function
+        return GalaxySurvey.of(
+            folder / self.catalogue,
+            redshift_error=self.redshift_error,
+            weights=self.weights,
+            randoms=read_objects(folder / randoms.catalogue, randoms.weights, **randoms.reading)
+            if randoms
+            else None,
+            selection=read_weights(folder / selection, geometry) if selection else None,
+            nz=distribution_in(folder / self.nz) if self.nz else None,
+            **self.reading,
+        )

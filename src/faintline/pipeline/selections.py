@@ -1,0 +1,57 @@
+"""A survey's selection, across the sky and in redshift, from the places of its galaxies or its randoms."""
+
+from typing import Any
+
+import numpy as np
+from scipy import ndimage, optimize, special
+
+from faintline.core.arrays import Array, Flags
+
+# Poisson's chance of so empty a patch is 1e-13, which leaves room for clustering and for many patches.
+_EXPECTED_IN_A_GAP = 30
+_RANDOMS_IN_A_PATCH = 100
+_GALAXIES_A_TERM = 50
+_MAX_DEGREE = 2
+
+
+def covered(numbers: Any) -> Flags:
+    """The cells of a (y, x) grid of `numbers` that lie in no rectangle too large to be empty by chance."""
+    inside = np.ones(numbers.shape, bool)
+    for _ in range(3):  # the density within what is left is higher, and shows smaller gaps
+        area, empty = _EXPECTED_IN_A_GAP * inside.sum() / numbers.sum(), numbers == 0
+        for height in np.unique(np.minimum(2 ** np.arange(len(numbers).bit_length() + 1), len(numbers))):
+            sides = np.array([height, np.ceil(area / height)], int)
+            # A thin row of cells may be empty between two galaxies, but not from end to end.
+            if sides[1] <= numbers.shape[1] and (
+                sides.max() <= 8 * sides.min() or (sides == empty.shape).any()
+            ):
+                inside &= ~ndimage.grey_opening(empty, tuple(sides), mode="constant")
+    return inside
+
+
+def smoothed(numbers: Any, weighted: Any) -> Array:
+    """The density of randoms on a (y, x) grid, from their `numbers` and their `weighted` counts."""
+    inside = covered(numbers)
+    side = 2 * int(np.sqrt(_RANDOMS_IN_A_PATCH * inside.sum() / numbers.sum()) / 2 + 0.5) + 1
+    sums, areas = (ndimage.uniform_filter(each, side, float, "constant") for each in (weighted, 1.0 * inside))
+    return np.divide(sums, areas, out=np.zeros_like(sums), where=inside & (sums > 1e-9 * sums.max()))
+
+
+def smooth_in_redshift(numbers: Any, weighted: Array, exposure: Array) -> Array:
+    """The weighted counts to expect in each channel, as `exposure` times the exponential of a quadratic.
+
+    The channels' own counts would take the galaxies' clustering along the line of sight for selection.
+    """
+    used = np.flatnonzero(covered(numbers[None])[0] & (exposure > 0))
+    degree = min(_MAX_DEGREE, numbers.sum() // _GALAXIES_A_TERM, np.count_nonzero(numbers) - 1)
+    terms = np.polynomial.legendre.legvander(np.interp(used, used[[0, -1]], [-1, 1]), degree)
+    seen, offset = weighted[used] / weighted.sum(), np.log(exposure[used])
+
+    def cost(coefficients: Array) -> tuple[float, Array]:
+        log_shares = special.log_softmax(offset + terms @ coefficients)
+        return -seen @ log_shares, (np.exp(log_shares) - seen) @ terms
+
+    best = optimize.minimize(cost, np.zeros(degree + 1), jac=True).x
+    expected = np.zeros(numbers.size)
+    expected[used] = weighted.sum() * special.softmax(offset + terms @ best)
+    return expected
