@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 import faintline
 from faintline.calibration.fields import draw_sky
 from faintline.calibration.runner import affordable_workers, read_field
+from faintline.calibration.saved_fields import as_begun, fields_folder, identity_of
 from faintline.config.calibration import CalibrationConfig
 from faintline.config.schema import read_config
 from faintline.io.catalogues import write_catalogue
@@ -157,6 +158,22 @@ def test_stored_fields_are_resumed_from(command, here, version):
         version == 1,
     )
     assert MaskedLineLikelihood(read_sacc(here / "mock.fits"), prior).own_priors()
+
+
+def test_fields_from_before_velocities_go_on_without_them(tmp_path):
+    (path := tmp_path / "tiny.toml").write_text(TINY.replace("clustering.enabled = false", ""))
+    plan = read_config(path, CalibrationConfig).plan(tmp_path, lambda *_: None)
+    still = replace(plan, model=plan.model.changed({"clustering.velocities": False}))
+    folder = fields_folder(tmp_path, identity_of(plan), {})
+    assert as_begun(plan, folder) is plan
+    with pytest.raises(faintline.InputError, match="velocities was True and is now False"):
+        fields_folder(tmp_path, identity_of(still), {})
+    manifest = json.loads((folder / "settings.json").read_text())
+    del manifest["settings"]["model.clustering.velocities"]
+    (folder / "settings.json").write_text(json.dumps(manifest))
+    assert [fields_folder(tmp_path, identity_of(each), {}) for each in (plan, still)] == [folder, folder]
+    with pytest.warns(UserWarning, match="have no peculiar velocities"):
+        assert as_begun(plan, folder).model == still.model
 
 
 def test_a_full_disk_leaves_the_earlier_prior(command, here, serial, monkeypatch):

@@ -31,6 +31,15 @@ def test_poker_in_python():
     np.testing.assert_allclose(names["result"].value, 5.9e-10, rtol=0.5)  # unit variance in 5 arcsec pixels
 
 
+def test_a_stack_in_python():
+    exec(*blocks("catalogues.md", "python"), names := {})
+    stack, sky = names["stack"], names["sky"]
+    listed = sky.bright & (sky.geometry.channel_of(1900.537 / (1 + sky.catalogue["redshift"])) >= 0)
+    own = sky.catalogue["ICII_de_Looze"][listed].mean()
+    assert stack.count == listed.sum()
+    assert own < stack.flux + stack.flux_error < 5 * own  # the neighbours about double it
+
+
 def test_the_stated_defaults_of_the_analysis():
     table = tomllib.loads(blocks("measuring.md", "toml")[-1])["analysis"]
     assert Keys[Separation](**table).make() == Separation()

@@ -58,7 +58,9 @@ def test_threads_do_not_change_the_sky(sky):
 
 def test_a_range_of_redshifts_is_part_of_the_same_sky_and_another_seed_is_not(sky):
     model, z = sky.model.changed({"z_range": (5.0, 5.5)}), sky.catalogue["redshift"]
-    assert_same(draw_catalogue(sky.geometry, model, 1), sky.catalogue[(z > 5) & (z < 5.5)], SHORT)
+    at_rest = (1 + z.data) / (1 + sky.catalogue["v_pec"].data.astype(float) / 299792.458) - 1
+    inside = sky.catalogue[(at_rest > 5) & (at_rest < 5.5)]
+    assert_same(draw_catalogue(sky.geometry, model, 1), inside, SHORT)
     assert not np.isin(draw_catalogue(sky.geometry, model, (1, 1))["redshift"], z).any()
 
 

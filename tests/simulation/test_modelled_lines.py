@@ -146,7 +146,7 @@ def test_a_line_of_haloes_has_the_theorys_intensity():
         ({"CII": LineModel("delooze14", log10_norm="a")}, "needs a number.*lines.CII.log10_norm"),
         ({"CII": LineModel(lambda M, z, slope: M**slope)}, "default for the function's argument 'slope'"),
         ({"CII": LineModel(lambda M, z: -M, log10_M_min=11)}, "negative luminosity"),
-        ({"CII": LineModel("delooze14", sigma_fog_Mpc=3)}, "no peculiar velocities"),
+        ({"CII": LineModel("delooze14", sigma_fog_Mpc=3)}, "velocities of their own"),
         ({"CII": LineModel("delooze14", correlation={"CO": 0.5})}, "CO is not another"),
         ({"CII": LineModel("delooze14", star_formation=GalaxyRates(StellarMasses(8)))}, "not this sky's"),
         ({"CII": LineModel("delooze14", z_range=(0, 5.3))}, "holds from z = 0 to 5.3"),

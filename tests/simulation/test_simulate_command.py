@@ -260,3 +260,38 @@ def test_the_manual_s_examples_run(command):
     assert len(names["mine"].catalogue) == 2000
     masked = names["tables"]["table3"]["3"][0]
     assert masked["value"] == pytest.approx(masked["paper"], abs=0.1)  # a field 50 times smaller scatters
+
+
+def test_splits_have_independent_noise_and_average_to_the_total(command):
+    noisy = TINY.replace("[sky]\nz_range = [5, 6]", "noise_Jy_sr = 1e4\n[sky]\nz_range = [0.5, 2]")
+    config = write(f"output.splits = 3\noutput.survey.redshift_error = 0.002\n{noisy}")
+    assert command("simulate", config, "--no-plots", "--save-cube", "total", "--save-cube", "sky")[0] == 0
+    names = "split_1", "split_2", "split_3", "cube_total", "cube_sky"
+    *splits, total, sky = (read_cube(f"chains/mock/{name}.fits").data for name in names)
+    np.testing.assert_allclose(np.mean(splits, axis=0), total, atol=1e-5 * total.max())
+    noise = np.reshape(splits - sky, (3, -1)) / 1e4
+    np.testing.assert_allclose(np.cov(noise), 3 * np.eye(3), atol=5 * 3 * np.sqrt(2 / noise.shape[1]))
+    field = load_sky(config)
+    np.testing.assert_allclose(field.splits(3)[2].data, splits[2], rtol=1e-6)
+    survey = read_catalogue("chains/mock/survey.fits")
+    offsets = (survey["redshift"] - field.catalogue["redshift"][field.bright]) / survey["redshift_error"]
+    assert np.std(offsets) == pytest.approx(1, abs=4 / np.sqrt(2 * offsets.size))
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("output.splits = 2", "give instrument.noise_Jy_sr"),
+        ("output.survey = {}\nanalysis = {}", "leave output"),
+    ],
+)
+def test_splits_and_surveys_that_cannot_be_made_are_refused(command, keys, message):
+    status, _, log = command("simulate", write(keys))
+    assert (status, message in log) == (2, True)
+
+
+def test_a_sky_that_was_resolved_before_velocities_is_remade_without_them(tmp_path):
+    resolved = ROOT / "tests" / "stored" / "format1" / "sky" / "resolved.toml"
+    assert not load_sky(resolved).model.clustering.velocities
+    (tmp_path / "own.toml").write_text(resolved.read_text().partition("\n")[2])
+    assert "v_pec" in load_sky(tmp_path / "own.toml").catalogue.colnames

@@ -21,7 +21,7 @@ from faintline.calibration.plan import MAIN, CalibrationPlan, Validation
 from faintline.calibration.planning import plan_for
 from faintline.calibration.predicted import predicted_powers, with_theory
 from faintline.calibration.runner import affordable_workers, run_missing
-from faintline.calibration.saved_fields import fields_folder, identity_of
+from faintline.calibration.saved_fields import as_begun, fields_folder, identity_of
 from faintline.calibration.validation import BRIGHT_CO, Trial, validate_priors
 from faintline.core.display import Shown, described
 from faintline.core.errors import InputError, suggest
@@ -97,6 +97,7 @@ def run_calibration(
     plan: CalibrationPlan, validation: Validation | None, workers: int, folder: Path | None, report: Report
 ) -> "Calibration":
     """Run the fields that `folder` lacks, or all if there is none, and make the priors."""
+    plan = as_begun(plan, folder) if folder else plan
 
     def run(kind: str, series: int, count: int, variants: Mapping[str, Variant]) -> list[Record]:
         field = partial(run_field, plan, series, variants=variants, to_fit=series != _CALIBRATION)

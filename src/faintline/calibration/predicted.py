@@ -39,7 +39,9 @@ def predicted_powers(fields: Ensemble) -> Array | None:
     bands = [channel_band(nu[channel], widths[channel], recipe.effects.response) for channel in plan.channels]
     sky = Sky(cosmology=model.cosmology, lines=lines)
     space = Samples.of(sky, {}, {}).space
-    spectra = channel_spectra(Emission(sky), recipe.line, bands, windows, space, rsd=False)
+    spectra = channel_spectra(
+        Emission(sky), recipe.line, bands, windows, space, rsd=model.clustering.velocities
+    )
     parts = resolve(spectra, space, _TOLERANCE).by_component({})
     return np.sum(
         [part[:, 0] for name, part in parts.items() if model.clustering.enabled or "shot" in name], axis=0

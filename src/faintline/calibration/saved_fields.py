@@ -1,8 +1,10 @@
 """The folder of a calibration's fields, which are kept only with the settings that made them."""
 
 import shutil
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from faintline.pipeline import Effects
 
 FORMAT = 1
 FIELDS, MANIFEST = "fields", "settings.json"
+_VELOCITIES = "clustering.velocities"
 _SUCCESSOR = "fields.new"  # where forced fields gather, so that the earlier ones stay until the end
 
 
@@ -62,6 +65,8 @@ def fields_folder(
         # A table counts by its contents, unless the fields are from before those were recorded.
         stored = Identity(tables).entries | read_json(place / MANIFEST, FORMAT)["settings"]
         changes = identity.changes_since(stored)
+        if _predates_velocities(stored):
+            changes = {name: how for name, how in changes.items() if not name.endswith(_VELOCITIES)}
         return f"fields of another calibration ({in_words(changes)})" if changes else ""
 
     if not _files(folder):
@@ -74,6 +79,22 @@ def fields_folder(
     if not force:
         raise InputError(f"{folder} holds {conflict(folder)}; {remedy}")
     return _begin(successor, identity)
+
+
+def as_begun(plan: CalibrationPlan, folder: Path) -> CalibrationPlan:
+    """The plan that goes on with the fields of `folder`, which may be from before galaxies moved."""
+    clustering, stored = plan.model.clustering, read_json(folder / MANIFEST, FORMAT)["settings"]
+    if not (clustering.enabled and clustering.velocities and _predates_velocities(stored)):
+        return plan
+    warnings.warn(
+        f"the fields in {folder} have no peculiar velocities, so nor do new ones; start afresh for them",
+        stacklevel=2,
+    )
+    return replace(plan, model=plan.model.changed({_VELOCITIES: False}))
+
+
+def _predates_velocities(settings: Mapping[str, str]) -> bool:
+    return not any(name.endswith(_VELOCITIES) for name in settings)
 
 
 def is_successor(folder: Path) -> bool:

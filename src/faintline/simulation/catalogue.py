@@ -63,6 +63,8 @@ def draw_with_pixels(
     columns = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
     pixel = columns.pop("pixel")
     table = _completed(_table(columns), model, seed, threads, report)
+    if "v_pec" in columns:
+        table["v_pec"].unit = "km / s"
     if model.thinning:
         for name in {"mu", *FLUX_COLUMNS}.intersection(table.columns):  # the continuum follows from mu
             np.asarray(table[name])[:] *= columns["weight"]

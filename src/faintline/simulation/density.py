@@ -1,4 +1,4 @@
-"""Lognormal density fields in a periodic box, several biases from one set of random modes."""
+"""Lognormal density fields in a periodic box, several biases from one set of random modes, and their flow."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,8 @@ from faintline.physics.cosmology import Cosmology
 
 KEPT_CELLS = 5_000_000
 """The largest padded box whose spectra are kept for the next field."""
+
+_FLOW_K_MAX = 0.8  # 1/Mpc across the sky; slices end at that wavenumber along it, and no flow is linear there
 
 
 @dataclass(frozen=True)
@@ -33,23 +35,55 @@ class Box:
 
 
 def lognormal_fields(
-    cosmology: Cosmology, z: float, box: Box, biases: Sequence[float], rng: np.random.Generator
+    cosmology: Cosmology,
+    z: float,
+    box: Box,
+    biases: Sequence[float],
+    rng: np.random.Generator,
+    *,
+    first_uncut: bool = False,
 ) -> Iterator[NDArray[np.float32]]:
     """1 + delta for each bias b, with mean 1 and power b^2 P(k) when taken as constant in each cell.
 
     The fields are cut from the padded box, so they hold modes larger than themselves and are not periodic.
+    With `first_uncut`, the first is left whole.
     """
     depth, height, width = box.padded_shape
     white = rng.standard_normal((depth, height, width // 2 + 1, 2), np.float32)
     white.view(np.complex64)[:, :, [0, -1]] *= np.sqrt(2)  # the real transform halves these planes' variance
     modes = np.empty_like(white)
     spectra = _kept_spectra if depth * height * width <= KEPT_CELLS else _spectra
-    for amplitude, variance in spectra(cosmology, z, box, tuple(biases)):
+    for index, (amplitude, variance) in enumerate(spectra(cosmology, z, box, tuple(biases))):
         _colour(white, amplitude, modes)
-        field = fft.ifft(modes.view(np.complex64)[..., 0], axis=0, overwrite_x=True)[: box.shape[0]]
-        field = fft.ifft(field, axis=1, overwrite_x=True)[:, : box.shape[1]]
-        field = fft.irfft(field, width, axis=2)[:, :, : box.shape[2]] - np.float32(variance / 2)
+        shape = box.padded_shape if first_uncut and not index else box.shape
+        field = fft.ifft(modes.view(np.complex64)[..., 0], axis=0, overwrite_x=True)[: shape[0]]
+        field = fft.ifft(field, axis=1, overwrite_x=True)[:, : shape[1]]
+        field = fft.irfft(field, width, axis=2)[:, :, : shape[2]] - np.float32(variance / 2)
         yield np.exp(field, out=field)
+
+
+def displacements(field: NDArray[np.float32], box: Box) -> NDArray[np.float32]:
+    """How far an uncut `field` has moved away from us, in Mpc, at the faces between the box's slices.
+
+    By the linear continuity equation, their gradient is -mu^2 delta. They are linear between the faces, so
+    that it is constant in each cell, as delta is.
+    """
+    along, y, x = (2 * np.pi * fft.fftfreq(*axis) for axis in zip(box.padded_shape, box.cell, strict=True))
+    rows, x = np.flatnonzero(np.abs(y) < _FLOW_K_MAX), np.abs(x[: x.size // 2 + 1])
+    x = x[: max(x.searchsorted(_FLOW_K_MAX), 2)]
+    modes = fft.fft(fft.rfft(field)[..., : x.size], axis=1, overwrite_x=True)[:, rows]
+    modes = fft.fft(modes, axis=0, overwrite_x=True)
+    along, across = along[1:, None, None], np.add.outer(y[rows] ** 2, x**2).astype(np.float32)
+    mu_squared = 1 / (1 + across / np.square(along, dtype=np.float32))
+    # A mode along the axis stands for all that are wider than the box, so it takes their mean.
+    ratio = np.pi * along[:, 0, 0] ** 2 / abs(y[1] * x[1])
+    mu_squared[:, 0, 0] = ratio * np.log1p(1 / ratio)
+    modes[0] = 0
+    modes[1:] *= mu_squared * (-box.cell[0] / np.expm1(1j * along * box.cell[0])).astype(np.complex64)
+    faces = np.zeros((box.shape[0] + 1, y.size, x.size), np.complex64)
+    faces[:, rows] = fft.ifft(modes, axis=0, overwrite_x=True)[: len(faces)]
+    faces = fft.ifft(faces, axis=1, overwrite_x=True)[:, : box.shape[1]]
+    return fft.irfft(faces, box.padded_shape[2])[:, :, : box.shape[2]]
 
 
 def _spectra(

@@ -2,7 +2,7 @@
 
 The cone is cut into shells, within which nothing evolves. Several shells make a segment, which has its own
 box of density fields and its own random stream. The sky is flat: a point at (x, y) Mpc from the axis and a
-comoving distance chi lies at (x, y) / chi in the map.
+comoving distance chi lies at (x, y) / chi in the map. Its redshift holds its peculiar velocity.
 """
 
 from collections.abc import Iterator
@@ -16,10 +16,11 @@ from faintline.core.jit import compiled
 from faintline.core.work import Seed, stream
 from faintline.physics import haloes
 from faintline.physics.beams import ARCSEC
+from faintline.physics.units import C_KM_S
 from faintline.records.cubes import Geometry
-from faintline.simulation.density import Box, lognormal_fields
+from faintline.simulation.density import Box, displacements, lognormal_fields
 from faintline.simulation.model import SkyModel
-from faintline.simulation.occupation import ShellHaloes, draw_occupants, shell_haloes
+from faintline.simulation.occupation import ShellHaloes, draw_occupants, shell_haloes, virial_speed
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
@@ -30,6 +31,7 @@ SHELL_MPC = SLICE_MPC * SHELL_SLICES
 SEGMENT_MPC = SHELL_MPC * SEGMENT_SHELLS
 
 _NEAREST_MPC = 1.0
+_LOCAL_MPC = 50.0  # we share the flow of what is nearer, so nothing there is blueshifted
 _MARGIN_MPC = 2.5  # haloes this far outside the field can have satellites in it
 _PADDING_MPC = (48.0, 80.0, 80.0)  # the matter correlation is below 1% across 80 Mpc
 _FINEST_AT_MPC = 2600.0  # nearer cells keep their comoving size, which is then that of a halo
@@ -96,7 +98,15 @@ def _clustered_shells(
     box = segment_box(geometry, model, segment)
     z_box = float(cosmology.redshift_at((segment + 0.5) * SEGMENT_MPC))
     biases = (haloes.halo_bias(cosmology, _LIGHT_HALO, z_box) * _BIAS_STEPS).tolist()
-    fields = list(lognormal_fields(cosmology, z_box, box, biases, stream(seed, "density", segment)))
+    rng, flow = stream(seed, "density", segment), None
+    made = lognormal_fields(cosmology, z_box, box, biases, rng, first_uncut=model.clustering.velocities)
+    fields = [next(made)]
+    if model.clustering.velocities:
+        # The mildest field stands for matter. The others' peaks would throw haloes at thousands of km/s,
+        # and the Gaussian modes are too unlike any of them to give all of Kaiser's term.
+        flow = displacements(fields[0], box) / np.float32(biases[0])
+        fields[0] = fields[0][tuple(map(slice, box.shape))].copy()
+    fields += made
     fields.insert(0, np.broadcast_to(np.float32(1), box.shape))
     cell = np.array(box.cell)[:, None]
     for shell, z, rng in _shells(model, seed, segment):
@@ -112,15 +122,30 @@ def _clustered_shells(
             share = chance * population.abundance * np.interp(population.bias * growth, [0, *biases], hat)
             positions.append(_draw_points(field[region], share.sum() * cell.prod(), rng))
             masses.append(population.draw_masses(share, positions[-1].shape[1], rng))
-        centres = (
-            np.hstack(positions) + np.array([shell * SHELL_SLICES, -across[0] / 2, -across[1] / 2])[:, None]
-        )
+        points = np.hstack(positions)
+        centres = points + np.array([shell * SHELL_SLICES, -across[0] / 2, -across[1] / 2])[:, None]
         log10_M_host = np.concatenate(masses)
         host, offset, columns = draw_occupants(cosmology, population, log10_M_host, rng)
         if model.thinning:
             bins = np.searchsorted(population.matching.log10_M_halo[1:-1], log10_M_host)
             columns["weight"] = (1 / chance).astype(np.float32)[bins[host]]
+        if flow is not None:
+            rate = (
+                growth * cosmology.growth_rate(z) * cosmology.hubble(z) / (1 + z)
+            )  # km/s for each Mpc moved
+            velocity = np.float32(rate) * _between_faces(flow[first:, region[1], region[2]], points)[host]
+            satellites = np.flatnonzero(offset[0])
+            speed = virial_speed(cosmology, columns["Mhost"][satellites], z)
+            velocity[satellites] += speed * stream(seed, "orbits", shell).standard_normal(satellites.size)
+            columns["v_pec"] = velocity
         yield centres.take(host, axis=1) * cell + offset, columns | {"host": host + (shell << 32)}
+
+
+def _between_faces(faces: NDArray[np.float32], points: Array) -> NDArray[np.float32]:
+    """A field that is linear along the line of sight within each cell, at (axis, point) in cells."""
+    depth, y, x = np.minimum(points.astype(np.intp).T, np.subtract(faces.shape, (2, 1, 1))).T
+    near = faces[depth, y, x]
+    return near + (points[0] - depth).astype(np.float32) * (faces[depth + 1, y, x] - near)
 
 
 def _chance_of_haloes(model: SkyModel, population: ShellHaloes) -> Array:
@@ -164,5 +189,11 @@ def _in_field(geometry: Geometry, model: SkyModel, position: Array, columns: Col
     pixel = np.ravel_multi_index(
         [(y + 0.5).astype(np.intp), (x + 0.5).astype(np.intp)], geometry.shape, "clip"
     )
-    place = {"redshift": model.cosmology.redshift_at(distance[rows]), "ra": ra, "dec": dec, "pixel": pixel}
-    return place | {name: column[rows] for name, column in columns.items()}
+    z, kept = (
+        model.cosmology.redshift_at(distance[rows]),
+        {name: each[rows] for name, each in columns.items()},
+    )
+    if "v_pec" in kept:
+        kept["v_pec"] *= np.minimum(distance[rows] / _LOCAL_MPC, 1)
+        z += (1 + z) * (kept["v_pec"] / C_KM_S)
+    return {"redshift": z, "ra": ra, "dec": dec, "pixel": pixel} | kept

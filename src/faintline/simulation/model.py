@@ -37,10 +37,12 @@ class Clustering:
     """Without `enabled`, galaxies are placed at random and have no haloes.
 
     `cell_arcmin` is the width of the density field's cells; on smaller scales only satellites cluster.
+    With `velocities`, redshifts hold the haloes' linear flow and the satellites' orbits.
     """
 
     enabled: bool = True
     cell_arcmin: float = 1.0
+    velocities: bool = True
 
     def __post_init__(self) -> None:
         require_ranges(self, cell_arcmin=(0.25, 30))

@@ -79,7 +79,7 @@ def _refuse_what_mocks_lack(owner: str, models: Mapping[str, LineModel]) -> None
     if model.nu_GHz is not None:
         raise InputError("nu_GHz: the lines of mock skies have their measured frequencies")
     if model.sigma_fog_Mpc:
-        raise InputError("sigma_fog_Mpc: mock galaxies have no peculiar velocities")
+        raise InputError("sigma_fog_Mpc: mock galaxies have velocities of their own")
     if others := model.correlation.keys() - (models.keys() - {owner}):
         raise InputError(f"correlation: {min(others)} is not another of this sky's `lines`")
 

@@ -20,6 +20,7 @@ from faintline.physics.stellar_masses import (
     host_abundance,
     match_haloes,
 )
+from faintline.physics.units import G_MPC_KM2_S2_PER_MSUN
 
 _NFW_RADII = np.r_[0, np.geomspace(1e-3, 100, 400)]  # in scale radii
 
@@ -76,3 +77,8 @@ def nfw_offsets(cosmology: Cosmology, mass: Array, z: float, rng: np.random.Gene
     radius = np.interp(enclosed, haloes.nfw_enclosed(_NFW_RADII), _NFW_RADII) / concentration
     direction = rng.standard_normal((3, mass.size))
     return direction * (radius * haloes.halo_radius(cosmology, mass) / np.linalg.norm(direction, axis=0))
+
+
+def virial_speed(cosmology: Cosmology, mass: Array, z: float) -> Array:
+    """The rms km/s of a halo's satellites along one axis: that of an isothermal sphere within R200m."""
+    return np.sqrt(G_MPC_KM2_S2_PER_MSUN * mass * (1 + z) / (2 * haloes.halo_radius(cosmology, mass)))

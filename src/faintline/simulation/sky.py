@@ -167,6 +167,22 @@ class MockSky:
         geometry = self.geometry if beam else replace(self.geometry, beam_fwhm_arcsec=np.zeros(1))
         return Cube(data, geometry, synthetic=True, facts=Facts.of_mock_sky(geometry.has_beam))
 
+    def splits(self, count: int) -> list[Cube]:
+        """The "total" cube as `count` equal parts of the observing time would each see it."""
+        total = self.cube()
+        size = 4 * count * np.prod(self.geometry.cube_shape, dtype=float)
+        require_memory(size, f"{count} splits of shape {self.geometry.cube_shape}", "use MockSky.split_maps")
+        data = np.stack([self.split_maps(*each, count) for each in enumerate(total.data)], axis=1)
+        return [replace(total, data=split) for split in data]
+
+    def split_maps(self, channel: int, total: Map, count: int) -> Map:
+        """`count` maps of a `channel` with independent noise, in Jy/sr, whose mean is its `total` map."""
+        if count < 2 or not np.any(self.noise_Jy_sr):
+            raise InputError("splits differ in their noise, so there must be two or more, and noise_Jy_sr")
+        seeds = [(*np.ravel(self.seed).tolist(), count, number + 1) for number in range(count)]
+        draws = np.array([white_noise(self.geometry, self.noise_Jy_sr, seed, channel) for seed in seeds])
+        return total + np.float32(np.sqrt(count)) * (draws - draws.mean(axis=0))
+
     def sources(self, channel: int, component: str) -> tuple[Indices, Array]:
         """The rows of the galaxies that add to a `component` in a `channel`, and their fluxes in Jy."""
         parts = self._parts(component)

@@ -3,14 +3,17 @@
 import re
 import shutil
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from faintline.analysis.mock_field import MockField, overview_figure
+from faintline.cleaning import Masking
 from faintline.config.paths import inputs_of, relocated
 from faintline.config.schema import read_config
 from faintline.config.simulate import SimulateConfig
@@ -20,7 +23,8 @@ from faintline.core.progress import Report, silent
 from faintline.io.catalogues import write_catalogue
 from faintline.io.cube_writer import cube_writer
 from faintline.io.stored import write_json, write_toml
-from faintline.io.tables import write_table
+from faintline.io.tables import read_text, write_table
+from faintline.pipeline import survey_catalogue
 from faintline.records.cubes import Facts
 from faintline.simulation.components import parts_of
 from faintline.simulation.field import own_galaxies
@@ -33,6 +37,7 @@ from faintline.van_cuyck import FIGURES
 RESOLVED, CATALOGUE, MEANS, OVERVIEW = "resolved.toml", "catalogue.fits", "mean_intensities.csv", "overview"
 SPECTRA, SURVEY = "power_spectra.csv", "survey.fits"
 _NOTE = "The config of this SYNTHETIC sky, with defaults filled in."
+_Writer = Callable[[Map], None]
 _SPECTRA_NOTES = (
     "k in 1/arcmin, without 2 pi; power in Jy^2/sr, with the beam divided out. A radius of 0 is no mask.",
     "PCA and arPLS are the continuum that each leaves; cleaned is the whole cube after arPLS.",
@@ -77,7 +82,7 @@ def simulate(
             summary = _write_results(config, sky, out.stage, plots, report) | {"files": names}
         write_toml(out.stage / RESOLVED, relocated(config, path.parent, folder), _NOTE)
         write_json(out.stage / SUMMARY, summary)
-    optional = ["cube_*.fits", CATALOGUE, SPECTRA, SURVEY, *_figure_files(OVERVIEW, *FIGURES)]
+    optional = ["cube_*.fits", "split_*.fits", CATALOGUE, SPECTRA, SURVEY, *_figure_files(OVERVIEW, *FIGURES)]
     if stale := sorted({file.name for pattern in optional for file in folder.glob(pattern)} - set(names)):
         warnings.warn(f"in {folder}, but not from this run: {', '.join(stale)}", stacklevel=2)
     return summary
@@ -85,6 +90,11 @@ def simulate(
 
 def _read(path: Path, seed: int | None) -> SimulateConfig:
     config = read_config(path, SimulateConfig)
+    sky, clustering = config.sky, config.sky.clustering
+    if "velocities" not in clustering.model_fields_set and read_text(path).startswith(f"# {_NOTE}"):
+        # It was resolved before galaxies moved, and must still make its own sky.
+        sky = sky.model_copy(update={"clustering": clustering.model_copy(update={"velocities": False})})
+        config = config.model_copy(update={"sky": sky})
     return config if seed is None else config.model_copy(update={"seed": seed})
 
 
@@ -97,6 +107,10 @@ def _cube_files(config: SimulateConfig) -> dict[str, str]:
     return files
 
 
+def _split_files(config: SimulateConfig) -> list[str]:
+    return [f"split_{number + 1}.fits" for number in range(config.output.splits or 0)]
+
+
 def _figure_files(*stems: str) -> list[str]:
     return [f"{stem}.{kind}" for stem in stems for kind in ("png", "pdf")]
 
@@ -105,7 +119,9 @@ def _file_names(config: SimulateConfig, plots: bool) -> list[str]:
     names = [SUMMARY, RESOLVED, MEANS]
     if config.output.catalogue:
         names.append(CATALOGUE)
-    names += _cube_files(config)
+    names += [*_cube_files(config), *_split_files(config)]
+    if config.output.survey:
+        names.append(SURVEY)
     if plots:
         names += _figure_files(OVERVIEW)
     if config.analysis:
@@ -133,7 +149,8 @@ def _draw(
         extra = config.analysis.make().memory_needed(geometry, noisy=any(noise)) if config.analysis else 0
     copies = 3 if config.output.catalogue else 1
     refuse_large_field(geometry, model, rows=rows, copies=copies, threads=threads, extra=extra, limit=limit)
-    if (size := 4.0 * len(_cube_files(config)) * np.prod(geometry.cube_shape, dtype=float)) > free_disk:
+    cubes = len(_cube_files(config)) + len(_split_files(config))
+    if (size := 4.0 * cubes * np.prod(geometry.cube_shape, dtype=float)) > free_disk:
         raise InputError(f"the cubes need {size / 1e9:.3g} GB, but {free_disk / 1e9:.3g} GB of disk are free")
     sky = MockField.draw(
         geometry, model, config.seed, galaxies=galaxies, noise_Jy_sr=noise, threads=threads, report=report
@@ -152,6 +169,8 @@ def _write_results(
             component: stack.enter_context(_cube_writer(stage / name, sky))
             for name, component in _cube_files(config).items()
         }
+        if splits := [stack.enter_context(_cube_writer(stage / name, sky)) for name in _split_files(config)]:
+            writers["total"] = partial(_write_splits, sky, count(), splits, writers.get("total"))
         overview = scan(sky, reported_channels(sky.geometry, frequencies)[0], writers, report)
     write_table(stage / MEANS, overview.mean_intensities, ["Mean intensities in Jy/sr."], synthetic=True)
     if plots:
@@ -162,6 +181,9 @@ def _write_results(
     if config.output.catalogue:
         report("Writing the catalogue", None)
         write_catalogue(stage / CATALOGUE, sky.catalogue)
+    if survey := config.output.survey:
+        masking = Masking(redshift_error=survey.redshift_error)
+        write_catalogue(stage / SURVEY, survey_catalogue(sky, masking, survey.completeness))
     summary = sky.summary(frequencies)
     if config.analysis:
         with located("analysis"):
@@ -176,7 +198,17 @@ def _write_results(
     return summary
 
 
-def _cube_writer(path: Path, sky: MockField) -> AbstractContextManager[Callable[[Map], None]]:
+def _write_splits(
+    sky: MockField, channels: Iterator[int], splits: Sequence[_Writer], whole: _Writer | None, total: Map
+) -> None:
+    """Write the splits of the next channel's `total` map, and that itself if it is wanted."""
+    for write, image in zip(splits, sky.split_maps(next(channels), total, len(splits)), strict=True):
+        write(image)
+    if whole:
+        whole(total)
+
+
+def _cube_writer(path: Path, sky: MockField) -> AbstractContextManager[_Writer]:
     cards = {"OBJECT": path.stem.removeprefix("cube_"), "FLSEED": sky.seed}
     facts = Facts.of_mock_sky(sky.geometry.has_beam)
     return cube_writer(path, sky.geometry, synthetic=True, facts=facts, cards=cards)
