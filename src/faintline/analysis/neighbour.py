@@ -18,7 +18,7 @@ class Neighbour(Posterior):
         self._repeated = original._space.choices
         # The wavenumbers of 3D data stay where the original's distances put them.
         likelihoods = {
-            name: replace(each, fiducial=each.fiducial or original.sky.cosmology)
+            name: replace(each, fiducial=each.fiducial or each.data.fiducial or original.sky.cosmology)
             if isinstance(each, Power3DLikelihood)
             else each
             for name, each in original._given.items()

@@ -8,6 +8,7 @@ from faintline.analysis import Analysis
 from faintline.config.tables import TableKeys
 from faintline.io.luminosity_functions import write_luminosity_function
 from faintline.io.measurements import covariance_path, write_measurement
+from faintline.io.power_windows import windows_path
 from faintline.io.sacc import write_sacc
 from faintline.records.luminosity_functions import LuminosityFunction
 from faintline.records.measurements import Bandpowers, Measurement
@@ -35,7 +36,9 @@ def point_at(sections: Mapping[str, Any], drawn: Mapping[str, Measurement], targ
         section |= {"data": file.name, "synthetic": True}
         if isinstance(data, PowerSpectra):
             section |= {"unit": data.unit, "quantity": data.quantity}
-        if not isinstance(data, Bandpowers) and data.covariance.ndim == 2:
+        if isinstance(data, PowerSpectra) and data.windows:
+            files.append(windows_path(file).name)
+        elif not isinstance(data, Bandpowers) and data.covariance.ndim == 2:
             section["covariance"] = covariance_path(file).name
         files += [file.name, covariance_path(file).name]
     return files

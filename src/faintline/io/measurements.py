@@ -14,6 +14,7 @@ from faintline.core.files import FilePath
 from faintline.io.matrices import read_matrix_and_notes
 from faintline.io.measurement_units import Unit, check_covariance_unit, field_units
 from faintline.io.power_units import power_unit
+from faintline.io.power_windows import named_windows, with_windows, write_windows
 from faintline.io.row_cuts import NO_CUTS, Cuts
 from faintline.io.selection import WHOLE, Selection
 from faintline.io.stated_units import DEFAULT_UNIT, quantities_in, reconciled_quantity, unit_for
@@ -178,7 +179,8 @@ def read_power_spectra(
 
     A wavenumber can be a bin, as in k_min and k_max. A table that names no fields is the auto-spectrum of
     `field`. `unit`, `h` and `quantity` are those of `PowerSpectra`, and must fit what the table says.
-    `covariance`, `selection` and `cuts` are as in `read_bandpowers`.
+    `covariance`, `selection` and `cuts` are as in `read_bandpowers`. A table that names a file of windows
+    takes its covariance from there too, unless another is given.
     """
     bins = [*bin_columns("k", "k_perp", "k_par"), "multipole"]
     refuse_unknown_columns(selection, ["field1", "field2", *bins, "value", "sigma", "unit"])
@@ -203,7 +205,9 @@ def read_power_spectra(
     }
     labels |= {"field1": names[:, 0], "field2": names[:, 1], "h": h, "quantity": quantity}
     unit = power_unit(table, bin_columns(*kind.axes), selection, unit, h, quantity)
-    return _record(kind, table, every, covariance, **labels, unit=unit)
+    data = _record(kind, table, every, covariance, **labels, unit=unit)
+    windows = named_windows(table)
+    return with_windows(data, windows, keep_covariance=bool(covariance)) if windows else data
 
 
 def read_covariance(path: FilePath, unit: Unit | None) -> Array:
@@ -226,7 +230,10 @@ def covariance_path(table: Path) -> Path:
 
 
 def write_measurement(data: Measurement, table: Path, notes: Sequence[str]) -> None:
-    """Write the table, and the covariance if it is a matrix. Bandpowers' windows need SACC instead."""
+    """Write the table, and the covariance if it is a matrix. Bandpowers' windows need SACC instead.
+
+    3D spectra with windows have those and their covariance in the file at `windows_path(table)`.
+    """
     columns = {name: getattr(data, name) for name in data.per_row if name != "asymmetry"} | {
         "value": data.value
     }
@@ -237,8 +244,11 @@ def write_measurement(data: Measurement, table: Path, notes: Sequence[str]) -> N
         columns["sigma"] = errors
     if isinstance(data, FieldMeasurement) and data.unit != DEFAULT_UNIT and data.row_fields.shape[1] == 1:
         columns["unit"] = [unit_for(name, data.unit) or "" for name in data.row_fields[:, 0].tolist()]
+    has_windows = isinstance(data, PowerSpectra) and data.windows is not None
+    if isinstance(data, PowerSpectra) and has_windows:
+        notes = [*notes, *write_windows(data, table)]
     write_table(table, columns, notes, synthetic=data.synthetic)
-    if data.covariance.ndim == 2:
+    if data.covariance.ndim == 2 and not has_windows:
         note = f"Covariance of the rows of {table.name}."
         write_matrix(covariance_path(table), data.covariance, [note], synthetic=data.synthetic)
 

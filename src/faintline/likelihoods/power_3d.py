@@ -17,6 +17,7 @@ from faintline.theory.settings import SkySettings, unit_of
 
 _SYMBOLS = {"P": "P", "kP": r"k\,P", "Delta2": r"\Delta^2"}
 _MAX_SLICES = 20  # values of k_par that each get a panel
+_ROUNDED_Z = 5e-3  # in ln(1 + z)
 _WEDGES = (0, 0.25, 0.5, 0.75, 1)  # in mu
 
 
@@ -24,8 +25,8 @@ _WEDGES = (0, 0.25, 0.5, 0.75, 1)  # in mu
 class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
     """3D spectra of line cubes and galaxies: `data` are `Multipoles` or `PowerCells`.
 
-    `fiducial` is the cosmology whose distances placed the data, if it is not the sky's. `sigma_z` gives
-    galaxy fields the rms error of their redshifts, and `rsd = False` leaves out Kaiser's term.
+    `fiducial` is the cosmology whose distances placed the data, if it is not the sky's and they do not say.
+    `sigma_z` gives galaxy fields the rms error of their redshifts, and `rsd = False` leaves out Kaiser's term.
     `n_simulations` counts any mocks that gave the covariance.
     """
 
@@ -38,6 +39,8 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
     def __post_init__(self) -> None:
         require_type(PowerSpectra, "data", self.data)
         super().__post_init__()
+        if (own := self.data.fiducial) and self.fiducial not in (None, own):
+            raise InputError("fiducial: the data record the cosmology that placed them, so leave it out")
         for name, error in self.sigma_z.items():
             if name not in self._names:
                 raise InputError(f"sigma_z: the data have no field '{name}'; {suggest(name, self._names)}")
@@ -56,13 +59,16 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
         cubes = {name: entry for name in self._names if isinstance(entry := sky[name], LineCube)}
         for name, cube in cubes.items():
             self._require_stated_amplitudes(sky, name, cube)
+            self._require_frame_of_windows(name, cube)
         redshifts = sorted(cube.z for cube in cubes.values())
+        z = redshifts[0] if redshifts and coincide(redshifts[0], redshifts[-1]) else None
+        emission.caveats += self.data.failed_checks
         return Power3D(
             emission,
             self.data.row_fields.tolist(),
             self.data.modes,
-            z=redshifts[0] if redshifts and coincide(redshifts[0], redshifts[-1]) else None,
-            fiducial=self.fiducial,
+            z=self.data.windows.z if self.data.windows else z,
+            fiducial=self.data.fiducial or self.fiducial,
             sigma_z=self.sigma_z,
             rsd=self.rsd,
             split_interlopers=False,
@@ -71,6 +77,20 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
     def share_trials(self, emission: Emission) -> Power3D | None:
         has_galaxies = any(isinstance(emission.sky[name], Galaxies) for name in self._names)
         return self.observable(emission) if has_galaxies else None
+
+    def _require_frame_of_windows(self, name: str, cube: LineCube) -> None:
+        if not (windows := self.data.windows):
+            return
+        if cube.beam_arcmin or cube.channel_GHz:
+            raise InputError(
+                f"fields.{name}: the data's windows hold the beam and the channels, "
+                "so leave out beam_arcmin and channel_GHz"
+            )
+        measured = windows.z[(self.data.row_fields == name).any(axis=1)]
+        if (moved := np.abs(np.log((1 + measured) / (1 + cube.z))) > _ROUNDED_Z).any():
+            raise InputError(
+                f"fields.{name} has z = {cube.z:g}, but its data were measured at z = {measured[moved][0]:.4f}"
+            )
 
     def _require_stated_amplitudes(self, sky: SkySettings, name: str, cube: LineCube) -> None:
         """Priors that were meant in the data's unit would otherwise be read in another."""

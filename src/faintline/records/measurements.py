@@ -131,7 +131,7 @@ class Measurement:
         if not kept.size:
             raise InputError("the selection leaves no rows")
         names = {"value", "windows", *self.per_row} & {entry.name for entry in fields(self)}
-        changes = {name: getattr(self, name)[kept] for name in names}
+        changes = {name: getattr(self, name)[kept] for name in names if getattr(self, name) is not None}
         return replace(self, covariance=self.covariance[np.ix_(*[kept] * self.covariance.ndim)], **changes)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -85,6 +85,50 @@ class Modes:
         return cls(
             np.repeat(np.arange(len(rows)), [row[0].size for row in rows]), k_perp, k_par, weight, is_monopole
         )
+
+
+@dataclass(frozen=True, eq=False)
+class PowerWindows:
+    """Row r measures the sum of `weight[r]` times P on the grid of `k_perp` by `k_par`, in a box at `z[r]`.
+
+    They hold all that the survey does to the sky: its mask, beam, channels and cleaning.
+    """
+
+    k_perp: Array
+    k_par: Array
+    weight: Array
+    z: Array
+
+    def __post_init__(self) -> None:
+        for name in ("k_perp", "k_par", "weight", "z"):
+            object.__setattr__(self, name, np.asarray(getattr(self, name), dtype=float))
+        axes = self.z, self.k_perp, self.k_par
+        if any(axis.ndim != 1 for axis in axes) or self.weight.shape != tuple(axis.size for axis in axes):
+            raise InputError(f"the windows must be shaped (row, k_perp, k_par), not {self.weight.shape}")
+        if not (np.isfinite(self.weight).all() and self.weight.any(axis=(1, 2)).all()):
+            raise InputError("each row's window must be finite, and not all zero")
+        if not (np.isfinite(self.z) & (self.z > 0)).all():
+            raise InputError("the windows' redshifts must be positive")
+        require_wavenumbers("the windows' k", np.concatenate(axes[1:]))
+
+    def __getitem__(self, rows: Indices) -> Self:
+        return replace(self, weight=self.weight[rows], z=self.z[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The rows of all `parts`, on one grid."""
+        k_perp, k_par = (
+            np.unique(np.concatenate(axis))
+            for axis in zip(*((p.k_perp, p.k_par) for p in parts), strict=True)
+        )
+        weight = [np.equal.outer(k_perp, p.k_perp) @ p.weight @ np.equal.outer(p.k_par, k_par) for p in parts]
+        return cls(k_perp, k_par, np.concatenate(weight), np.concatenate([part.z for part in parts]))
+
+    def modes(self, is_monopole: Flags) -> Modes:
+        """The same as `Modes`, of which `is_monopole` marks the rows that are means over directions."""
+        row, across, along = places = np.nonzero(self.weight)
+        _require_few(row.size)
+        return Modes(row, self.k_perp[across], self.k_par[along], self.weight[places], is_monopole)
 
 
 def _bin_rule(low: float, high: float, power: int) -> tuple[Array, Array]:

@@ -1,16 +1,18 @@
 """Measured 3D power spectra: multipoles in k, or cells in (k_perp, k_par)."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from faintline.core.arrays import Array, Names
 from faintline.core.errors import InputError, suggest
+from faintline.physics.cosmology import Cosmology
 from faintline.records.measurements import FieldMeasurement
-from faintline.records.modes import Modes
+from faintline.records.modes import Modes, PowerWindows, require_multipoles
 
 PowerQuantity = Literal["P", "kP", "Delta2"]
 LENGTHS_IN = {"P": 3, "kP": 2, "Delta2": 0}
@@ -29,12 +31,19 @@ class PowerSpectra(FieldMeasurement):
     `quantity` is "P", "kP", or "Delta2" for k^3 P / 2 pi^2. `unit` is that of the cubes, or of each by name,
     so an auto-spectrum P in "uK" is in uK^2 Mpc^3. With `h`, lengths are in Mpc/h and wavenumbers in h/Mpc.
     `covariance` is a matrix, or one variance a row. `synthetic` marks data that a model gave.
+
+    Spectra that faintline measured have `windows`, and the `fiducial` cosmology whose distances placed them.
+    `notes` and `failed_checks` are sentences, and every fit of the data warns of each failed check.
     """
 
     field1: Any
     field2: Any
     h: float | None = None
     quantity: PowerQuantity = "P"
+    windows: PowerWindows | None = None
+    fiducial: Cosmology | None = None
+    notes: tuple[str, ...] = field(default=(), compare=False)
+    failed_checks: tuple[str, ...] = ()
 
     axes: ClassVar[tuple[str, ...]]
 
@@ -46,6 +55,13 @@ class PowerSpectra(FieldMeasurement):
         for axis in self.axes:
             self._complete(axis)
         super().__post_init__()
+        for name in ("notes", "failed_checks"):
+            given = getattr(self, name)
+            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
+        if self.windows and self.windows.z.size != self.value.size:
+            raise InputError(f"there are {self.windows.z.size} windows for {self.value.size} rows")
+        if self.windows and (self.h or self.quantity != "P"):
+            raise InputError("spectra with windows are P in Mpc^3, so they take no h or other quantity")
         self.modes  # noqa: B018 (it checks the wavenumbers)
         for axis in self.axes:
             centre, low, high = (getattr(self, name) for name in bin_columns(axis))
@@ -110,6 +126,9 @@ class Multipoles(PowerSpectra):
 
     @cached_property
     def modes(self) -> Modes:
+        if self.windows:
+            require_multipoles(self.multipole)
+            return self.windows.modes(self.multipole == 0)
         low, high = self._edges()
         return Modes.multipoles(low, high, self.multipole)
 
@@ -140,9 +159,33 @@ class PowerCells(PowerSpectra):
 
     @cached_property
     def modes(self) -> Modes:
+        if self.windows:
+            return self.windows.modes(np.zeros(self.value.size, bool))
         return Modes.cells(*self._edges())
 
     @property
     def labels(self) -> list[str]:
         rows = zip(self.field1, self.field2, self.k_perp, self.k_par, strict=True)
         return [f"{min(a, b)} x {max(a, b)} at k_perp = {x:.9g}, k_par = {y:.9g}" for a, b, x, y in rows]
+
+
+def joined(parts: Sequence[PowerSpectra]) -> PowerSpectra:
+    """The rows of independent `parts` that were measured alike, such as those of a split band's boxes."""
+    kinds = [
+        (type(each), each.unit, each.h, each.quantity, each.fiducial, not each.windows) for each in parts
+    ]
+    if not kinds or any(kind != kinds[0] for kind in kinds):
+        raise InputError("only spectra of one kind, unit and fiducial cosmology can be joined")
+    changes: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in ("value", *parts[0].per_row)
+    }
+    for name in ("notes", "failed_checks"):
+        changes[name] = tuple(dict.fromkeys(text for part in parts for text in getattr(part, name)))
+    windows = [part.windows for part in parts if part.windows]
+    return replace(
+        parts[0],
+        covariance=block_diag(*(part.matrix for part in parts)),
+        windows=PowerWindows.joined(windows) if windows else None,
+        synthetic=any(part.synthetic for part in parts),
+        **changes,
+    )

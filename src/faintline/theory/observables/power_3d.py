@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.physics.cosmology import Cosmology
 from faintline.records.modes import Modes
@@ -27,8 +28,8 @@ class Power3D:
     """3D spectra of `pairs` of fields, one pair for each row of `modes`, in Mpc^3 and Jy/sr for each cube.
 
     The modes are in the frame of the cubes' lines, with the distances of `fiducial` if one is given.
-    `z` places a pair that has no cube. `sigma_z` gives galaxy fields the rms error of their redshifts.
-    Without `rsd` there is no Kaiser term, and without `shot_noise` no term of a galaxy with itself.
+    `z` places a pair that has no cube, and can have one entry a row. `sigma_z` gives galaxy fields the rms
+    error of their redshifts. Without `rsd` there is no Kaiser term, and without `shot_noise` no term of a galaxy with itself.
     Without `split_interlopers` each is one component, even if it is a whole ladder.
     """
 
@@ -38,7 +39,7 @@ class Power3D:
         pairs: Sequence[Sequence[str]],
         modes: Modes,
         *,
-        z: float | None = None,
+        z: float | Array | None = None,
         fiducial: Cosmology | None = None,
         sigma_z: Mapping[str, float] | None = None,
         rsd: bool = True,
@@ -54,7 +55,11 @@ class Power3D:
         self._rows: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for row, pair in enumerate(pairs):
             self._rows[tuple(pair)].append(row)
-        self._pairs = [each for names in self._rows for each in self._pairs_in(names, modes, z)]
+        self._pairs = [
+            each
+            for names, rows in self._rows.items()
+            for each in self._pairs_in(names, modes, float(z[rows[0]]) if isinstance(z, np.ndarray) else z)
+        ]
 
     def judged(self) -> Self:
         """The same with no negative weights, since higher multipoles pass through zero."""

@@ -1,0 +1,168 @@
+"""3D power spectra of weighted cubes, with their windows and covariance."""
+
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from functools import cached_property, reduce
+from itertools import combinations, combinations_with_replacement
+from typing import Any
+
+import numpy as np
+
+from faintline.core.arrays import Array
+from faintline.core.errors import InputError, suggest
+from faintline.records.modes import PowerWindows
+from faintline.records.power_spectra import PowerSpectra
+from faintline.spectra.box import BoxField
+from faintline.spectra.box_bins import Bins, Transfer
+from faintline.spectra.box_errors import GaussianErrors, positive_definite, transfer_covariance
+from faintline.spectra.box_grid import BoxGrid, BoxModes
+from faintline.spectra.box_levels import Level, Levels
+from faintline.spectra.box_response import NODES, Response
+from faintline.spectra.box_rows import Pair, Rows, left_by
+from faintline.spectra.box_sources import BrightSources
+
+
+class BoxEstimator:
+    """Spectra of the named `fields`, which share their pixels and their volume, in any of `binnings`.
+
+    What depends on the weights alone is computed once, when it is first needed. The fine cells are rings at
+    `k_perp` by each of `k_par`, in 1/Mpc, and hold `counts` independent modes.
+    """
+
+    def __init__(self, fields: Mapping[str, BoxField], binnings: Sequence[Bins]) -> None:
+        if not fields or not binnings:
+            raise InputError("an estimator needs a field and some bins")
+        self.fields, self._binnings = dict(fields), list(binnings)
+        box = min((field.box for field in fields.values()), key=lambda each: each.position.size / each.length)
+        for name, other in ((name, field.box) for name, field in fields.items()):
+            if other.cosmology != box.cosmology or abs(math.log((1 + other.z) / (1 + box.z))) > 1e-3:
+                raise InputError(f"{name}: all boxes need one cosmology and one z, which `Box.of` takes")
+            if other.shape != box.shape or not math.isclose(other.angle, box.angle, rel_tol=1e-4):
+                raise InputError(f"{name}: all fields need the same pixels")
+        self._grid = grid = BoxGrid(box, binnings)
+        self.k_perp, self.k_par, self.counts = grid.k_perp, grid.k_par, grid.counts
+        self._responses: dict[frozenset[str], Response] = {}
+        self._errors = GaussianErrors(grid, self.fields)
+
+    def transform(self, name: str, data: Any) -> BoxModes:
+        """The modes of a cube of `data` of the field `name`. They are in single precision if the data are."""
+        if name not in self.fields:
+            raise InputError(f"there is no field '{name}'; {suggest(name, self.fields)}")
+        field = self.fields[name]
+        return BoxModes(name, self._grid.transform(field, data), self._grid, field.box)
+
+    def power(self, first: BoxModes, second: BoxModes) -> Array:
+        """The raw cross-power of `first` and `second` in the (ring, k_par) fine cells, with no normalisation."""
+        return self._grid.in_cells(self._products(first, second))
+
+    def values(
+        self, first: BoxModes, second: BoxModes, bins: Bins, transfer: Transfer | None = None
+    ) -> Array:
+        """The cross-power of `first` and `second` in `bins`, with any `transfer` divided out."""
+        return self._rows((first.field, second.field), bins, transfer).pieces @ self._products(first, second)
+
+    def spectra(
+        self,
+        modes: Sequence[BoxModes],
+        bins: Bins,
+        pairs: Sequence[Pair] | None = None,
+        transfers: Mapping[Pair, Transfer] | None = None,
+    ) -> PowerSpectra:
+        """The spectra in `bins` of some `pairs` of fields, by default all, in the cubes' unit and Mpc.
+
+        Several `modes` of one field are splits with independent noise, which its own spectrum is then free of.
+        `transfers` has the cleaning's transfer for each pair that has one.
+        """
+        splits = {name: [each for each in modes if each.field == name] for name in self.fields}
+        splits = {name: own for name, own in splits.items() if own}
+        pairs = [(a, b) for a, b in pairs or combinations_with_replacement(splits, 2)]
+        names = list(dict.fromkeys(name for pair in pairs for name in pair))
+        if not names or set(names) - set(splits):
+            raise InputError(f"there are modes of {list(splits)}, and the pairs need those of {names}")
+        given = {frozenset(pair): each for pair, each in (transfers or {}).items()}
+        rows = [self._rows(pair, bins, given.get(frozenset(pair))) for pair in pairs]
+        means = {name: reduce(operator.add, splits[name]) * (1 / len(splits[name])) for name in names}
+        powers: dict[frozenset[str], Array] = {}
+        levels: dict[frozenset[str], list[Level]] = {}
+        for name in names:
+            own = frozenset([name])
+            total = self._products(means[name], means[name])
+            apart = [each - means[name] for each in splits[name]] if splits[name][1:] else []
+            scatter = [self._products(each, each) for each in apart]
+            powers[own] = total - sum(scatter) / max(len(apart) * (len(apart) - 1), 1)
+            # Without its own, a cleaned field has about the transfer of its cross-spectra.
+            related = [each for key, each in given.items() if name in key and not self.fields[name].galaxies]
+            left = left_by(given.get(own, next(iter(related), None)), self._grid)
+            levels[own] = self._levels.own(name, self._response(name, name), left, total, scatter)
+        for a, b in combinations(names, 2):
+            key, both = frozenset((a, b)), [levels[frozenset([name])] for name in (a, b)]
+            powers[key], left = self._products(means[a], means[b]), left_by(given.get(key), self._grid)
+            levels[key] = self._levels.shared((a, b), self._response(a, b), left, powers[key], both)
+
+        covariance = self._errors.covariance(rows, levels)
+        covariance += self._sources.covariance(rows, {name: splits[name] for name in names})
+        covariance += transfer_covariance(rows, levels)
+        value = [each.pieces @ powers[frozenset(each.pair)] for each in rows]
+        return self._record(bins, rows, np.concatenate(value), covariance)
+
+    def null(
+        self, first: BoxModes, second: BoxModes, bins: Bins, transfer: Transfer | None = None
+    ) -> PowerSpectra:
+        """The cross-power of `first` and `second` in `bins`, with its covariance if they are independent.
+
+        Any `transfer` is divided out, and says which modes are left out.
+        """
+        rows = self._rows((first.field, second.field), bins, transfer)
+        levels = [
+            self._levels.own(
+                each.field, self._response(each.field, each.field), rows.left, self._products(each, each)
+            )
+            for each in (first, second)
+        ]
+        value = rows.pieces @ self._products(first, second)
+        return self._record(bins, [rows], value, self._errors.term(rows, rows, *levels))
+
+    @cached_property
+    def _levels(self) -> Levels:
+        return Levels(self._grid, self.fields)
+
+    @cached_property
+    def _sources(self) -> BrightSources:
+        return BrightSources(self._grid, self.fields)
+
+    def _products(self, first: BoxModes, second: BoxModes) -> Array:
+        if first.grid is not self._grid or second.grid is not self._grid:
+            raise InputError("these modes are from another estimator")
+        return self._grid.products(first, second)
+
+    def _response(self, a: str, b: str) -> Response:
+        if (key := frozenset((a, b))) not in self._responses:
+            self._responses[key] = Response(self._grid, self.fields[a], self.fields[b])
+        return self._responses[key]
+
+    def _rows(self, pair: Pair, bins: Bins, transfer: Transfer | None) -> Rows:
+        if not any(bins is each for each in self._binnings):
+            raise InputError("these bins are not among those that the estimator was built with")
+        # Errors in redshift leave galaxies' own shot noise as it is.
+        blur = math.hypot(*(self.fields[name].blur for name in pair)) * (pair[0] != pair[1])
+        return Rows(pair, self._grid, self._response(*pair), bins, transfer, blur)
+
+    def _record(self, bins: Bins, rows: list[Rows], value: Array, covariance: Array) -> PowerSpectra:
+        columns = [
+            {"field1": each.pair[0], "field2": each.pair[1], **row} for each in rows for row in each.columns
+        ]
+        weight = np.concatenate([each.response.windows(each.cells * each.left) for each in rows])
+        across, along = (weight.any(axis=(0, axis)) for axis in (2, 1))
+        return bins.record(
+            **{name: [row[name] for row in columns] for name in columns[0]},
+            value=value,
+            covariance=positive_definite(covariance),
+            windows=PowerWindows(
+                NODES[across],
+                NODES[along],
+                weight[:, across][:, :, along],
+                np.full(value.size, self._grid.box.z),
+            ),
+            fiducial=self._grid.box.cosmology,
+        )

@@ -1,0 +1,94 @@
+"""The rows of one 3D spectrum, as weights on the raw power of a box's modes."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from faintline.core.arrays import Array
+from faintline.core.errors import InputError
+from faintline.spectra.box_bins import Bins, Transfer
+from faintline.spectra.box_grid import BoxGrid
+from faintline.spectra.box_response import Response
+
+Pair = tuple[str, str]
+_ERASED = 1e-3  # of the largest response
+
+
+def left_by(transfer: Transfer | None, grid: BoxGrid) -> Array:
+    """The share of each cell's power that a cleaning leaves, or 0 where the cell is not used."""
+    try:
+        return np.broadcast_to(transfer.value if transfer else 1.0, grid.counts.shape)
+    except ValueError:
+        raise InputError(f"a transfer must fit the estimator's {grid.counts.shape} fine cells") from None
+
+
+class Rows:
+    """Those in `bins` of a `pair` of fields, whose cross-power redshift errors of `blur` Mpc damp.
+
+    Each mode is divided by its `response` to a flat spectrum and by any `transfer`, and counts by the inverse
+    of the variance that white noise then gives it. `columns` describe the rows, and `pieces` has their weights.
+    """
+
+    def __init__(
+        self,
+        pair: Pair,
+        grid: BoxGrid,
+        response: Response,
+        bins: Bins,
+        transfer: Transfer | None,
+        blur: float,
+    ) -> None:
+        self.pair, self.response, self.transfer, self._grid = pair, response, transfer, grid
+        self.left = left_by(transfer, grid)
+        damping = np.exp(-((blur * grid.k_par) ** 2) / 2)
+        usable = response.flat * damping > _ERASED * response.flat.max()
+        seen = (response.flat * self.left * usable).ravel()[grid.piece_cell]
+        weight = grid.piece_size * (grid.signs * damping**2)[grid.piece_step] * seen**2
+        k_par = grid.k_par[grid.piece_step]
+        place = np.where(seen > 0, bins.bin_of(grid.piece_first, k_par), -1)
+        found = []
+        for number in np.unique(place[place >= 0]):
+            inside = np.flatnonzero(place == number)
+            modes = grid.piece_k[inside], k_par[inside], weight[inside] / weight[inside].sum()
+            found += [
+                (columns, inside, shares / seen[inside]) for columns, shares in bins.rows(number, *modes)
+            ]
+        if not found:
+            raise InputError(
+                f"{' x '.join(pair)}: no bin has modes that the beam and the cleaning leave; the box has k_perp "
+                f"from {grid.k[0]:.3g} to {np.pi / grid.box.scale:.3g}/Mpc, and k_par in steps of "
+                f"{2 * np.pi / grid.box.length:.3g}/Mpc"
+            )
+        self.columns, places, shares = zip(
+            *sorted(found, key=lambda row: row[0].get("multipole", 0)), strict=True
+        )
+        starts = np.cumsum([0, *map(len, places)])
+        self.even = csr_array(
+            (np.concatenate(shares), np.concatenate(places), starts), (len(found), seen.size)
+        )
+
+    @cached_property
+    def pieces(self) -> csr_array:
+        """`even` takes a cell's pieces to be alike, but a beam falls across a ring."""
+        grid = self._grid
+        if grid.k_perp.size == 1:
+            return self.even
+        response = self.response.flat.mean(axis=1)
+        slope = np.gradient(np.log(np.maximum(response, _ERASED**2 * response.max())), grid.k_perp)
+        tilt = np.exp(slope[grid.piece_ring] * (grid.piece_k - grid.k_perp[grid.piece_ring]))
+        return csr_array(self.even * (grid.in_cells(tilt).ravel()[grid.piece_cell] / tilt))
+
+    @cached_property
+    def cells(self) -> Array:
+        """The (row, ring, k_par) weights of whole cells."""
+        grid = self._grid
+        summing = csr_array(
+            (np.ones(grid.piece_cell.size), (np.arange(grid.piece_cell.size), grid.piece_cell))
+        )
+        return (self.even @ summing).toarray().reshape(-1, *grid.counts.shape)
+
+    @property
+    def of_constant(self) -> Array:
+        """What each row gives for a flat spectrum of 1."""
+        return np.tensordot(self.cells, self.response.flat * self.left)
