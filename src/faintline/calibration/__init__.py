@@ -4,19 +4,30 @@ from typing import TYPE_CHECKING
 
 from faintline.calibration.plan import Validation
 from faintline.core.lazy import lazy
-from faintline.pipeline import Estimator, Recipe
+from faintline.pipeline import Estimator, Estimator3D, Recipe
 
 if TYPE_CHECKING:
     from faintline.calibration.calibrating import Calibration, calibrate
-    from faintline.calibration.measuring import CubeMeasurement, measure
+    from faintline.calibration.measurement import CubeMeasurement
+    from faintline.calibration.measuring import measure
 
-__all__ = ["Calibration", "CubeMeasurement", "Estimator", "Recipe", "Validation", "calibrate", "measure"]
+__all__ = [
+    "Calibration",
+    "CubeMeasurement",
+    "Estimator",
+    "Estimator3D",
+    "Recipe",
+    "Validation",
+    "calibrate",
+    "measure",
+]
 
 # A worker needs none of these, and should start quickly.
 __getattr__, __dir__ = lazy(
     __name__,
     {
         "calibration.calibrating": ("Calibration", "calibrate"),
-        "calibration.measuring": ("CubeMeasurement", "measure"),
+        "calibration.measurement": ("CubeMeasurement",),
+        "calibration.measuring": ("measure",),
     },
 )

@@ -15,7 +15,7 @@ from faintline.calibration import statistics
 from faintline.calibration.ensemble import Ensemble, Record, from_format_1
 from faintline.calibration.fields import run_field
 from faintline.calibration.fitting import fit_prior
-from faintline.calibration.measuring import CubeMeasurement
+from faintline.calibration.measurement import CubeMeasurement
 from faintline.calibration.observing import Variant
 from faintline.calibration.plan import MAIN, CalibrationPlan, Validation
 from faintline.calibration.planning import plan_for

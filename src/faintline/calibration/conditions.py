@@ -12,7 +12,6 @@ from faintline.core.arrays import Array, Flags
 from faintline.core.display import short_repr
 from faintline.pipeline.injection import Sum
 from faintline.pipeline.observations import Observation
-from faintline.pipeline.results import CubeSpectra
 from faintline.pipeline.steps import Steps
 from faintline.records.cubes import Geometry
 from faintline.records.depths import Depth
@@ -35,15 +34,24 @@ class Conditions:
     __repr__ = short_repr
 
     @classmethod
-    def of(cls, observation: Observation, steps: Steps, covered: Flags | None, spectra: CubeSpectra) -> Self:
-        """Those of the cubes of an `observation`, which these `steps` made into `spectra`."""
-        noise = _noise_of(
-            observation, replace(steps, observed=_unpacked(spectra.observed_bits, steps.geometry))
-        )
-        if spectra.stack_noise is not None and observation.noise != "none":
-            in_rms = spectra.stack_noise / np.where(noise.rms > 0, noise.rms, np.nan)
+    def of(
+        cls,
+        observation: Observation,
+        steps: Steps,
+        covered: Flags | None,
+        packed: Any,
+        footprint: float,
+        stack_noise: Array | None,
+    ) -> Self:
+        """Those of the cubes of an `observation`, whose cleaning by these `steps` gave `stack_noise`.
+
+        `covered`, `packed` and `footprint` are kept as they are.
+        """
+        noise = _noise_of(observation, replace(steps, observed=_unpacked(packed, steps.geometry)))
+        if stack_noise is not None and observation.noise != "none":
+            in_rms = stack_noise / np.where(noise.rms > 0, noise.rms, np.nan)
             noise = replace(noise, of_stacks=np.nan_to_num(in_rms))
-        return cls(noise, steps.depth, covered, spectra.observed_bits, spectra.footprint)
+        return cls(noise, steps.depth, covered, packed, footprint)
 
     def observed(self, geometry: Geometry) -> Flags | None:
         """Which voxels were observed, or None if all were."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from faintline.calibration.measuring import CubeMeasurement
+from faintline.calibration.measurement import CubeMeasurement
 from faintline.calibration.plan import USUAL_WIDTHS, WIDTHS, CalibrationPlan, even_conditions
 from faintline.core.errors import InputError, require_type
 from faintline.inference.priors import Prior

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from faintline.cleaning import Cleaning, Masking
 from faintline.config.catalogues import CatalogueKeys
+from faintline.config.galaxies import GalaxySurveySection
 from faintline.config.keys import Keys, without
 from faintline.config.paths import File, file_or
 from faintline.config.priors import PriorSection
@@ -13,7 +14,10 @@ from faintline.config.schema import Interval, Numbers, Section, number_or
 from faintline.core.errors import InputError, located
 from faintline.inference.priors import Prior
 from faintline.io.catalogue_reader import UNUSED
-from faintline.pipeline import Effects, Estimator, Injection, Recipe
+from faintline.physics.cosmology import Cosmology
+from faintline.physics.lines import line_named
+from faintline.pipeline import Effects, Estimator, Estimator3D, Injection, Recipe
+from faintline.pipeline.recipe import usual_band
 from faintline.records.catalogues import Completeness, MassLimits
 from faintline.records.cubes import Geometry
 
@@ -131,6 +135,14 @@ class CubeSpectraSection(Keys[Annotated[Estimator, without("channels_GHz", "band
     """The `[spectra]` table. A measurement has the estimator's other keys in `[cube]`."""
 
 
+class Power3DSection(Keys[Estimator3D]):
+    """The `[power_3d]` table."""
+
+    line: str | None = None
+    galaxies: GalaxySurveySection | None = None
+    fiducial: Keys[Cosmology] = Keys[Cosmology]()
+
+
 class TransferSection(Keys[Annotated[Injection, without("count", "seed")]]):
     """The `[transfer]` table: the mock signal that is injected. `injections = 0` means no correction."""
 
@@ -150,15 +162,32 @@ class CubeConfig(Section):
     cleaning: CleaningSection = CleaningSection()
     mask: CatalogueMaskSection | None = None
     spectra: CubeSpectraSection = CubeSpectraSection()
+    power_3d: Power3DSection | None = None
     transfer: TransferSection = TransferSection()
 
+    @property
+    def line(self) -> str:
+        """The one that is measured."""
+        own, injected = self.power_3d and self.power_3d.line, self.transfer.line
+        if own and own != injected and "line" in self.transfer.model_fields_set:
+            raise InputError(f"power_3d.line is {own}, but transfer.line is {injected}; leave the second out")
+        return own or injected
+
     def recipe(self, geometry: Geometry) -> Recipe:
-        cube, line = self.cube, self.transfer.line
+        cube, line, boxed, band = self.cube, self.line, None, self.cube.band_GHz
+        if self.power_3d:
+            with located("power_3d"):
+                line_named(line)
+                boxed = self.power_3d.make()
+                boxed.bands(geometry, line)  # so that an error in them names this table
+            if "spectra" in self.model_fields_set and not (band or cube.channels_GHz):
+                band = list(usual_band(line))
         cleaning, masking = self.cleaning.build(), self.mask.build() if self.mask else None
         with located("cube"):
             noise = None if cube.jackknife else cube.noise
-            estimator = self.spectra.make(channels_GHz=cube.channels_GHz, band_GHz=cube.band_GHz, noise=noise)
+            estimator = self.spectra.make(channels_GHz=cube.channels_GHz, band_GHz=band, noise=noise)
             effects = cube.make()
-            estimator.channels(geometry, line)  # so that an error in them names this table
-        with located("spectra"):
-            return Recipe(geometry, cleaning, masking, line, estimator, effects)
+            if estimator.is_stated or not boxed:
+                estimator.channels(geometry, line)  # so that an error in them names this table
+        with located("spectra" if estimator.is_stated or not boxed else "power_3d"):
+            return Recipe(geometry, cleaning, masking, line, estimator, effects, boxed)

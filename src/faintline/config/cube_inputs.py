@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from faintline.calibration.measuring import CubeMeasurement, measure
+from faintline.calibration.measurement import CubeMeasurement
+from faintline.calibration.measuring import measure
 from faintline.config.cube import CubeConfig, CubeSection
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located
@@ -65,15 +66,22 @@ def open_inputs(section: CubeSection, folder: Path, *, needs_position: bool) -> 
 def measured(config: CubeConfig, folder: Path, report: Report) -> Iterator[CubeMeasurement]:
     """The measurement of a config in `folder`, while its files are still open."""
     injection, mask = config.transfer.build(config.seed), config.mask
-    with open_inputs(config.cube, folder, needs_position=mask is not None) as inputs:
+    galaxies = config.power_3d.galaxies if config.power_3d else None
+    with open_inputs(config.cube, folder, needs_position=bool(mask or galaxies)) as inputs:
+        geometry = inputs.splits[0].geometry
+        recipe = config.recipe(geometry)
+        with located("power_3d.galaxies"):
+            survey = galaxies.build(folder, geometry) if galaxies else None
         measurement = measure(
             inputs.splits,
-            config.recipe(inputs.splits[0].geometry),
+            recipe,
             folder / mask.catalogue if mask else None,
+            galaxies=survey,
             jackknife=inputs.jackknife,
             weights=inputs.weights,
             injection=injection,
             reading=mask.reading if mask else None,
+            seed=config.seed,
             report=report,
         )
         yield replace(measurement, unit=inputs.unit)

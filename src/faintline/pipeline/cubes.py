@@ -1,7 +1,7 @@
 """Clean a cube, mask it, measure each channel, and correct for the signal that the cleaning took."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,13 +15,13 @@ from faintline.core.arrays import MAD_PER_SIGMA, Array, Flags
 from faintline.core.errors import InputError, located
 from faintline.core.progress import Report, silent
 from faintline.core.work import ordered_map
+from faintline.pipeline.cleaned import CleanedData
 from faintline.pipeline.effects import Effects
 from faintline.pipeline.injection import Injection, Sum
 from faintline.pipeline.results import ChannelResult, CubeSpectra, joined, sample_modes, together, transfer_of
 from faintline.pipeline.steps import Steps, spectrum_of, why_unusable
 from faintline.records.cubes import Geometry
 from faintline.records.measurements import Bandpowers
-from faintline.records.recipes import Stack
 from faintline.spectra import FlatGrid, why_not_white
 from faintline.spectra.flat import check_beam
 from faintline.spectra.flat_weights import Weights
@@ -66,30 +66,50 @@ def measure_cube(
     `cores(channel)` is False for the pixels to flag before a cleaning that bridges gaps, and
     `stacked(channel)` is True for those to stack. The injected signal suffers the instrument's `effects`.
     """
-    if (rows := (len(channels) + len(crosses)) * (grid.k_edges.size - 1)) > MAX_ROWS:
-        raise InputError(f"{rows} bandpowers are over the limit of {MAX_ROWS}; use fewer channels or bins")
-    for channel in channels:
-        check_beam(grid, geometry.beam_fwhm_arcsec[channel], fit_noise=fit_noise)
     injection = None if cleaning.method == "none" else injection
-    if injection and crosses:
-        raise InputError("cross-spectra cannot be corrected by injection; set transfer.injections = 0")
-    if injection:
-        injection.check(geometry.frequencies[list(channels)])
     used = list(dict.fromkeys([*channels, *(channel for pair in crosses for channel in pair)]))
     steps = Steps(geometry, used, grid, cleaning, mask, cores, stacked).weighted(weights)
+    angular = Angular(channels, crosses, fit_noise, injection)
+    angular.check(steps)
+    return angular_spectra(CleanedData.of(splits, steps, effects, report), angular, synthetic, report)
+
+
+@dataclass(frozen=True, eq=False)
+class Angular:
+    """The angular spectra that are wanted, as `measure_cube` takes them. The steps keep `channels` first."""
+
+    channels: Sequence[int]
+    crosses: Sequence[Sequence[int]]
+    fit_noise: bool
+    injection: Injection | None
+
+    def check(self, steps: Steps) -> None:
+        """Refuse what cannot be measured, before any cube is cleaned."""
+        geometry, grid = steps.geometry, steps.grid
+        if (rows := (len(self.channels) + len(self.crosses)) * (grid.k_edges.size - 1)) > MAX_ROWS:
+            raise InputError(
+                f"{rows} bandpowers are over the limit of {MAX_ROWS}; use fewer channels or bins"
+            )
+        for channel in self.channels:
+            check_beam(grid, geometry.beam_fwhm_arcsec[channel], fit_noise=self.fit_noise)
+        if self.injection and self.crosses:
+            raise InputError("cross-spectra cannot be corrected by injection; set transfer.injections = 0")
+        if self.injection:
+            self.injection.check(geometry.frequencies[list(self.channels)])
+
+
+def angular_spectra(data: CleanedData, wanted: Angular, synthetic: bool, report: Report) -> CubeSpectra:
+    """The `wanted` spectra of the cleaned `data`, corrected for the cleaning."""
+    channels, crosses, geometry = wanted.channels, wanted.crosses, data.steps.geometry
+    count = len({*channels, *(channel for pair in crosses for channel in pair)})
+    steps, maps = data.steps.part(channels=data.steps.channels[:count]), data.maps[:count]
     with threadpool_limits(1, "blas"):  # slabs and channels have a thread each
-        observed = np.ones(geometry.cube_shape, bool)
-        maps, stacks, stack_noise = steps.clean(splits, report, observed=observed)
-        packed = None if observed.all() else np.packbits(observed)
-        if packed is not None and cleaning.is_linear:
-            steps = replace(steps, observed=observed)
-        del observed
-        measured, skipped = _measure_channels(steps, maps[: len(channels)], fit_noise, report)
-        if fit_noise:
+        measured, skipped = _measure_channels(steps, maps[: len(channels)], wanted.fit_noise, report)
+        if wanted.fit_noise:
             _require_white_noise(steps, maps, measured)
         trials = np.empty((0, len(measured)))
-        if injection and measured:
-            trials = _trials(steps, splits, maps, measured, injection, effects, report)
+        if wanted.injection and measured:
+            trials = _trials(steps, data.splits, maps, measured, wanted.injection, data.effects, report)
     results, modes = [], []
     for index, each in enumerate(measured):
         try:
@@ -108,7 +128,7 @@ def measure_cube(
     footprint = float(np.mean(np.any([np.isfinite(result.image) for result in results], axis=0)))
     parts = [joined(results, np.array(modes), synthetic), *(_cross(steps, maps, *pair) for pair in crosses)]
     left_out = dict(sorted(skipped.items()))
-    return CubeSpectra(together(parts), results, left_out, Stack.of(stacks), stack_noise, footprint, packed)
+    return CubeSpectra(together(parts), results, left_out, data.stack, footprint)
 
 
 def noise_level(image: Any, kept: Any) -> float:

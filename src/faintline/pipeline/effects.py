@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
+from faintline.core.arrays import Array
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError
 
@@ -50,6 +51,10 @@ class Effects:
         """How many channels on each side of its own a line must be masked in."""
         reached = np.flatnonzero(np.abs(self.response) > _MASKED_SHARE)
         return int(np.abs(reached - len(self.response) // 2).max(initial=0))
+
+    def kept(self, phase: Array) -> Array:
+        """The size of what the response leaves of a wave that turns by `phase` radians in a channel."""
+        return np.abs(np.polynomial.polynomial.polyval(np.exp(1j * phase), self.response))
 
     def spread(self, cube: Any) -> None:
         """Share each channel of a (frequency, y, x) `cube` with its neighbours, in place.

@@ -19,6 +19,7 @@ from faintline.simulation import Clustering, MockSky, SkyModel
 
 # The sky model is trusted to z = 7, which is the channel at 237 GHz, and forms no stars beyond 8.7.
 Z_TRUSTED, _Z_LAST = 7.05, 8.7
+_VOXELS_IN_ALL = 2e6
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Injection:
     By default there are enough to cover 2 deg^2, from 4 up to 32, since a few bright galaxies hold a small
     field's power. They are unclustered: what the cleaning keeps depends on fluxes, not on positions.
     `line_width_km_s` is the lines' FWHM as observed, the spectrometer's resolution included.
+
+    3D spectra take no `model`: their mocks have the data's own spectrum, times `amplitude` squared.
     """
 
     count: int | None = None
@@ -49,6 +52,10 @@ class Injection:
     def skies(self, geometry: Geometry) -> int:
         """How many are injected into a cube of this `geometry`."""
         return self.count or int(np.clip(np.ceil(2 / geometry.area_deg2), 4, 32))
+
+    def fields(self, geometry: Geometry) -> int:
+        """How many mocks give the transfer of the 3D spectra of a box of this `geometry`."""
+        return self.count or int(np.clip(np.ceil(_VOXELS_IN_ALL / np.prod(geometry.cube_shape)), 2, 8))
 
     def check(self, frequencies: NDArray[np.float64]) -> None:
         """Refuse channels at `frequencies` (GHz) where the model has none of the line."""

@@ -18,7 +18,10 @@ AnyCube = Cube | CubeFile
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """The `splits` to cross, or one cube, and how the power of their `noise` is removed."""
+    """The `splits` to cross, or one cube, and how the power of their `noise` is removed.
+
+    "white" serves angular spectra alone: in 3D such a cube is only crossed with other fields.
+    """
 
     splits: Sequence[Sliceable]
     noise: Literal["white", "none", "splits"]
@@ -49,7 +52,7 @@ class Observation:
             if noise not in (None, "splits"):
                 raise InputError("the cross-spectra of splits have no noise bias, so leave `noise` out")
             noise = "splits"
-        elif noise is None and facts[0].white_noise:
+        elif noise is None and (facts[0].white_noise or not recipe.channels):
             noise = "white"
         elif noise is None or noise == "splits":
             raise InputError(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,9 +10,10 @@ from faintline.cleaning import Cleaning, Interlopers, Masking
 from faintline.core.arrays import Flags
 from faintline.core.display import described, short_repr
 from faintline.core.errors import InputError, located, require_type, suggest
-from faintline.physics.lines import LINES_GHZ, MOCK_LINES, line_named
+from faintline.physics.lines import LINES, LINES_GHZ, MOCK_LINES, line_named
 from faintline.pipeline.cubes import field_name
 from faintline.pipeline.effects import Effects
+from faintline.pipeline.estimator_3d import Estimator3D
 from faintline.pipeline.injection import Z_TRUSTED, Injection
 from faintline.records.cubes import Geometry
 from faintline.records.recipes import DIVIDED_OUT, NOT_DIVIDED_OUT, Stack, StoredChannel, StoredRecipe
@@ -22,6 +22,12 @@ from faintline.spectra import FlatGrid, beam_limit, poker_edges
 Mask = Callable[[int], Flags]
 _NOISE = ("white", "none", "splits")
 _EDGE_CHANNELS = 5  # further from the band's edge, the cleaning no longer feels it
+_BLENDED = 0.01  # lines this close, as [CI] 2-1 and CO(7-6) are, cannot be masked one without the other
+
+
+def usual_band(line: str) -> tuple[float, float]:
+    """The frequencies in GHz at which the line named `line` has angular spectra by default."""
+    return LINES_GHZ[line] / (1 + Z_TRUSTED), LINES_GHZ[line]
 
 
 class Masks(NamedTuple):
@@ -65,12 +71,18 @@ class Estimator:
         if any(np.shape(pair) != (2,) for pair in self.cross_GHz):
             raise InputError("cross_GHz must list pairs of frequencies, as in [[305, 229]]")
 
+    @property
+    def is_stated(self) -> bool:
+        """Whether it names any channels or bins."""
+        named = self.channels_GHz, self.band_GHz, self.k_edges
+        return len(self.cross_GHz) > 0 or any(each is not None for each in named)
+
     def channels(self, geometry: Geometry, line: str) -> list[int]:
         """The ascending indices in `geometry` of the channels in which the line named `line` is measured."""
         if self.channels_GHz is not None:
             return sorted({geometry.channel(nu) for nu in np.ravel(self.channels_GHz)})
-        rest, nu = LINES_GHZ[line], geometry.frequencies
-        low, high = (rest / (1 + Z_TRUSTED), rest) if self.band_GHz is None else sorted(self.band_GHz)
+        nu = geometry.frequencies
+        low, high = usual_band(line) if self.band_GHz is None else sorted(self.band_GHz)
         if not (inside := (nu >= low * (1 - 1e-12)) & (nu <= high * (1 + 1e-12))).any():
             hint = (
                 f", where {line} is at z < 7; set channels_GHz or band_GHz" if self.band_GHz is None else ""
@@ -105,10 +117,13 @@ class Recipe:
     cleaning: how the continuum is removed: by default, or if None, as suits the data.
     masking: which galaxies of a catalogue are masked, or None for no mask.
     line: the line that is measured, such as "CII" or "CO21".
-    estimator: which spectra are measured, and how.
+    estimator: which angular spectra are measured, and how.
     effects: the instrument's spectral response, gain errors and filter.
+    power_3d: which 3D spectra are measured, if any. There are then no angular ones, unless `estimator`
+        names channels or bins.
 
-    The indices of the `channels` and `crosses`, and the `grid` of bins, follow from these.
+    The indices of the angular `channels` and `crosses`, their `grid` of bins, and the `bands`, which are each
+    box's channels by line, follow from these.
     """
 
     geometry: Geometry
@@ -117,9 +132,11 @@ class Recipe:
     line: str = Injection.line
     estimator: Estimator = field(default_factory=Estimator)
     effects: Effects = field(default_factory=Effects)
+    power_3d: Estimator3D | None = None
     channels: list[int] = field(init=False)
     crosses: list[tuple[int, int]] = field(init=False)
     grid: FlatGrid = field(init=False)
+    bands: list[dict[str, slice]] = field(init=False)
 
     def __post_init__(self) -> None:
         require_type(Geometry, "geometry", self.geometry)
@@ -129,15 +146,41 @@ class Recipe:
         require_type(Cleaning, "cleaning", self.cleaning)
         if self.masking is not None:
             require_type(Masking, "masking", self.masking)
-        line_named(self.line, MOCK_LINES)
-        object.__setattr__(self, "channels", self.estimator.channels(self.geometry, self.line))
+        is_angular = self.power_3d is None or self.estimator.is_stated
+        line_named(self.line, MOCK_LINES if is_angular else LINES)
+        object.__setattr__(self, "bands", self._bands())
+        channels = self.estimator.channels(self.geometry, self.line) if is_angular else []
+        object.__setattr__(self, "channels", channels)
         object.__setattr__(self, "crosses", self.estimator.crosses(self.geometry))
-        object.__setattr__(self, "grid", self.estimator.grid(self.geometry.select(self.channels)))
+        object.__setattr__(self, "grid", self.estimator.grid(self.geometry.select(channels or self.kept)))
+
+    def _bands(self) -> list[dict[str, slice]]:
+        if self.power_3d is None:
+            return []
+        require_type(Estimator3D, "power_3d", self.power_3d)
+        if self.masking and self.line in (self.masking.lines or ()):
+            raise InputError(f"the mask's lines include {self.line}, whose 3D spectrum would be masked away")
+        return self.power_3d.bands(self.geometry, self.line)
+
+    @property
+    def kept(self) -> list[int]:
+        """The indices of every channel that is measured. The angular spectra's come first."""
+        every = range(self.geometry.frequencies.size)
+        boxed = (channel for band in self.bands for part in band.values() for channel in every[part])
+        crossed = (channel for pair in self.crosses for channel in pair)
+        return list(dict.fromkeys([*self.channels, *crossed, *boxed]))
 
     def __repr__(self) -> str:
         steps = {"cleaning": str(self.cleaning), "masking": self.masking}
         sizes = {"channels": len(self.channels), "bins": self.grid.k_edges.size - 1}
+        if self.bands:
+            sizes = (sizes if self.channels else {}) | {"boxes": len(self.bands)}
         return described(self, shape=self.geometry.cube_shape, line=self.line, **steps, **sizes)
+
+    @property
+    def alters_the_sky(self) -> bool:
+        """Whether the cleaning, the spectral response or a filter takes any of the signal."""
+        return self.cleaning.method != "none" or len(self.effects.response) > 1 or bool(self.effects.filter_k)
 
     def redshift(self, channel: int) -> float:
         """The line's redshift in the `channel` with this index."""
@@ -150,18 +193,27 @@ class Recipe:
         """
         if (masking := self.masking) is None:
             raise InputError("the recipe has no masking, so it takes no catalogue")
-        lines_GHz = masking.lines_GHz(self.line)
+        interlopers = masking.lines_GHz(self.line)
+
+        def lines_GHz(channel: int) -> list[float]:
+            """The galaxies that give a box its signal stay."""
+            boxed = (each for band in self.bands for each in band.items())
+            own = [LINES_GHZ[line] for line, part in boxed if part.start <= channel < part.stop]
+            return [rest for rest in interlopers if all(abs(rest / each - 1) > _BLENDED for each in own)]
+
         options: dict[str, Any] = {
             "radius_sigma": masking.radius_sigma,
             "widening": masking.widening,
-            "lines_GHz": lines_GHz,
             "periodic": periodic,
             "neighbours": self.effects.neighbours,
         }
-        discs = partial(sources.mask, **options)
-        stacked = partial(sources.stacked, lines_GHz=lines_GHz, periodic=periodic)
+
+        def by_channel(method: Callable[..., Flags], **keys: Any) -> Mask:
+            return lambda channel: method(channel, lines_GHz=lines_GHz(channel), **keys)
+
+        discs, stacked = by_channel(sources.mask, **options), by_channel(sources.stacked, periodic=periodic)
         # Unlike arPLS, a linear fit would spread even the wings of a bright line over the other channels.
-        cores = discs if self.cleaning.is_linear else partial(sources.cores, **options)
+        cores = discs if self.cleaning.is_linear else by_channel(sources.cores, **options)
         return Masks(discs if covered is None else lambda channel: covered & discs(channel), cores, stacked)
 
     def stored(

@@ -58,17 +58,14 @@ class CubeSpectra:
     """The corrected `bandpowers` (Jy^2/sr) of the measured `channels`, and why any was `skipped`.
 
     `stack` is the mean intensity at the catalogued galaxies' lines, if there are enough of them.
-    `stack_noise` is that of `Cleaned`. The data fill the share `footprint` of the maps.
-    `observed_bits` has a bit for each voxel, set if every split has data there. It is None if all have.
+    The data fill the share `footprint` of the maps.
     """
 
     bandpowers: Bandpowers
     channels: Sequence[ChannelResult]
     skipped: Mapping[int, str]
     stack: Stack | None = None
-    stack_noise: Array | None = None
     footprint: float = 1.0
-    observed_bits: Any = None
 
     def __repr__(self) -> str:
         return described(self, channels=len(self.channels), skipped=len(self.skipped))

@@ -67,6 +67,23 @@ class Steps:
             self, depth=depth, observed=None if observed.all() else np.broadcast_to(observed, shape)
         )
 
+    def part(self, rows: slice = slice(None), **changes: Any) -> Self:
+        """The same steps for a range of y, with any `changes`. They stack nothing, and redraw no flags."""
+        height, width = self.geometry.shape
+        depth, shown = self.depth, self._shown
+        own: dict[str, Any] = {
+            "geometry": replace(self.geometry, shape=(len(range(height)[rows]), width)),
+            "mask": lambda channel: np.broadcast_to(self.mask(channel), (height, width))[rows],
+            "stacked": None,
+            "observed": None if self.observed is None else self.observed[:, rows],
+        }
+        if depth:
+            images = {channel: image[rows] for channel, image in depth.images.items()}
+            own["depth"] = replace(depth, pixels=depth.pixels[rows], images=images)
+        steps = replace(self, **own | changes)
+        vars(steps)["_shown"] = None if shown is None else shown[:, rows]
+        return steps
+
     def weights(self, place: int, maps: Any) -> Array:
         """Those of the pixels of one channel's `maps`, which are shaped (split, y, x)."""
         channel = self.channels[place]

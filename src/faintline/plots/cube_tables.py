@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from faintline.plots.tables import by_frequency
+from faintline.plots.tables_3d import tables_3d
 
 _ROWS = {
     "redshift": "{redshift:.2f}",
@@ -24,14 +25,28 @@ _ROWS = {
 
 
 def measurement_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
-    """What was done to the cube, and each channel's mean power."""
+    """What was done to the cube, each channel's mean power, and the 3D spectra."""
     mark = "SYNTHETIC DATA: " if summary["synthetic"] else ""
-    yield Text(
-        f"{mark}{len(summary['channels'])} channels of {len(summary['k_edges']) - 1} bins, "
-        f"over {summary['area_deg2']:.3g} deg^2"
-    )
+    what = f"3D spectra of {summary['line']}"
+    if "channels" in summary:
+        what = f"{len(summary['channels'])} channels of {len(summary['k_edges']) - 1} bins"
+    yield Text(f"{mark}{what}, over {summary['area_deg2']:.3g} deg^2")
+    yield from _corrections(summary)
+    if "channels" in summary:
+        yield from _angular_tables(summary)
+    if boxed := summary.get("power_3d"):
+        if "channels" in summary:
+            yield Text("\n3D spectra")
+        yield from _corrections(boxed)
+        yield from tables_3d(boxed, summary["power_of"])
+
+
+def _corrections(summary: Mapping[str, Any]) -> Iterator[Text]:
     for name, what in summary["corrections"].items():
         yield Text(f"  {name.replace('_', ' ')}: {what}")
+
+
+def _angular_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
     if stack := summary["stack_Jy_sr"]:
         yield Text(f"  the faintest masked lines stack to {stack['value']:.3g} +- {stack['error']:.2g} Jy/sr")
     low, high = summary["k_averaged"]

@@ -28,7 +28,7 @@ from faintline.workflows.measurement_files import (
     RESOLVED,
     SUMMARY,
     TABLE,
-    earlier_figures,
+    earlier_files,
     figure_names,
 )
 
@@ -52,7 +52,7 @@ def measure_maps(
     simulated = _simulated_files(config, path.parent)
     settings = config.spectra.build(_StoredSpectra({str(file): file for file in simulated}))
     with writing(folder, [*inputs_of(config, path), *simulated], force=force) as output:
-        output.claim([*names, *earlier_figures(folder)])
+        output.claim([*names, *earlier_files(folder)])
         stage = output.stage
         with located(path):
             report("Reading the maps", None)

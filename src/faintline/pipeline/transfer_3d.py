@@ -1,0 +1,244 @@
+"""What the cleaning and the instrument keep of each (k_perp, k_par), from mock signal added to the data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from faintline.core.arrays import Array, Flags
+from faintline.core.errors import InputError
+from faintline.core.progress import Report
+from faintline.core.work import stream
+from faintline.pipeline.cleaned import CleanedData
+from faintline.pipeline.injection import Injection, Sum
+from faintline.pipeline.injection_3d import MockLine, mock_cube
+from faintline.pipeline.volumes import FieldModes, LineBox, Pair, Volume
+from faintline.spectra import BoxModes, Transfer
+
+_STRIP_VOXELS = 16_000_000  # a cleaning that treats each pixel alone is tried on no more than this
+_FAINTEST = 0.02  # of the cleaned maps' variance: far fainter mocks would be lost in the noise
+_POOLED_MODES = 200
+_LEAST_SEEN = 0.05  # of a mode's power, after the spectral response and the filter too
+
+
+class _Powers(NamedTuple):
+    """The power that one mock had in each fine cell, and what came back of it."""
+
+    true: Array
+    found: Array
+
+
+def transfers_of(
+    data: CleanedData,
+    volumes: Sequence[Volume],
+    modes: Sequence[FieldModes],
+    injection: Injection,
+    min_transfer: float,
+    report: Report,
+) -> list[dict[Pair, Transfer]]:
+    """For each of the `volumes`, whose data have these `modes`, the transfer of each pair that has a line.
+
+    A first, white mock shows which modes survive. The data's spectrum in those gives the others their shape.
+    """
+    count = injection.fields(data.steps.geometry.select(volumes[0].first.channels))
+    trial = _Trial(data, volumes, modes, injection, count)
+    moments = [_moments(data.maps, volume.first) for volume in volumes]
+    first = trial.run(0, [MockLine(variance=_FAINTEST * variance) for variance, _ in moments], None, report)
+    amplitudes, mocks = [], []
+    for volume, own, powers, (variance, third) in zip(volumes, modes, first, moments, strict=True):
+        amplitudes.append({name: _pooled(volume, [powers[name, ""]])[0] for name in volume.lines})
+        name, line = next(iter(volume.lines.items()))
+        rough = amplitudes[-1][name]
+        rough = rough * _response(data, volume, line) * _surviving(data, volume, line, rough, min_transfer)
+        found = volume.estimator.null(own[name][0], own[name][-1], volume.shells, Transfer(rough[None]))
+        mocks.append(MockLine.like(found, line, _FAINTEST * variance, third * (not trial.is_linear)))
+    trials = [trial.run(number + 1, mocks, amplitudes, report) for number in range(count)]
+    return [
+        _transfers(data, volume, [each[place] for each in trials], min_transfer)
+        for place, volume in enumerate(volumes)
+    ]
+
+
+def _transfers(
+    data: CleanedData, volume: Volume, trials: Sequence[Mapping[Pair, _Powers]], min_transfer: float
+) -> dict[Pair, Transfer]:
+    draws = {pair: _pooled(volume, [trial[pair] for trial in trials]) for pair in trials[0]}
+    kept = {
+        name: _surviving(data, volume, line, draws[name, ""].mean(axis=0), min_transfer)
+        for name, line in volume.lines.items()
+    }
+    return {
+        (a, b or volume.tracer): Transfer(each * (kept[a] & kept[b or a]), floor=_LEAST_SEEN)
+        for (a, b), each in draws.items()
+    }
+
+
+def _response(data: CleanedData, volume: Volume, line: LineBox) -> Array:
+    return data.effects.kept(volume.estimator.k_par * np.median(line.box.depth))
+
+
+def _surviving(data: CleanedData, volume: Volume, line: LineBox, amplitude: Array, least: float) -> Flags:
+    """The fine cells that keep enough of their `amplitude`. The spectral response does not count."""
+    kept = volume.kept & (amplitude > least * _response(data, volume, line))
+    if not (kept & (volume.estimator.counts > 0)).any():
+        raise InputError(
+            f"the cleaning and k_par_min leave no mode of {line.line} at z = {line.box.z:.3g}; "
+            "use a wider band, a larger lam, a lower degree or fewer PCA components"
+        )
+    return kept
+
+
+def _moments(maps: Any, line: LineBox) -> tuple[float, float]:
+    """The variance of a split's cleaned maps, and the third moment of what the splits share."""
+    sums = np.zeros(3)
+    for place, weights in zip(line.places, line.weights, strict=True):
+        if (kept := weights > 0).any():
+            own, pair = weights[kept].astype(float), maps[place][[0, -1]][:, kept].astype(float)
+            a, b = pair - (pair @ own)[:, None] / own.sum()
+            sums += own.sum(), own @ (a * a), own @ (a * b * (a + b)) / 2
+    return sums[1] / sums[0], sums[2] / sums[0]
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """Pairs whose second name is "" stand for a line's cross with a field that the cleaning leaves alone."""
+
+    data: CleanedData
+    volumes: Sequence[Volume]
+    modes: Sequence[FieldModes]
+    injection: Injection
+    count: int
+
+    @property
+    def is_linear(self) -> bool:
+        return self.data.steps.cleaning.method in ("polynomial", "none")
+
+    def run(
+        self,
+        number: int,
+        mocks: Sequence[MockLine],
+        amplitudes: Sequence[Mapping[str, Array]] | None,
+        report: Report,
+    ) -> list[dict[Pair, _Powers]]:
+        """Each volume's powers of one mock. Without the lines' kept `amplitudes`, only those are found."""
+        report(f"Cleaning again with each of {self.count + 1} mock signals added", number / (self.count + 1))
+        data, rows = self.data, self._rows(number)
+        steps, rng = data.steps.part(rows), stream(self.injection.seed, "3D injections", number)
+        signal = mock_cube(steps.geometry, self.volumes, mocks, self.injection.line_width_km_s, rng)
+        signal *= self.injection.amplitude
+        true = signal[steps.channels]
+        data.effects.spread(signal)
+        data.effects.filter(signal, steps.geometry.pixel_arcsec)
+        before = None
+        if self.is_linear:  # it cleans the signal alone as it would in the data, given their flags
+            changes = steps.clean([signal]).maps
+        else:
+            used = [0, -1] if amplitudes and len(data.splits) > 1 else [0]
+            splits = [data.splits[split] for split in used]
+            if rows == slice(None):
+                before = data.maps[:, used]
+            else:
+                splits = [split[:, rows] for split in splits]
+                before = steps.clean(splits).maps
+            changes = steps.clean([Sum([split, signal], [1, 1]) for split in splits]).maps
+            changes -= before
+        del signal
+        return [
+            self._powers(volume, own, rows, true, changes, before, amplitudes and amplitudes[place])
+            for place, (volume, own) in enumerate(zip(self.volumes, self.modes, strict=True))
+        ]
+
+    def _rows(self, number: int) -> slice:
+        """The range of y for one mock. Between them, the strips follow the weights across the map."""
+        steps = self.data.steps
+        count, height, width = steps.geometry.cube_shape
+        size = max(_STRIP_VOXELS // (count * width), 64)
+        if 2 * size > height or steps.cleaning.method == "pca" or self.data.effects.filter_k:
+            return slice(None)
+        below = np.cumsum(self.volumes[0].first.weights.sum(axis=(0, 2), dtype=float))
+        middle = below.searchsorted(below[-1] * ((number - 0.5) / self.count if number else 0.5))
+        start = int(np.clip(middle - size // 2, 0, height - size))
+        return slice(start, start + size)
+
+    def _powers(
+        self,
+        volume: Volume,
+        modes: FieldModes,
+        rows: slice,
+        true: Any,
+        changes: Any,
+        before: Any,
+        amplitudes: Any,
+    ) -> dict[Pair, _Powers]:
+        power = volume.estimator.power
+        usable = np.isfinite(changes).all(axis=1)  # a mock can lift a source over the limit of its mask
+        transform = partial(_transform, volume, rows, usable)
+        went_in = {name: transform(name, line, true) for name, line in volume.lines.items()}
+        came_back = {
+            name: [transform(name, line, maps) for maps in changes.swapaxes(0, 1)]
+            for name, line in volume.lines.items()
+        }
+        tracer = transform(volume.tracer, volume.first, true) if volume.galaxies and amplitudes else None
+        found = {}
+        for name, own in came_back.items():
+            other = went_in[name] if tracer is None else tracer
+            found[name, ""] = _Powers(power(went_in[name], other), power((own[0] + own[-1]) * 0.5, other))
+        if not amplitudes:
+            return found
+        if before is not None and rows != slice(None):
+            modes = {
+                name: [transform(name, line, maps) for maps in before.swapaxes(0, 1)]
+                for name, line in volume.lines.items()
+            }
+        for a, b in (pair for pair in volume.pairs() if volume.tracer not in pair):
+            gained = power(came_back[a][0], came_back[b][-1])
+            if before is not None:
+                # A mock changes what is taken from the data too. Their chance likeness is no gain.
+                for (name, split), other in (((a, 0), modes[b][-1]), ((b, -1), modes[a][0])):
+                    gained += power(came_back[name][split], other)
+                    gained -= amplitudes[name] * power(went_in[name], other)
+            found[a, b] = _Powers(power(went_in[a], went_in[b]), gained)
+        return found
+
+
+def _transform(volume: Volume, rows: slice, usable: Flags, name: str, line: LineBox, maps: Any) -> BoxModes:
+    """The modes of the (place, y, x) `maps` of a range of y, with nothing in the rest of the box."""
+    cube = np.zeros(line.weights.shape, np.float32)
+    for image, weights, place in zip(cube[:, rows], line.weights[:, rows], line.places, strict=True):
+        np.copyto(image, maps[place], where=usable[place])
+        if rows != slice(None) and (total := weights.sum()):
+            image -= np.vdot(image, weights) / total
+    return volume.estimator.transform(name, cube)
+
+
+def _pooled(volume: Volume, trials: Sequence[_Powers]) -> Array:
+    """Each mock's transfer, shaped (mock, ring, k_par). Single cells have too few modes for their own.
+
+    It is a function of k_par for each octave of k_perp, times a factor for each ring.
+    """
+    counts = volume.estimator.counts * volume.kept
+    true, found = np.nan_to_num(np.swapaxes(trials, 0, 1)) * counts
+    member = _octaves(volume.estimator.k_perp, counts.max(axis=1) * len(trials))
+    level, gained, by_ring = true.mean(axis=0), found.mean(axis=0), np.ones((len(counts), 1))
+    for _ in range(3):
+        by_k_par = _ratio(member @ gained, member @ (by_ring * level))
+        by_ring = _ratio(gained.sum(axis=1), (by_k_par * level).sum(axis=1))[:, None]
+    transfer = by_ring * _ratio(member @ gained, member @ (by_ring * level))
+    return transfer + by_ring * _ratio(member @ (found - transfer * true), member @ (by_ring * level))
+
+
+def _octaves(k_perp: Array, modes: Array) -> Array:
+    """A matrix that is 1 where two rings share an octave. One with few `modes` runs on into the next."""
+    group, start = np.zeros(k_perp.size, int), 0
+    for ring in range(1, k_perp.size):
+        enough = min(modes[start:ring].sum(), modes[ring:].sum()) >= _POOLED_MODES
+        if enough and not k_perp[ring] < 2 * k_perp[start]:
+            start = ring
+        group[ring] = start
+    return np.equal.outer(group, group).astype(float)
+
+
+def _ratio(part: Array, whole: Array) -> Array:
+    return np.divide(part, whole, out=np.zeros(np.broadcast(part, whole).shape), where=whole > 0)
