@@ -133,7 +133,8 @@ class Galaxies:
 
     `density_per_deg2` counts the galaxies of all redshifts, and sets the shot noise of those with a bias.
     Their share of a line's light is the parameter `share_LINE_SAMPLE`. Slices that name one `sample` have
-    one share; by default each field is its own sample.
+    one share; by default each field is its own sample. If `counted`, those with a `hod` have that shot noise
+    and that share too, and the occupation gives only their clustering.
     """
 
     nz: RedshiftDistribution
@@ -143,6 +144,7 @@ class Galaxies:
     hod: Occupation | None = None
     density_per_deg2: float | None = None
     sample: str | None = None
+    counted: bool = False
 
     __repr__ = short_repr
 
@@ -153,6 +155,8 @@ class Galaxies:
             )
         if self.density_per_deg2 is not None and not 0 < self.density_per_deg2 < np.inf:
             raise InputError(f"density_per_deg2 must be positive, not {self.density_per_deg2:g}")
+        if self.counted and self.density_per_deg2 is None:
+            raise InputError("galaxies that are `counted` need their density_per_deg2")
         if not isinstance(self.hod, Occupation | None):
             raise InputError("hod must be an Occupation")
         if (self.bias is None) == (self.hod is None) or (self.hod and self.bias_slope):

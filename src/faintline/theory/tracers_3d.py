@@ -44,6 +44,11 @@ class Tracer:
         return self.galaxies.hod if self.galaxies else None
 
     @property
+    def is_counted(self) -> bool:
+        """Whether it is galaxies whose shot noise is that of their stated density."""
+        return self.galaxies is not None and (self.galaxies.counted or not self.galaxies.hod)
+
+    @property
     def has_satellites(self) -> bool:
         return self.haloes.has_satellites if isinstance(self.haloes, GalaxyProfile) else bool(self.haloes)
 
@@ -74,7 +79,7 @@ class Tracer:
         return table.slots(bias if biased else Linear(1.0), self.z)
 
     def number_density(self) -> float:
-        """Of galaxies that have only a bias, in 1/Mpc^3."""
+        """Of galaxies that are counted, in 1/Mpc^3."""
         assert self.galaxies
         if self.galaxies.density_per_deg2 is None:
             raise InputError(f"fields.{self.name}: its shot noise needs its density_per_deg2")

@@ -55,7 +55,7 @@ class TracerPair:
     def share(self) -> str | None:
         """The parameter that is the galaxies' share of the line's light, if the model cannot tell it."""
         line, galaxies = self.a.transition, self.b.galaxies
-        if not (line and galaxies) or (galaxies.hod and self.a.haloes):
+        if not (line and galaxies) or (self.a.haloes and not self.b.is_counted):
             return None
         return share_parameter(line.owner, galaxies.sample or self.b.name)
 
@@ -147,13 +147,15 @@ class TracerPair:
         if a.transition and b.transition:
             same = SameGalaxy(a.cosmology, (a.transition.profile, b.transition.profile))
             table.add(component, rows, weights, *gains, table.slots(same, a.z, k_par))
-        elif isinstance(a.haloes, GalaxyProfile) and isinstance(b.haloes, Occupation):
+        elif isinstance(a.haloes, GalaxyProfile) and isinstance(b.haloes, Occupation) and not b.is_counted:
             centrals = WithinHaloes(a.cosmology, a.haloes, b.haloes, a.z, centrals=True)
             table.add(component, rows, weights, *gains, table.slots(centrals, 0.0, k_par))
         elif self.share and table.grids.ranges.get(self.share, (0, 0)) != (0, 0):
             self._add_own_light(table, component, Linear(self.share))
+        elif a == b and a.is_counted:
+            table.add(component, rows, weights / a.number_density(), table.slots(Linear(1.0), a.z))
         elif a == b:
-            table.add(component, rows, weights if a.haloes else weights / a.number_density(), gains[0])
+            table.add(component, rows, weights, gains[0])
 
     def _add_own_light(self, table: TermTable, component: str, share: Linear) -> None:
         """The `share` is that at the peak of n(z), and follows n(z) elsewhere."""
