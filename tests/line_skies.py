@@ -71,7 +71,7 @@ def _edges():
     return z, Planck18.comoving_distance(z).value
 
 
-def observe(seed, *, splits=2, noise=300.0, gains=None, depths=None, response=None):
+def observe(seed, *, splits=2, noise=300.0, gains=None, depths=None, response=None, dust=1.0):
     """A split has the sky times its gain, and `noise`, its least rms in Jy/sr, times its depth."""
     rng, nu, (z, distance) = np.random.default_rng(seed), GEOMETRY.frequencies, _edges()
     middle, depth = (distance[1:] + distance[:-1]) / 2, -np.diff(distance)
@@ -96,9 +96,9 @@ def observe(seed, *, splits=2, noise=300.0, gains=None, depths=None, response=No
     interlopers, near_y, near_x = points(nearer, rng.exponential(3000, nearer.size))
     sky = LINE_BIAS * field + sources + interlopers
     # Dust follows the field, and has bright sources of its own with two other slopes.
-    for slope, dust in ((3.5, 2e4 * field.mean(axis=0)), (2.5, None), (3.8, None)):
-        dust = points(np.zeros(300, int), rng.exponential(2e4, 300))[0][0] if dust is None else dust
-        sky = sky + (nu[:, None, None] / 280) ** slope * dust
+    for slope, light in ((3.5, 2e4 * field.mean(axis=0)), (2.5, None), (3.8, None)):
+        light = points(np.zeros(300, int), rng.exponential(2e4, 300))[0][0] if light is None else light
+        sky = sky + (nu[:, None, None] / 280) ** slope * dust * light
     sigma = GEOMETRY.beam_fwhm_arcsec[:, None, None] / PIXEL_ARCSEC / np.sqrt(8 * np.log(2))
     sky = fft.irfft2(sky * np.exp(-2 * (np.pi * sigma) ** 2 * (fy**2 + fx**2)))[:, :SIDE, :SIDE]
     if response:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import fft
@@ -33,15 +33,15 @@ class MockLine:
     variance: float = 0.0
     third: float = 0.0
 
-    @classmethod
-    def like(cls, rough: Multipoles, line: LineBox, variance: float, third: float) -> Self:
-        """The one whose spectrum best fits the monopole of a `rough` measurement of `line`."""
-        rough = rough.select(rough.multipole == 0)
-        matter, sigma = line.box.cosmology.linear_power(rough.k, line.box.z), np.sqrt(rough.variance)
-        shapes = np.column_stack([matter, np.ones_like(matter)]) / sigma[:, None]
-        sizes = np.linalg.norm(shapes, axis=0)
-        clustering, shot = nnls(shapes / sizes, rough.value / sigma)[0] / sizes
-        return cls(clustering, max(shot, _LEAST_SHOT * clustering * matter[-1]), variance, third)
+
+def spectrum_like(rough: Multipoles, line: LineBox) -> Array:
+    """The `clustering` and `shot` of a `MockLine` that best fit a `rough` measurement of `line`."""
+    rough = rough.select(rough.multipole == 0)
+    matter, sigma = line.box.cosmology.linear_power(rough.k, line.box.z), np.sqrt(rough.variance)
+    shapes = np.column_stack([matter, np.ones_like(matter)]) / sigma[:, None]
+    sizes = np.linalg.norm(shapes, axis=0)
+    clustering, shot = nnls(shapes / sizes, rough.value / sigma)[0] / sizes
+    return np.array([clustering, max(shot, _LEAST_SHOT * clustering * matter[-1])])
 
 
 def mock_cube(

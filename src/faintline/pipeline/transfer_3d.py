@@ -1,7 +1,6 @@
 """What the cleaning and the instrument keep of each (k_perp, k_par), from mock signal added to the data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,12 +12,16 @@ from faintline.core.progress import Report
 from faintline.core.work import stream
 from faintline.pipeline.cleaned import CleanedData
 from faintline.pipeline.injection import Injection, Sum
-from faintline.pipeline.injection_3d import MockLine, mock_cube
+from faintline.pipeline.injection_3d import MockLine, mock_cube, spectrum_like
 from faintline.pipeline.volumes import FieldModes, LineBox, Pair, Volume
 from faintline.spectra import BoxModes, Transfer
 
 _STRIP_VOXELS = 16_000_000  # a cleaning that treats each pixel alone is tried on no more than this
-_FAINTEST = 0.02  # of the cleaned maps' variance: far fainter mocks would be lost in the noise
+_LEAST_ROWS, _WHOLE = 64, slice(None)
+# A mock has sources as bright as the sky's, but this share of them. One as strong as the sky would draw PCA's
+# components towards itself, and lose more than the sky does.
+_THINNED = 0.1
+_FAINTEST = 0.002  # of the cleaned maps' variance: a far fainter mock would be lost in the rounding
 _POOLED_MODES = 200
 _LEAST_SEEN = 0.05  # of a mode's power, after the spectral response and the filter too
 
@@ -43,18 +46,19 @@ def transfers_of(
     A first, white mock shows which modes survive. The data's spectrum in those gives the others their shape.
     """
     count = injection.fields(data.steps.geometry.select(volumes[0].first.channels))
-    trial = _Trial(data, volumes, modes, injection, count)
+    trial = partial(_trial, data, volumes, injection, count, report)
     moments = [_moments(data.maps, volume.first) for volume in volumes]
-    first = trial.run(0, [MockLine(variance=_FAINTEST * variance) for variance, _ in moments], None, report)
-    amplitudes, mocks = [], []
+    first, mocks = trial(0, [MockLine(variance=_FAINTEST * variance) for variance, _ in moments]), []
     for volume, own, powers, (variance, third) in zip(volumes, modes, first, moments, strict=True):
-        amplitudes.append({name: _pooled(volume, [powers[name, ""]])[0] for name in volume.lines})
         name, line = next(iter(volume.lines.items()))
-        rough = amplitudes[-1][name]
-        rough = rough * _response(data, volume, line) * _surviving(data, volume, line, rough, min_transfer)
-        found = volume.estimator.null(own[name][0], own[name][-1], volume.shells, Transfer(rough[None]))
-        mocks.append(MockLine.like(found, line, _FAINTEST * variance, third * (not trial.is_linear)))
-    trials = [trial.run(number + 1, mocks, amplitudes, report) for number in range(count)]
+        kept = _pooled(volume, [powers[name, ""]])[0]
+        kept *= _response(data, volume, line) * _surviving(data, volume, line, kept, min_transfer)
+        rough = volume.estimator.null(own[name][0], own[name][-1], volume.shells, Transfer(kept[None]))
+        clustering, shot = _THINNED * spectrum_like(rough, line)
+        # Only arPLS tells a few bright sources from many faint ones.
+        third *= _THINNED * (data.steps.cleaning.method == "arpls")
+        mocks.append(MockLine(clustering, shot, _FAINTEST * variance, third))
+    trials = [trial(number + 1, mocks) for number in range(count)]
     return [
         _transfers(data, volume, [each[place] for each in trials], min_transfer)
         for place, volume in enumerate(volumes)
@@ -101,106 +105,63 @@ def _moments(maps: Any, line: LineBox) -> tuple[float, float]:
     return sums[1] / sums[0], sums[2] / sums[0]
 
 
-@dataclass(frozen=True, eq=False)
-class _Trial:
-    """Pairs whose second name is "" stand for a line's cross with a field that the cleaning leaves alone."""
+def _trial(
+    data: CleanedData,
+    volumes: Sequence[Volume],
+    injection: Injection,
+    count: int,
+    report: Report,
+    number: int,
+    mocks: Sequence[MockLine],
+) -> list[dict[Pair, _Powers]]:
+    """Each volume's powers of one of `count` mocks, or of the first and rough one, whose `number` is 0."""
+    report(f"Cleaning again with each of {count + 1} mock signals added", number / (count + 1))
+    rows = _strip(data, volumes[0].first, (number - 0.5) / count if number else 0.5)
+    steps, rng = data.steps.part(rows), stream(injection.seed, "3D injections", number)
+    signal = mock_cube(steps.geometry, volumes, mocks, injection.line_width_km_s, rng)
+    signal *= injection.amplitude
+    true = signal[steps.channels]
+    data.effects.spread(signal)
+    data.effects.filter(signal, steps.geometry.pixel_arcsec)
+    if steps.cleaning.method in ("polynomial", "none"):  # these treat the signal alone as they would in the data
+        changes = steps.clean([signal]).maps
+    else:
+        used = slice(2 if number else 1)
+        splits = [split if rows == _WHOLE else split[:, rows] for split in data.splits[used]]
+        changes = steps.clean([Sum([split, signal], [1, 1]) for split in splits]).maps
+        changes -= data.maps[:, used] if rows == _WHOLE else steps.clean(splits).maps
+    del signal
+    return [_powers(volume, rows, true, changes, is_rough=not number) for volume in volumes]
 
-    data: CleanedData
-    volumes: Sequence[Volume]
-    modes: Sequence[FieldModes]
-    injection: Injection
-    count: int
 
-    @property
-    def is_linear(self) -> bool:
-        return self.data.steps.cleaning.method in ("polynomial", "none")
+def _strip(data: CleanedData, line: LineBox, share: float) -> slice:
+    """The range of y for one mock, about the row that has this `share` of the weight below it."""
+    count, height, width = data.steps.geometry.cube_shape
+    size = max(_STRIP_VOXELS // (count * width), _LEAST_ROWS)
+    if 2 * size > height or data.steps.cleaning.method == "pca" or data.effects.filter_k:
+        return _WHOLE
+    below = np.cumsum(line.weights.sum(axis=(0, 2), dtype=float))
+    start = int(np.clip(below.searchsorted(share * below[-1]) - size // 2, 0, height - size))
+    return slice(start, start + size)
 
-    def run(
-        self,
-        number: int,
-        mocks: Sequence[MockLine],
-        amplitudes: Sequence[Mapping[str, Array]] | None,
-        report: Report,
-    ) -> list[dict[Pair, _Powers]]:
-        """Each volume's powers of one mock. Without the lines' kept `amplitudes`, only those are found."""
-        report(f"Cleaning again with each of {self.count + 1} mock signals added", number / (self.count + 1))
-        data, rows = self.data, self._rows(number)
-        steps, rng = data.steps.part(rows), stream(self.injection.seed, "3D injections", number)
-        signal = mock_cube(steps.geometry, self.volumes, mocks, self.injection.line_width_km_s, rng)
-        signal *= self.injection.amplitude
-        true = signal[steps.channels]
-        data.effects.spread(signal)
-        data.effects.filter(signal, steps.geometry.pixel_arcsec)
-        before = None
-        if self.is_linear:  # it cleans the signal alone as it would in the data, given their flags
-            changes = steps.clean([signal]).maps
-        else:
-            used = [0, -1] if amplitudes and len(data.splits) > 1 else [0]
-            splits = [data.splits[split] for split in used]
-            if rows == slice(None):
-                before = data.maps[:, used]
-            else:
-                splits = [split[:, rows] for split in splits]
-                before = steps.clean(splits).maps
-            changes = steps.clean([Sum([split, signal], [1, 1]) for split in splits]).maps
-            changes -= before
-        del signal
-        return [
-            self._powers(volume, own, rows, true, changes, before, amplitudes and amplitudes[place])
-            for place, (volume, own) in enumerate(zip(self.volumes, self.modes, strict=True))
-        ]
 
-    def _rows(self, number: int) -> slice:
-        """The range of y for one mock. Between them, the strips follow the weights across the map."""
-        steps = self.data.steps
-        count, height, width = steps.geometry.cube_shape
-        size = max(_STRIP_VOXELS // (count * width), 64)
-        if 2 * size > height or steps.cleaning.method == "pca" or self.data.effects.filter_k:
-            return slice(None)
-        below = np.cumsum(self.volumes[0].first.weights.sum(axis=(0, 2), dtype=float))
-        middle = below.searchsorted(below[-1] * ((number - 0.5) / self.count if number else 0.5))
-        start = int(np.clip(middle - size // 2, 0, height - size))
-        return slice(start, start + size)
-
-    def _powers(
-        self,
-        volume: Volume,
-        modes: FieldModes,
-        rows: slice,
-        true: Any,
-        changes: Any,
-        before: Any,
-        amplitudes: Any,
-    ) -> dict[Pair, _Powers]:
-        power = volume.estimator.power
-        usable = np.isfinite(changes).all(axis=1)  # a mock can lift a source over the limit of its mask
-        transform = partial(_transform, volume, rows, usable)
-        went_in = {name: transform(name, line, true) for name, line in volume.lines.items()}
-        came_back = {
-            name: [transform(name, line, maps) for maps in changes.swapaxes(0, 1)]
-            for name, line in volume.lines.items()
-        }
-        tracer = transform(volume.tracer, volume.first, true) if volume.galaxies and amplitudes else None
-        found = {}
-        for name, own in came_back.items():
-            other = went_in[name] if tracer is None else tracer
-            found[name, ""] = _Powers(power(went_in[name], other), power((own[0] + own[-1]) * 0.5, other))
-        if not amplitudes:
-            return found
-        if before is not None and rows != slice(None):
-            modes = {
-                name: [transform(name, line, maps) for maps in before.swapaxes(0, 1)]
-                for name, line in volume.lines.items()
-            }
-        for a, b in (pair for pair in volume.pairs() if volume.tracer not in pair):
-            gained = power(came_back[a][0], came_back[b][-1])
-            if before is not None:
-                # A mock changes what is taken from the data too. Their chance likeness is no gain.
-                for (name, split), other in (((a, 0), modes[b][-1]), ((b, -1), modes[a][0])):
-                    gained += power(came_back[name][split], other)
-                    gained -= amplitudes[name] * power(went_in[name], other)
-            found[a, b] = _Powers(power(went_in[a], went_in[b]), gained)
-        return found
+def _powers(volume: Volume, rows: slice, true: Any, changes: Any, *, is_rough: bool) -> dict[Pair, _Powers]:
+    """A pair whose second name is "" is a line's cross with a field that the cleaning leaves alone."""
+    usable = np.isfinite(changes).all(axis=1)  # a mock can lift a source over the limit of its mask
+    power, transform = volume.estimator.power, partial(_transform, volume, rows, usable)
+    went_in = {name: transform(name, line, true) for name, line in volume.lines.items()}
+    came_back = {
+        name: [transform(name, line, maps) for maps in changes.swapaxes(0, 1)]
+        for name, line in volume.lines.items()
+    }
+    tracer = transform(volume.tracer, volume.first, true) if volume.galaxies and not is_rough else None
+    found = {}
+    for name, own in came_back.items():
+        other = tracer or went_in[name]
+        found[name, ""] = _Powers(power(went_in[name], other), power((own[0] + own[-1]) * 0.5, other))
+    for a, b in (pair for pair in volume.pairs() if volume.tracer not in pair):
+        found[a, b] = _Powers(power(went_in[a], went_in[b]), power(came_back[a][0], came_back[b][-1]))
+    return found
 
 
 def _transform(volume: Volume, rows: slice, usable: Flags, name: str, line: LineBox, maps: Any) -> BoxModes:
@@ -208,7 +169,7 @@ def _transform(volume: Volume, rows: slice, usable: Flags, name: str, line: Line
     cube = np.zeros(line.weights.shape, np.float32)
     for image, weights, place in zip(cube[:, rows], line.weights[:, rows], line.places, strict=True):
         np.copyto(image, maps[place], where=usable[place])
-        if rows != slice(None) and (total := weights.sum()):
+        if rows != _WHOLE and (total := weights.sum()):
             image -= np.vdot(image, weights) / total
     return volume.estimator.transform(name, cube)
 
