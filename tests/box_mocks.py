@@ -1,15 +1,18 @@
 """Light cones of a line and of galaxies, made with none of the estimator's code.
 
-Clustering is a sum of plane waves in Cartesian space, read off at each voxel's true place. Sources lie anywhere,
-and are seen through each channel's beam. Nothing is periodic on the field.
+Clustering is a sum of plane waves, at the angles that each channel's distance gives them. Sources lie
+anywhere, and are seen through each channel's beam. Nothing is periodic on the field.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.stats import chi2
 
+from faintline import Analysis, LineCube, LineModel, Power3DLikelihood, Sky, Uniform
 from faintline.physics.cosmology import Cosmology
 from faintline.records.cubes import Geometry
+from faintline.spectra import Box, BoxEstimator, BoxField, Shells
 
 CII = 1900.5369
 COSMOLOGY = Cosmology()
@@ -66,13 +69,11 @@ class LightCone:
             return
         channels, *sides = self.geometry.cube_shape
         chi, depth = (self.far + self.near) / 2, self.far - self.near
-        steps = [np.pi / (1.0 * side * self.angle * chi.mean()) for side in sides]
-        ky, kx = (
-            step * (np.arange(-1.25 * side, 1.25 * side) + 0.5)
-            for step, side in zip(steps, sides, strict=True)
-        )
+        longest = max(sides)
+        steps = [np.pi / (longest * self.angle * chi.mean())] * 2
+        ky = kx = steps[0] * (np.arange(-1.5 * longest, 1.5 * longest) + 0.5)
         step = 2 * np.pi / (1.3 * depth.sum())
-        kz = step * (np.arange(2 * channels) + 0.5)
+        kz = step * (np.arange(4 * channels) + 0.5)
         k = np.sqrt(kz[:, None, None] ** 2 + ky[:, None] ** 2 + kx**2).reshape(kz.size, -1)
         table = np.geomspace(k.min(), k.max(), 2000)
         power = np.interp(k, table, COSMOLOGY.matter_power(table, self.z))
@@ -157,3 +158,109 @@ def through_windows(data, power):
     return np.array(
         [np.sum(window * spectra[pair]) for window, pair in zip(data.windows.weight, pairs, strict=True)]
     )
+
+
+class Survey:
+    """A masked, smoothed, noisy cube of a modelled line in three splits, and a catalogue on part of it."""
+
+    bins = Shells([0.02, 0.05, 0.08, 0.12, 0.18, 0.26, 0.36, 0.45], (0, 2, 4))
+
+    def __init__(self, noise=1.0, **cone):
+        """Each split has `noise` times the line's shot noise, where it is deepest."""
+        geometry = small_geometry()
+        box = Box.of(geometry, CII)
+        # Haloes of about one mass keep the shot noise below the clustering on the largest scales.
+        line = LineModel(lambda M, z, I: 1e8 * I * np.exp(-(np.log(M / 3e12) ** 2)), widths=False)
+        self.sky = Sky({"map": LineCube("CII", box.z)}, lines={"CII": line})
+        moments = (self.sky.intensity, self.sky.line_bias, self.sky.shot_power)
+        self.cone = LightCone(geometry, box.z, *(float(each("CII", box.z, I=1)) for each in moments), **cone)
+        self.weights, self.noise = depth_and_mask(geometry), noise * self.cone.shot
+        covered = np.arange(geometry.shape[0])[:, None] >= 5
+        variance = 1 / (self.cone.density * self.cone.volumes[:, None, None])
+        fields = {"map": BoxField(box, self.weights), "galaxies": BoxField(box, covered, variance, True)}
+        self.estimator = BoxEstimator(fields, [self.bins])
+
+    def observe(self, seed, gains=(1, 1, 1)):
+        """The modes of each split, and then of the galaxies."""
+        rng = np.random.default_rng(seed)
+        cube, galaxies = self.cone.draw(rng)
+        splits = [gain * cube + self.cone.noise(rng, self.weights, self.noise) for gain in gains]
+        modes = [self.estimator.transform("map", split) for split in splits]
+        return [*modes, self.estimator.transform("galaxies", galaxies)]
+
+    def nulls(self, modes):
+        """The PTEs of two splits' difference with the third split, and with the galaxies."""
+        found = [self.estimator.null((modes[0] - modes[1]) * 0.5, other, self.bins) for other in modes[2:]]
+        return [
+            chi2.sf(each.value @ np.linalg.solve(each.matrix, each.value), each.value.size) for each in found
+        ]
+
+    def modelled(self, data, **options):
+        """The cube's own rows, as the likelihood has them."""
+        likelihood = Power3DLikelihood(data.of_fields(["map"]), **options)
+        return Analysis(self.sky, {"pk": likelihood}, {"I": Uniform(0, 2)}).predict(I=1)["pk"]
+
+    def judge(self, seeds):
+        """Figures of merit over the skies of these `seeds`."""
+        spectra, nulls = [], []
+        for seed in seeds:
+            modes = self.observe(seed)
+            spectra.append(self.estimator.spectra(modes, self.bins))
+            nulls.append(self.nulls(modes))
+        data = spectra[0]
+        values, covariances = (
+            np.array([getattr(each, name) for each in spectra]) for name in ("value", "matrix")
+        )
+        truth, root = through_windows(data, self.cone.power), np.sqrt(len(spectra))
+
+        def amplitudes(rows, shape, base=0.0):
+            """Of `shape`, in each sky with its own covariance: their mean, its error and the pulls' rms."""
+            weights = np.linalg.solve(covariances[:, rows][:, :, rows], shape)
+            found = np.sum(weights * (values[:, rows] - base), axis=1) / (weights @ shape)
+            return found.mean(), found.std() / root, np.std((found - 1) * np.sqrt(weights @ shape))
+
+        kinds = np.char.add(np.char.add(data.field1, " x "), data.field2)
+        own = kinds == "map x map"
+        quadrupole = data.multipole[own] == 2
+        with_kaiser, without = (self.modelled(data, rsd=rsd)[quadrupole] for rsd in (True, False))
+        residuals = values - truth
+        return {
+            "data": data,
+            "kinds": kinds,
+            "truth": truth,
+            "mean": values.mean(axis=0),
+            "error": values.std(axis=0) / root,
+            "scatter": values.std(axis=0, ddof=1) / np.sqrt(np.einsum("sii->i", covariances) / len(spectra)),
+            "chi2": np.mean(residuals * np.linalg.solve(covariances, residuals[..., None])[..., 0]),
+            "amplitudes": {
+                kind: amplitudes(kinds == kind, truth[kinds == kind]) for kind in dict.fromkeys(kinds)
+            },
+            "kaiser": amplitudes(own & (data.multipole == 2), with_kaiser - without, without),
+            "nulls": np.transpose(nulls),
+        }
+
+
+def periodic_box(shape, depth=1.0, pixel=1.0):
+    """A Cartesian one, with no beam."""
+    even = np.ones(shape[0])
+    return Box(
+        1.0,
+        COSMOLOGY,
+        shape[1:],
+        depth * np.arange(shape[0]),
+        depth * even,
+        pixel * even,
+        0 * even,
+        pixel,
+        True,
+    )
+
+
+def powerbox_power(cube, lengths, edges, other=None):
+    """That of powerbox over the same modes: from above k_perp = 0 to below the pixels' Nyquist wavenumber."""
+    from powerbox import get_power
+
+    y, x = (np.fft.fftshift(np.fft.fftfreq(side)) for side in cube.shape[1:])
+    cycles = np.hypot(y[:, None], x)
+    kept = np.broadcast_to((cycles > 0) & (cycles < 0.5), cube.shape).astype(float)
+    return get_power(cube, lengths, deltax2=other, bins=edges, k_weights=kept, nthreads=1).power

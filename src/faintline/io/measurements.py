@@ -204,10 +204,10 @@ def read_power_spectra(
         name: table.numbers(name) for name in bins if name in kind.per_row and name in table
     }
     labels |= {"field1": names[:, 0], "field2": names[:, 1], "h": h, "quantity": quantity}
-    unit = power_unit(table, bin_columns(*kind.axes), selection, unit, h, quantity)
-    data = _record(kind, table, every, covariance, **labels, unit=unit)
+    labels["unit"] = power_unit(table, bin_columns(*kind.axes), selection, unit, h, quantity)
+    data = _record(kind, table, every, covariance, **labels)
     windows = named_windows(table)
-    return with_windows(data, windows, keep_covariance=bool(covariance)) if windows else data
+    return with_windows(data, windows, unit, keep_covariance=bool(covariance)) if windows else data
 
 
 def read_covariance(path: FilePath, unit: Unit | None) -> Array:

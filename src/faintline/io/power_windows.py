@@ -11,6 +11,8 @@ import numpy as np
 from faintline.core.errors import InputError, located
 from faintline.core.files import replacing
 from faintline.io.formats import check_format
+from faintline.io.measurement_units import Unit
+from faintline.io.stated_units import unit_for
 from faintline.io.tables import Table
 from faintline.physics.cosmology import Cosmology
 from faintline.records.modes import PowerWindows
@@ -31,7 +33,8 @@ def named_windows(table: Table) -> Path | None:
     if found := _NAMED.search("\n".join(table.notes)):
         if not (path := table.path.parent / Path(found[1]).name).exists():
             raise InputError(
-                f"{table.path}: these spectra can be fitted only through their windows; put {path.name} beside them"
+                f"{table.path}: these spectra can be fitted only through their windows; "
+                f"put {path.name} beside them"
             )
         return path
     return path if (path := windows_path(table.path)).exists() else None
@@ -59,6 +62,7 @@ def write_windows(data: PowerSpectra, table: Path) -> list[str]:
     about = {
         "rows": _kinds(data),
         "fiducial": asdict(data.fiducial) if data.fiducial else None,
+        "unit": data.unit if isinstance(data.unit, str) else dict(data.unit),
         "notes": data.notes,
         "failed_checks": data.failed_checks,
     }
@@ -82,8 +86,11 @@ def write_windows(data: PowerSpectra, table: Path) -> list[str]:
     ]
 
 
-def with_windows(data: PowerSpectra, path: Path, *, keep_covariance: bool) -> PowerSpectra:
-    """The rows of a table, in any order and with any left out, with what the file at `path` has of them."""
+def with_windows(data: PowerSpectra, path: Path, unit: Unit | None, *, keep_covariance: bool) -> PowerSpectra:
+    """The rows of a table, in any order and with any left out, with what the file at `path` has of them.
+
+    Any `unit` that the user gave must be the file's.
+    """
     arrays, about, synthetic = _read(path)
     *grid, covariance, wavenumbers = arrays
     with located(path):
@@ -103,12 +110,16 @@ def with_windows(data: PowerSpectra, path: Path, *, keep_covariance: bool) -> Po
             raise InputError(
                 f"it has no window for {data.labels[matched.argmin()]}; the table must be its own"
             )
+        for name in np.unique(data.row_fields).tolist():
+            stated, stored = unit and unit_for(name, unit), unit_for(name, about["unit"])
+            if stated and stored and stated != stored:
+                raise InputError(f"these spectra were measured in {stored}, not {stated}; leave out `unit`")
         whole = replace(
             data,
             windows=windows[rows],
             covariance=data.covariance if keep_covariance else covariance[np.ix_(rows, rows)],
             synthetic=data.synthetic or synthetic,
-            **{name: about[name] for name in ("fiducial", "notes", "failed_checks")},
+            **{name: about[name] for name in ("unit", "fiducial", "notes", "failed_checks")},
         )
         whole.cholesky  # noqa: B018 (its checks should name this file)
         if not (same := np.isclose(whole.variance, data.variance, rtol=0.01, atol=0)).all():
@@ -134,6 +145,7 @@ def _read(path: Path) -> tuple[list[Any], dict[str, Any], bool]:
             about: dict[str, Any] = {
                 name: tuple(map(str, stored[name])) for name in ("rows", "notes", "failed_checks")
             }
+            about["unit"] = stored["unit"] if isinstance(stored["unit"], str) else dict(stored["unit"])
             about["fiducial"] = stored["fiducial"] and Cosmology(**stored["fiducial"])
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise InputError(f"the file is damaged ({error})") from None

@@ -26,8 +26,8 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
     """3D spectra of line cubes and galaxies: `data` are `Multipoles` or `PowerCells`.
 
     `fiducial` is the cosmology whose distances placed the data, if it is not the sky's and they do not say.
-    `sigma_z` gives galaxy fields the rms error of their redshifts, and `rsd = False` leaves out Kaiser's term.
-    `n_simulations` counts any mocks that gave the covariance.
+    `sigma_z` gives galaxy fields the rms error of their redshifts, and `rsd = False` leaves out Kaiser's
+    term. `n_simulations` counts any mocks that gave the covariance.
     """
 
     fiducial: Cosmology | None = None
@@ -89,7 +89,7 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
         measured = windows.z[(self.data.row_fields == name).any(axis=1)]
         if (moved := np.abs(np.log((1 + measured) / (1 + cube.z))) > _ROUNDED_Z).any():
             raise InputError(
-                f"fields.{name} has z = {cube.z:g}, but its data were measured at z = {measured[moved][0]:.4f}"
+                f"fields.{name} has z = {cube.z:g}, but was measured at z = {measured[moved][0]:.4f}"
             )
 
     def _require_stated_amplitudes(self, sky: SkySettings, name: str, cube: LineCube) -> None:

@@ -30,7 +30,7 @@ class Box:
     """Maps of `shape` (y, x) along the line of sight, about the redshift `z` of `cosmology`. `of` makes one.
 
     For each channel, `position` is its centre's distance, `depth` its thickness and `pixel` the
-    side of its pixels, all in Mpc, and `beam` is its beam's sigma in pixels. `scale` is a pixel's side at `z`.
+    side of its pixels, all in Mpc, and `beam` is its beam's sigma in pixels. `scale` is `pixel` at `z`.
     In a `periodic` box, sources were put in pixels and then smoothed round the edges, as mock skies are.
     """
 

@@ -90,7 +90,7 @@ class Shells:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Cylindrical bins between `k_perp_edges` across the line of sight and `k_par_edges` along it, in 1/Mpc."""
+    """Cylindrical bins between `k_perp_edges` across the sight and `k_par_edges` along it, in 1/Mpc."""
 
     k_perp_edges: Any
     k_par_edges: Any

@@ -1,4 +1,4 @@
-"""How two cubes of weights couple modes, as a sum of parts that separate across and along the line of sight."""
+"""How two cubes of weights couple modes, in parts that separate across and along the line of sight."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -46,9 +46,9 @@ def couplings(
 ) -> tuple[list[Coupling], tuple[Array, Array]]:
     """The parts of two cubes of weights, and the footprints of the first part. Maps repeat after `period`.
 
-    The first part is of a footprint times a weight for each channel, and is exact where that is all. The rest,
-    such as masks of single voxels, is one more part if it is over `least` of the whole; its shape across the
-    maps is the mean of `samples` channels. `shared` says how much each pair of channels has in common.
+    The first part is of a footprint times a weight for each channel, and is exact where that is all. The
+    rest, such as masks of single voxels, is one more part if it is over `least` of the whole. Its shape is
+    the mean of `samples` channels' maps. `shared` says how much each pair of channels has in common.
     """
     shape, is_auto = first.shape[1:], second is first
     a = np.ascontiguousarray(first).reshape(len(first), -1)

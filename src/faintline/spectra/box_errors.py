@@ -20,7 +20,7 @@ from faintline.spectra.box_rows import Rows
 
 _Levels = Mapping[frozenset[str], Sequence[Level]]
 _Spread = tuple[tuple[str, ...], bool]
-_LEAST_EIGENVALUE = 1e-3  # of the correlation matrix, whose entries are no more accurate than this
+_LEAST_EIGENVALUE = 0.01  # of the correlation matrix, whose entries are no more accurate than this
 
 
 class GaussianErrors:

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Mapping, Sequence
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from itertools import combinations, combinations_with_replacement
 from typing import Any
 
@@ -21,6 +21,8 @@ from faintline.spectra.box_levels import Level, Levels
 from faintline.spectra.box_response import NODES, Response
 from faintline.spectra.box_rows import Pair, Rows, left_by
 from faintline.spectra.box_sources import BrightSources
+
+_NEGLIGIBLE = 1e-13  # in a window
 
 
 class BoxEstimator:
@@ -43,6 +45,7 @@ class BoxEstimator:
         self._grid = grid = BoxGrid(box, binnings)
         self.k_perp, self.k_par, self.counts = grid.k_perp, grid.k_par, grid.counts
         self._responses: dict[frozenset[str], Response] = {}
+        self._rows = lru_cache(maxsize=16)(self._new_rows)
         self._errors = GaussianErrors(grid, self.fields)
 
     def transform(self, name: str, data: Any) -> BoxModes:
@@ -53,7 +56,7 @@ class BoxEstimator:
         return BoxModes(name, self._grid.transform(field, data), self._grid, field.box)
 
     def power(self, first: BoxModes, second: BoxModes) -> Array:
-        """The raw cross-power of `first` and `second` in the (ring, k_par) fine cells, with no normalisation."""
+        """The raw cross-power of `first` and `second` in the (ring, k_par) fine cells, not normalised."""
         return self._grid.in_cells(self._products(first, second))
 
     def values(
@@ -71,7 +74,7 @@ class BoxEstimator:
     ) -> PowerSpectra:
         """The spectra in `bins` of some `pairs` of fields, by default all, in the cubes' unit and Mpc.
 
-        Several `modes` of one field are splits with independent noise, which its own spectrum is then free of.
+        Several `modes` of one field are splits with independent noise, which its own spectrum is free of.
         `transfers` has the cleaning's transfer for each pair that has one.
         """
         splits = {name: [each for each in modes if each.field == name] for name in self.fields}
@@ -83,24 +86,25 @@ class BoxEstimator:
         given = {frozenset(pair): each for pair, each in (transfers or {}).items()}
         rows = [self._rows(pair, bins, given.get(frozenset(pair))) for pair in pairs]
         means = {name: reduce(operator.add, splits[name]) * (1 / len(splits[name])) for name in names}
+        totals = {name: self._products(mean, mean) for name, mean in means.items()}
         powers: dict[frozenset[str], Array] = {}
         levels: dict[frozenset[str], list[Level]] = {}
         for name in names:
             own = frozenset([name])
-            total = self._products(means[name], means[name])
             apart = [each - means[name] for each in splits[name]] if splits[name][1:] else []
             scatter = [self._products(each, each) for each in apart]
-            powers[own] = total - sum(scatter) / max(len(apart) * (len(apart) - 1), 1)
+            powers[own] = totals[name] - sum(scatter) / max(len(apart) * (len(apart) - 1), 1)
             # Without its own, a cleaned field has about the transfer of its cross-spectra.
             related = [each for key, each in given.items() if name in key and not self.fields[name].galaxies]
             left = left_by(given.get(own, next(iter(related), None)), self._grid)
-            levels[own] = self._levels.own(name, self._response(name, name), left, total, scatter)
+            levels[own] = self._levels.own(name, self._response(name, name), left, totals[name], scatter)
         for a, b in combinations(names, 2):
             key, both = frozenset((a, b)), [levels[frozenset([name])] for name in (a, b)]
             powers[key], left = self._products(means[a], means[b]), left_by(given.get(key), self._grid)
-            levels[key] = self._levels.shared((a, b), self._response(a, b), left, powers[key], both)
+            seen = totals[a], totals[b], powers[key]
+            levels[key] = self._levels.shared((a, b), self._response(a, b), left, seen, both)
 
-        covariance = self._errors.covariance(rows, levels)
+        covariance = positive_definite(self._errors.covariance(rows, levels))
         covariance += self._sources.covariance(rows, {name: splits[name] for name in names})
         covariance += transfer_covariance(rows, levels)
         value = [each.pieces @ powers[frozenset(each.pair)] for each in rows]
@@ -121,7 +125,7 @@ class BoxEstimator:
             for each in (first, second)
         ]
         value = rows.pieces @ self._products(first, second)
-        return self._record(bins, [rows], value, self._errors.term(rows, rows, *levels))
+        return self._record(bins, [rows], value, positive_definite(self._errors.term(rows, rows, *levels)))
 
     @cached_property
     def _levels(self) -> Levels:
@@ -141,7 +145,7 @@ class BoxEstimator:
             self._responses[key] = Response(self._grid, self.fields[a], self.fields[b])
         return self._responses[key]
 
-    def _rows(self, pair: Pair, bins: Bins, transfer: Transfer | None) -> Rows:
+    def _new_rows(self, pair: Pair, bins: Bins, transfer: Transfer | None) -> Rows:
         if not any(bins is each for each in self._binnings):
             raise InputError("these bins are not among those that the estimator was built with")
         # Errors in redshift leave galaxies' own shot noise as it is.
@@ -153,11 +157,12 @@ class BoxEstimator:
             {"field1": each.pair[0], "field2": each.pair[1], **row} for each in rows for row in each.columns
         ]
         weight = np.concatenate([each.response.windows(each.cells * each.left) for each in rows])
+        weight[np.abs(weight) < _NEGLIGIBLE] = 0
         across, along = (weight.any(axis=(0, axis)) for axis in (2, 1))
         return bins.record(
             **{name: [row[name] for row in columns] for name in columns[0]},
             value=value,
-            covariance=positive_definite(covariance),
+            covariance=covariance,
             windows=PowerWindows(
                 NODES[across],
                 NODES[along],

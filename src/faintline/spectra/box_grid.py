@@ -21,7 +21,7 @@ class BoxGrid:
     """The modes of `box` that `binnings` reach, one of each conjugate pair, in the order of k_perp.
 
     A *cell* is a ring at one k_par. The shells' edges cut cells into *pieces*, each of which lies in one bin.
-    Modes at k_perp = 0, which hold the channels' means, and from the pixels' Nyquist wavenumber on are absent.
+    There are none at k_perp = 0, which holds the channels' means, or from the pixels' Nyquist wavenumber on.
     """
 
     def __init__(self, box: Box, binnings: Sequence[Bins]) -> None:

@@ -127,8 +127,9 @@ class Response:
                 spectrum[number] = radial(fft.rfft(rows, period[0], axis=0).real)
             if max(np.mean(np.abs(x[ring] / y.sum()) ** 2) for x, y in zip(own, (a, b), strict=True)) > 1e-6:
                 for footprint, modes, mean in zip((b, a), own, padded, strict=False):
-                    spread = footprint * grid.to_map(modes[ring], grid.box.shape, ring)
-                    crossed = radial(evened((fft.rfft2(spread, period) * mean).real))
+                    spread = grid.to_map(modes[ring].astype(np.complex64), grid.box.shape, ring)
+                    spread *= footprint / footprint.max()
+                    crossed = radial(evened((fft.rfft2(spread, period) * mean).real)) * footprint.max()
                     spectra[0, number] -= crossed / (len(padded) * grid.ring_size[number] * np.vdot(a, b))
                 spectra[0, number] += lost[number] * of_mean
         spectra[1:] *= self.kept[:, None] * (1 - of_mean / radial(np.ones(q.shape)))
@@ -136,7 +137,7 @@ class Response:
         return np.array([each @ self._seen(part, radii) for part, each in zip(parts, spectra, strict=True)])
 
     def _seen(self, part: Coupling, q: Array) -> Array:
-        """What the maps' modes at `q` radians a pixel hold of each node, through beams, pixels and aliases."""
+        """What modes at `q` radians a pixel hold of each node, through beams, pixels and aliases."""
         lowest = np.arccos(np.pi / np.maximum(q, np.pi))[:, None]
         angle = lowest + (np.pi / 4 - lowest) * (np.arange(3) + 0.5) / 3
         shifts = 2 * np.pi * np.array(list(product(range(-_ALIASES_ACROSS, _ALIASES_ACROSS + 1), repeat=2)))

@@ -27,7 +27,7 @@ class Rows:
     """Those in `bins` of a `pair` of fields, whose cross-power redshift errors of `blur` Mpc damp.
 
     Each mode is divided by its `response` to a flat spectrum and by any `transfer`, and counts by the inverse
-    of the variance that white noise then gives it. `columns` describe the rows, and `pieces` has their weights.
+    of the variance that white noise then gives it. `columns` describe the rows, and `pieces` weight them.
     """
 
     def __init__(
@@ -56,8 +56,8 @@ class Rows:
             ]
         if not found:
             raise InputError(
-                f"{' x '.join(pair)}: no bin has modes that the beam and the cleaning leave; the box has k_perp "
-                f"from {grid.k[0]:.3g} to {np.pi / grid.box.scale:.3g}/Mpc, and k_par in steps of "
+                f"{' x '.join(pair)}: no bin has modes that the beam and the cleaning leave; the box has "
+                f"k_perp from {grid.k[0]:.3g} to {np.pi / grid.box.scale:.3g}/Mpc, and k_par in steps of "
                 f"{2 * np.pi / grid.box.length:.3g}/Mpc"
             )
         self.columns, places, shares = zip(

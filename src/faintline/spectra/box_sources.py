@@ -1,7 +1,7 @@
 """The covariance that the Poisson noise of bright sources adds to a box's spectra.
 
-It is the fourth cumulant of the maps, filtered to bring out point sources. With y the mean of a field's splits
-and z a difference of them with as much noise, the mean of any power of y + iz is that of the signal alone.
+It is the fourth cumulant of the maps, filtered to bring out point sources. Let y be the mean of a field's
+splits, and z a difference of them with as much noise. Any power of y + iz has the mean of the signal's alone.
 """
 
 from collections.abc import Mapping, Sequence

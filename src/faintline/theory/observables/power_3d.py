@@ -29,8 +29,8 @@ class Power3D:
 
     The modes are in the frame of the cubes' lines, with the distances of `fiducial` if one is given.
     `z` places a pair that has no cube, and can have one entry a row. `sigma_z` gives galaxy fields the rms
-    error of their redshifts. Without `rsd` there is no Kaiser term, and without `shot_noise` no term of a galaxy with itself.
-    Without `split_interlopers` each is one component, even if it is a whole ladder.
+    error of their redshifts. Without `rsd` there is no Kaiser term, and without `shot_noise` no term of a
+    galaxy with itself. Without `split_interlopers` each is one component, even if it is a whole ladder.
     """
 
     def __init__(

@@ -1,0 +1,156 @@
+"""Measured 3D spectra in their files, and fits through their windows."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from box_mocks import Survey, through_windows
+from numpy.testing import assert_allclose
+
+import faintline
+from faintline import Analysis, InputError, LineCube, Power3DLikelihood, Uniform
+from faintline.core.errors import ModelWarning
+from faintline.io.measurements import read_power_spectra, write_measurement
+from faintline.physics.cosmology import Cosmology
+from faintline.records.power_spectra import joined
+
+STORED = Path(__file__).parents[1] / "stored" / "format1"
+FAILED = "The splits' difference correlates with the galaxies (PTE 0.0001)."
+CONFIG = """
+[lines.CII]
+relation = "delooze14"
+log10_norm = "a"
+[fields.map]
+kind = "line_cube"
+line = "CII"
+z = 0.99
+[likelihoods.pk]
+kind = "power_3d"
+data = "power_3d.csv"
+rows = { multipole = 0 }
+fields = ["map"]
+[parameters]
+a = { min = -2, max = 2 }
+"""
+
+
+@pytest.fixture(scope="module")
+def survey():
+    return Survey()
+
+
+@pytest.fixture(scope="module")
+def data(survey):
+    return survey.estimator.spectra(survey.observe(0), survey.bins)
+
+
+@pytest.fixture
+def table(data, tmp_path):
+    write_measurement(
+        replace(data, notes=["Cleaned \N{MICRO SIGN}"], failed_checks=[FAILED]), tmp_path / "power_3d.csv", []
+    )
+    return tmp_path / "power_3d.csv"
+
+
+def test_the_likelihood_applies_the_windows_and_the_fiducial(survey, data):
+    own = data.of_fields(["map"])
+    assert_allclose(survey.modelled(own), through_windows(own, survey.cone.power), 2e-3)  # the model's grids
+    z, true, assumed = survey.cone.z, Cosmology(), Cosmology(h=0.72, Omega_c=0.2)
+    across, along = (
+        true.comoving_distance(z) / assumed.comoving_distance(z),
+        assumed.hubble(z) / true.hubble(z),
+    )
+    stretched = through_windows(own, lambda pair, a, b: survey.cone.power(pair, a / across, b / along))
+    assert_allclose(survey.modelled(replace(own, fiducial=assumed)), stretched / (along * across**2), 5e-3)
+
+
+def test_files_hold_the_record_in_any_order_of_rows(data, table):
+    lines = table.read_text(encoding="utf-8").splitlines()
+    table.write_text(
+        "\n".join([line for line in lines[: -data.value.size] if line[0] != "#"] + lines[:-9:-1])
+    )
+    read, kept = read_power_spectra(table), data.select(-1 - np.arange(8))
+    assert (read.fiducial, read.notes, read.failed_checks) == (
+        Cosmology(),
+        ("Cleaned \N{MICRO SIGN}",),
+        (FAILED,),
+    )
+    assert np.array_equal(read.value, kept.value) and np.array_equal(read.matrix, kept.matrix)
+    assert_allclose(read.windows.weight, kept.windows.weight, 1e-6)  # they are stored in single precision
+
+
+def test_a_table_is_refused_without_its_own_windows(data, table):
+    windows = table.with_name("power_3d_windows.fits")
+    with pytest.raises(InputError, match="measured in Jy/sr"):
+        read_power_spectra(table, unit="uK")
+    for other, cause in (
+        (data.select([0, 1]), "no window for"),
+        (replace(data, covariance=2 * data.matrix), "sigma"),
+    ):
+        write_measurement(other, table.with_name("other.csv"), [])
+        shutil.copy(table.with_name("other_windows.fits"), windows)
+        with pytest.raises(InputError, match=cause):
+            read_power_spectra(table)
+    fits.setval(windows, "FORMAT", value=2)
+    with pytest.raises(InputError, match="upgrade"):
+        read_power_spectra(table)
+    windows.unlink()
+    with pytest.raises(InputError, match="only through their windows"):
+        read_power_spectra(table)
+
+
+def test_what_the_windows_hold_cannot_be_given_again(survey, data):
+    own = data.of_fields(["map"])
+    for cube, cause in (
+        (LineCube("CII", 0.99, beam_arcmin=1), "hold the beam"),
+        (LineCube("CII", 1.1), "measured at"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            Analysis(
+                replace(survey.sky, fields={"map": cube}),
+                {"pk": Power3DLikelihood(own)},
+                {"I": Uniform(0, 2)},
+            )
+    with pytest.raises(InputError, match="record the cosmology"):
+        Power3DLikelihood(own, Cosmology(h=0.7))
+    with pytest.raises(InputError, match="no h"):
+        replace(own, h=0.7)
+
+
+def test_boxes_are_joined_with_their_own_windows(survey, data):
+    first, stored = data.of_fields(["map"]), read_power_spectra(STORED / "power_3d.csv")
+    second = replace(stored, field1=["far"] * 3, field2=["far"] * 3)
+    both = joined([first, second])
+    power = lambda _, a, b: survey.cone.power(("map", "map"), a, b)  # noqa: E731
+    assert_allclose(
+        through_windows(both, power), [*through_windows(first, power), *through_windows(second, power)]
+    )
+    assert both.failed_checks == stored.failed_checks and both.synthetic and not both.matrix[0, -1]
+
+
+def test_the_stored_sample_opens():
+    stored = read_power_spectra(STORED / "power_3d.csv")
+    assert (stored.fiducial, stored.failed_checks, stored.matrix.shape) == (Cosmology(), (FAILED,), (3, 3))
+    assert_allclose(stored.windows.weight.sum(axis=(1, 2)), stored.multipole == 0, atol=1e-6)
+
+
+def test_mocks_keep_the_windows_and_fits_say_a_failed_check(data, table, command):
+    table.with_name("fit.toml").write_text(CONFIG)
+    assert command("mock", "fit.toml", "--output", ".")[0] == 0
+    with pytest.warns(ModelWarning, match="PTE 0.0001"):
+        drawn = faintline.load("fit_mock.toml").likelihoods["pk"].data
+    kept = data.select((data.multipole == 0) & (data.field2 == "map"))
+    assert_allclose(drawn.windows.weight, kept.windows.weight, 1e-6)
+    assert np.array_equal(drawn.matrix, kept.matrix)
+
+
+@pytest.mark.slow
+def test_a_run_reports_a_failed_check(table, command):
+    table.with_name("fit.toml").write_text(CONFIG)
+    status, printed, _ = command("run", "fit.toml", "--output", "fit")
+    assert status == 0 and FAILED in " ".join(printed.split())
+    assert FAILED in json.loads(Path("fit/summary.json").read_text(encoding="utf-8"))["warnings"]
