@@ -33,6 +33,8 @@ MASS_AND_Z = {"M": (1e11, 1e13), "z": (0.5, 3.0)}
 Tables: TypeAlias = Mapping[str, Callable[[], HaloRates]]
 """Readers of the models of star formation that are outside data, by name."""
 
+_DARK = 1e-30  # stands for a norm of 0, so that a dark line still has a bias
+
 
 @dataclass(frozen=True, eq=False)
 class Light:
@@ -186,6 +188,13 @@ class ModelledLine:
         """The relation's own, at each point."""
         return {name: value_of(setting, values) for name, setting in self._constants.items()}
 
+    def log10_norm(self, values: Values) -> Array:
+        """What the model's `log10_norm` and `norm` together add to log10 L."""
+        shift = value_of(self.model.log10_norm, values)
+        if self.model.norm is None:
+            return shift
+        return shift + np.log10(value_of(self.model.norm, values) + _DARK)
+
     def power_law(self, z: Array, values: Values) -> tuple[Array, Array]:
         """a and b of log10 L = a log10 SFR + b, with `log10_norm` in b."""
         if self.relation.of_sfr is None:
@@ -193,7 +202,7 @@ class ModelledLine:
                 f"lines.{self.owner}: the relation {self.model.title} is not one of star formation"
             )
         slope, intercept = self.relation.of_sfr(z, **self.constants(values))
-        return slope, intercept + value_of(self.model.log10_norm, values)
+        return slope, intercept + self.log10_norm(values)
 
     def of_sfr(self, rate: Array, z: Array, values: Values) -> Array:
         """The relation's L at each star-formation `rate`, before any scatter or duty cycle."""
@@ -213,7 +222,7 @@ class ModelledLine:
             raise InputError(
                 f"lines.{self.owner}: {self.model.title} gives no one luminosity for a halo's mass"
             )
-        return luminosity * 10 ** value_of(norm, values) if (norm := self.model.log10_norm) else luminosity
+        return luminosity * 10 ** self.log10_norm(values)
 
     def scatter(self, z: Array, values: Values) -> Array:
         """The line's own scatter about the relation, in dex."""
@@ -273,6 +282,6 @@ class ModelledLine:
         constants = self.constants(values)
         bias = constants.pop("bias")
         moment = schechter_moment(power, **constants) * 10 ** (
-            power * value_of(self.model.log10_norm, values)
+            power * self.log10_norm(values)
         )
         return moment * bias if biased else moment

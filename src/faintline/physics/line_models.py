@@ -22,6 +22,7 @@ Fog = Literal["lorentzian", "gaussian"]
 _ANY = (-math.inf, math.inf)
 _DOMAINS = {
     "log10_norm": _ANY,
+    "norm": (0.0, math.inf),
     "scatter": (0.0, 2.0),
     "sfr_scatter": (0.0, 2.0),
     "duty": (0.0, 1.0),
@@ -41,7 +42,7 @@ class LineModel:
     Each number down to `correlation`, and each constant, can be the name of a parameter instead.
 
     star_formation: "silva15", "fonseca17", "behroozi13", "behroozi19" or "sides".
-    log10_norm: added to log10 L.
+    log10_norm, norm: added to log10 L, and a factor on L. A flat prior on `norm` is flat in the intensity.
     scatter, scatter_keeps: the dex of L about the relation, which is its "mean" or its "median".
     sfr_scatter: the dex of a halo's star-formation rate about its mean.
     duty: the chance that a halo shines.
@@ -75,6 +76,7 @@ class LineModel:
     unit: str | None = None
     h: float | None = None
     alpha_CO: float = 3.6
+    norm: Setting | None = None
     constants: Mapping[str, Setting] = field(default_factory=dict, hash=False)
 
     __repr__ = short_repr
@@ -175,6 +177,8 @@ class LineModel:
             idle |= dict.fromkeys(("unit", "h"), "gives luminosities in Lsun")
         elif self.log10_norm or self.sigma_fog_Mpc:
             idle["log10_norm" if self.log10_norm else "sigma_fog_Mpc"] = "has only A_clust and P_shot"
+        elif self.norm is not None:
+            idle["norm"] = "has only A_clust and P_shot"
         for key, reason in idle.items():
             if getattr(self, key) not in (None, {}, False):
                 raise InputError(f"{key} has no meaning here: the relation {self.title} {reason}")

@@ -121,8 +121,9 @@ class Emission:
         if lines := self.sky.modelled(name, limit):
             profiles = tuple(GalaxyProfile.of_line(line, self.sky.cosmology) for line in lines)
             rungs = profiles if profiles[1:] else ()
+            factor = norm if isinstance(norm := lines[0].model.norm, str) else None
             return Line(
-                name, transitions, Linear(1 / JY_MPC2_GHZ_IN_L_SUN), self.path, profiles[0], None, rungs
+                name, transitions, Linear(1 / JY_MPC2_GHZ_IN_L_SUN), self.path, profiles[0], factor, rungs
             )
         amplitude: Factor
         if f"r_{name}" in active:

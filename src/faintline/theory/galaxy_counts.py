@@ -96,7 +96,7 @@ class GalaxiesInBins:
     def _schechter(self, bins: Array, values: Values) -> Array:
         constants = self.line.constants(values)
         gain = self._gain(constants.pop("bias"), values)
-        shift = value_of(self.line.model.log10_norm, values)
+        shift = self.line.log10_norm(values)
         low = constants["log10_L_min"] = np.maximum(bins[:, :1] - shift, constants["log10_L_min"])
         high = constants["log10_L_max"] = np.minimum(bins[:, 1:] - shift, constants["log10_L_max"])
         spread = np.broadcast_arrays(*constants.values())
