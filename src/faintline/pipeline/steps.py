@@ -41,7 +41,8 @@ class Steps:
 
     In noise, a bright line lifts the continuum in the channels beside it, where no mask hides it. So a
     cleaning that bridges gaps is not shown the voxels where `cores(channel)` is False. The pixels where
-    `stacked(channel)` is True are averaged. Voxels that are not `observed` are flagged.
+    `stacked(channel)` is True are averaged. Voxels that are not `observed` are flagged. With a
+    `basis`, PCA removes that and not the cube's own components.
     """
 
     geometry: Geometry
@@ -53,6 +54,7 @@ class Steps:
     stacked: Callable[[int], Flags] | None = None
     depth: Depth | None = None
     observed: Flags | None = None
+    basis: Array | None = None
 
     def weighted(self, weights: ArrayLike | None) -> Self:
         """The same steps for data with an image or a cube of `weights`."""
@@ -167,6 +169,7 @@ class Steps:
             nu_GHz=geometry.frequencies,
             channel_weights=depth.channels if depth else None,
             shown=shown,
+            basis=self.basis,
         ):
             for image, channel in zip(maps, self.channels, strict=True):
                 image[rows] = data[channel] - continuum[channel]

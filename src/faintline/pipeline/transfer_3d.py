@@ -24,6 +24,8 @@ _THINNED = 0.1
 _FAINTEST = 0.002  # of the cleaned maps' variance: a far fainter mock would be lost in the rounding
 _POOLED_MODES = 200
 _LEAST_SEEN = 0.05  # of a mode's power, after the spectral response and the filter too
+# What a line is crossed with, besides another: the mock as it went in, and the same with PCA's basis fixed.
+_CROSS, _FIXED = "truth", "truth, with a fixed basis"
 
 
 class _Powers(NamedTuple):
@@ -46,12 +48,16 @@ def transfers_of(
     A first, white mock shows which modes survive. The data's spectrum in those gives the others their shape.
     """
     count = injection.fields(data.steps.geometry.select(volumes[0].first.channels))
-    trial = partial(_trial, data, volumes, injection, count, report)
+    steps, bases = data.steps, []
+    if steps.cleaning.method == "pca":
+        pixels = steps.depth.pixels if steps.depth else None
+        bases = [steps.cleaning.basis_of(steps.flagged(split), pixels) for split in data.splits[:2]]
+    trial = partial(_trial, data, volumes, bases, injection, count, report)
     moments = [_moments(data.maps, volume.first) for volume in volumes]
     first, mocks = trial(0, [MockLine(variance=_FAINTEST * variance) for variance, _ in moments]), []
     for volume, own, powers, (variance, third) in zip(volumes, modes, first, moments, strict=True):
         name, line = next(iter(volume.lines.items()))
-        kept = _pooled(volume, [powers[name, ""]])[0]
+        kept = _pooled(volume, [powers[name, _CROSS]])[0]
         kept *= _response(data, volume, line) * _surviving(data, volume, line, kept, min_transfer)
         rough = volume.estimator.null(own[name][0], own[name][-1], volume.shells, Transfer(kept[None]))
         clustering, shot = _THINNED * spectrum_like(rough, line)
@@ -69,14 +75,18 @@ def _transfers(
     data: CleanedData, volume: Volume, trials: Sequence[Mapping[Pair, _Powers]], min_transfer: float
 ) -> dict[Pair, Transfer]:
     draws = {pair: _pooled(volume, [trial[pair] for trial in trials]) for pair in trials[0]}
-    kept = {
-        name: _surviving(data, volume, line, draws[name, ""].mean(axis=0), min_transfer)
-        for name, line in volume.lines.items()
-    }
-    return {
-        (a, b or volume.tracer): Transfer(each * (kept[a] & kept[b or a]), floor=_LEAST_SEEN)
-        for (a, b), each in draws.items()
-    }
+    kept, transfers = {}, {}
+    for name, line in volume.lines.items():
+        kept[name] = _surviving(data, volume, line, draws[name, _CROSS].mean(axis=0), min_transfer)
+        transfers[name, volume.tracer] = draws[name, _CROSS] * kept[name]
+    for a, b in (pair for pair in volume.pairs() if volume.tracer not in pair):
+        transfers[a, b] = draws[a, b] * (kept[a] & kept[b])
+        if (a, _FIXED) in draws:
+            # A mock turns PCA's basis, which adds power that the sky's own turning did not. But a projection
+            # takes as much from a field's power as from its cross with the truth, so that loss is used.
+            lost = (_ratio(draws[name, _CROSS] - draws[name, _FIXED], draws[name, _FIXED].mean(axis=0)) for name in (a, b))
+            transfers[a, b] = transfers[a, b] * (1 + sum(lost) / 2)
+    return {pair: Transfer(each, floor=_LEAST_SEEN) for pair, each in transfers.items()}
 
 
 def _response(data: CleanedData, volume: Volume, line: LineBox) -> Array:
@@ -108,13 +118,17 @@ def _moments(maps: Any, line: LineBox) -> tuple[float, float]:
 def _trial(
     data: CleanedData,
     volumes: Sequence[Volume],
+    bases: Sequence[Array],
     injection: Injection,
     count: int,
     report: Report,
     number: int,
     mocks: Sequence[MockLine],
 ) -> list[dict[Pair, _Powers]]:
-    """Each volume's powers of one of `count` mocks, or of the first and rough one, whose `number` is 0."""
+    """Each volume's powers of one of `count` mocks, or of the first and rough one, whose `number` is 0.
+
+    `bases` are those that PCA found in the splits, if it is the cleaning.
+    """
     report(f"Cleaning again with each of {count + 1} mock signals added", number / (count + 1))
     rows = _strip(data, volumes[0].first, (number - 0.5) / count if number else 0.5)
     steps, rng = data.steps.part(rows), stream(injection.seed, "3D injections", number)
@@ -123,15 +137,21 @@ def _trial(
     true = signal[steps.channels]
     data.effects.spread(signal)
     data.effects.filter(signal, steps.geometry.pixel_arcsec)
-    if steps.cleaning.method in ("polynomial", "none"):  # these treat the signal alone as they would in the data
+    fixed = None
+    if steps.cleaning.method in ("polynomial", "none"):  # these treat the signal alone as they do in the data
         changes = steps.clean([signal]).maps
     else:
-        used = slice(2 if number else 1)
+        used = slice(2 if number and not bases else 1)
         splits = [split if rows == _WHOLE else split[:, rows] for split in data.splits[used]]
         changes = steps.clean([Sum([split, signal], [1, 1]) for split in splits]).maps
         changes -= data.maps[:, used] if rows == _WHOLE else steps.clean(splits).maps
+    if bases and number:
+        # No part of a split is added, but its flags are.
+        flagged = (Sum([split, signal], [0, 1]) for split in data.splits)
+        cleaned = (steps.part(basis=basis).clean([cube]).maps for basis, cube in zip(bases, flagged, strict=False))
+        fixed = np.concatenate(list(cleaned), axis=1)
     del signal
-    return [_powers(volume, rows, true, changes, is_rough=not number) for volume in volumes]
+    return [_powers(volume, rows, true, changes, fixed, is_rough=not number) for volume in volumes]
 
 
 def _strip(data: CleanedData, line: LineBox, share: float) -> slice:
@@ -145,20 +165,22 @@ def _strip(data: CleanedData, line: LineBox, share: float) -> slice:
     return slice(start, start + size)
 
 
-def _powers(volume: Volume, rows: slice, true: Any, changes: Any, *, is_rough: bool) -> dict[Pair, _Powers]:
-    """A pair whose second name is "" is a line's cross with a field that the cleaning leaves alone."""
+def _powers(
+    volume: Volume, rows: slice, true: Any, changes: Any, fixed: Any, *, is_rough: bool
+) -> dict[Pair, _Powers]:
+    """`changes` are what the mock added to the cleaned splits, and `fixed` the same with PCA's basis held."""
     usable = np.isfinite(changes).all(axis=1)  # a mock can lift a source over the limit of its mask
     power, transform = volume.estimator.power, partial(_transform, volume, rows, usable)
     went_in = {name: transform(name, line, true) for name, line in volume.lines.items()}
-    came_back = {
-        name: [transform(name, line, maps) for maps in changes.swapaxes(0, 1)]
-        for name, line in volume.lines.items()
-    }
     tracer = transform(volume.tracer, volume.first, true) if volume.galaxies and not is_rough else None
-    found = {}
-    for name, own in came_back.items():
-        other = tracer or went_in[name]
-        found[name, ""] = _Powers(power(went_in[name], other), power((own[0] + own[-1]) * 0.5, other))
+    found, came_back = {}, {}
+    for kind, maps in ((_CROSS, changes), (_FIXED, fixed)):
+        for name, line in volume.lines.items() if maps is not None else ():
+            came_back[name] = own = [transform(name, line, split) for split in maps.swapaxes(0, 1)]
+            other = tracer or went_in[name]
+            # With one split's changes, that split's fixed basis is the one to compare with.
+            mean = own[0] if kind == _FIXED else (own[0] + own[-1]) * 0.5
+            found[name, kind] = _Powers(power(went_in[name], other), power(mean, other))
     for a, b in (pair for pair in volume.pairs() if volume.tracer not in pair):
         found[a, b] = _Powers(power(went_in[a], went_in[b]), power(came_back[a][0], came_back[b][-1]))
     return found
