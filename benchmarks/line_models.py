@@ -30,7 +30,7 @@ from faintline.core.progress import silent
 from faintline.likelihoods import MaskedLineLikelihood
 from faintline.physics.lines import LINES_GHZ
 from faintline.pipeline import Effects
-from faintline.simulation import Geometry, MockSky, SkyModel
+from faintline.simulation import Clustering, Geometry, MockSky, SkyModel
 from faintline.spectra import ELL_PER_K
 from faintline.theory import Sky
 from faintline.theory.observables.channels import channel_band
@@ -78,7 +78,8 @@ def slice_means(name, seed, number):
     geometry = slice_geometry(name)
     low, high = geometry.channel_edges
     z_range = tuple(LINES_GHZ["CII"] / np.array([high[-1], low[0]]) - 1)
-    sky = MockSky.draw(geometry, SkyModel(z_range=z_range, lines={"CII": CII}), (seed, number, 7), threads=1)
+    model = SkyModel(z_range=z_range, clustering=Clustering(velocities=False), lines={"CII": CII})
+    sky = MockSky.draw(geometry, model, (seed, number, 7), threads=1)
     mu, bins = np.asarray(sky.catalogue["mu"]), modes_in_bins(geometry)[1]
     found = np.zeros((2, len(MEANS)))
     for channel in range(low.size):
@@ -130,7 +131,7 @@ def cube_plan(seed):
     spectra = Estimator(CHANNELS, k_edges=[0.12, 0.3, 0.5, 0.75, 1.0, 1.3])
     geometry = Geometry.regular((180, 180), band_GHz=(262, 305))
     recipe = Recipe(geometry, Cleaning("polynomial"), estimator=spectra, effects=Effects((0.15, 0.7, 0.15)))
-    model = SkyModel(z_range=(0, 6.4), lines={"CII": CII})
+    model = SkyModel(z_range=(0, 6.4), clustering=Clustering(velocities=False), lines={"CII": CII})
     return plan_for(recipe, model, DRAWS, 1.0, 0.0, variants=NOISES, seed=seed)
 
 

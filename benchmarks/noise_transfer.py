@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from faintline.cleaning import Cleaning
 from faintline.pipeline import Injection, measure_cube, mock_interlopers
 from faintline.plots.style import COLOURS, paper_style, save
-from faintline.simulation import Geometry, MockSky, SkyModel
+from faintline.simulation import Clustering, Geometry, MockSky, SkyModel
 from faintline.spectra import FlatGrid, Poker
 
 GEOMETRY = Geometry.regular((256, 256))
@@ -32,7 +32,7 @@ MEANS = ("means kept", "means removed")
 
 def one_field(seed):
     """Yield each case with the numbers of its row in the table."""
-    sky = MockSky.draw(GEOMETRY, SkyModel(), seed)
+    sky = MockSky.draw(GEOMETRY, SkyModel(clustering=Clustering(velocities=False)), seed)
     sources, beams = mock_interlopers(sky), GEOMETRY.beam_fwhm_arcsec
     mask, cores = (partial(each, periodic=True) for each in (sources.mask, sources.cores))
     truth = {c: Poker(GRID, mask(c), beams[c]).power(sky.map(c, "lines")).sum() for c in CHANNELS}

@@ -27,7 +27,7 @@ PEERS_S = 3.5 * 3600
 
 def one_field(seed, clustered):
     start = time.process_time()
-    model = SkyModel(cosmology=SIDES_COSMOLOGY, clustering=Clustering(enabled=clustered))
+    model = SkyModel(cosmology=SIDES_COSMOLOGY, clustering=Clustering(enabled=clustered, velocities=False))
     sky = MockSky.draw(Geometry.regular(), model, seed, threads=1)
     result = Separation().analyse(sky, PAPER_GHZ, plots=False).tables()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -8,13 +8,13 @@ import numpy as np
 from faintline.cleaning import Masking
 from faintline.pipeline import mock_interlopers
 from faintline.pipeline.cubes import MIN_AREA
-from faintline.simulation import SIDES_COSMOLOGY, Geometry, MockSky, SkyModel
+from faintline.simulation import SIDES_COSMOLOGY, Clustering, Geometry, MockSky, SkyModel
 from faintline.spectra import Poker
 from faintline.van_cuyck.separation import Separation
 
 if __name__ == "__main__":
     geometry = Geometry.regular()
-    sky = MockSky.draw(geometry, SkyModel(cosmology=SIDES_COSMOLOGY), 1)
+    sky = MockSky.draw(geometry, SkyModel(SIDES_COSMOLOGY, clustering=Clustering(velocities=False)), 1)
     channel = geometry.channel(253)
     image, (grid, averaged) = sky.map(channel, "interlopers"), Separation().grid(geometry)
 

@@ -30,7 +30,7 @@ from faintline.io.sacc import read_sacc, write_sacc
 from faintline.likelihoods import MaskedLineLikelihood
 from faintline.likelihoods.masked_bins import groups_of
 from faintline.pipeline import Effects
-from faintline.simulation import Geometry, MockSky, SkyModel
+from faintline.simulation import Clustering, Geometry, MockSky, SkyModel
 from faintline.spectra import Poker
 from faintline.theory import Sky
 
@@ -41,7 +41,7 @@ GROUPS = {"5.2": range(305, 296, -2), "6.5": range(257, 248, -2), "7": range(241
 CHANNELS = [nu for group in GROUPS.values() for nu in group]
 SPECTRA = Estimator(CHANNELS, k_edges=[0.05, 0.12, 0.24, 0.36, 0.5, 0.68, 0.86, 1.06, 1.3])
 DRAWS = {"co.log10_norm": Gaussian(0.54, 0.15), "cii.dl14_log10_norm": Gaussian(7.06, 0.15)}
-MODEL, FOLDS, LINEAR = SkyModel(), 10, Cleaning("polynomial")
+MODEL, FOLDS, LINEAR = SkyModel(clustering=Clustering(velocities=False)), 10, Cleaning("polynomial")
 NOISY = {"10_kJy": 1e4, "100_kJy": 1e5, "8_MJy": 8e6}
 # The pixels on a side, the cleaning, the completeness, and the noise of each row in Jy/sr.
 SETS = {

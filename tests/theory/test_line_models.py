@@ -107,6 +107,25 @@ def test_a_schechter_function_without_cuts_gives_gamma_functions():
         assert_allclose(found, 1e-2 * 1e8**power * gamma(alpha + power + 1), 2e-4)
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"relation": "delooze14"},
+        {"relation": "padmanabhan19"},
+        {"relation": "schechter", "log10_phi_star": -2.2, "log10_L_star": 7.8, "alpha": -1.4, "bias": 2},
+    ],
+)
+def test_norm_is_a_factor_on_the_luminosities(keys):
+    plain, scaled = (Sky(lines={"CII": LineModel(**keys, **more)}) for more in ({}, {"norm": "A"}))
+    factors = np.array([0, 0.5, 3])
+    for moment, power in ("intensity", 1), ("shot_power", 2), ("line_bias", 0):
+        expected = getattr(plain, moment)("CII", 2.0)
+        found = getattr(scaled, moment)("CII", 2.0, A=factors)
+        assert_allclose(found / expected, factors**power, TOLERANCE, atol=1e-20)
+    with pytest.raises(InputError, match="norm = -1 is outside"):
+        LineModel(**keys, norm=-1)
+
+
 def test_any_number_can_be_a_parameter():
     draws = {"a": [0.9, 1.1], "log10_norm": [0.2, -0.1], "scatter": [0.1, 0.4], "sfr_scatter": [0.3, 0.0]}
     draws |= {"duty": [0.5, 1.0], "log10_M_min": [11.3, 10.2], "log10_M_max": [14.0, 12.4]}

@@ -78,6 +78,25 @@ def test_galaxies_in_haloes_and_with_only_a_bias():
         assert_allclose(sky.power(name, K, 1.0, rsd=False), expected, TOLERANCE)
 
 
+def test_counted_galaxies_cluster_by_their_occupation_and_have_the_shot_noise_of_their_number():
+    hod, share = Occupation(12.0, 0.4, log10_M1=13.0), 0.4
+    fields = {
+        "modelled": Galaxies(SLAB, hod=hod),
+        "counted": Galaxies(SLAB, hod=hod, density_per_deg2=500, counted=True),
+        "sparser": Galaxies(SLAB, hod=hod, density_per_deg2=250, counted=True),
+    }
+    sky = narrow("cii_delooze", fields=fields)
+    volume = 299792.458 / COSMOLOGY.hubble(1.0) * 0.2 * (COSMOLOGY.comoving_distance(1.0) * np.radians(1)) ** 2
+    auto = {name: sky.power(name, K, 1.0) for name in fields}
+    assert_allclose(auto["sparser"] - auto["counted"], volume / 500, TOLERANCE)
+    unlit, lit = (sky.power(("CII", "counted"), K, 1.0, share_CII_counted=each) for each in (0, share))
+    assert_allclose(lit - unlit, share * sky.intensity("CII", 1.0) * volume / 500, TOLERANCE)
+    for difference in auto["counted"] - auto["modelled"], sky.power(("CII", "modelled"), K, 1.0) - unlit:
+        assert_allclose(difference, difference[-1], 0.02)  # a constant: the occupation's own shot noise
+    with pytest.raises(InputError, match="need their density_per_deg2"):
+        Galaxies(SLAB, hod=hod, counted=True)
+
+
 def test_an_interloper_is_projected():
     fields = {"map": LineCube("CII", 6.0, ["CO43"])}
     sky = narrow("cii_silva", "co43_keating", fields=fields)

@@ -137,14 +137,15 @@ def test_counted_centrals_and_a_share_give_the_reference_cross_shot_noise():
         "a": band,
         "hod": slice_of(band, hod=Occupation(12.0, 0.4, log10_M1=30)),
         "biased": slice_of(band, bias=1.5, density_per_deg2=per_deg2),
+        "counted": slice_of(band, hod=Occupation(13.0), density_per_deg2=per_deg2, counted=True),
     }
     sky = sky_for("cii_delooze", fields, widths=False)[0]
     share = power * density / table("moments", case="cii_delooze")["mean"][0]
-    pairs = [("a", "hod"), ("biased", "a")]
-    found = components(sky, pairs, share_CII_biased=share)
+    pairs = [("a", "hod"), ("biased", "a"), ("a", "counted")]
+    found = components(sky, pairs, share_CII_biased=share, share_CII_counted=share)
     np.testing.assert_allclose(found["CII shot noise"], power / volume_per_sr(1.0, 4.4), rtol=TOLERANCE)
     # Left out of the shot noise, the centrals' light is in the one-halo term. It is never in both.
-    other = components(sky, pairs, options={"line_shot_noise": False}, share_CII_biased=share)
+    other = components(sky, pairs[:2], options={"line_shot_noise": False}, share_CII_biased=share)
     assert other["CII"][0] == pytest.approx(found["CII"][0] + found["CII shot noise"][0], rel=TOLERANCE)
 
 

@@ -20,6 +20,7 @@ def plot_stack(stack: GalaxyStack) -> Figure:
     left.errorbar(velocity, 1e3 * stack.spectrum, 1e3 * stack.spectrum_error, fmt="o", ms=3, lw=0.9)
     left.set(xlabel="Velocity from the galaxy [km/s]", ylabel="Flux density in the aperture [mJy]")
     left.ticklabel_format(style="plain")
+    left.locator_params("x", nbins=5)
     left.legend(loc="upper left")
     side, top = len(stack.image) * stack.pixel_arcsec / 2, np.nanmax(np.abs(stack.image))
     drawn = right.imshow(stack.image, "RdBu_r", vmin=-top, vmax=top, origin="lower", extent=(-side, side) * 2)

@@ -130,9 +130,7 @@ def _clustered_shells(
             bins = np.searchsorted(population.matching.log10_M_halo[1:-1], log10_M_host)
             columns["weight"] = (1 / chance).astype(np.float32)[bins[host]]
         if flow is not None:
-            rate = (
-                growth * cosmology.growth_rate(z) * cosmology.hubble(z) / (1 + z)
-            )  # km/s for each Mpc moved
+            rate = growth * cosmology.growth_rate(z) * cosmology.hubble(z) / (1 + z)  # km/s per Mpc moved
             velocity = np.float32(rate) * _between_faces(flow[first:, region[1], region[2]], points)[host]
             satellites = np.flatnonzero(offset[0])
             speed = virial_speed(cosmology, columns["Mhost"][satellites], z)
@@ -189,10 +187,8 @@ def _in_field(geometry: Geometry, model: SkyModel, position: Array, columns: Col
     pixel = np.ravel_multi_index(
         [(y + 0.5).astype(np.intp), (x + 0.5).astype(np.intp)], geometry.shape, "clip"
     )
-    z, kept = (
-        model.cosmology.redshift_at(distance[rows]),
-        {name: each[rows] for name, each in columns.items()},
-    )
+    z = model.cosmology.redshift_at(distance[rows])
+    kept = {name: column[rows] for name, column in columns.items()}
     if "v_pec" in kept:
         kept["v_pec"] *= np.minimum(distance[rows] / _LOCAL_MPC, 1)
         z += (1 + z) * (kept["v_pec"] / C_KM_S)
