@@ -23,6 +23,7 @@ Fog = Literal["lorentzian", "gaussian"]
 _ANY = (-math.inf, math.inf)
 _DOMAINS = {
     "log10_norm": _ANY,
+    "norm": (0.0, math.inf),
     "scatter": (0.0, 2.0),
     "sfr_scatter": (0.0, 2.0),
     "duty": (0.0, 1.0),
@@ -43,7 +44,7 @@ class LineModel:
 
     star_formation: "silva15", "fonseca17", "behroozi13", "behroozi19", "sides" or "maniyar21". The last
         reads the parameters that the dust of that name does, but for any that are given as keys.
-    log10_norm: added to log10 L.
+    log10_norm, norm: added to log10 L, and a factor on L. A flat prior on `norm` is flat in the intensity.
     scatter, scatter_keeps: the dex of L about the relation, which is its "mean" or its "median".
     sfr_scatter: the dex of a halo's star-formation rate about its mean.
     duty: the chance that a halo shines.
@@ -77,6 +78,7 @@ class LineModel:
     unit: str | None = None
     h: float | None = None
     alpha_CO: float = 3.6
+    norm: Setting | None = None
     constants: Mapping[str, Setting] = field(default_factory=dict, hash=False)
 
     __repr__ = short_repr
@@ -180,6 +182,8 @@ class LineModel:
             idle |= dict.fromkeys(("unit", "h"), "gives luminosities in Lsun")
         elif self.log10_norm or self.sigma_fog_Mpc:
             idle["log10_norm" if self.log10_norm else "sigma_fog_Mpc"] = "has only A_clust and P_shot"
+        elif self.norm is not None:
+            idle["norm"] = "has only A_clust and P_shot"
         for key, reason in idle.items():
             if getattr(self, key) not in (None, {}, False):
                 raise InputError(f"{key} has no meaning here: the relation {self.title} {reason}")

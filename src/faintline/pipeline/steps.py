@@ -41,7 +41,8 @@ class Steps:
 
     In noise, a bright line lifts the continuum in the channels beside it, where no mask hides it. So a
     cleaning that bridges gaps is not shown the voxels where `cores(channel)` is False. The pixels where
-    `stacked(channel)` is True are averaged. Voxels that are not `observed` are flagged.
+    `stacked(channel)` is True are averaged. Voxels that are not `observed` are flagged. With a
+    `basis`, PCA removes that and not the cube's own components.
     """
 
     geometry: Geometry
@@ -53,6 +54,7 @@ class Steps:
     stacked: Callable[[int], Flags] | None = None
     depth: Depth | None = None
     observed: Flags | None = None
+    basis: Array | None = None
 
     def weighted(self, weights: ArrayLike | None) -> Self:
         """The same steps for data with an image or a cube of `weights`."""
@@ -66,6 +68,23 @@ class Steps:
         return replace(
             self, depth=depth, observed=None if observed.all() else np.broadcast_to(observed, shape)
         )
+
+    def part(self, rows: slice = slice(None), **changes: Any) -> Self:
+        """The same steps for a range of y, with any `changes`. They stack nothing, and redraw no flags."""
+        height, width = self.geometry.shape
+        depth, shown = self.depth, self._shown
+        own: dict[str, Any] = {
+            "geometry": replace(self.geometry, shape=(len(range(height)[rows]), width)),
+            "mask": lambda channel: np.broadcast_to(self.mask(channel), (height, width))[rows],
+            "stacked": None,
+            "observed": None if self.observed is None else self.observed[:, rows],
+        }
+        if depth:
+            images = {channel: image[rows] for channel, image in depth.images.items()}
+            own["depth"] = replace(depth, pixels=depth.pixels[rows], images=images)
+        steps = replace(self, **own | changes)
+        vars(steps)["_shown"] = None if shown is None else shown[:, rows]
+        return steps
 
     def weights(self, place: int, maps: Any) -> Array:
         """Those of the pixels of one channel's `maps`, which are shaped (split, y, x)."""
@@ -150,6 +169,7 @@ class Steps:
             nu_GHz=geometry.frequencies,
             channel_weights=depth.channels if depth else None,
             shown=shown,
+            basis=self.basis,
         ):
             for image, channel in zip(maps, self.channels, strict=True):
                 image[rows] = data[channel] - continuum[channel]
