@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,10 @@ from faintline.records.power_spectra import Multipoles
 
 _LEAST_SHOT = 0.3  # of the clustering in the last bin; with none, the finest modes would hold only leakage
 _NARROW_LINES = 0.05  # the share of the power that no width damps, so that every mode gets some
-_SKEWNESS = (0.1, 600.0)
+_GAUSSIAN = 0.1  # a skewness
+_FEWEST_SOURCES = 100  # a few sources would give the transfer of their own channels, and not the band's
+_K_PERP = np.geomspace(1e-3, 5, 120)  # radians a pixel
+_PATCH = (32, 32)
 
 
 @dataclass(frozen=True)
@@ -52,29 +56,23 @@ def mock_cube(
     rng: np.random.Generator,
 ) -> Any:
     """A cube in Jy/sr on `geometry`, with its beams. Each channel follows the mock of the nearest volume."""
-    count, (height, width) = geometry.frequencies.size, geometry.shape
+    count, per_pixel = geometry.frequencies.size, _per_pixel(geometry.shape)
     length = fft.next_fast_len(count + count // 4, real=True)  # the sky does not wrap round the band
-    per_pixel = np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width)).astype(np.float32) * 2 * np.pi
     sigmas = geometry.beam_sigma_arcsec / geometry.pixel_arcsec
-    starts = sorted(volume.first.channels.start for volume in volumes)
+    ends = [0, *(volume.first.channels.start for volume in volumes[1:]), count]
     modes = np.empty((count, *per_pixel.shape), np.complex64)
-    for volume, mock in zip(volumes, mocks, strict=True):
+    for volume, mock, own in zip(volumes, mocks, starmap(slice, pairwise(ends)), strict=True):
         line = volume.first
-        later = [start for start in starts if start > line.channels.start]
-        own = slice(line.channels.start if line.channels.start > starts[0] else 0, min(later, default=count))
         channel_km_s = C_KM_S * np.median((geometry.channel_widths / geometry.frequencies)[line.channels])
-        amplitude = _amplitudes(
-            mock, line, per_pixel, length, line_width_km_s / FWHM_PER_SIGMA / channel_km_s
-        )
-        beam = _beam(per_pixel, np.median(sigmas[line.channels]))
+        table = _amplitudes(mock, line, length, line_width_km_s / FWHM_PER_SIGMA / channel_km_s)
         # The response to one voxel gives the maps' moments.
-        spike = fft.irfftn(amplitude * beam, (length, height, width))
-        variance = float(np.vdot(spike, spike))
-        scale = np.sqrt(max(mock.variance / variance, 1 if mock.shot else 0))
-        skewness = mock.third / (scale**3 * float(np.vdot(spike, spike * spike)))
-        del spike
-        sources = fft.rfftn(_sources((length, height, width), skewness, rng))
-        sources *= amplitude * np.float32(scale)
+        patch = _per_pixel(_PATCH)
+        spike = _on(table, patch) * _beam(patch, np.median(sigmas[line.channels]))
+        spike = fft.irfftn(spike, (length, *_PATCH)).astype(float)
+        scale = np.sqrt(max(mock.variance / np.sum(spike**2), 1 if mock.shot else 0))
+        skewness = mock.third / np.sum((scale * spike) ** 3)
+        sources = fft.rfftn(_sources((length, *geometry.shape), skewness, rng))
+        sources *= _on(table * np.float32(scale), per_pixel)
         modes[own] = fft.ifft(sources, axis=0, overwrite_x=True)[own]
     for volume in volumes:
         for second in list(volume.lines.values())[1:]:
@@ -90,26 +88,34 @@ def _beam(per_pixel: Any, sigma: float) -> Any:
     return np.exp(np.maximum(-0.5 * np.square(per_pixel * np.float32(sigma)), -20))  # subnormals are slow
 
 
-def _amplitudes(mock: MockLine, line: LineBox, per_pixel: Any, length: int, sigma_channels: float) -> Any:
-    """What multiplies the modes of a cube of unit variance. `per_pixel` is k_perp in radians a pixel."""
-    box, per_channel = line.box, 2 * np.pi * fft.fftfreq(length)
-    pixel, depth = float(np.median(box.pixel)), float(np.median(box.depth))
-    k_perp = np.geomspace(1e-4, 5, 200)
-    k = np.hypot(k_perp / pixel, per_channel[:, None] / depth)
-    power = mock.clustering * box.cosmology.linear_power(k, box.z) + (mock.shot or 1.0)
-    power *= _NARROW_LINES + (1 - _NARROW_LINES) * np.exp(-np.square(per_channel * sigma_channels))[:, None]
-    table = np.sqrt(power / (pixel**2 * depth)).astype(np.float32)
-    return table[:, np.searchsorted(k_perp, per_pixel)] * (per_pixel > 0)
+def _per_pixel(shape: tuple[int, int]) -> Any:
+    """The k_perp of a map's modes, in radians a pixel."""
+    return 2 * np.pi * np.hypot(fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1])).astype(np.float32)
+
+
+def _amplitudes(mock: MockLine, line: LineBox, length: int, sigma_channels: float) -> Any:
+    """What multiplies the (k_par, `_K_PERP`) modes of a cube of unit variance, `length` channels deep."""
+    box, per_channel = line.box, 2 * np.pi * fft.fftfreq(length)[:, None]
+    pixel, depth = np.median(box.pixel), np.median(box.depth)
+    matter = box.cosmology.linear_power(np.hypot(_K_PERP / pixel, per_channel / depth), box.z)
+    widths = _NARROW_LINES + (1 - _NARROW_LINES) * np.exp(-np.square(per_channel * sigma_channels))
+    power = (mock.clustering * matter + (mock.shot or 1.0)) * widths
+    return np.sqrt(power / (pixel**2 * depth)).astype(np.float32)
+
+
+def _on(table: Any, per_pixel: Any) -> Any:
+    """The maps have no mean."""
+    return table[:, np.searchsorted(_K_PERP, per_pixel)] * (per_pixel > 0)
 
 
 def _sources(shape: tuple[int, ...], skewness: float, rng: np.random.Generator) -> Any:
     """Independent voxels of unit variance. A Schechter function of slope -1 makes them gamma variates."""
-    if not skewness > _SKEWNESS[0]:
+    if not skewness > _GAUSSIAN:
         return rng.standard_normal(shape, np.float32)
-    form = 4 / min(skewness, _SKEWNESS[1], np.sqrt(np.prod(shape) / 10)) ** 2  # a few sources at the least
-    voxels = rng.standard_gamma(form, shape).astype(np.float32)
-    voxels[voxels < 1e-12] = 0
-    return voxels / np.float32(np.sqrt(form))
+    form = max(4 / skewness**2, _FEWEST_SOURCES / np.prod(shape))
+    voxels = rng.standard_gamma(form, shape, np.float32)
+    voxels[voxels < 1e-12] = 0  # subnormals are slow
+    return np.divide(voxels, np.float32(np.sqrt(form)), out=voxels)
 
 
 def _overlap(geometry: Geometry, line: LineBox, other: LineBox) -> Array:

@@ -8,6 +8,7 @@ from operator import add
 import numpy as np
 from scipy.stats import chi2
 
+from faintline.core.arrays import Array
 from faintline.core.display import described
 from faintline.pipeline.volumes import FieldModes, Pair, Volume
 from faintline.records.power_spectra import Multipoles
@@ -102,6 +103,6 @@ def _mean(splits: Sequence[BoxModes]) -> BoxModes:
     return reduce(add, splits) * (1 / len(splits))
 
 
-def _correlation(spectrum: Multipoles) -> np.ndarray:
+def _correlation(spectrum: Multipoles) -> Array:
     sigma = np.sqrt(spectrum.variance)
     return spectrum.matrix / np.outer(sigma, sigma)

@@ -216,8 +216,8 @@ def why_unusable(maps: Any, weights: Array) -> str | None:
     """What keeps one channel's `maps` from being measured with these `weights`, if anything does."""
     if not np.isfinite(maps).all(axis=0).any():
         return "every pixel is flagged"
-    if (area := np.mean(weights > 0)) < MIN_AREA:
+    if (area := np.mean(kept := weights > 0)) < MIN_AREA:
         return f"the mask leaves {area:.2%} of the map, and {MIN_AREA:.0%} is needed"
-    if not np.ptp(maps[:, weights > 0], axis=1).all():
+    if not all((image != image.flat[kept.argmax()]).any(where=kept) for image in maps):
         return "the cleaned map is constant"
     return None

@@ -16,14 +16,15 @@ from faintline.pipeline.injection_3d import MockLine, mock_cube, spectrum_like
 from faintline.pipeline.volumes import FieldModes, LineBox, Pair, Volume
 from faintline.spectra import BoxModes, Transfer
 
-_STRIP_VOXELS = 16_000_000  # a cleaning that treats each pixel alone is tried on no more than this
+_SAMPLED_VOXELS = 10_000_000  # a cleaning that treats each pixel alone is tried on no more than this
 _LEAST_ROWS, _WHOLE = 64, slice(None)
 # A mock has sources as bright as the sky's, but this share of them. One as strong as the sky would draw PCA's
 # components towards itself, and lose more than the sky does.
 _THINNED = 0.1
 _FAINTEST = 0.002  # of the cleaned maps' variance: a far fainter mock would be lost in the rounding
 _POOLED_MODES = 200
-_LEAST_SEEN = 0.05  # of a mode's power, after the spectral response and the filter too
+_LEAST_RESPONSE = 0.4  # of a mode's amplitude; below, its power is mostly what leaks from others
+_LEAST_SEEN = 0.02  # of a mode's power, after the cleaning, the response and the filter
 # What a line is crossed with, besides another: the mock as it went in, and the same with PCA's basis fixed.
 _CROSS, _FIXED = "truth", "truth, with a fixed basis"
 
@@ -94,8 +95,9 @@ def _response(data: CleanedData, volume: Volume, line: LineBox) -> Array:
 
 
 def _surviving(data: CleanedData, volume: Volume, line: LineBox, amplitude: Array, least: float) -> Flags:
-    """The fine cells that keep enough of their `amplitude`. The spectral response does not count."""
-    kept = volume.kept & (amplitude > least * _response(data, volume, line))
+    """The fine cells of which the cleaning, and the spectral response, each keep enough `amplitude`."""
+    response = _response(data, volume, line)
+    kept = volume.kept & (response > _LEAST_RESPONSE) & (amplitude > least * response)
     if not (kept & (volume.estimator.counts > 0)).any():
         raise InputError(
             f"the cleaning and k_par_min leave no mode of {line.line} at z = {line.box.z:.3g}; "
@@ -106,10 +108,10 @@ def _surviving(data: CleanedData, volume: Volume, line: LineBox, amplitude: Arra
 
 def _moments(maps: Any, line: LineBox) -> tuple[float, float]:
     """The variance of a split's cleaned maps, and the third moment of what the splits share."""
-    sums = np.zeros(3)
-    for place, weights in zip(line.places, line.weights, strict=True):
+    sums, step = np.zeros(3), 1 + line.weights.size // _SAMPLED_VOXELS
+    for place, weights in zip(line.places, line.weights[:, ::step], strict=True):
         if (kept := weights > 0).any():
-            own, pair = weights[kept].astype(float), maps[place][[0, -1]][:, kept].astype(float)
+            own, pair = weights[kept].astype(float), maps[place, [0, -1], ::step][:, kept].astype(float)
             a, b = pair - (pair @ own)[:, None] / own.sum()
             sums += own.sum(), own @ (a * a), own @ (a * b * (a + b)) / 2
     return sums[1] / sums[0], sums[2] / sums[0]
@@ -157,7 +159,7 @@ def _trial(
 def _strip(data: CleanedData, line: LineBox, share: float) -> slice:
     """The range of y for one mock, about the row that has this `share` of the weight below it."""
     count, height, width = data.steps.geometry.cube_shape
-    size = max(_STRIP_VOXELS // (count * width), _LEAST_ROWS)
+    size = max(_SAMPLED_VOXELS // (count * width), _LEAST_ROWS)
     if 2 * size > height or data.steps.cleaning.method == "pca" or data.effects.filter_k:
         return _WHOLE
     below = np.cumsum(line.weights.sum(axis=(0, 2), dtype=float))
