@@ -97,7 +97,7 @@ def mocks():
             uniform = stats.kstest(ptes, "uniform").pvalue
             print(f"  null with the {other}: {np.mean(ptes < 0.05):.1%} below 0.05, KS p = {uniform:.2f}")
     likelihood = Power3DLikelihood(found["data"].of_fields(["map"]))
-    analysis = Analysis(survey.sky, {"pk": likelihood}, {"I": Uniform(0, 2)})
+    analysis = Analysis(survey.sky, {"pk": likelihood}, {"r": Uniform(0, 2)})
     points = np.random.default_rng(0).uniform(0, 2, (10_000, 1))
     seconds = timed(lambda: analysis.log_prob(points), 3)[1]
     print(f"the likelihood of {likelihood.data.value.size} rows: {100 * seconds:.1f} microseconds a point")

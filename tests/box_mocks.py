@@ -170,10 +170,10 @@ class Survey:
         geometry = small_geometry()
         box = Box.of(geometry, CII)
         # Haloes of about one mass keep the shot noise below the clustering on the largest scales.
-        line = LineModel(lambda M, z, I: 1e8 * I * np.exp(-(np.log(M / 3e12) ** 2)), widths=False)
+        line = LineModel(lambda M, z, r: 1e8 * r * np.exp(-(np.log(M / 3e12) ** 2)), widths=False)
         self.sky = Sky({"map": LineCube("CII", box.z)}, lines={"CII": line})
         moments = (self.sky.intensity, self.sky.line_bias, self.sky.shot_power)
-        self.cone = LightCone(geometry, box.z, *(float(each("CII", box.z, I=1)) for each in moments), **cone)
+        self.cone = LightCone(geometry, box.z, *(float(each("CII", box.z, r=1)) for each in moments), **cone)
         self.weights, self.noise = depth_and_mask(geometry), noise * self.cone.shot
         covered = np.arange(geometry.shape[0])[:, None] >= 5
         variance = 1 / (self.cone.density * self.cone.volumes[:, None, None])
@@ -198,7 +198,7 @@ class Survey:
     def modelled(self, data, **options):
         """The cube's own rows, as the likelihood has them."""
         likelihood = Power3DLikelihood(data.of_fields(["map"]), **options)
-        return Analysis(self.sky, {"pk": likelihood}, {"I": Uniform(0, 2)}).predict(I=1)["pk"]
+        return Analysis(self.sky, {"pk": likelihood}, {"r": Uniform(0, 2)}).predict(r=1)["pk"]
 
     def judge(self, seeds):
         """Figures of merit over the skies of these `seeds`."""

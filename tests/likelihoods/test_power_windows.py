@@ -113,7 +113,7 @@ def test_what_the_windows_hold_cannot_be_given_again(survey, data):
             Analysis(
                 replace(survey.sky, fields={"map": cube}),
                 {"pk": Power3DLikelihood(own)},
-                {"I": Uniform(0, 2)},
+                {"r": Uniform(0, 2)},
             )
     with pytest.raises(InputError, match="record the cosmology"):
         Power3DLikelihood(own, Cosmology(h=0.7))

@@ -247,4 +247,4 @@ class BoxField:
         values = self.weights if values is None else values
         if np.array_equal(box.position, self.box.position):
             return values
-        return values[self.box.facing(box)] * self.box.overlap(box).any(axis=0)[:, None, None]
+        return values[self.box.facing(box)] * (self.box.overlap(box).sum(axis=0) > 0)[:, None, None]

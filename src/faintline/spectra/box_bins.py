@@ -38,7 +38,7 @@ def _bin_of(edges: Array, k: Array) -> Indices:
     return np.where(k < edges[-1], np.searchsorted(edges, k, side="right") - 1, -1)
 
 
-def _columns(axis: str, edges: Array, place: int, mean: float) -> dict[str, float]:
+def _columns(axis: str, edges: Array, place: int, mean: Any) -> dict[str, float]:
     low, high = edges[place : place + 2]
     return {axis: min(max(mean, low), high), f"{axis}_min": low, f"{axis}_max": high}
 

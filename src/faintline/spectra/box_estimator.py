@@ -159,8 +159,9 @@ class BoxEstimator:
         weight = np.concatenate([each.response.windows(each.cells * each.left) for each in rows])
         weight[np.abs(weight) < _NEGLIGIBLE] = 0
         across, along = (weight.any(axis=(0, axis)) for axis in (2, 1))
+        table: dict[str, Any] = {name: [row[name] for row in columns] for name in columns[0]}
         return bins.record(
-            **{name: [row[name] for row in columns] for name in columns[0]},
+            **table,
             value=value,
             covariance=covariance,
             windows=PowerWindows(

@@ -124,7 +124,7 @@ class Levels:
         powers: Sequence[Array],
         own: Sequence[list[Level]],
     ) -> list[Level]:
-        """The signal of a `pair` of fields with their `own` levels. `powers` are both totals and the cross."""
+        """The signal of a `pair` of fields with their `own` levels. `powers` are two totals and a cross."""
         first, second = (np.sum([level.power for level in levels], axis=0) for levels in own)
         one, other, cross = map(self._grid.in_cells, powers)
         modes, most = np.minimum(*(self._modes[name] for name in pair)) * (left > 0), np.sqrt(first * second)
