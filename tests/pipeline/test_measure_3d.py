@@ -62,7 +62,9 @@ def write_inputs(seen):
     seen.galaxies.write("galaxies.fits")
 
 
-@pytest.mark.parametrize("cleaning", [Cleaning("polynomial", degree=4), Cleaning(lam=30), Cleaning("pca")], ids=str)
+@pytest.mark.parametrize(
+    "cleaning", [Cleaning("polynomial", degree=4), Cleaning(lam=30), Cleaning("pca")], ids=str
+)
 def test_the_transfer_restores_what_a_cleaning_takes(cleaning):
     chosen, truth = uncleaned()
     seen, chosen = observe(1, noise=100), replace(chosen, cleaning=cleaning)
@@ -140,7 +142,9 @@ def test_two_lines_of_one_cube_are_crossed():
     sky = np.zeros((geometry.frequencies.size, 32 * 32), np.float32)
     for line in ("CO32", "CO43"):
         channel = geometry.channel_of(LINES_GHZ[line] / stretch)
-        np.add.at(sky, (channel[channel >= 0], pixel[channel >= 0]), 1e3 * LINES_GHZ[line] / LINES_GHZ["CO32"])
+        np.add.at(
+            sky, (channel[channel >= 0], pixel[channel >= 0]), 1e3 * LINES_GHZ[line] / LINES_GHZ["CO32"]
+        )
     splits = [Cube((sky + rng.normal(5e3, 100, sky.shape)).reshape(-1, *shape), geometry) for _ in range(2)]
     estimator = Estimator3D((101, 112), [0.1, 1.5], second_line="CO43")
     chosen = Recipe(geometry, Cleaning("polynomial", source_mJy=0), None, "CO32", power_3d=estimator)
@@ -182,7 +186,10 @@ def test_the_command_writes_spectra_that_its_config_fits(command):
     write_inputs(observe(8, gains=[1.4, 1], noise=100))
     Path("m.toml").write_text(f'{CONFIG}galaxies = "galaxies.fits"\n')
     status, printed, _ = command("measure", "m.toml", "--no-plots")
-    summary, data = json.loads(Path("chains/m/summary.json").read_text()), read_power_spectra("chains/m/power_3d.csv")
+    summary, data = (
+        json.loads(Path("chains/m/summary.json").read_text()),
+        read_power_spectra("chains/m/power_3d.csv"),
+    )
     assert status == 0 and "FAILED" in printed and "SYNTHETIC DATA" in printed and data.synthetic
     assert sorted(path.name for path in Path("chains/m").glob("[!.]*")) == sorted(summary["files"])
     assert_allclose(summary["power_3d"]["spectra"]["value"], data.value)
@@ -198,7 +205,9 @@ def test_the_command_writes_spectra_that_its_config_fits(command):
 def test_a_run_takes_the_fit_config_and_the_resolved_one_repeats_the_measurement(command, more):
     write_inputs(observe(9))
     Path("m.toml").write_text(CONFIG + more)
-    assert command("measure", "m.toml")[0] == command("measure", "chains/m/resolved.toml", "--no-plots")[0] == 0
+    assert (
+        command("measure", "m.toml")[0] == command("measure", "chains/m/resolved.toml", "--no-plots")[0] == 0
+    )
     assert Path("chains/m/power_3d.csv").read_text() == Path("chains/resolved/power_3d.csv").read_text()
     status, printed, _ = command("run", "chains/m/m_fit.toml", "--no-plots")
     assert status == 0 and "I_CII" in printed and ("a_CO" in printed) == (not more)

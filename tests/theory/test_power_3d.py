@@ -86,7 +86,9 @@ def test_counted_galaxies_cluster_by_their_occupation_and_have_the_shot_noise_of
         "sparser": Galaxies(SLAB, hod=hod, density_per_deg2=250, counted=True),
     }
     sky = narrow("cii_delooze", fields=fields)
-    volume = 299792.458 / COSMOLOGY.hubble(1.0) * 0.2 * (COSMOLOGY.comoving_distance(1.0) * np.radians(1)) ** 2
+    volume = (
+        299792.458 / COSMOLOGY.hubble(1.0) * 0.2 * (COSMOLOGY.comoving_distance(1.0) * np.radians(1)) ** 2
+    )
     auto = {name: sky.power(name, K, 1.0) for name in fields}
     assert_allclose(auto["sparser"] - auto["counted"], volume / 500, TOLERANCE)
     unlit, lit = (sky.power(("CII", "counted"), K, 1.0, share_CII_counted=each) for each in (0, share))

@@ -346,7 +346,5 @@ class ModelledLine:
             raise self.only_monopole
         constants = self.constants(values)
         bias = constants.pop("bias")
-        moment = schechter_moment(power, **constants) * 10 ** (
-            power * self.log10_norm(values)
-        )
+        moment = schechter_moment(power, **constants) * 10 ** (power * self.log10_norm(values))
         return moment * bias if biased else moment

@@ -152,7 +152,9 @@ class Recipe:
         channels = self.estimator.channels(self.geometry, self.line) if is_angular else []
         object.__setattr__(self, "channels", channels)
         object.__setattr__(self, "crosses", self.estimator.crosses(self.geometry))
-        object.__setattr__(self, "grid", self.estimator.grid(self.geometry.select(channels or sorted(self.kept))))
+        object.__setattr__(
+            self, "grid", self.estimator.grid(self.geometry.select(channels or sorted(self.kept)))
+        )
 
     def _bands(self) -> list[dict[str, slice]]:
         if self.power_3d is None:

@@ -85,7 +85,10 @@ def _transfers(
         if (a, _FIXED) in draws:
             # A mock turns PCA's basis, which adds power that the sky's own turning did not. But a projection
             # takes as much from a field's power as from its cross with the truth, so that loss is used.
-            lost = (_ratio(draws[name, _CROSS] - draws[name, _FIXED], draws[name, _FIXED].mean(axis=0)) for name in (a, b))
+            lost = (
+                _ratio(draws[name, _CROSS] - draws[name, _FIXED], draws[name, _FIXED].mean(axis=0))
+                for name in (a, b)
+            )
             transfers[a, b] = transfers[a, b] * (1 + sum(lost) / 2)
     return {pair: Transfer(each, floor=_LEAST_SEEN) for pair, each in transfers.items()}
 
@@ -150,7 +153,9 @@ def _trial(
     if bases and number:
         # No part of a split is added, but its flags are.
         flagged = (Sum([split, signal], [0, 1]) for split in data.splits)
-        cleaned = (steps.part(basis=basis).clean([cube]).maps for basis, cube in zip(bases, flagged, strict=False))
+        cleaned = (
+            steps.part(basis=basis).clean([cube]).maps for basis, cube in zip(bases, flagged, strict=False)
+        )
         fixed = np.concatenate(list(cleaned), axis=1)
     del signal
     return [_powers(volume, rows, true, changes, fixed, is_rough=not number) for volume in volumes]

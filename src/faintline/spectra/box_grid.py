@@ -131,7 +131,9 @@ class BoxGrid:
 
     def in_cells(self, pieces: Array) -> Array:
         """The (ring, k_par) means of a value that each piece has."""
-        return np.bincount(self.piece_cell, pieces * self.piece_share).reshape(self.counts.shape).astype(float)
+        return (
+            np.bincount(self.piece_cell, pieces * self.piece_share).reshape(self.counts.shape).astype(float)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -254,7 +254,9 @@ class ShotNoise:
                 continue
             if other.emits:
                 yield _Part(line, other, meeting)
-            elif other.profile and not (_profile(line).without_haloes or getattr(sky[second], "counted", False)):
+            elif other.profile and not (
+                _profile(line).without_haloes or getattr(sky[second], "counted", False)
+            ):
                 yield _Part(line, other, meeting, second)
             else:
                 share = share_parameter(line.component, getattr(sky[second], "sample", None) or second)
