@@ -1,7 +1,7 @@
 """Refit the defaults of the dust "maniyar21", and print them.
 
-As in its paper, the data are Planck's spectra, mean levels and star-formation densities. The last are Table 1 of
-Madau & Dickinson 2014, as a file of z, log10 SFRD and its upper and lower errors, which is the one argument.
+As in Maniyar et al. 2021, the data are Planck's spectra, mean levels and star-formation densities. The last
+are Table 1 of Madau & Dickinson 2014. The one argument is a file of z, log10 SFRD and its two errors.
 """
 
 import sys

@@ -85,9 +85,8 @@ def test_synthetic_data_are_labelled_in_every_output(command, finished):
 
 
 def test_a_posterior_at_a_bound_gives_a_limit_and_a_poor_fit_is_called_poor(command):
-    _, output, _ = command(
-        "run", boss(("min = -10, max = 10, start = 2.2", "min = 12, max = 20")), "--no-plots"
-    )
+    far_too_bright = ("min = -10, max = 10, start = 2.2 }", "min = 12, max = 20 }\nshare_CII_qso = 0")
+    _, output, _ = command("run", boss(far_too_bright), "--no-plots")
     summary = summary_of(RUN)
     limit = summary["parameters"]["A_CII"]["intervals"]["95"]
     chain = loadMCSamples(str(RUN.resolve() / "chain"), no_cache=True)

@@ -1,6 +1,5 @@
 """What users are told when their input cannot be used."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -29,9 +28,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, or else all of them."""
     choices = list(known)
     folded = {choice.lower(): choice for choice in choices}
-    # Without this, the nearest unit to a microkelvin would be the kelvin.
-    plain = name.lower().replace("\N{MICRO SIGN}", "u").replace("\N{GREEK SMALL LETTER MU}", "u")
-    if close := get_close_matches(re.sub("^(mu|micro)(?=k)", "u", plain), folded, n=1):
+    if close := get_close_matches(name.lower(), folded, n=1):
         return f"did you mean '{folded[close[0]]}'?"
     if not choices:
         return "there are none to choose from"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from faintline.core.arrays import Names
-from faintline.core.errors import InputError, located, suggest
+from faintline.core.errors import InputError, located
 from faintline.io.selection import Selection
 from faintline.io.stated_units import (
     DEFAULT_UNIT,
@@ -15,6 +15,7 @@ from faintline.io.stated_units import (
     units_in_notes,
 )
 from faintline.io.tables import Table
+from faintline.physics.units import unknown_unit
 
 Unit = str | Mapping[str, str]
 
@@ -25,7 +26,7 @@ def field_units(table: Table, names: Names, selection: Selection, given: Unit | 
         if (unit := table.units.get(column) or table.given_unit(column, selection)) not in (None, "1"):
             raise InputError(f"{table.path}: column '{column}' is in {unit}, but it should have no unit")
     if isinstance(given, str) and given not in KNOWN_UNITS:
-        raise InputError(f"unknown unit '{given}'; {suggest(given, KNOWN_UNITS)}")
+        raise unknown_unit(given, KNOWN_UNITS)
     fields: list[list[str]] = names.tolist()
     stated = _row_units(table, selection)
     if not any(stated):

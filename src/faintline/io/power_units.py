@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from faintline.core.errors import InputError, located, suggest
+from faintline.core.errors import InputError, located
 from faintline.io.measurement_units import Unit
 from faintline.io.selection import Selection
 from faintline.io.stated_units import DEFAULT_UNIT, in_ascii, map_units, units_in_notes
 from faintline.io.tables import Table
-from faintline.physics.units import LINE_UNITS
+from faintline.physics.units import LINE_UNITS, unknown_unit
 from faintline.records.power_spectra import LENGTHS_IN
 
 _POWER = r"(?:\^?\(?([-+]?\d)\)?)?"
@@ -35,7 +35,7 @@ def power_unit(
     chosen = [given] if isinstance(given, str) else list((given or {}).values())
     for unit in chosen:
         if unit not in LINE_UNITS:
-            raise InputError(f"unknown unit '{unit}'; {suggest(unit, LINE_UNITS)}")
+            raise unknown_unit(unit, LINE_UNITS)
     stated: set[str] = set()
     with located(table.path):
         said = list(_stated(table, selection, [*axes, "value", "sigma"]))

@@ -11,9 +11,15 @@ from numpy.typing import ArrayLike
 from faintline.core.arrays import Array
 from faintline.core.curves import as_curve
 from faintline.core.display import short_repr
-from faintline.core.errors import InputError, suggest
+from faintline.core.errors import InputError
 from faintline.core.quadrature import gauss_legendre, product_rule
-from faintline.physics.units import CMB_TEMPERATURE_UNITS, INTENSITY_UNITS, cmb_derivative, tsz_spectrum
+from faintline.physics.units import (
+    CMB_TEMPERATURE_UNITS,
+    INTENSITY_UNITS,
+    cmb_derivative,
+    tsz_spectrum,
+    unknown_unit,
+)
 
 # Arguments of `smooth_transmission`, fitted by tools/fit_planck_bands.py to the band averages of
 # Planck Collaboration 2013 IX.
@@ -139,7 +145,7 @@ class Band:
             return CMB_TEMPERATURE_UNITS[unit] * self.per_kelvin
         if unit not in INTENSITY_UNITS:
             known = [*INTENSITY_UNITS, *CMB_TEMPERATURE_UNITS]
-            raise InputError(f"unknown unit '{unit}'; {suggest(unit, known)}")
+            raise unknown_unit(unit, known)
         return INTENSITY_UNITS[unit]
 
     def _reading(self, spectrum: Callable[[Array], Array]) -> float:

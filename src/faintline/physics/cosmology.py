@@ -21,6 +21,7 @@ from faintline.core.files import cache_folder, replacing
 from faintline.physics.units import RHO_CRITICAL_H2, T_CMB
 
 Z_MAX = 20.0
+Z_NEAREST = 1e-3  # integrals that weigh by 1 / distance^2 start here
 K_MAX = 200.0  # 1/Mpc
 Z_LAST_SCATTERING = 1100.0
 

@@ -1,8 +1,12 @@
 """Constants. Inside the package everything is in Mpc, Msun, GHz and Jy/sr, with no factors of h."""
 
+import re
+from collections.abc import Iterable
+
 import numpy as np
 
 from faintline.core.arrays import Array
+from faintline.core.errors import InputError, suggest
 
 C_KM_S = 299792.458
 H_OVER_K = 0.0479924307  # K/GHz
@@ -42,3 +46,9 @@ def tsz_spectrum(nu: Array) -> Array:
     """The non-relativistic thermal SZ distortion at `nu` (GHz), in Jy/sr per unit Compton y."""
     x = H_OVER_K * nu / T_CMB
     return T_CMB * cmb_derivative(nu) * (x / np.tanh(x / 2) - 4)
+
+
+def unknown_unit(unit: str, known: Iterable[str]) -> InputError:
+    """The error for a `unit` that is not `known`. By its letters, a microkelvin is nearest the kelvin."""
+    plain = re.sub("^(mu|micro|\N{MICRO SIGN}|\N{GREEK SMALL LETTER MU})(?=k)", "u", unit.lower())
+    return InputError(f"unknown unit '{unit}'; {suggest(plain, known)}")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from faintline.core.arrays import Array
-from faintline.core.errors import InputError, suggest
-from faintline.physics.units import LINE_UNITS
+from faintline.core.errors import InputError
+from faintline.physics.units import LINE_UNITS, unknown_unit
 from faintline.records.measurements import AsymmetricMeasurement
 
 
@@ -28,7 +28,7 @@ class SpectralShotPower(AsymmetricMeasurement):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.unit not in LINE_UNITS:
-            raise InputError(f"unknown unit '{self.unit}'; {suggest(str(self.unit), LINE_UNITS)}")
+            raise unknown_unit(str(self.unit), LINE_UNITS)
         if not (ordered := (self.nu_min_GHz > 0) & (self.nu_min_GHz < self.nu_max_GHz)).all():
             raise InputError(f"{self.labels[ordered.argmin()]}: a band needs 0 < nu_min_GHz < nu_max_GHz")
 

@@ -94,7 +94,7 @@ class DustTemplates:
 
 
 def ln_feature(micron: Array) -> Array:
-    """What a bump at 140 micron in all the templates adds to ln T. It is too narrow for a series to follow."""
+    """What the templates' bump at 140 micron adds to ln T. It is too narrow for a series to follow."""
     return 0.072 / (1 + (np.log(micron / 140.6) / 0.0925) ** 2)
 
 

@@ -19,7 +19,7 @@ from faintline.physics.haloes import LOG10_MASS_RANGE
 from faintline.physics.line_light import MASS_AND_Z, ModelledLine
 from faintline.physics.line_models import LineModel
 from faintline.physics.lines import CO_GHZ, CO_LADDER, CO_RUNGS, LINES_GHZ
-from faintline.physics.units import LINE_UNITS, line_unit_in_jy_sr
+from faintline.physics.units import LINE_UNITS, line_unit_in_jy_sr, unknown_unit
 from faintline.theory.dust import DustName
 from faintline.theory.engine.terms import names_in
 from faintline.theory.fields import SAMPLE_DOMAINS, ComptonY, Field, Galaxies, Intensity, LineCube, Template
@@ -309,7 +309,7 @@ class SkySettings:
         entry = self[name]
         if isinstance(entry, LineCube):
             if (own := unit_of(name, unit)) not in LINE_UNITS:
-                raise InputError(f"unknown unit '{own}'; {suggest(own, LINE_UNITS)}")
+                raise unknown_unit(own, LINE_UNITS)
             return line_unit_in_jy_sr(own, self.transitions[entry.line][0][0] / (1 + entry.z))
         if isinstance(entry, Template):
             return self.unit_size(entry.reference, unit_of(name, unit))

@@ -7,7 +7,7 @@ import numpy as np
 from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError
 from faintline.physics.beams import FWHM_PER_SIGMA
-from faintline.physics.cosmology import Z_MAX, Cosmology
+from faintline.physics.cosmology import Z_MAX, Z_NEAREST, Cosmology
 from faintline.physics.line_light import ModelledLine
 from faintline.physics.units import C_KM_S, SR_PER_DEG2
 from faintline.theory.emission import Emission
@@ -18,8 +18,6 @@ from faintline.theory.line_moments import Transition, transition_named, transiti
 from faintline.theory.profiles import GalaxyProfile
 from faintline.theory.redshift_space import Clustering, Fingers, Haloes
 from faintline.theory.settings import SkySettings
-
-_NEAREST_Z = 1e-3
 
 
 @dataclass(frozen=True)
@@ -101,7 +99,7 @@ def tracers_in(emission: Emission, name: str, z: float) -> list[Tracer]:
     found = {each.name: Tracer(each.name, z, cosmology, each) for each in _shining(emission, entry.line)}
     for interloper in entry.interlopers:
         transitions = _shining(emission, interloper)
-        seen = [each for each in transitions if _NEAREST_Z <= each.nu_GHz / observed - 1 <= Z_MAX]
+        seen = [each for each in transitions if Z_NEAREST <= each.nu_GHz / observed - 1 <= Z_MAX]
         if transitions and not seen:
             raise InputError(
                 f"fields.{name}: the interloper {interloper} cannot be seen at {observed:.5g} GHz"

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from faintline.core.arrays import Array
-from faintline.physics.cosmology import Cosmology
+from faintline.physics.cosmology import Z_NEAREST, Cosmology
 from faintline.theory.engine.grids import Kernel
-from faintline.theory.observables.shells import MAX_DEPTH, Z_NEAREST, Place, place_of
+from faintline.theory.observables.shells import MAX_DEPTH, Place, place_of
 
 _SLIVER = 0.05  # of a kernel; less than this beyond a jump would be a shell too thin to be worth resolving
 _BESIDE = 1e-9  # in z, so that a layer's end takes the amplitude of its own side of a jump

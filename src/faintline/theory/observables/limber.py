@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError
 from faintline.core.quadrature import chebyshev_nodes, lagrange_basis
-from faintline.physics.cosmology import Z_MAX
+from faintline.physics.cosmology import Z_MAX, Z_NEAREST
 from faintline.physics.units import C_KM_S
 from faintline.records.measurements import Windows
 from faintline.theory.emission import Emission
@@ -35,7 +35,6 @@ from faintline.theory.transition import halofit_ratio
 # P(k) is interpolated linearly between these steps in ln(ell + 1/2) and in ln distance, to about 1e-4.
 _LN_ELL_STEP = 0.01
 _LN_DISTANCE_STEP = 0.005
-_Z_NEAREST = 1e-3
 _DRAFT_PAIRS = 12
 
 
@@ -263,7 +262,7 @@ class AngularSpectra:
         ]
         pairs = combinations_with_replacement(limited[0], 2) if first == second else product(*limited)
         for (a, low_a, high_a), (b, low_b, high_b) in pairs:
-            key = (a.kernel, b.kernel, max(low_a, low_b, _Z_NEAREST), min(high_a, high_b))
+            key = (a.kernel, b.kernel, max(low_a, low_b, Z_NEAREST), min(high_a, high_b))
             if key not in self._shells:
                 self._shells[key] = self._shell(self._overlaps(key[:2], *key[2:], angular=True))
             if shell := self._shells[key]:
@@ -272,7 +271,7 @@ class AngularSpectra:
 
     def _overlap(self, a: Source, b: Source, *names: str) -> Overlap | None:
         lows, highs = zip(*(self._emission.z_limits(source, *names) for source in (a, b)), strict=True)
-        return self._overlaps((a.kernel, b.kernel), max(*lows, _Z_NEAREST), min(highs), angular=True)
+        return self._overlaps((a.kernel, b.kernel), max(*lows, Z_NEAREST), min(highs), angular=True)
 
     def _shell(self, common: Overlap | None) -> _Shell | None:
         if common is None:

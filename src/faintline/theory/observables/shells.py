@@ -19,14 +19,13 @@ from faintline.core.arrays import Array, Flags, Indices
 from faintline.core.errors import InputError
 from faintline.core.quadrature import gauss_legendre, gauss_nodes, lagrange_basis
 from faintline.physics.bands import Band
-from faintline.physics.cosmology import Z_MAX, Cosmology
+from faintline.physics.cosmology import Z_MAX, Z_NEAREST, Cosmology
 from faintline.theory.engine.grids import Kernel, overlap
 from faintline.theory.fields import RedshiftDistribution
 from faintline.theory.transition import halofit_ratio
 
 MAX_DEPTH = 0.2  # rms in ln(distance)
 MAX_CELLS = 100_000_000
-Z_NEAREST = 1e-3
 UNCORRELATED_MPC = 800.0
 _CELLS_IN_SHELL, _MODES_IN_SHELL = 16, 3  # the cells and the waves that fit across the thinnest shell
 _THICKEST = 0.01  # in ln(distance); thicker shells are resolved as if they were this thin

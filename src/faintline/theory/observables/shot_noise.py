@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from faintline.core.arrays import Array
+from faintline.physics.cosmology import Z_NEAREST
 from faintline.physics.units import C_KM_S, SR_PER_DEG2
 from faintline.theory.emission import Emission
 from faintline.theory.emitters import ContinuumAmplitude, Source
@@ -269,7 +270,7 @@ class ShotNoise:
         else:
             z = float(np.clip(other.kernel.knots[0], *line.kernel.knots[[0, -1]]))
             low, high = self._emission.z_limits(line, *names)
-            if not max(low, 1e-3) < z < high:
+            if not max(low, Z_NEAREST) < z < high:
                 return None
         change = None
         is_smooth = _is_dust(line) or _is_dust(other)
