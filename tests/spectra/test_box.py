@@ -67,7 +67,7 @@ def test_windows_give_the_exact_mean_in_a_light_cone():
 
     channel, y, x = np.nonzero(weights)
     chi, depth = (cone.far + cone.near) / 2, cone.far - cone.near
-    points = chi[:, None] + depth[:, None] * (np.arange(30) - 19.5) / 40
+    points = chi[:, None] + depth[:, None] * ((np.arange(30) + 0.5) / 30 - 0.5)
     radial = stats.norm.pdf(np.subtract.outer(points, points), scale=along).mean(axis=(1, 3))
     area = np.outer(chi, chi) * cone.angle**2
     variance = across**2 + area * np.add.outer(cone.sigma**2, cone.sigma**2)
