@@ -40,7 +40,6 @@ class MockLine:
 
 def spectrum_like(rough: Multipoles, line: LineBox) -> Array:
     """The `clustering` and `shot` of a `MockLine` that best fit a `rough` measurement of `line`."""
-    rough = rough.select(rough.multipole == 0)
     matter, sigma = line.box.cosmology.linear_power(rough.k, line.box.z), np.sqrt(rough.variance)
     shapes = np.column_stack([matter, np.ones_like(matter)]) / sigma[:, None]
     sizes = np.linalg.norm(shapes, axis=0)

@@ -95,8 +95,7 @@ def _of_splits(
 
 
 def _null(volume: Volume, transfer: Transfer, first: BoxModes, second: BoxModes) -> Multipoles:
-    found = volume.estimator.null(first, second, volume.shells, transfer)
-    return found.select(found.multipole == 0)
+    return volume.monopole(first, second, transfer)
 
 
 def _mean(splits: Sequence[BoxModes]) -> BoxModes:

@@ -120,7 +120,8 @@ def spectra_3d(
     found: list[dict[Pair, Transfer]] = [{} for _ in volumes]
     if injection:
         found = transfers_of(data, volumes, modes, injection, min_transfer, report)
-    shells, cells, boxes, nulls = [], [], [], []
+    shells, cells, boxes = [], [], []
+    nulls: list[NullTest] = []
     for number, (volume, own, corrected) in enumerate(zip(volumes, modes, found, strict=True)):
         report("Measuring the 3D spectra", number / len(volumes))
         transfers = {pair: corrected.get(pair) or volume.cut() for pair in volume.pairs(autos=autos)}
@@ -141,8 +142,11 @@ def spectra_3d(
         "k_par_edges": np.asarray(first.cells.k_par_edges).tolist(),
     }
     count = injection.fields(data.steps.geometry.select(first.first.channels)) if injection else 0
-    records = (replace(joined(parts), failed_checks=failed, synthetic=synthetic) for parts in (shells, cells))
-    return Spectra3D(*records, boxes, count, nulls, first.galaxies and _stack(data, volumes), edges)
+    labels: dict[str, Any] = {"failed_checks": failed, "synthetic": synthetic}
+    multipoles, cylindrical = replace(joined(shells), **labels), replace(joined(cells), **labels)
+    assert isinstance(multipoles, Multipoles) and isinstance(cylindrical, PowerCells)
+    stack = _stack(data, volumes) if first.galaxies else None
+    return Spectra3D(multipoles, cylindrical, boxes, count, nulls, stack, edges)
 
 
 def _described(data: CleanedData, volume: Volume, transfers: Mapping[Pair, Transfer]) -> BoxResult:

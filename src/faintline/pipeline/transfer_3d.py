@@ -60,7 +60,7 @@ def transfers_of(
         name, line = next(iter(volume.lines.items()))
         kept = _pooled(volume, [powers[name, _CROSS]])[0]
         kept *= _response(data, volume, line) * _surviving(data, volume, line, kept, min_transfer)
-        rough = volume.estimator.null(own[name][0], own[name][-1], volume.shells, Transfer(kept[None]))
+        rough = volume.monopole(own[name][0], own[name][-1], Transfer(kept[None]))
         clustering, shot = _THINNED * spectrum_like(rough, line)
         # Only arPLS tells a few bright sources from many faint ones.
         third *= _THINNED * (data.steps.cleaning.method == "arpls")

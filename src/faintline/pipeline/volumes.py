@@ -13,6 +13,7 @@ from faintline.physics.lines import LINES_GHZ
 from faintline.pipeline.galaxy_grids import GriddedGalaxies
 from faintline.pipeline.recipe import Recipe
 from faintline.pipeline.steps import Steps, why_unusable
+from faintline.records.power_spectra import Multipoles
 from faintline.spectra import Box, BoxEstimator, BoxField, BoxModes, Cells, Shells, Transfer
 
 Pair: TypeAlias = tuple[str, str]
@@ -88,6 +89,12 @@ class Volume:
         every = [each for splits in modes.values() for each in splits]
         return self.estimator.spectra(every, binning, pairs=list(transfers), transfers=transfers)
 
+    def monopole(self, first: BoxModes, second: BoxModes, transfer: Transfer) -> Multipoles:
+        """The cross-power of `first` and `second` in the shells, with the errors of independent fields."""
+        found = self.estimator.null(first, second, self.shells, transfer)
+        assert isinstance(found, Multipoles)
+        return found.select(found.multipole == 0)
+
 
 def boxes_of(recipe: Recipe, *, periodic: bool) -> tuple[list[dict[str, Box]], Shells, Cells]:
     """Each band's boxes by line, and the bins that they share. `periodic` is that of the cube's `Facts`."""
@@ -96,10 +103,9 @@ def boxes_of(recipe: Recipe, *, periodic: bool) -> tuple[list[dict[str, Box]], S
     for band in recipe.bands:
         boxes: dict[str, Box] = {}
         for line, part in band.items():
-            geometry, first = recipe.geometry.select(part), boxes.get(recipe.line)
-            boxes[line] = Box.of(
-                geometry, LINES_GHZ[line], recipe.power_3d.fiducial, periodic=periodic, z=first and first.z
-            )
+            geometry = recipe.geometry.select(part)
+            z = boxes[recipe.line].z if boxes else None  # a second line's box is at the first's redshift
+            boxes[line] = Box.of(geometry, LINES_GHZ[line], recipe.power_3d.fiducial, periodic=periodic, z=z)
             geometries.append((boxes[line], geometry))
         found.append(boxes)
     return found, *recipe.power_3d.binnings(geometries)
