@@ -34,7 +34,7 @@ def faults(place, function, doc):
     if not doc:
         return [f"{place} has no docstring"]
     arguments = inspect.signature(function).parameters if function else ()
-    listed = re.findall(r"^ *([\w, ]+): ", doc, flags=re.MULTILINE)
+    listed = re.findall(r"^ *([\w, ]+)(?: \[[^]]+\])?: ", doc, flags=re.MULTILINE)
     quoted = " ".join(re.findall("`([^`]+)`", doc) + listed)
     unnamed = [name for name in arguments if name not in ("self", "cls", *re.findall(r"\w+", quoted))]
     return [f"{place} does not name {', '.join(unnamed)}"] if unnamed else []

@@ -37,7 +37,11 @@ _KEPT_ESTIMATOR_PIXELS = 8e6
 
 @dataclass(frozen=True)
 class Validation:
-    """A test of a prior on so many other `fields`, as they are and with interlopers times `co_factor`."""
+    """A test of a prior on fields that the calibration never saw.
+
+    fields: the number of those fields.
+    co_factor: each is fitted as it is, and again with its interlopers multiplied by this.
+    """
 
     fields: int = 100
     co_factor: float = 2.0

@@ -38,12 +38,16 @@ class Sliceable(Protocol):
 
 @dataclass(frozen=True)
 class Cleaning:
-    """How the continuum is found: "arpls" with `lam`, "polynomial" of a `degree`, "pca" with `components`.
+    """How the continuum is found.
 
-    Those are values of `method`, as are "none" and "auto", which is arPLS if lines stand out of the noise and
-    otherwise the polynomial. A `lam` or a `degree` that is not given is chosen for the data.
-    After those two, a measurement masks the point sources whose mean flux over the band is above
-    `source_mJy`, or none if that is 0. They use so many `threads`; by default, every core.
+    method: the way to find it; see docs/cleaning.md#methods. "auto" is arPLS if lines stand out of the noise,
+        and otherwise the polynomial.
+    lam: the stiffness of arPLS. By default it is chosen for the data.
+    degree: that of the polynomial. By default it is chosen for the band.
+    components: the number of principal components that PCA removes.
+    source_mJy [mJy]: after arPLS or the polynomial, a measurement masks the point sources whose mean flux
+        over the band is above this, if they stand 6 sigma out. 0 masks none.
+    threads: the number of threads; by default, one for every core.
     """
 
     method: Literal["auto", "arpls", "polynomial", "pca", "none"] = "arpls"

@@ -31,11 +31,12 @@ class _Unstated(float):
 class Masking:
     """Which galaxies of a catalogue are masked, and how widely.
 
-    radius_sigma: the radius of a galaxy's disc, in sigmas of the beam.
+    radius_sigma [beam sigmas]: the radius of the disc that masks a galaxy.
     mass_limits: the stellar masses from which galaxies are masked, or None to mask all.
-    lines: the lines to mask, such as "CO32". By default, every CO and [CI] line but the one measured.
-    redshift_error: sigma_z / (1 + z), or the name of the catalogue's column of sigma_z. Unless it is
-        stated, a catalogue that seems to have errors is refused.
+    lines: the lines to mask, such as "CO32". By default they are CO up to J = 8 and both [CI] lines, but for
+        the one measured.
+    redshift_error: sigma_z / (1 + z), or the name of the catalogue's column of sigma_z. Unless it is stated,
+        a catalogue that seems to have errors is refused.
     widening: a galaxy is masked in every channel that its lines reach within this many errors.
     """
 

@@ -27,7 +27,13 @@ _OF_THE_MEASUREMENT = ("field", "instrument", "cleaning", "mask", "spectra", "li
 
 
 class CalibratedSpectraSection(CubeSpectraSection):
-    """The `[spectra]` table of a measurement, with the keys that it has in `[cube]`, and fewer bins."""
+    """The `[spectra]` table of a measurement, with the keys that it has in `[cube]`, and fewer bins.
+
+    channels_GHz [GHz]: the line's channels.
+    k_edges [1/arcmin]: the edges of three bins or more, without 2 pi.
+    noise: how the noise's power is removed: "white" measures it beyond the beam, "splits" crosses two splits,
+        and "none" leaves it.
+    """
 
     k_edges: list[float] = [0.05, 0.12, 0.24, 0.36, 0.5, 0.68, 0.86, 1.06, 1.3]
     channels_GHz: Numbers
@@ -35,17 +41,47 @@ class CalibratedSpectraSection(CubeSpectraSection):
 
 
 class MockMaskSection(MaskSection):
-    """The `[mask]` table of a measurement, without what belongs to a real catalogue."""
+    """The `[mask]` table of a measurement, without what belongs to a real catalogue.
+
+    redshift_error: the error sigma_z / (1 + z) of the mock catalogues' redshifts.
+    """
 
     redshift_error: float = float(Masking.redshift_error)
 
 
 class VariantSection(Section):
+    """Another depth for the same skies.
+
+    noise_Jy_sr [Jy/sr]: the rms of the noise in a voxel: one number, or one for each channel.
+    """
+
     noise_Jy_sr: float | Numbers
 
 
 class CalibrationConfig(Section):
-    """It names a `measurement`, or describes an ideal one, whose mask's mass limits are `[sky.bright]`."""
+    """It names a `measurement`, or describes an ideal one, whose mask's mass limits are `[sky.bright]`.
+
+    measurement: the config of `faintline measure` for your cube. Without it, `line` and the tables from
+        `[field]` to `[spectra]` describe an ideal measurement, with even depth and white noise.
+    seed: the same seed gives the same fields.
+    fields: the number of mock fields: at least 20, and one more for each drawn parameter. Use 200 or more for
+        a result that you publish.
+    faint_scatter [dex]: how far the lines of uncatalogued galaxies may be from what the catalogued ones
+        predict. Each field draws it.
+    max_memory_GB [GB]: the memory that may be used, by default the machine's. A job's own limits always hold.
+    cosmology, sky, lines: the mock skies.
+    draws: priors that each field draws from anew, for keys of `[sky]` or `[lines]`, as in `co.log10_norm = {
+        mean = 0.54, sigma = 0.15 }` or `lines.CII.log10_norm`.
+    variants: observes the same skies with another level of noise, which gives `prior_NAME.toml`.
+    validation: the test that `--validate` makes, on fields that the calibration never saw.
+    line: the line of an ideal measurement, which can be any that the mock skies hold.
+    field, instrument: the patch of sky and the instrument of an ideal measurement.
+    cleaning: the cleaning of an ideal measurement. By default it is the polynomial, and arPLS needs its
+        `lam`.
+    mask: the mask of an ideal measurement. Its mass limits are `[sky.bright]`, and its `completeness` is 1 by
+        default.
+    spectra: the spectra of an ideal measurement.
+    """
 
     measurement: File | None = None
     seed: int = CalibrationPlan.seed

@@ -6,7 +6,10 @@ from faintline.config.tables import TableKeys
 
 
 class CatalogueKeys(TableKeys):
-    """A table's keys, and the extension of a FITS file that has several catalogues."""
+    """A table's keys, and the extension of a FITS file that has several catalogues.
+
+    hdu: the name or number of the FITS extension, if several hold positions; see docs/catalogues.md.
+    """
 
     hdu: int | str | None = None
 

@@ -23,7 +23,16 @@ from faintline.records.cubes import Geometry
 
 
 class _HeaderKeys(Section):
-    """The keywords of `open_cube`: what a header lacks."""
+    """The keywords of `open_cube`: what a header lacks.
+
+    hdu: the FITS extension, by default the first image with three axes or more.
+    unit, spectral_unit: the units of the data and of the spectral axis, by default the header's.
+    rest_frequency_GHz [GHz]: the rest frequency of an axis of velocity or redshift, by default the header's.
+    beam_fwhm_arcsec [arcsec]: the beam's FWHM, by default the header's: one number, or one for each channel
+        by rising frequency.
+    dish_m [m]: the diameter D of the dish, which gives a FWHM of 1.22 wavelengths / D instead.
+    cards: header cards to supply or replace, as in `{ CRPIX3 = 1 }`. An empty text removes one.
+    """
 
     hdu: int | str | None = None
     unit: str | None = None
@@ -35,7 +44,18 @@ class _HeaderKeys(Section):
 
 
 class CubeSection(Keys[Effects], _HeaderKeys):
-    """The `[cube]` table: the files, what the instrument did to the sky, and the channels to measure."""
+    """The `[cube]` table: the files, what the instrument did to the sky, and the channels to measure.
+
+    data: a FITS cube (docs/cleaning.md#fits-cubes), or a list of splits, which are cubes of one sky with like
+        but independent noise.
+    noise: how the noise's power is removed from a single cube: "white", "none", or a cube of noise alone; see
+        docs/measuring.md.
+    weights: a FITS image of the pixels' weights, or a cube of the voxels', such as inverse variances in the
+        data's unit. The data themselves are unweighted.
+    weights_hdu: the extension of that file, by default its first image.
+    channels_GHz, band_GHz [GHz]: the channels to measure, as a list or a range. By default they are those
+        with the line at z < 7. The cleaning uses every channel.
+    """
 
     data: File | Annotated[list[File], Field(min_length=1)]
     noise: Annotated[str | None, file_or("white", "none")] = None
@@ -60,7 +80,11 @@ class CubeSection(Keys[Effects], _HeaderKeys):
 
 
 class CleaningSection(Keys[Annotated[Cleaning, without("threads")]]):
-    """The `[cleaning]` table. The method is "auto", unless `lam` or `degree` shows which is meant."""
+    """The `[cleaning]` table. The method is "auto", unless `lam` or `degree` shows which is meant.
+
+    method: the way to find the continuum; see docs/cleaning.md#methods. "auto" is arPLS if lines stand out of
+        the noise, and otherwise the polynomial. A `lam` or a `degree` implies its own method.
+    """
 
     components: Annotated[int, Field(ge=1)] = Cleaning.components
 
@@ -77,7 +101,12 @@ class CleaningSection(Keys[Annotated[Cleaning, without("threads")]]):
 
 
 class _CompletenessTable(PriorSection):
-    """A prior, or the keys of `Completeness`."""
+    """A prior, or the keys of `Completeness`.
+
+    z_max: in place of a prior, the upper edges of some bins of redshift.
+    log10_M [log10 Msun]: the stellar masses between which the share is linear.
+    share: a row for each bin of redshift, with the share that is listed at each mass.
+    """
 
     z_max: Numbers | None = None
     log10_M: Numbers | None = None
@@ -93,7 +122,11 @@ class _CompletenessTable(PriorSection):
 
 
 class MaskSection(Keys[Masking]):
-    """What the `[mask]` of a measurement and of a calibration share. Only mock fields use `completeness`."""
+    """What the `[mask]` of a measurement and of a calibration share. Only mock fields use `completeness`.
+
+    completeness: the share of the galaxies above the mass limits that the catalogue lists with a right
+        redshift: a number, a prior or a table. Only a calibration uses it; see docs/calibration.md.
+    """
 
     completeness: Annotated[Any, number_or(_CompletenessTable)] | None = None
 
@@ -107,7 +140,12 @@ class MaskSection(Keys[Masking]):
 
 
 class CatalogueMaskSection(MaskSection, CatalogueKeys):
-    """The `[mask]` table of a measurement."""
+    """The `[mask]` table of a measurement.
+
+    catalogue: a FITS, ECSV or text file, with ICRS `ra` and `dec`, `redshift` and `Mstar`.
+    mass_limits: the stellar masses from which galaxies are masked: "COSMOS" for those of COSMOS2015, "none"
+        to mask every galaxy, or a table.
+    """
 
     catalogue: File
     redshift_error: float | str = float(Masking.redshift_error)
@@ -136,7 +174,12 @@ class CubeSpectraSection(Keys[Annotated[Estimator, without("channels_GHz", "band
 
 
 class Power3DSection(Keys[Estimator3D]):
-    """The `[power_3d]` table."""
+    """The `[power_3d]` table.
+
+    line: the line whose redshift turns frequencies into distances, by default `transfer.line`.
+    galaxies: a galaxy survey to cross with the cube; see docs/catalogues.md. A file's name can stand for this
+        table.
+    """
 
     line: str | None = None
     galaxies: GalaxySurveySection | None = None
@@ -144,7 +187,11 @@ class Power3DSection(Keys[Estimator3D]):
 
 
 class TransferSection(Keys[Annotated[Injection, without("count", "seed")]]):
-    """The `[transfer]` table: the mock signal that is injected. `injections = 0` means no correction."""
+    """The `[transfer]` table: the mock signal that is injected. `injections = 0` means no correction.
+
+    injections: the number of mock signals. By default there are enough to cover 2 deg^2, from 4 to 32. With
+        0, nothing is corrected.
+    """
 
     injections: int | None = None
 
@@ -155,7 +202,16 @@ class TransferSection(Keys[Annotated[Injection, without("count", "seed")]]):
 
 
 class CubeConfig(Section):
-    """A config of `faintline measure` for a cube."""
+    """A config of `faintline measure` for a cube.
+
+    seed: the seed of the injected mocks.
+    cube: the files, what the instrument did to the sky, and the channels to measure.
+    cleaning: how the continuum is removed.
+    mask: which galaxies' lines are masked. Without this table, none are.
+    spectra: the angular spectra of the channels.
+    power_3d: with this table, the command measures 3D spectra.
+    transfer: the mock signal that is added to the cube, to find how much of a line the cleaning takes.
+    """
 
     seed: Annotated[int, Field(ge=0)] = Injection.seed
     cube: CubeSection

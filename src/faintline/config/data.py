@@ -47,7 +47,15 @@ def by_pair(table: Mapping[str, _Entry]) -> dict[tuple[str, str], _Entry]:
 
 
 class DataSection(TableKeys):
-    """The keys that every likelihood has."""
+    """The keys that every likelihood has.
+
+    data: a table, a SACC file or a public data set; see docs/data.md.
+    covariance: a matrix in the order of the data's rows. Without one, the `sigma` column is used. A
+        luminosity function takes none.
+    n_simulations: how many simulations gave the covariance. The likelihood is then that of Sellentin &
+        Heavens 2016. Luminosity functions and masked spectra refuse it.
+    synthetic: marks every output as synthetic, as a mark in the data does.
+    """
 
     kind: str
     data: File
@@ -73,6 +81,14 @@ class DataSection(TableKeys):
 
 
 class FieldDataSection(DataSection):
+    """The keys of data whose rows measure fields.
+
+    unit: that of the intensity fields, or a table with one for each: Jy/sr, kJy/sr, MJy/sr, K_CMB, mK_CMB or
+        uK_CMB. Cubes can also be in K, mK or uK, which are Rayleigh-Jeans. By default it is the file's own,
+        or else Jy/sr.
+    fields: keeps only the rows of these fields. Otherwise every field in the data must be defined.
+    """
+
     unit: Annotated[Any, text_or(dict[str, str])] = None
     fields: list[str] | None = None
 
@@ -91,6 +107,18 @@ class FieldDataSection(DataSection):
 
 
 class BandpowerDataSection(FieldDataSection):
+    """The keys that read and cut angular spectra.
+
+    ell_range: keeps the bands whose central multipole is in this closed range, with their whole windows.
+    ell_ranges: gives some pairs a range of their own instead, as in `{ "lrg x lrg" = [50, 300] }`.
+    quantity: "D_ell" if the values and errors are l(l+1) C_ell / 2 pi, and a band is the mean of that. By
+        default it is what the file says, or else "C_ell".
+    beams: whether a SACC file's spectra still hold the beams that it lists. It is required where they would
+        move the model.
+    beam_arcmin [arcmin]: the FWHM of each field's Gaussian beam, if the spectra still hold it, as in `{ y =
+        10 }`. The beams then multiply the model and its shot noise.
+    """
+
     ell_range: Interval | None = None
     ell_ranges: dict[str, Interval] | None = None
     quantity: Literal["C_ell", "D_ell"] | None = None

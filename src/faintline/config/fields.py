@@ -61,6 +61,11 @@ class _Kind(Section):
 
 
 class TopHatSection(Section):
+    """A bandpass that is flat.
+
+    width_GHz [GHz]: the full width of a top hat about `nu_GHz`.
+    """
+
     width_GHz: float
 
 
@@ -68,6 +73,13 @@ Bandpass = Annotated[Any, text_or(TopHatSection), file_or("planck")]
 
 
 class IntensitySection(Keys[Intensity], TableKeys, _Kind):
+    """A map of intensity, in one band or channel.
+
+    nu_GHz [GHz]: the band's nominal frequency. It is required unless the data give it.
+    bandpass: "planck", "dataset:planck_hfi_bandpasses", a table of transmission or a top hat. Without one,
+        here or in the data, the field is a single frequency; see docs/config.md#a-field-with-no-bandpass.
+    """
+
     kind: Literal["intensity"]
     nu_GHz: float | None = None
     bandpass: Bandpass = None
@@ -97,14 +109,24 @@ class IntensitySection(Keys[Intensity], TableKeys, _Kind):
 
 
 class ComptonYSection(Keys[ComptonY], _Kind):
+    """A map of the Compton y parameter."""
+
     kind: Literal["compton_y"]
 
 
 class LensingSection(Keys[CMBLensing], _Kind):
+    """A map of the CMB's lensing convergence."""
+
     kind: Literal["cmb_lensing"]
 
 
 class GaussianForm(Section):
+    """A Gaussian n(z).
+
+    z_mean, z_sigma: its mean and its standard deviation, before the cuts.
+    z_min, z_max: the redshifts at which it is cut.
+    """
+
     form: Literal["gaussian"]
     z_mean: float
     z_sigma: float
@@ -113,12 +135,23 @@ class GaussianForm(Section):
 
 
 class TopHatForm(Section):
+    """An n(z) that is flat.
+
+    z_min, z_max: the redshifts between which it is flat.
+    """
+
     form: Literal["tophat"]
     z_min: float
     z_max: float
 
 
 class SmailForm(Section):
+    """An n(z) that rises as a power law and has an exponential tail.
+
+    a, b, z0: n(z) is in proportion to z^`a` exp[-(z / `z0`)^`b`].
+    z_min, z_max: the redshifts at which it is cut.
+    """
+
     form: Literal["smail"]
     a: float
     b: float
@@ -136,6 +169,13 @@ def distribution_in(path: Path, selection: Selection = WHOLE) -> RedshiftDistrib
 
 
 class GalaxiesSection(Keys[Galaxies], TableKeys, _Kind):
+    """The overdensity of a sample of galaxies.
+
+    nz: the redshift distribution, as a file (docs/data.md#tables) or as one of three forms. It is required
+        unless the data give it.
+    hod: a halo occupation, in place of a bias; see docs/model.md#galaxy-samples.
+    """
+
     kind: Literal["galaxies"]
     nz: Annotated[
         Any, text_or(Annotated[GaussianForm | TopHatForm | SmailForm, Field(discriminator="form")]), file_or()
@@ -162,10 +202,14 @@ class GalaxiesSection(Keys[Galaxies], TableKeys, _Kind):
 
 
 class TemplateSection(Keys[Template], _Kind):
+    """A map that traces the Milky Way's dust."""
+
     kind: Literal["template"]
 
 
 class LineCubeSection(Keys[LineCube], _Kind):
+    """A 3D map in the frame of one line."""
+
     kind: Literal["line_cube"]
 
 
@@ -193,11 +237,31 @@ def _check_kind(kind: str, tracer: Tracer | None) -> None:
 
 
 class ModelSection(Keys[Sky]):
+    """The `[model]` table.
+
+    z_range: cuts every emitter, in mean levels and in spectra with no galaxy field. Without it the dust's
+        continuum runs from 0.05 to 6, and nothing else is cut.
+    z_pivot: the redshift at which line intensities are reported, unless the line has a cube.
+    lines [GHz]: more lines, by their rest frequencies. `{ HCN = 88.63 }` defines the parameter `r_HCN`.
+    co_ladder: the luminosity ratios L_J / L_1 of CO, from J = 1 up to at most 30.
+    dust: the model of the continuum: that of Shang et al. 2012, or that of Maniyar et al. 2021.
+    pressure: the pressure profile of hot gas; see docs/model.md#hot-gas.
+    """
+
     pressure: Keys[Pressure] = Keys[Pressure]()
 
 
 class SkyConfig(Section):
-    """The tables that describe a sky."""
+    """The tables that describe a sky.
+
+    cosmology: a flat LCDM cosmology, by default that of Planck 2018.
+    model: the choices of the halo model that are not parameters.
+    lines: a model for the line NAME, such as `CII` or `CO10`, or `CO` for the whole ladder. It takes the
+        place of the parameter `r_NAME`. A key that is left out has the relation's own value, and one that
+        means nothing for the relation is refused.
+    fields: the maps and galaxy samples that the data name. A SACC file or a public data set can describe its
+        own, and a table here then gives only what it adds or changes.
+    """
 
     cosmology: CosmologySection = CosmologySection()
     model: ModelSection = ModelSection()

@@ -23,6 +23,16 @@ from faintline.theory import EmissionLine, LineModel, Sky
 
 
 class FitConfig(SkyConfig):
+    """The tables of a fit.
+
+    likelihoods: the data sets. They are taken to be independent, so two that hold the same measurement are
+        refused.
+    parameters: a number fixes a parameter, and a table gives it a prior. Any of the model's own can be given
+        (docs/model.md#parameters), and every name that a setting uses must be. One that nothing uses is
+        refused.
+    sampler: when the run stops; see docs/sampling.md.
+    """
+
     likelihoods: dict[str, LikelihoodSection]
     parameters: dict[str, Annotated[Any, number_or(PriorSection)]] = {}
     sampler: Keys[SamplerSettings] = Keys[SamplerSettings]()

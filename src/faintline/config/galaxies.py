@@ -16,7 +16,12 @@ from faintline.records.cubes import Geometry
 
 
 class _ObjectsSection(CatalogueKeys):
-    """A catalogue and how to read it, or just its file's name."""
+    """A catalogue and how to read it, or just its file's name.
+
+    catalogue: a FITS, ECSV or text file, with `ra`, `dec` and `redshift`.
+    weights: the columns to multiply, by default `weight` if there is one. An inner list `[a, b]` stands for a
+        + b - 1.
+    """
 
     catalogue: File
     weights: list[str | list[str]] | None = None
@@ -28,7 +33,16 @@ class _ObjectsSection(CatalogueKeys):
 
 
 class GalaxySurveySection(_ObjectsSection):
-    """The keys of `GalaxySurvey.of`."""
+    """The keys of `GalaxySurvey.of`.
+
+    redshift_error: sigma_z / (1 + z), or the name of a column of sigma_z. By default it is the column
+        `redshift_error`.
+    randoms: a catalogue of unclustered points with the survey's selection. A file's name can stand for this
+        table.
+    selection_function: in place of randoms, a FITS image or cube on the cube's pixels, in proportion to the
+        expected number of galaxies.
+    nz: a table of the selection's n(z).
+    """
 
     redshift_error: Setting | None = None
     randoms: _ObjectsSection | None = None

@@ -46,6 +46,23 @@ class LinearSection(
 
 
 class BandpowersSection(BandpowerDataSection):
+    """Angular power spectra of pairs of fields, in bins of multipole.
+
+    shot_noise [the data's]: a constant C_ell for some pairs, as in `{ "p545 x p545" = "sn" }`. It stands for
+        all of that pair's shot noise; see docs/model.md#shot-noise.
+    line_shot_noise: true adds the lines' shot noise to those constants too, and false leaves it out
+        everywhere.
+    dust_shot_noise: for a pair that has both a flux cut and a constant, whether the dust's shot noise is
+        added to the constant.
+    limber: true keeps Limber's approximation, and false corrects every row. By default it is corrected where
+        it fails; see docs/model.md#beyond-limber.
+    rsd: false leaves redshift-space distortions out of that correction, and true corrects every row.
+    transition: scales the correction between the one- and two-halo terms; see
+        docs/model.md#between-one-and-two-haloes.
+    linear: fits lines over a free continuum, in place of the halo model; see
+        docs/forecasting.md#a-line-with-no-halo-model.
+    """
+
     kind: Literal["bandpowers"]
     shot_noise: dict[str, Setting] = {}
     line_shot_noise: bool | None = None
@@ -81,6 +98,12 @@ class BandpowersSection(BandpowerDataSection):
 
 
 class TomographySection(FieldDataSection):
+    """The bias times dI/dz of each field, in bins of redshift.
+
+    linear: fits lines over a free continuum, in place of the halo model; see
+        docs/forecasting.md#a-line-with-no-halo-model.
+    """
+
     kind: Literal["tomography"]
     linear: LinearSection | None = None
 
@@ -92,6 +115,8 @@ class TomographySection(FieldDataSection):
 
 
 class MeanIntensitySection(FieldDataSection):
+    """The mean of each field over the sky."""
+
     kind: Literal["mean_intensity"]
 
     def build(self, folder: Path, sky: Sky) -> MeanIntensityLikelihood:
@@ -100,6 +125,15 @@ class MeanIntensitySection(FieldDataSection):
 
 
 class Power3DSection(FieldDataSection):
+    """3D power spectra of cubes and galaxies; see docs/power_3d.md.
+
+    h: the authors' h, if the table is in h/Mpc and (Mpc/h)^3.
+    quantity: what the values are. "Delta2" is k^3 P / 2 pi^2, with k at each bin's centre.
+    fiducial: the cosmology that placed the data, if its distances are not the model's.
+    sigma_z: the rms redshift error of some galaxy fields, as in `{ euclid = 0.002 }`.
+    rsd: false leaves out Kaiser's redshift-space distortions.
+    """
+
     kind: Literal["power_3d"]
     h: float | None = None
     quantity: PowerQuantity = "P"
@@ -118,6 +152,20 @@ class Power3DSection(FieldDataSection):
 
 
 class MaskedLineSection(DataSection):
+    """The spectra of a masked cube, with a prior on what the mask leaves; see docs/calibration.md.
+
+    prior: the `prior.toml` of `faintline calibrate`.
+    fields: keeps only the spectra of these channels, as in `["237GHz"]`.
+    ell_range: keeps the bins in this range of multipoles, which are 21600 k.
+    residuals: false takes the interlopers and the continuum to be gone, which shows the bias of ignoring
+        them.
+    z_edges: joins the channels in each of these bins of redshift into one spectrum. By default up to 16
+        channels are fitted apart, and more in up to four bins.
+    positive: keeps the line's amplitudes above zero, as an upper limit needs.
+    line_model: whether the line's power comes from its `[lines]` table. By default it does if there is one,
+        and otherwise each spectrum has a power of its own.
+    """
+
     kind: Literal["masked_cii"]
     prior: File
     fields: list[str] | None = None
@@ -139,6 +187,11 @@ class MaskedLineSection(DataSection):
 
 
 class StarFormationSection(DataSection):
+    """The star-formation rate density at some redshifts.
+
+    imf: the initial mass function that the data assume: "salpeter" or "chabrier".
+    """
+
     kind: Literal["sfrd"]
     imf: str = StarFormationLikelihood.imf
 

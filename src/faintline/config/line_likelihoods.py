@@ -15,6 +15,18 @@ from faintline.theory import Sky
 
 
 class LuminosityFunctionSection(DataSection):
+    """The numbers of a line's galaxies in bins of luminosity; see docs/luminosity_functions.md.
+
+    line: a line that has a relation, or a rung of the CO ladder. A mere ratio such as `r_CII` has no
+        luminosity function.
+    unit: "Lsun" for L, or "K km/s pc^2" for L'. It is required unless the table's header gives it.
+    area_deg2 [deg^2]: the survey's area, or those of its separate fields, which set the variance from field
+        to field.
+    field_variance: false, in place of an area, leaves that variance out.
+    survey: a name for the parameters of that variance. It is needed only if two surveys have the same line
+        and redshift.
+    """
+
     kind: Literal["luminosity_function"]
     line: str
     unit: str | None = None
@@ -34,6 +46,13 @@ class LuminosityFunctionSection(DataSection):
 
 
 class SpectralShotSection(DataSection):
+    """The shot noise of all the lines in a band; see docs/luminosity_functions.md#a-bands-total-shot-power.
+
+    unit: the values are in this unit squared, times Hz sr. Any unit of a cube will do, and "uK" is
+        Rayleigh-Jeans.
+    lines: the lines or rungs that count, by default all that shine. `model.z_range` cuts them too.
+    """
+
     kind: Literal["spectral_shot_power"]
     unit: str = SpectralShotPower.unit
     lines: list[str] | None = None

@@ -36,7 +36,16 @@ MEASURED = "cross"
 
 
 class FileSection(Section):
-    """A HEALPix file, and what its header lacks."""
+    """A HEALPix file, and what its header lacks.
+
+    file: a HEALPix FITS table, of the whole sky or of listed pixels.
+    column: its column, by name or by number from 0.
+    hdu: its extension, by default the first.
+    ordering: "ring" or "nested", if the header does not say. One that contradicts the header is refused.
+    frame: the coordinates, if the header does not say. Ones that contradict the header are refused.
+    blank: a value that marks pixels with no data, beside NaN and UNSEEN. A map whose unmasked pixels hold
+        zeros or a code like -9999 must give it, or "none".
+    """
 
     file: File
     column: int | str = 0
@@ -52,15 +61,31 @@ class FileSection(Section):
 
 
 class SkyMaskSection(Keys[SkyMask], FileSection):
+    """One of the `[[masks]]`.
+
+    column: its column, or a list of columns whose product is the mask.
+    """
+
     column: int | str | Annotated[list[int | str], Field(min_length=1)] = 0  # type: ignore[assignment]
 
 
 class BeamSection(TableKeys):
+    """A beam's table, and how to read it.
+
+    file: the table of `ell` and `beam`.
+    """
+
     file: File
 
 
 class MapSection(Keys[Annotated[ObservedMap, without("blank", "beam_source")]], FileSection, TableKeys):
-    """Its `columns`, `units` and `rows` are those of its bandpass's table."""
+    """Its `columns`, `units` and `rows` are those of its bandpass's table.
+
+    nu_GHz [GHz]: the nominal frequency of an intensity.
+    bandpass: that of an intensity, as in a fit. `columns`, `units` and `rows` say how to read its table.
+    beam_fwhm_arcmin [arcmin]: the FWHM of a Gaussian beam, which may be 0. Give either this or `beam`.
+    beam: a text table of `ell` and `beam`, which is B_ell unless its heading says `^2`.
+    """
 
     nu_GHz: float | None = None
     bandpass: Bandpass = None
@@ -93,6 +118,17 @@ class MapSection(Keys[Annotated[ObservedMap, without("blank", "beam_source")]], 
 
 
 class CatalogueSection(Keys[ObservedCatalogue], CatalogueKeys):
+    """A catalogue of galaxies, and the map of its completeness.
+
+    file: one or more FITS, ECSV or text files, with equatorial `ra` and `dec`.
+    completeness: a HEALPix map of values from 0 to 1, in any frame.
+    weights: the columns to multiply, by default `weight` if there is one. An inner list `[a, b]` stands for a
+        + b - 1.
+    redshift: the column that gives n(z), by default `redshift` or `z`.
+    z_range: the redshifts [low, high) to keep. Objects with no redshift are refused, unless this or `rows`
+        cuts them.
+    """
+
     file: File | Annotated[list[File], Field(min_length=1)]
     completeness: Annotated[Any, text_or(FileSection), file_or()]
     weights: list[str | Several] | None = None
@@ -130,6 +166,13 @@ class CatalogueSection(Keys[ObservedCatalogue], CatalogueKeys):
 
 
 class MapSpectraSection(Keys[SphereSettings]):
+    """The `[spectra]` table of a measurement of maps.
+
+    simulations: a number of Gaussian skies with the measured spectra, which give the covariance; or a pattern
+        such as `"sims/*/all_spectra.fits"`, for measurements of your own. By default the covariance is
+        analytic.
+    """
+
     simulations: int | File | None = None
 
     def build(self, simulated: Mapping[str, Bandpowers] | None = None) -> SphereSettings:
@@ -138,7 +181,12 @@ class MapSpectraSection(Keys[SphereSettings]):
 
 
 class MeasuringTables(FitConfig):
-    """The tables of a fit whose bandpowers are still to come, and of how they are measured."""
+    """The tables of a fit whose bandpowers are still to come, and of how they are measured.
+
+    spectra: which spectra are measured, and in which bins.
+    cleaned: a map less the combination of others that leaves the least variance; see
+        docs/maps.md#cleaning-maps.
+    """
 
     likelihoods: dict[str, LikelihoodSection] = {}
     spectra: MapSpectraSection = MapSpectraSection()
@@ -163,6 +211,15 @@ class MeasuringTables(FitConfig):
 
 
 class MapConfig(MeasuringTables):
+    """A config of `faintline measure` for HEALPix maps.
+
+    seed: the seed of any simulations.
+    frame: the coordinates of the maps and masks whose headers state none.
+    maps: the maps, by the names that their fields will have.
+    catalogues: the galaxy catalogues, by the names that their fields will have.
+    masks: the weights of the sky. All maps share their product.
+    """
+
     seed: Annotated[int, Field(ge=0)] = 1
     frame: Frame | None = None
     maps: dict[str, MapSection] = {}

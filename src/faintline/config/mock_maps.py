@@ -24,6 +24,14 @@ from faintline.spectra.sphere_bins import MultipoleBins
 
 
 class MockMapSection(Section):
+    """How one field of a mock is observed.
+
+    beam_fwhm_arcmin [arcmin]: the FWHM of its Gaussian beam.
+    noise [Jy^2/sr]: its white noise power.
+    unit: the unit in which it is written.
+    correlation: a template's correlation with the dust's column, before its noise.
+    """
+
     beam_fwhm_arcmin: Arcmin = 0.0
     noise: Annotated[float, Field(ge=0)] = 0.0
     unit: Literal["Jy/sr", "kJy/sr", "MJy/sr", "K_CMB", "mK_CMB", "uK_CMB"] = "MJy/sr"
@@ -35,6 +43,13 @@ class MilkyWaySection(Keys[Annotated[MilkyWay, without("nu_GHz", "ell", "T_d", "
 
 
 class MockSection(Keys[SphereSurvey]):
+    """The `[mock]` table.
+
+    maps: a map of the field NAME.
+    catalogues: a catalogue of the field NAME, in a round footprint where BOSS's northern one is.
+    milky_way: the Galaxy's dust.
+    """
+
     maps: dict[str, MockMapSection]
     catalogues: dict[str, Keys[MockCatalogue]] = {}
     milky_way: MilkyWaySection = MilkyWaySection()
@@ -52,7 +67,10 @@ class MockSection(Keys[SphereSurvey]):
 
 
 class MockMapsConfig(MeasuringTables):
-    """`[spectra]` and `[cleaned]` pass to the config that measures the mock."""
+    """`[spectra]` and `[cleaned]` pass to the config that measures the mock.
+
+    mock: the maps and catalogues to draw from the config's model.
+    """
 
     mock: MockSection
 

@@ -51,7 +51,15 @@ def _listed(copies: int) -> BeforeValidator:
 
 
 class InstrumentSection(Section):
-    """The `[instrument]` table; by default CONCERTO, without noise. A dish of 0 m means no beam."""
+    """The `[instrument]` table; by default CONCERTO, without noise. A dish of 0 m means no beam.
+
+    band_GHz [GHz]: the centres of the first and last channels.
+    channel_GHz [GHz]: the width of a channel.
+    pixel_arcsec [arcsec]: the side of a pixel.
+    dish_m [m]: the diameter D of the dish. The beam is a Gaussian with a FWHM of 1.22 wavelengths / D, and 0
+        gives no beam.
+    noise_Jy_sr [Jy/sr]: the rms of the white noise in a voxel: one number, or one for each channel.
+    """
 
     band_GHz: Annotated[list[_Positive], Field(min_length=2, max_length=2)] = list(CONCERTO_BAND_GHZ)
     channel_GHz: _Positive = CONCERTO.channel_GHz
@@ -71,7 +79,15 @@ class InstrumentSection(Section):
 
 
 class FieldSection(CatalogueKeys):
-    """The `[field]` table. With a catalogue, the field is by default the one that just holds it."""
+    """The `[field]` table. With a catalogue, the field is by default the one that just holds it.
+
+    size_deg [deg]: the side of the field, or its width and height, which an odd number of pixels cover. By
+        default it is 1.4, or just holds the catalogue.
+    centre_deg [deg]: the right ascension and declination of its centre, by default 150.119 and 2.206, or the
+        catalogue's.
+    catalogue: galaxies of your own, in place of drawn ones; see docs/simulation.md#your-own-catalogue.
+    partly_empty: true allows a catalogue that covers under 95% of the field.
+    """
 
     size_deg: Annotated[list[_Side], Field(min_length=2, max_length=2), _listed(2)] | None = None
     centre_deg: Interval | None = None
@@ -96,10 +112,21 @@ class FieldSection(CatalogueKeys):
 
 
 class _LensingSection(Keys[Lensing]):
+    """The `[sky.lensing]` table.
+
+    table: "dataset:sides_lensing", or a file of that layout, in place of all the other keys.
+    """
+
     table: File | None = None
 
 
 class _DustSection(Keys[GalaxyDust]):
+    """The `[sky.dust]` table.
+
+    main_sequence_templates, starburst_templates: "dataset:sides_main_sequence" and "dataset:sides_starburst",
+        or files of that layout, in place of the built-in fits.
+    """
+
     main_sequence_templates: File | None = None
     starburst_templates: File | None = None
 

@@ -14,14 +14,18 @@ class _Path(str):
     """Text that is known to be a path, from the config's folder."""
 
 
-def file_or(*words: str) -> AfterValidator:
+class NamesFile(AfterValidator):
+    """What `file_or` gives."""
+
+
+def file_or(*words: str) -> NamesFile:
     """Metadata for text that names a file, unless it is one of `words`, in any case, or a public data set."""
 
     def mark(value: Any) -> Any:
         is_path = isinstance(value, str) and value.lower() not in words and not value.startswith(PREFIX)
         return _Path(value) if is_path else value
 
-    return AfterValidator(mark)
+    return NamesFile(mark)
 
 
 File = Annotated[str, file_or()]

@@ -1,5 +1,6 @@
 """Reading a TOML config against a schema, with errors that name the key. A config is never evaluated."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -8,7 +9,7 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
-    GetPydanticSchema,
+    GetCoreSchemaHandler,
     Tag,
     ValidationError,
     model_validator,
@@ -23,34 +24,44 @@ Numbers = Annotated[list[float], Field(min_length=1)]
 
 def text_or(table: Any) -> Any:
     """Metadata for a key that takes text, or else a table of this type."""
-    return _either(str, table, dict)
+    return Either(str, table, dict)
 
 
 def number_or(table: Any) -> Any:
     """Metadata for a key that takes a number, or else a table of this type."""
-    return _either(float, table, dict)
+    return Either(float, table, dict)
 
 
 def number_or_list() -> Any:
     """Metadata for a key that takes a number, or a list of them."""
-    return _either(float, Numbers, list)
+    return Either(float, Numbers, list)
 
 
 def setting_or(table: Any) -> Any:
     """Metadata for a key that takes a number or a parameter's name, or else a table of this type."""
-    return _either(Setting, table, dict)
+    return Either(Setting, table, dict)
 
 
-def _either(usual: Any, other: Any, other_input: type) -> Any:
-    """The input's own type picks the branch, so that an error speaks of that branch alone."""
-    choose = Discriminator(
-        lambda value: "<other>" if isinstance(value, other_input | BaseModel) else "<usual>"
-    )
-    union = Annotated[Annotated[usual, Tag("<usual>")] | Annotated[other, Tag("<other>")], choose]
-    return GetPydanticSchema(lambda _, handler: handler.generate_schema(union))
+@dataclass(frozen=True, eq=False)
+class Either:
+    """Metadata for a key of the `usual` type, or of the `other` if its input is an `other_input`.
+
+    The input's own type picks the branch, so that an error speaks of that branch alone.
+    """
+
+    usual: Any
+    other: Any
+    other_input: type
+
+    def __get_pydantic_core_schema__(self, _: Any, handler: GetCoreSchemaHandler) -> Any:
+        choose = Discriminator(
+            lambda value: "<other>" if isinstance(value, self.other_input | BaseModel) else "<usual>"
+        )
+        usual, other = Annotated[self.usual, Tag("<usual>")], Annotated[self.other, Tag("<other>")]
+        return handler.generate_schema(Annotated[usual | other, choose])
 
 
-Setting = Annotated[float | str, _either(float, str, str)]
+Setting = Annotated[float | str, Either(float, str, str)]
 
 
 class Section(BaseModel):

@@ -16,14 +16,26 @@ from faintline.van_cuyck import Separation
 
 
 class SurveySection(Section):
-    """What a survey lists of the sky's bright galaxies. `redshift_error` is sigma_z / (1 + z)."""
+    """What a survey lists of the sky's bright galaxies.
+
+    redshift_error: the error sigma_z / (1 + z) of its redshifts.
+    completeness: the share of the bright galaxies that it lists.
+    """
 
     redshift_error: Annotated[float, Field(ge=0, lt=1)] = 0.0
     completeness: Annotated[float, Field(gt=0, le=1)] = 1.0
 
 
 class OutputSection(Section):
-    """The `[output]` table: which large files to write, and which channels to report."""
+    """The `[output]` table: which large files to write, and which channels to report.
+
+    catalogue: whether to write every galaxy, as `catalogue.fits`.
+    cubes: the parts of the sky to write as cubes, such as "total" or "CII + faint"; see
+        docs/simulation.md#files.
+    splits: writes this many cubes of the same sky with independent noise, so the instrument needs some noise.
+    survey: writes `survey.fits`, a catalogue of the galaxies above `[sky.bright]`.
+    frequencies_GHz [GHz]: the channels to report, by default the last, the middle and the first.
+    """
 
     catalogue: bool = False
     cubes: list[str] = []
@@ -40,7 +52,19 @@ class OutputSection(Section):
 
 
 class SimulateConfig(Section):
-    """One mock field, what to write of it, and whether to repeat Van Cuyck et al.'s analysis on it."""
+    """One mock field, what to write of it, and whether to repeat Van Cuyck et al.'s analysis on it.
+
+    seed: the same seed gives the same sky.
+    max_memory_GB [GB]: the memory that may be used, by default the machine's. A job's own limits always hold.
+    cosmology: a flat LCDM cosmology, by default that of Planck 2018.
+    field: the patch of sky.
+    instrument: the channels, pixels, beam and noise. By default they are CONCERTO's, without noise.
+    sky: the relations that make the galaxies, by default those of SIDES. Stellar masses are for a Chabrier
+        IMF.
+    lines: line models that replace SIDES's recipe for some lines; see docs/simulation.md#line-models.
+    analysis: with this table, the command also repeats the analysis of Van Cuyck et al. 2023 on the field.
+    output: which large files to write, and which channels to report.
+    """
 
     seed: Annotated[int, Field(ge=0)] = DEFAULT_SEED
     max_memory_GB: Annotated[float, Field(gt=0)] | None = None

@@ -30,6 +30,17 @@ _Survey = TypeVar("_Survey", Survey, CubeSurvey)
 
 
 class DepthSection(Keys[Sensitivity]):
+    """How deep a survey's map or sample of galaxies is.
+
+    noise [Jy^2/sr]: a map's white noise power. That of a map which is no intensity or template is in sr.
+    beam_arcmin [arcmin]: the FWHM of a map's beam.
+    channel_GHz [GHz]: a map's bandwidth, which `T_sys_K` needs.
+    per_deg2 [1/deg^2]: the density of a whole sample of galaxies, by default its `density_per_deg2`.
+    slices: cuts the galaxies into this number of equal steps in z. A line's name gives one slice for each
+        channel, and leaves out the galaxies beyond them.
+    area_deg2 [deg^2]: its area, by default the survey's. Smaller footprints lie within larger ones.
+    """
+
     noise: float | None = None
     beam_arcmin: float = 0.0
     channel_GHz: float | None = None
@@ -63,6 +74,14 @@ class DepthSection(Keys[Sensitivity]):
 
 
 class SurveySection(Keys[Survey]):
+    """The `[survey]` table of angular spectra.
+
+    spectrometers: each one makes a field of every channel, named `NAME_1` and so on.
+    fields: the depth of each map, or the density of each sample of galaxies, that `[fields]` defines.
+    foregrounds: dust that adds to the maps' variance. With `slope = 0` and about 9 K, it stands for the CIB's
+        shot noise.
+    """
+
     spectrometers: dict[str, Keys[Spectrometer]] = {}
     fields: dict[str, DepthSection] = {}
     foregrounds: dict[str, Keys[Annotated[DustForeground, without("T_scatter", "isotropic")]]] = {}
@@ -85,6 +104,11 @@ class SurveyPlan(Generic[_Survey]):
 
 
 class SurveyConfig(FitConfig):
+    """The tables of a fit, with a survey in place of its data.
+
+    survey: the planned survey. Any `[likelihoods]` are added to it.
+    """
+
     survey: SurveySection
     likelihoods: dict[str, LikelihoodSection] = {}
 
@@ -117,11 +141,22 @@ class SurveyConfig(FitConfig):
 
 
 class CubeSurveySection(Keys[CubeSurvey]):
+    """The `[survey]` table of 3D spectra.
+
+    spectrometers: each one makes a cube of its `line`, or several.
+    fields: the density of each sample of galaxies that `[fields]` defines.
+    """
+
     spectrometers: dict[str, Keys[Spectrometer]] = {}
     fields: dict[str, Keys[GalaxySample]] = {}
 
 
 class CubeSurveyConfig(FitConfig):
+    """The tables of a fit, with a survey of 3D spectra in place of its data.
+
+    survey: the planned survey. Its `k_edges` make it one of P(k). Any `[likelihoods]` are added to it.
+    """
+
     survey: CubeSurveySection
     likelihoods: dict[str, LikelihoodSection] = {}
 

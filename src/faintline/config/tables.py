@@ -11,7 +11,13 @@ from faintline.io.selection import Selection
 
 
 class TableKeys(Section):
-    """A base for any section that reads a table. `Selection` says what the keys mean."""
+    """A base for any section that reads a table. `Selection` says what the keys mean.
+
+    columns: the file's column for each of ours, by its heading or its number from 1; see
+        docs/data.md#published-tables.
+    units: the units of some columns, as in `{ nu_GHz = "um" }`.
+    rows: the value, or the closed range, that some columns have in the rows to keep.
+    """
 
     columns: dict[str, Any] | None = None
     units: dict[str, str] | None = None

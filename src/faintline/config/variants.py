@@ -18,6 +18,14 @@ _REPLACED_WHOLE = r"parameters\.[^.]+|fields\..+\.(bandpass|nz)"
 
 
 class VariantsConfig(Section):
+    """A fit, and the changes that make each of its variants.
+
+    base: the config of the fit that the variants start from.
+    variants: a table `[variants.NAME]` holds the keys of a fit that differ from the base. They are merged key
+        by key, but a prior, a `bandpass` or an `nz` is replaced whole. It can also list dotted keys to take
+        out first, as `without`, and name an earlier variant to start from, as `like`.
+    """
+
     base: File
     variants: dict[str, dict[str, Any]]
 

@@ -22,10 +22,12 @@ _OVERHANG = 0.02  # of a box's depth, which galaxies need not cover
 
 @dataclass(frozen=True)
 class GalaxySample:
-    """A field of galaxies as a 3D survey sees it, with redshift errors of rms `sigma_z`.
+    """A field of galaxies as a 3D survey sees it. One with an occupation or its own density needs none here.
 
-    Its density is `per_deg2`, at all redshifts together, or `per_Mpc3`: one number, or one for each of the
-    survey's volumes, from the nearest. A field with an occupation or a density of its own needs neither.
+    per_deg2 [1/deg^2]: the density of the whole sample, which its n(z) spreads over redshift.
+    per_Mpc3 [1/Mpc^3]: in place of that and of the shape of n(z), one density, or one for each cube that
+        holds them, from the nearest.
+    sigma_z: the rms error of their redshifts.
     """
 
     per_deg2: float | None = None

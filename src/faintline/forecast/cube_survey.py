@@ -41,16 +41,25 @@ MAX_BINS, MAX_CELL_ROWS = 200, 200_000
 
 @dataclass(frozen=True, eq=False)
 class CubeSurvey(PlannedSurvey):
-    """The cubes that `spectrometers` make of their lines in `sky`, over `area_deg2`, in bins of `k_edges`.
+    """The cubes that `spectrometers` make of their lines in `sky`.
 
-    Wavenumbers are in 1/Mpc. `fields` has a `GalaxySample` for each field of galaxies that the survey uses.
-    `spectra` chooses what is fitted, as for a `Survey`: by default "cross", or with no galaxies "maps".
-    The area is so many equal `patches`, each `aspect` times longer than it is wide, and `modes` are counted
-    on their "grid"; "volume" counts k^2 dk V / (4 pi^2) instead. Cleaning takes those below `k_par_min` and
-    `k_perp_min`. With `halves`, a cube's own spectrum is the cross-power of two halves of its data.
-    `gaussian` leaves the scatter of the brightest sources out of the errors, and `rsd=False` the distortions
-    out of the spectra. Powers are shown in the square of `unit`, times Mpc^3. A spectrometer with no noise is
-    given that at which the signal-to-noise would be `detection`.
+    `fields` has a `GalaxySample` for each field of galaxies that the survey uses.
+
+    area_deg2 [deg^2]: the survey's area.
+    k_edges [1/Mpc]: the edges of the bins of wavenumber, with no factor of h.
+    spectra: what is fitted, as for angular spectra. By default it is "cross", or "maps" if there are no
+        galaxies.
+    patches: the number of equal fields that make up the area.
+    aspect: the length of each over its width.
+    modes: "grid" counts the modes of each field's Fourier transform, and "volume" counts k^2 dk V / (4 pi^2).
+    k_par_min, k_perp_min [1/Mpc]: modes below these, along and across the line of sight, are lost to
+        cleaning.
+    halves: whether a cube's own spectrum is the cross-power of two halves of its data, which costs a factor
+        of 1.4 where noise rules.
+    gaussian: leaves the scatter of the brightest sources out of the errors.
+    rsd: false leaves out Kaiser's redshift-space distortions.
+    unit: that of the intensity in the outputs, such as "uK".
+    detection: for a spectrometer with no noise, the forecast finds the noise that gives this signal-to-noise.
     """
 
     spectrometers: Mapping[str, Spectrometer]

@@ -36,17 +36,27 @@ class Depth(Instrument):
 
 @dataclass(frozen=True)
 class Spectrometer(Sensitivity):
-    """So many equal top-hat `channels` between the outer edges `band_GHz`, numbered from the lowest.
+    """A band of equal top-hat channels, numbered from the lowest.
 
-    Its own channels are `channel_GHz` wide, or have the `resolving_power` nu / dnu; fewer `channels` merge
-    them. `noise_1GHz` is the white noise in Jy^2/sr were a channel 1 GHz wide. Or give a team's own numbers:
-    `NEI_Jy_sr`, `NEFD_mJy` or `T_sys_K`, with `detectors` and `hours`. Each is one number, or one a channel.
-    `beam_arcmin` is the full width at half maximum in the middle of the band, and narrows as 1 / nu; or
-    `dish_m` gives it. `calibration` is a number or a parameter's name, and `area_deg2` is by default the
-    survey's.
+    Its noise is `noise_1GHz`, or follows from the keywords of `Sensitivity`. Without a noise, a survey of
+    P(k) gives that which a detection would need.
 
-    For P(k), its band is cut into so many `cubes`, in equal steps of the redshift of `line`, and they hold
-    the `interlopers` too. Without a noise, the survey gives that which a detection would need.
+    band_GHz [GHz]: the outer edges of the band.
+    channel_GHz [GHz]: the width of the instrument's own channels.
+    resolving_power: the frequency over that width, in place of `channel_GHz`.
+    channels: the number of channels to use, by default its own. Fewer merge them.
+    noise_1GHz [Jy^2/sr]: the white noise power if a channel were 1 GHz wide, which is a voxel's variance
+        times its size in sr and in GHz. It is one number, or one for each channel.
+    beam_arcmin [arcmin]: the beam's FWHM in the middle of the band. It narrows as 1 / frequency.
+    dish_m [m]: the diameter D of the dish, which gives a FWHM of 1.22 wavelengths / D in place of
+        `beam_arcmin`.
+    calibration: a factor on the model of every channel.
+    area_deg2 [deg^2]: its area, by default the survey's. Smaller footprints lie within larger ones.
+    line: for P(k), the line whose redshift gives the cubes' frame.
+    interlopers: for P(k), other lines, as in `["CO"]`. They are in the cubes' spectra and in every
+        covariance.
+    cubes: for P(k), the number of equal steps in z that the band is cut into. They are named `NAME_1` and so
+        on, from the lowest frequency.
     """
 
     band_GHz: tuple[float, float]

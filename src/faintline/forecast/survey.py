@@ -46,13 +46,21 @@ _SUMMED_BELOW, _LN_ELL_STEP = 100, 0.03
 
 @dataclass(frozen=True, eq=False)
 class Survey(PlannedSurvey):
-    """The fields of `sky` that have `depths`, seen over `area_deg2` in the bands [low, high) of `ell_edges`.
+    """The fields of `sky` that have `depths`, as a planned survey of angular spectra sees them.
 
     Each depth is a `Depth` or any `Instrument` of one channel. `planned` also makes channels and slices.
-    `spectra` chooses what is fitted: maps with galaxies, also galaxies with each other, the maps alone,
-    or all. Noise, beams, the `cmb` and the `foregrounds` are known, so that they enter only the covariance.
-    Limber's approximation is corrected unless `limber`, with distortions unless `rsd` is false.
-    `transition` is that of `BandpowerLikelihood`.
+    Noise, beams, the CMB and the `foregrounds` are known, so that they enter only the covariance.
+
+    area_deg2 [deg^2]: the survey's area.
+    ell_edges: the edges of the bands of multipoles.
+    spectra: what is fitted: "cross" is maps with galaxies, "cross+galaxies" adds the galaxies with each
+        other, and "maps" is the maps alone.
+    cmb: whether the lensed CMB adds to the variance. Its spectrum is CAMB's up to a multipole of 8000, and a
+        power law beyond.
+    limber: true keeps Limber's approximation, which is otherwise corrected in every row.
+    rsd: false leaves redshift-space distortions out of that correction.
+    transition: scales the correction between the one- and two-halo terms; see
+        docs/model.md#between-one-and-two-haloes.
     """
 
     depths: Mapping[str, Instrument]

@@ -7,10 +7,12 @@ from faintline.core.errors import InputError
 
 @dataclass(frozen=True)
 class SamplerSettings:
-    """Stop once every parameter has `ess` effective samples, or after `max_steps`.
+    """When a run stops, and what makes it repeatable.
 
-    By default there are 128 `walkers`, or four a parameter if that is more.
-    The same `seed` gives the same chain.
+    seed: the same seed gives the same chain.
+    ess: the number of effective samples that every parameter must reach, up to 2 million.
+    walkers: by default there are 128, or four for each parameter if that is more.
+    max_steps: the number of steps after which a run stops, even if it has not converged.
     """
 
     seed: int = 0

@@ -29,15 +29,20 @@ _COLLINEAR = 1e-10
 class LinearLikelihood(Likelihood[Bandpowers | Tomography]):
     """Lines over a free continuum, for `data` that are cross-powers of maps with galaxies, or tomography.
 
-    `lines` gives each line's bI in Jy/sr at the pivot redshift, or one for each galaxy field. It changes as
-    (1 + z)^`evolution`. In each galaxy field or redshift bin the continuum is a free sum of `modes` of a
-    greybody of temperature `T_d`, in K, and emissivity index `beta`. With `per_multipole` it is so in each
-    band of multipoles. Those amplitudes have flat priors and are marginalised exactly, which needs a known
-    covariance and so no `n_simulations`. The model holds their best fit.
+    In each galaxy field or redshift bin, the continuum is a free sum of modes of a greybody. Their amplitudes
+    have flat priors and are marginalised exactly, which needs a known covariance and so no `n_simulations`.
+    The model holds their best fit. `limber` and `rsd` are those of `BandpowerLikelihood`, and
+    `line_shot_noise = False` leaves out the shot noise of the counted galaxies' own light.
 
-    `limber` and `rsd` are those of `BandpowerLikelihood`. The distortions of thin shells need the lines'
-    bias apart from their intensity. It is `line_bias`, or else that of the halo model's galaxies. So does
-    the shot noise of the counted galaxies' own light, which `line_shot_noise = False` leaves out.
+    lines [Jy/sr]: each line's bias times intensity at `z_pivot`, or a table with one for each galaxy field.
+    evolution: the lines scale as (1 + z) to this power.
+    modes: any of "amplitude", the derivatives "temperature" and "beta", and "curvature", the second
+        derivative by beta.
+    T_d [K]: the greybody's temperature, in the galaxies' frame.
+    beta: its emissivity index.
+    per_multipole: frees the continuum in each band of multipoles too. Otherwise it follows P(k).
+    line_bias: the lines' bias, by default the halo model's. The distortions of thin shells and the shot noise
+        follow the intensity alone, so they need it.
     """
 
     lines: Mapping[str, Setting | Mapping[str, Setting]] = field(default_factory=dict)

@@ -57,10 +57,14 @@ class _FromSigma8(float):
 class Cosmology:
     """Flat LCDM, by default Planck 2018.
 
-    `h` is H0 over 100 km/s/Mpc. `Omega_c` and `Omega_b` are today's cold dark matter and baryons. `n_s` and
-    `A_s` are the primordial slope and amplitude at 0.05/Mpc. `m_nu` is the mass of one neutrino, in eV.
-    `power` chooses the spectrum in two-halo terms. Haloes always form from the linear one.
-    `sigma_8`, today's rms of all matter in spheres of 8 Mpc/h, can be given in place of `A_s`, and sets it.
+    h [100 km/s/Mpc]: the Hubble constant.
+    Omega_c, Omega_b: today's densities of cold dark matter and of baryons.
+    n_s, A_s: the slope and the amplitude of the primordial spectrum at k = 0.05/Mpc.
+    sigma_8: today's linear rms of all matter, neutrinos included, in spheres of 8 Mpc/h. It takes the place
+        of `A_s`.
+    m_nu [eV]: the mass of the one massive neutrino.
+    power: the matter spectrum in two-halo terms. Haloes always form from the linear one. "halofit" suits
+        galaxy cross-powers at small scales, but beside a one-halo term it counts those scales twice.
     """
 
     h: float = 0.6766

@@ -42,21 +42,36 @@ class LineModel:
     The other `keys` are below, or are the relation's own constants. Those left out are the relation's own.
     Each number down to `correlation`, and each constant, can be the name of a parameter instead.
 
-    star_formation: "silva15", "fonseca17", "behroozi13", "behroozi19", "sides" or "maniyar21". The last
-        reads the parameters that the dust of that name does, but for any that are given as keys.
-    log10_norm, norm: added to log10 L, and a factor on L. A flat prior on `norm` is flat in the intensity.
-    scatter, scatter_keeps: the dex of L about the relation, which is its "mean" or its "median".
-    sfr_scatter: the dex of a halo's star-formation rate about its mean.
-    duty: the chance that a halo shines.
-    log10_M_min, log10_M_max: the lightest and heaviest haloes that shine, as M200m in Msun.
-    subhaloes: whether they shine too.
-    widths: whether lines are as wide as their haloes' circular speeds.
-    sigma_fog_Mpc, fog: the length of fingers of god, and their form, "lorentzian" or "gaussian".
-    correlation: of this line's own scatter with that of other lines, by name.
-    z_range: the redshifts at which the relation may be used.
-    nu_GHz: the rest frequency of a line that is not in the table.
-    unit, h: those of "amplitudes": an intensity, such as "uK", and the h of a P_shot in (Mpc/h)^3.
-    alpha_CO: Msun of molecular gas for each K km/s pc^2 of CO(1-0), for rho_H2.
+    relation: the published relation that gives each galaxy's luminosity L; see docs/lines.md.
+    star_formation: the rate in each halo, for a relation that needs it: "silva15", "fonseca17", "behroozi13",
+        "behroozi19", "sides" or "maniyar21". The last reads the parameters that the dust of that name does,
+        but for any that are given as keys.
+    log10_norm [dex]: added to log10 L.
+    norm: a factor on L, from 0 up, and 1 by default. A flat prior on it is flat in the intensity, as an upper
+        limit needs.
+    scatter [dex]: the scatter of L about the relation.
+    scatter_keeps: whether the relation is the mean or the median of L. At 0.5 dex, the median gives 1.94
+        times the intensity.
+    sfr_scatter [dex]: the scatter of a halo's star-formation rate about its mean. By default it is 0.3 for
+        `li16` and `keating20`, and otherwise 0.
+    duty: the chance that a halo shines, by default 1. It multiplies the duty cycle that `yang22` has of
+        itself.
+    log10_M_min, log10_M_max [log10 Msun]: the lightest and heaviest halo or subhalo that shines, as M200m. By
+        default they are 10 and 15, or 8 and 16 with `sides`.
+    subhaloes: whether subhaloes shine by the same relation. By default they do only with `sides`.
+    widths: whether a line's FWHM is its halo's circular speed, (10 G M H)^(1/3).
+    sigma_fog_Mpc [Mpc]: the length of the fingers of god.
+    fog: the form of their damping.
+    correlation: the correlation of this line's scatter with that of other lines, as in `{ CO = 0.7 }`. If
+        both lines state it, they must agree.
+    z_range: the redshifts at which the relation may be used. Others are refused, so set this to extrapolate.
+    nu_GHz [GHz]: the rest frequency of a line that is not built in.
+    unit, h: for the relation `amplitudes`, the unit of the intensity, such as "uK", and the h of a shot power
+        in (Mpc/h)^3.
+    alpha_CO [Msun/(K km/s pc^2)]: the mass of molecular gas for each unit of CO(1-0) luminosity, which gives
+        `rho_H2`.
+    constants: new values for the relation's own constants. Each can also be given as a key by itself, such as
+        `log10_C = 10.8`.
     """
 
     relation: str | Callable[..., ArrayLike]

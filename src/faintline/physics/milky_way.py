@@ -14,15 +14,20 @@ from faintline.physics.sed_modes import band_mode, greybody_mode
 
 @dataclass(frozen=True)
 class MilkyWay:
-    """A greybody at z = 0, whose C_ell at `nu_GHz` is `power` (l / `ell`)^`slope`, in Jy^2/sr.
+    """A greybody at z = 0, whose angular spectrum is a power law.
 
-    Its temperature is `T_d` (or `T`) in K, and its emissivity index `beta`. Two things keep one band from
-    tracing another exactly. The temperature varies over the sky by `T_scatter`, in K. `coherence` is the
-    correlation between the columns that maps an octave apart see; its logarithm grows as the square of the
-    interval. `templates` gives the correlation of each template field with its reference's column.
-
-    Unless it is `isotropic`, a mock's dust is brighter towards the plane and in clouds, and `power` is its
-    mean over the unmasked sky. A forecast takes only that mean.
+    power [Jy^2/sr]: C_ell at the reference frequency and multipole, which are 545 GHz and 200 by default.
+    nu_GHz [GHz]: the reference frequency.
+    ell: the reference multipole.
+    slope: the power of the multipole that C_ell follows.
+    T_d, T [K]: the dust's temperature.
+    beta: its emissivity index.
+    T_scatter [K]: how far the temperature varies over the sky, which keeps one band from tracing another
+        exactly.
+    coherence: the correlation r of maps an octave apart. For n octaves it is r^(n^2).
+    templates: each template field's correlation with the dust in its reference, as in `{ hi = 0.9 }`.
+    isotropic: otherwise a mock's dust is brighter towards the plane and in clouds, and `power` is its mean
+        over the unmasked sky. A forecast takes only that mean.
     """
 
     power: float = 1e6

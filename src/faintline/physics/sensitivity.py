@@ -19,10 +19,19 @@ LEVELS = ("NEI_Jy_sr", "NEFD_mJy", "T_sys_K")
 class Sensitivity:
     """The keywords that every `Instrument` and `Spectrometer` takes in place of a map's noise.
 
-    One detector's noise in one second is `NEI_Jy_sr`, or `NEFD_mJy` for a point source. A receiver of one
-    polarisation has `T_sys_K` instead. `detectors` see each channel at once; or the beams that fill a disc of
-    diameter `field_of_view_arcmin` do. The map takes `hours`, which a Fabry-Perot shares among its `steps`.
-    For a Fourier-transform spectrometer the level is that of the continuum, in a band `fts_band_GHz` wide.
+    NEI_Jy_sr [Jy/sr s^1/2]: one detector's noise-equivalent intensity (NEI). The map's noise power is NEI^2 x
+        area / (detectors x time).
+    NEFD_mJy [mJy s^1/2]: one detector's noise-equivalent flux density, in place of the NEI, which is NEFD /
+        (1.133 FWHM^2).
+    T_sys_K [K]: the system temperature of a receiver with one polarisation, in place of the NEI, which is
+        T_sys over the root of a channel's width.
+    detectors: the number of working detectors that see one channel at once.
+    field_of_view_arcmin [arcmin]: in place of `detectors`, the diameter of a filled array, which counts as
+        one detector for each beam.
+    hours [hours]: the time spent on the whole map.
+    steps: the number of settings of a Fabry-Perot interferometer that share that time.
+    fts_band_GHz [GHz]: the band of a Fourier-transform spectrometer. The NEFD is then the continuum's, and a
+        channel's is larger by the band over its width.
     """
 
     NEI_Jy_sr: PerChannel | None = None

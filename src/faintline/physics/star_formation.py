@@ -13,14 +13,24 @@ from faintline.core.ranges import EXPONENT, FRACTION, POSITIVE, SCATTER, require
 
 @dataclass(frozen=True)
 class StarFormationLaw:
-    """Which galaxies form stars, and how fast. Tuples are polynomials in z, from the constant term up.
+    """Which galaxies form stars, and how fast.
 
-    A share (1 - q) erfc((log10 M - `quenching_log10_M`) / `quenching_width`) / 2 form stars, where q is
-    `quenched_floor` (1 + z)^`quenched_floor_evolution`. The main sequence has the constants `m0`, `a0`, `a1`,
-    `m1` and `a2`, for masses and rates `salpeter_offset` dex above ours, and falls by `low_z_drop` dex across
-    `low_z_span`. The starbursts' share is `starburst_fraction` + `starburst_fraction_slope` z, up to
-    `starburst_z_max`. Rates are `main_sequence_boost` or `starburst_boost` times the main sequence's, with
-    `scatter` in dex, up to `SFR_max` in Msun/yr. `LIR_per_SFR` is in Lsun per Msun/yr.
+    quenching_log10_M, quenching_width: a share (1 - q) erfc((log10 M - `quenching_log10_M`) /
+        `quenching_width`) / 2 of the galaxies form stars. Each is a polynomial in z, from the constant term
+        up.
+    quenched_floor, quenched_floor_evolution: in that share, q is `quenched_floor` (1 +
+        z)^`quenched_floor_evolution`.
+    m0, a0, a1, m1, a2: the constants of the main sequence of Schreiber et al. 2015.
+    salpeter_offset [dex]: how far the masses and rates of that fit are above those for a Chabrier IMF.
+    low_z_drop [dex]: how far the main sequence is lowered at low redshift.
+    low_z_span: the drop is linear in z. It has that size at the first of these, and ends at the second.
+    starburst_fraction, starburst_fraction_slope, starburst_z_max: the share of starbursts is
+        `starburst_fraction` + `starburst_fraction_slope` min(z, `starburst_z_max`).
+    main_sequence_boost, starburst_boost: the rates of ordinary galaxies and of starbursts, over the main
+        sequence's.
+    scatter [dex]: the scatter of the rates.
+    SFR_max [Msun/yr]: a rate above this is drawn again.
+    LIR_per_SFR [Lsun/(Msun/yr)]: the infrared luminosity for each unit of star formation.
     """
 
     quenched_floor: float = 0.101681

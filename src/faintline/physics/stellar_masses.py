@@ -32,8 +32,12 @@ _RAREST = 1e-15  # 1/Mpc^3: less than one in the observable Universe
 class StellarMasses:
     """A double Schechter function at each `z` (Bethermin et al. 2017).
 
-    It has the knee `log10_M_knee` (Msun), the densities `phi1` and `phi2` (1/Mpc^3), and the slopes `alpha1`
-    and `alpha2`. Galaxies are drawn down to `log10_M_min`. `scatter` is in dex, at fixed halo mass.
+    log10_M_min [log10 Msun]: the lowest stellar mass that is drawn.
+    scatter [dex]: the scatter of stellar mass at a fixed halo mass.
+    z: the redshifts at which the lists below are given.
+    log10_M_knee [log10 Msun]: the mass of the knee.
+    phi1, phi2 [1/Mpc^3]: the densities of the two parts.
+    alpha1, alpha2: their slopes.
     """
 
     log10_M_min: float = 7.0

@@ -18,10 +18,12 @@ _SUM_TOLERANCE = 0.01
 class Effects:
     """What the instrument does to the sky.
 
-    response: the shares of a narrow line that the channels about its own get, by rising frequency.
-    gain_error: the rms of the channels' unknown gains, as a share. They are independent.
-    filter_k, filter_transfer: the share of the sky's power that the map-maker keeps, at k in 1/arcmin.
-        It is linear between them, and keeps its end values beyond.
+    response: the shares of a narrow line that the channels about its own get, by rising frequency, such as
+        `[0.25, 0.5, 0.25]`. Lines are masked in those channels too.
+    gain_error: the rms of the channels' unknown gains, such as 0.01. They are independent.
+    filter_k [1/arcmin]: the wavenumbers of `filter_transfer`.
+    filter_transfer: the share of the sky's power that the map-maker keeps. It is linear between the
+        wavenumbers, and keeps its end values beyond.
     """
 
     response: tuple[float, ...] = (1.0,)

@@ -22,14 +22,15 @@ _SHELL_STEP, _CELL_STEP = 1.6, 2.0
 class Estimator3D:
     """Which 3D spectra are measured. k is in 1/Mpc, with 2 pi.
 
-    band_GHz: the channels, as (low, high). By default, those with the line at z = 0.1 to 7.
-        A band that is too deep for one box is split into several.
-    k_edges, multipoles: the spherical bins, and any of 0, 2 and 4. By default the bins grow in steps of
-        60%, as far as the beam passes 5% of the power.
-    k_perp_edges, k_par_edges: the cylindrical cells. By default they double in size.
+    band_GHz [GHz]: the lowest and highest channel. By default, those with the line at z = 0.1 to 7. A band
+        that is too deep for one box is split into several.
+    k_edges [1/Mpc]: the edges of the spherical bins. By default they grow in steps of 60%, as far as the beam
+        passes 5% of the power.
+    multipoles: any of 0, 2 and 4.
+    k_perp_edges, k_par_edges [1/Mpc]: the edges of the cylindrical cells. By default they double in size.
     second_line: another line to measure over the same redshifts, and to cross with the first.
-    k_par_min: modes up to this k_par are left out, since what remains of the continuum lies there.
-    min_transfer: so are those of which the cleaning keeps less than this share.
+    k_par_min [1/Mpc]: modes up to this k_par are left out, since what remains of the continuum lies there.
+    min_transfer: modes of which the cleaning keeps less than this share are left out.
     fiducial: the cosmology that turns angles and frequencies into distances.
     """
 

@@ -24,13 +24,15 @@ _VOXELS_IN_ALL = 2e6
 
 @dataclass(frozen=True)
 class Injection:
-    """`count` independent skies of one `line`, drawn from `model` by `seed`, with fluxes times `amplitude`.
+    """`count` independent skies of one line, drawn from `model` by `seed`.
 
     By default there are enough to cover 2 deg^2, from 4 up to 32, since a few bright galaxies hold a small
-    field's power. They are unclustered: what the cleaning keeps depends on fluxes, not on positions.
-    `line_width_km_s` is the lines' FWHM as observed, the spectrometer's resolution included.
+    field's power. They are unclustered: what the cleaning keeps depends on fluxes, not on positions. 3D
+    spectra take no `model`: their mocks have the data's own spectrum, times `amplitude` squared.
 
-    3D spectra take no `model`: their mocks have the data's own spectrum, times `amplitude` squared.
+    line: the line that is measured, and so injected.
+    amplitude: a factor on the mock fluxes.
+    line_width_km_s [km/s]: the FWHM of the lines as observed, with the spectrometer's resolution.
     """
 
     count: int | None = None

@@ -42,12 +42,17 @@ class Masks(NamedTuple):
 class Estimator:
     """Which angular spectra are measured, and how. k is in 1/arcmin, without 2 pi.
 
-    channels_GHz, band_GHz: the channels, listed or as (low, high). By default, those with the line at z < 7.
-    cross_GHz: pairs of channels to cross.
-    k_edges: by default POKER's bins, as far as the widest beam passes 5% of the power.
-    padding, apodisation, beta: as for `FlatGrid`, with the apodisation in pixels.
-    noise: how its power is removed: "white", measured beyond the beam; "splits", by crossing them; or
-        "none". By default the data decide: splits if there are some, or "white" if the cube states it.
+    channels_GHz, band_GHz [GHz]: the channels, listed or as (low, high). By default, those with the line at z
+        < 7.
+    cross_GHz [GHz]: pairs of channels to cross. A measurement then needs `transfer.injections = 0`.
+    k_edges [1/arcmin]: the edges of the bins, without 2 pi. By default they grow in steps of 10%, as far as
+        the widest beam passes 5% of the power.
+    padding: the factor by which zeros widen the map before its Fourier transform.
+    apodisation [pixels]: the width of the taper at the map's edges.
+    beta: within each bin, the spectrum is taken to fall as k^-`beta`.
+    noise: how the noise's power is removed: "white" measures it beyond the beam, "splits" crosses them, and
+        "none" leaves it. By default the data decide: splits if there are some, or "white" if the cube states
+        it.
     """
 
     channels_GHz: Sequence[float] | None = None

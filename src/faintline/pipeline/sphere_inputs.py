@@ -24,14 +24,19 @@ Kind = Literal["intensity", "template", "compton_y", "cmb_lensing"]
 class ObservedMap:
     """A `sky_map`, and the `instrument` whose beam is to be divided out. `Instrument()` has none.
 
-    Its `kind` is "intensity", "template", "compton_y" or "cmb_lensing". An intensity has a `band`, and a
-    `unit` if the map states none. A template can have a `reference`, the map whose dust it traces, and a
-    `scale`, the Jy/sr there for one of its units, which is by default the slope between the two.
+    An intensity has a `band`. Pixels that are NaN, UNSEEN or equal to `blank` have no data; `blank = "none"`
+    says that zeros and the like are sky. `beam_source` names a tabulated beam in the summary.
 
-    `pixel_window` is false if pixels are samples of the sky, or if the beam holds the window. `weighted` says
-    whether the map was multiplied by the masks. Pixels that are NaN, UNSEEN or equal to `blank` have no data,
-    and are tapered over `apodise_deg`; `blank = "none"` says that zeros and the like are sky.
-    `beam_source` names a tabulated beam in the summary.
+    kind: what the map is of.
+    unit: that of an intensity, by default the header's, with which it must agree: Jy/sr, kJy/sr, MJy/sr,
+        K_CMB, mK_CMB or uK_CMB. Rayleigh-Jeans and per-beam maps are refused.
+    reference: for a template, the map whose dust it traces. Without one it keeps its own unit, and is not
+        fitted.
+    scale [Jy/sr]: the reference's intensity for one of the template's units. By default it is the slope
+        between the two maps.
+    pixel_window: false if the pixels are samples of the sky, or if the beam holds their window.
+    weighted: whether the map has been multiplied by the masks. A map that looks so must say.
+    apodise_deg [deg]: the width of the taper around pixels with no data.
     """
 
     sky_map: SkyMap
@@ -69,7 +74,10 @@ class ObservedMap:
 
 @dataclass(frozen=True, eq=False)
 class SkyMask:
-    """A `sky_map` of weights for all the maps. It rises from its zeros over `apodise_deg`."""
+    """A `sky_map` of weights for all the maps.
+
+    apodise_deg [deg]: the distance over which the mask rises from its zeros, as NaMaster's C2 taper does.
+    """
 
     sky_map: SkyMap
     apodise_deg: float = 0.0
@@ -93,8 +101,13 @@ class ObservedCatalogue:
     """Galaxies, and a map of their `completeness` from 0 to 1, in any stated frame.
 
     `objects` is a table with equatorial ra and dec in degrees, and perhaps weight and redshift. `objects_of`
-    makes them from other columns. Pixels below `min_completeness` are masked, with a taper of `apodise_deg`.
-    Objects are counted in pixels of `nside`, by default fine enough that their power does not alias.
+    makes them from other columns.
+
+    min_completeness: pixels that are less complete than this are masked.
+    apodise_deg [deg]: the width of the taper around them.
+    nside: the resolution at which objects are counted, by default at least the last multipole. For a mock
+        whose objects were spread evenly within pixels, give their nside; those of `faintline mock` are
+        recognised.
     """
 
     objects: Objects

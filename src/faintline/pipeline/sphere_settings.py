@@ -28,7 +28,11 @@ class Described(Protocol):
 
 @dataclass(frozen=True)
 class CleanedMap:
-    """The map `target`, less the combination of the maps `remove` that leaves the least variance."""
+    """A map less the combination of other maps that leaves the least variance.
+
+    target: the map to clean.
+    remove: the bands or templates to take out of it.
+    """
 
     target: str
     remove: Sequence[str]
@@ -40,7 +44,21 @@ class CleanedMap:
 
 @dataclass(frozen=True, eq=False)
 class SphereSettings:
-    """The `[spectra]` table of a measurement of maps. `measure_maps` describes its keys."""
+    """The `[spectra]` table of a measurement of maps.
+
+    ell_edges: the edges of the bins. By default there are about 16 equal bins, to 2 nside or to where a beam
+        falls to 0.05. Going beyond 2 nside of the coarsest map gives a warning.
+    ell_max: where transforms and windows end. By default it is twice the last edge, but at least 2048, and
+        below 3 nside.
+    nside: the resolution of the maps' mask, by default the coarsest map's. It bounds the multipoles, and a
+        lower one is quicker.
+    pairs: the spectra to fit, as in `["p545 x qso"]`. By default they are each map with each catalogue or
+        lensing map, or without those, the maps' cross-spectra.
+    near_tracers: cuts the maps to within 3 degrees of the catalogues' sky, so that the errors follow the dust
+        there.
+    simulations: a number of Gaussian skies that give the covariance, or measurements of your own. By default
+        the covariance is analytic.
+    """
 
     ell_edges: Sequence[int] | None = None
     ell_max: int | None = None

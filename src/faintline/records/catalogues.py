@@ -41,10 +41,12 @@ COLUMN_UNITS = {
 
 @dataclass(frozen=True)
 class MassLimits:
-    """The stellar mass down to which a survey is complete, in bins that end at each `z_max`.
+    """The stellar mass down to which a survey is complete, in bins of redshift.
 
-    `log10_M` is each bin's limit, in Msun.
     The default is COSMOS2015 (Laigle et al. 2016) as Van Cuyck et al. 2023 use it.
+
+    z_max: the upper edge of each bin of redshift.
+    log10_M [log10 Msun]: the lowest stellar mass in each bin.
     """
 
     z_max: tuple[float, ...] = (0.35, 0.65, 0.95, 1.3, 1.75, 2.25, 2.75, 4.8)

@@ -114,10 +114,14 @@ def _built_in() -> tuple[DustTemplates, DustTemplates]:
 
 @dataclass(frozen=True)
 class GalaxyDust:
-    """`U = U_0 10^(evolution min(z, z_max))` on the main sequence, and at least `U_starburst` in starbursts.
+    """Each galaxy's mean radiation field U, over the Milky Way's, which picks its dust template.
 
-    U is the mean radiation field in units of the Milky Way's, and its `scatter` is in dex.
     `main_sequence_templates` and `starburst_templates` take the place of the built-in ones.
+
+    U_0, evolution, z_max: on the main sequence, the radiation field is U = `U_0` 10^(`evolution` min(z,
+        `z_max`)) times the Milky Way's.
+    U_starburst: the lowest U of a starburst.
+    scatter [dex]: the scatter of U.
     """
 
     U_0: float = 5.0

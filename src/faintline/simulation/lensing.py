@@ -17,11 +17,14 @@ _LEAST = 0.05
 
 @dataclass(frozen=True)
 class Lensing:
-    """A Gaussian core, and a mu^-3 tail between `strong_mu`'s two ends; fitted to the SIDES table.
+    """Magnifications with a Gaussian core and a mu^-3 tail, fitted to the SIDES table.
 
-    The core's width rises as `width` / (1 + (`width_half_z` / z)^`width_power`), and the tail's probability
-    likewise with `strong_fraction`, `strong_half_z` and `strong_power`.
-    The core lies `median_shift` widths below 1. With `width` and `strong_fraction` at 0 there is no lensing.
+    With `width` and `strong_fraction` at 0 there is no lensing.
+
+    width, width_half_z, width_power: the core's width is `width` / (1 + (`width_half_z` / z)^`width_power`).
+    median_shift: the core lies this many widths below 1.
+    strong_fraction, strong_half_z, strong_power: the probability of the tail, in the same form as the width.
+    strong_mu: the lowest and highest magnification in the tail.
     """
 
     width: float = 0.2334

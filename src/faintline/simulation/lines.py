@@ -33,12 +33,13 @@ def brightness_per_flux(rest_GHz: float, z: Array, distance: Array) -> Array:
 
 @dataclass(frozen=True)
 class CO:
-    """`L'(1-0) = 10^log10_norm L_IR^slope`, and ladders of flux ratios for J = 1 to 8.
+    """The luminosity of CO(1-0), and ladders of flux ratios for J = 1 to 8.
 
-    The main sequence mixes the diffuse and clump ladders so that `I_5 / I_2 = 10^log10_R52 U^R52_slope`.
-
-    L' is in K km/s pc^2 and L_IR in Lsun. `starburst_offset` moves starbursts' L', and `scatter` is its own;
-    both are in dex. `diffuse_ladder`, `clump_ladder` and `starburst_ladder` hold I_J / I_1.
+    log10_norm, slope: L'(1-0) = 10^`log10_norm` L_IR^`slope`, with L' in K km/s pc^2 and L_IR in Lsun.
+    starburst_offset, scatter [dex]: the offset of a starburst's L', and the scatter of every galaxy's.
+    log10_R52, R52_slope: the main sequence mixes the diffuse and clump ladders so that I_5 / I_2 =
+        10^`log10_R52` U^`R52_slope`.
+    diffuse_ladder, clump_ladder, starburst_ladder: the flux ratios I_J / I_1, for J = 1 to 8.
     """
 
     log10_norm: float = 0.54
@@ -87,10 +88,11 @@ class CO:
 
 @dataclass(frozen=True)
 class CI:
-    """L_10 / L_IR is a power of L_CO43 / L_IR, and L_21 / L_10 is a power of L_CO76 / L_CO43.
+    """The two [CI] lines, which follow the CO ladder.
 
-    `log10_norm`, `slope` and `scatter` (dex) are those of the first relation, and `log10_ratio`,
-    `ratio_slope` and `ratio_scatter` (dex) those of the second.
+    log10_norm, slope: L(1-0) / L_IR = 10^`log10_norm` (L_CO43 / L_IR)^`slope`.
+    log10_ratio, ratio_slope: L(2-1) / L(1-0) = 10^`log10_ratio` (L_CO76 / L_CO43)^`ratio_slope`.
+    scatter, ratio_scatter [dex]: the scatters of those two relations.
     """
 
     log10_norm: float = 0.14
@@ -122,13 +124,13 @@ def _ratio(top: Array, bottom: Array) -> Array:
 
 @dataclass(frozen=True)
 class CII:
-    """[CII] by De Looze et al. 2014 (DL14) and Lagache et al. 2018 (L18); `model` is the one in the cubes.
+    """[CII] by De Looze et al. 2014 (DL14) and by Lagache et al. 2018 (L18).
 
-    Each is log L = norm + slope log SFR. L18's tuples are polynomials in z, from the constant term up.
-    `high_sfrd` raises DL14 at z > 4 as if the star-formation-rate density stayed flat.
-
-    L is in Lsun and SFR in Msun/yr. The relations' keys are `dl14_log10_norm`, `dl14_slope`, `dl14_scatter`,
-    `l18_log10_norm`, `l18_slope` and `l18_scatter`. Scatters are in dex.
+    model: the relation whose line is in the cubes.
+    dl14_log10_norm, dl14_slope: log10 L = norm + slope log10 SFR, with L in Lsun and SFR in Msun/yr.
+    l18_log10_norm, l18_slope: the same for L18, as polynomials in z from the constant term up.
+    dl14_scatter, l18_scatter [dex]: the scatters of the two relations.
+    high_sfrd: raises DL14 at z > 4, as if the star-formation-rate density stayed flat.
     """
 
     model: Literal["DL14", "L18"] = "DL14"

@@ -34,10 +34,11 @@ _WINGS = 1.01  # room for 3000 km/s of a line's wing
 
 @dataclass(frozen=True)
 class Clustering:
-    """Without `enabled`, galaxies are placed at random and have no haloes.
+    """Where a mock's galaxies lie, and how they move.
 
-    `cell_arcmin` is the width of the density field's cells; on smaller scales only satellites cluster.
-    With `velocities`, redshifts hold the haloes' linear flow and the satellites' orbits.
+    enabled: without it, galaxies are placed at random and have no haloes.
+    cell_arcmin [arcmin]: the width of the density field's cells. On smaller scales only satellites cluster.
+    velocities: whether redshifts hold the haloes' linear flow and the satellites' orbits.
     """
 
     enabled: bool = True
@@ -52,12 +53,22 @@ class Clustering:
 class SkyModel:
     """The recipe of SIDES, by default with its published parameters and the Planck 2018 `cosmology`.
 
-    A narrower `z_range` keeps the same haloes and stellar masses within it, and costs less.
-    `clustering`, `masses`, `star_formation`, `lensing`, `dust`, `co`, `ci` and `cii` each hold one relation.
-    `bright` splits the interlopers into those that a survey knows and those that it misses.
-    `widths` spreads the lines over channels; by default they have no width.
-    `lines` holds a `LineModel` for any line, or for the ladder "CO", that is not to follow SIDES.
-    `thinning` is set by `reduced_for`.
+    `lines` holds a `LineModel` for any line, or for the ladder "CO", that is not to follow SIDES. `thinning`
+    is set by `reduced_for`.
+
+    z_range: the redshifts of the galaxies. A narrower range keeps the same haloes and stellar masses within
+        it, and costs less.
+    clustering: where the galaxies lie and how they move.
+    masses: the stellar mass function, which is a double Schechter function at each of some redshifts.
+    star_formation: which galaxies form stars, and how fast.
+    lensing: the magnifications, which have a Gaussian core and a tail.
+    dust: the spectra of the galaxies' dust.
+    co: the CO lines.
+    ci: the two [CI] lines.
+    cii: the [CII] line, by De Looze et al. 2014 (DL14) or Lagache et al. 2018 (L18).
+    bright: the mass limits that split the interlopers into those that a survey knows and those that it
+        misses. By default they are those of COSMOS2015.
+    widths: the widths of the lines. As in SIDES, they have none by default.
     """
 
     cosmology: Cosmology = field(default_factory=Cosmology)

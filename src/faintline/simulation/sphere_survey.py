@@ -22,7 +22,11 @@ _FEWEST_OBJECTS = 100
 
 @dataclass(frozen=True)
 class MockCatalogue:
-    """About so many `objects` in a round footprint of `area_deg2`, where BOSS's northern one is."""
+    """A mock catalogue in a round footprint, where BOSS's northern one is.
+
+    objects: the expected number of objects.
+    area_deg2 [deg^2]: the area of the footprint.
+    """
 
     objects: int
     area_deg2: float
@@ -49,11 +53,16 @@ class MockCatalogue:
 
 @dataclass(frozen=True)
 class SphereSurvey:
-    """The `maps` and `catalogues` of a mock of the whole sky at `nside`, named as the fields of its `Sky`.
+    """The `maps` and `catalogues` of a mock of the whole sky, named as the fields of its `Sky`.
 
     Maps are in the Galactic frame. They hold the dust of `milky_way`, whose `templates` must name every
-    template, and the `cmb`. Their masks hide `galactic_cut_deg` on each side of the plane, and so many
-    `point_sources` in holes whose radius is `hole_arcmin`.
+    template.
+
+    nside: the HEALPix resolution of the maps.
+    cmb: whether they hold the CMB.
+    galactic_cut_deg [deg]: how far the mask reaches on each side of the Galactic plane.
+    point_sources: the number of holes in the mask.
+    hole_arcmin [arcmin]: the radius of each hole.
     """
 
     nside: int

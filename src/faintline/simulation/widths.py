@@ -19,9 +19,10 @@ _REACH = 5.0  # sigmas; the 6e-7 of the flux that lies beyond is shared out with
 
 @dataclass(frozen=True)
 class LineWidths:
-    """Gaussian lines with the FWHM `fwhm_km_s` (M / 10^10.5 Msun)^`slope`, for a stellar mass M.
+    """Gaussian lines. All those of a galaxy have one width, of at most 5000 km/s.
 
-    All the lines of a galaxy have one width, of at most 5000 km/s. At 0 km/s, a line falls in one channel.
+    fwhm_km_s [km/s]: the FWHM at a stellar mass of 10^10.5 Msun. At 0, a line falls in one channel.
+    slope: the power of the stellar mass with which the width grows.
     """
 
     fwhm_km_s: float = 0.0

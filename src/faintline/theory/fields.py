@@ -139,9 +139,10 @@ class RedshiftDistribution:
 class Intensity:
     """A map of specific intensity: what `band` reads of all the emitters, in Jy/sr.
 
-    `calibration` multiplies its model. It is a number, or the name of a parameter. Galaxies whose dust is
-    brighter than `flux_cut_mJy` in the band are masked. With a cut, the dust's shot noise is predicted.
-    `label` is its name in figures.
+    calibration: a factor on the field's model.
+    flux_cut_mJy [mJy]: galaxies whose dust is brighter than this in the band are masked. With a cut, the
+        dust's shot noise is predicted.
+    label: the field's name in figures, as plain text.
     """
 
     band: Band
@@ -160,9 +161,10 @@ class Intensity:
 
 @dataclass(frozen=True)
 class ComptonY:
-    """A map of the Compton y parameter. `calibration`, a number or a parameter's name, multiplies it.
+    """A map of the Compton y parameter.
 
-    `label` is its name in figures.
+    calibration: a factor on the field's model.
+    label: the field's name in figures, as plain text.
     """
 
     calibration: Setting = 1.0
@@ -173,16 +175,21 @@ class ComptonY:
 class Galaxies:
     """The overdensity of a tracer whose redshifts follow `nz`.
 
-    It has the linear bias `bias` + `bias_slope` z, or the halo occupation `hod`. `calibration` multiplies
-    its model. That and the bias's two terms are numbers, or the names of parameters.
+    It has a linear bias, or the halo occupation `hod`. The bias, `calibration` and the last three keys can be
+    the names of parameters. Those three act only in angular spectra.
 
-    `density_per_deg2` counts the galaxies of all redshifts, and sets the shot noise of those with a bias.
-    Their share of a line's light is the parameter `share_LINE_SAMPLE`. Slices that name one `sample` have
-    one share; by default each field is its own sample. If `counted`, those with a `hod` have that shot noise
-    and that share too, and the occupation gives only their clustering. `label` is its name in figures.
-
-    Three more settings act in angular spectra. `magnification_slope` is dlog10 N(<m)/dm at the sample's
-    limit, and 0.4 has no magnification. `nz` is `z_width` times as wide, and further away by `z_shift`.
+    bias, bias_slope: the linear bias is `bias` + `bias_slope` z.
+    calibration: a factor on the field's model.
+    density_per_deg2 [1/deg^2]: the number of galaxies at all redshifts together. It sets the shot noise of a
+        sample that has a bias.
+    sample: the catalogue that this field is a slice of. Slices of one catalogue give one share of a line's
+        light, the parameter `share_LINE_SAMPLE`. By default each field is its own sample.
+    counted: whether a sample with a `hod` takes its shot noise from `density_per_deg2`, and has a share of
+        each line's light. The occupation then gives only its clustering.
+    label: the field's name in figures, as plain text.
+    magnification_slope: the slope dlog10 N(<m)/dm of the counts at the sample's limit. At 0.4 there is no
+        magnification.
+    z_shift, z_width: a shift of n(z) to higher redshift, and a factor on its width.
     """
 
     nz: RedshiftDistribution
@@ -226,9 +233,10 @@ class Galaxies:
 
 @dataclass(frozen=True)
 class CMBLensing:
-    """A map of the CMB's lensing convergence. `calibration`, a number or a parameter, multiplies it.
+    """A map of the CMB's lensing convergence.
 
-    `label` is its name in figures.
+    calibration: a factor on the field's model.
+    label: the field's name in figures, as plain text.
     """
 
     calibration: Setting = 1.0
@@ -237,11 +245,13 @@ class CMBLensing:
 
 @dataclass(frozen=True)
 class Template:
-    """A Milky Way template, scaled to the intensity field `reference`.
+    """A Milky Way template. Its `alpha` and `calibration` can be the names of parameters.
 
-    Its cross-power with a tracer is `alpha[tracer]`, or zero, times that of the reference's continuum.
-    `calibration` multiplies it too. Each is a number, or the name of a parameter.
-    `label` is its name in figures.
+    reference: the intensity field that the template is scaled to.
+    alpha: its cross-power with each tracer, over that of the reference's continuum, as in `{ qso = "alpha_hi"
+        }`. It is zero for other tracers.
+    calibration: a factor on the field's model.
+    label: the field's name in figures, as plain text.
     """
 
     reference: str
@@ -252,11 +262,15 @@ class Template:
 
 @dataclass(frozen=True)
 class LineCube:
-    """A 3D map in the frame of one `line` at the redshift `z`, with the `interlopers` projected into it.
+    """A 3D map in the frame of one line. Its `calibration` can be the name of a parameter.
 
-    A beam of FWHM `beam_arcmin` and top-hat channels `channel_GHz` wide damp its spectra. Leave them at 0 if
-    they were divided out. `calibration`, a number or a parameter's name, multiplies its model.
-    `label` is its name in figures.
+    line, z: the line in whose frame the cube is, and its redshift. The line needs a model or an `r_NAME`.
+    interlopers: other lines in the same channels. "CO" is every rung that can be seen there.
+    beam_arcmin [arcmin]: the FWHM of the beam. Leave it at 0 if it was divided out, as in most published
+        spectra.
+    channel_GHz [GHz]: the width of the top-hat channels, or 0 if their window was divided out.
+    calibration: a factor on the field's model.
+    label: the field's name in figures, as plain text.
     """
 
     line: str

@@ -25,15 +25,22 @@ class Occupation:
 
         N_c = (1 + erf[ln(M / M_min) / sigma_lnM]) / 2,    N_s = ((M - M0) / M1)^alpha above M0.
 
-    The settings are `log10_M_min`, `sigma_lnM`, `log10_M0`, `log10_M1`, `alpha` and `f_c`. Each is a number
-    or a parameter's name. At scale factor a, each gains (a - `a_pivot`) times its tilt: `log10_M_min_tilt`,
-    `sigma_lnM_tilt`, `log10_M0_tilt`, `log10_M1_tilt`, `alpha_tilt` or `f_c_tilt`.
+    Satellites follow an NFW profile u. The first six keys and their tilts can be the names of parameters.
 
-    Masses follow the `mass_definition` ("200m", "200c", "500c" or "vir"), in the `mass_unit` ("Msun" or
-    "Msun/h"). `sigma_log10M` takes the place of `sigma_lnM`, for an erf of log10(M / M_min) / sigma.
-
-    Satellites follow an NFW profile u whose scale radius is `beta_g` times the halo's, out to `beta_max`
-    times the radius of that definition. Without `needs_central`, their number is N_s alone.
+    log10_M_min [log10 `mass_unit`]: the mass at which half of the haloes have a central galaxy.
+    sigma_lnM: the width of that step, in ln M.
+    sigma_log10M [dex]: the width in log10 M, in place of `sigma_lnM`.
+    log10_M0, log10_M1 [log10 `mass_unit`]: the mass at which satellites begin, and the further mass that
+        holds one.
+    alpha: the power of mass with which satellites grow in number.
+    f_c: the share of central galaxies that the sample has.
+    log10_M_min_tilt, sigma_lnM_tilt, log10_M0_tilt, log10_M1_tilt, alpha_tilt, f_c_tilt: at the scale factor
+        a, each key above gains (a - `a_pivot`) times its tilt.
+    a_pivot: the scale factor at which the tilts vanish.
+    beta_g, beta_max: factors on the scale radius and on the outer radius of the satellites' NFW profile.
+    needs_central: whether only haloes with a central galaxy have satellites.
+    mass_definition: the definition of a halo's mass and outer radius. "vir" is that of Bryan & Norman 1998.
+    mass_unit: the unit of all three masses.
     """
 
     log10_M_min: Setting = 12.0

@@ -189,10 +189,13 @@ class GalaxyProfile:
 class Pressure:
     """The generalised NFW electron pressure of Arnaud et al. 2010, with Planck 2013's numbers.
 
-    Its shape is `P0` / [y^`gamma` (1 + y^`alpha`)^((`beta` - `gamma`) / `alpha`)], with y = `c500` r / R500,
-    out to `x_out` R500. It grows as M^(2/3 + `alpha_P`), and `P0` is multiplied by (h / 0.7)^`P0_hexp`.
-    Masses are M500c, in Msun, from 10^`log10_M_min` up. `mass_bias` is 1 - b, or the name of
-    the parameter that is.
+    P0, gamma, alpha, beta: the profile is `P0` / [y^`gamma` (1 + y^`alpha`)^((`beta` - `gamma`) / `alpha`)].
+    c500: the concentration, which gives y = `c500` r / R500.
+    x_out [R500]: the radius at which the profile ends.
+    alpha_P: the pressure grows as M^(2/3 + `alpha_P`).
+    P0_hexp: `P0` is multiplied by (h / 0.7) to this power.
+    log10_M_min [log10 Msun]: the lightest halo with gas, as M500c.
+    mass_bias: the hydrostatic mass over the true one, which papers call 1 - b. It can be a parameter's name.
     """
 
     mass_bias: Setting = 0.8

@@ -34,13 +34,13 @@ _CII_RELATIONS = ("CII_DL14", "CII_L18")
 
 @dataclass(frozen=True)
 class Separation:
-    """The settings of the analysis; by default, the paper's.
+    """The settings of the analysis; by default, those of Van Cuyck et al. 2023.
 
-    lam: arPLS's stiffness.
+    lam: the stiffness of arPLS.
     components: how many principal components PCA removes.
-    radii_sigma: the radii of the masks, in sigmas of the beam.
-    k_range: the bins that the tables average, in 1/arcmin without 2 pi.
-    redshift_error: sigma_z / (1 + z) of the catalogue that the masks are made from.
+    radii_sigma [beam sigmas]: the radii of the masks.
+    k_range [1/arcmin]: the bins that the tables average, without 2 pi.
+    redshift_error: sigma_z / (1 + z), which is added to the catalogue that the masks are made from.
     widening: a galaxy is masked in every channel that its lines reach within this many errors.
     """
 
