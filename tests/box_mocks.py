@@ -196,8 +196,10 @@ class Survey:
         ]
 
     def modelled(self, data, **options):
-        """The cube's own rows, as the likelihood has them."""
-        likelihood = Power3DLikelihood(data.of_fields(["map"]), **options)
+        """The cube's own rows, as the likelihood has them at one redshift: these skies do not evolve."""
+        own = data.of_fields(["map"])
+        windows = replace(own.windows, slices=np.full_like(own.windows.slices, self.cone.z))
+        likelihood = Power3DLikelihood(replace(own, windows=windows), **options)
         return Analysis(self.sky, {"pk": likelihood}, {"r": Uniform(0, 2)}).predict(r=1)["pk"]
 
     def judge(self, seeds):
@@ -247,7 +249,7 @@ def periodic_box(shape, depth=1.0, pixel=1.0):
         1.0,
         COSMOLOGY,
         shape[1:],
-        depth * np.arange(shape[0]),
+        COSMOLOGY.comoving_distance(1.0) + depth * (np.arange(shape[0]) - shape[0] / 2),
         depth * even,
         pixel * even,
         0 * even,

@@ -8,15 +8,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.io import fits
-from box_mocks import Survey, through_windows
+from box_mocks import CII, Survey, small_geometry, through_windows
 from numpy.testing import assert_allclose
 
 import faintline
-from faintline import Analysis, InputError, LineCube, Power3DLikelihood, Uniform
+from faintline import Analysis, InputError, LineCube, LineModel, Power3DLikelihood, Sky, Uniform
 from faintline.core.errors import ModelWarning
 from faintline.io.measurements import read_power_spectra, write_measurement
 from faintline.physics.cosmology import Cosmology
 from faintline.records.power_spectra import joined
+from faintline.spectra import Box, BoxEstimator, BoxField, Cells
 
 STORED = Path(__file__).parents[1] / "stored" / "format1"
 FAILED = "The splits' difference correlates with the galaxies (PTE 0.0001)."
@@ -68,6 +69,29 @@ def test_the_likelihood_applies_the_windows_and_the_fiducial(survey, data):
     assert_allclose(survey.modelled(replace(own, fiducial=assumed)), stretched / (along * across**2), 5e-3)
 
 
+@pytest.mark.parametrize(("unit", "fwhm_pixels"), [("Jy/sr", 0.0), ("uK", 3.0)])
+def test_a_model_is_averaged_over_the_box_s_redshifts(unit, fwhm_pixels):
+    """Each channel has its own shot noise, which falls steeply from z = 5.2 to 7.3, and its own beam."""
+    geometry = small_geometry((32, 32), (230, 305), 26, 20.0, fwhm_pixels)
+    box, bins = Box.of(geometry, CII, periodic=True), Cells([0.5, 0.8, 1.4, 1.6], [0, 0.01])
+    weights = np.linspace(0.5, 1, 26) * (np.arange(26) % 5 > 0)
+    estimator = BoxEstimator({"map": BoxField(box, weights[:, None, None])}, [bins])
+    noise = np.random.default_rng(0).normal(size=box.cube_shape)
+    data = replace(estimator.spectra([estimator.transform("map", noise)], bins), unit=unit)
+    sky = Sky(
+        {"map": LineCube("CII", box.z)}, lines={"CII": LineModel("lagache18", log10_norm="a", widths=False)}
+    )
+    analysis = Analysis(sky, {"pk": Power3DLikelihood(data)}, {"a": Uniform(-1, 1)})
+
+    nu = geometry.frequencies
+    z, per_unit = CII / nu - 1, 1 if unit == "Jy/sr" else (32.548 / nu**2) ** 2
+    seen = np.exp(-(np.outer(data.k_perp * box.scale, box.beam) ** 2)) * weights**2 / box.voxel_volume
+    shot = sky.shot_power("CII", z, a=0) * per_unit
+    found = analysis.components(a=0)["pk"]["shot noise"]
+    assert_allclose(found, seen @ shot / seen.sum(axis=1), 0.02)  # the rule has three redshifts
+    assert found.min() > 1.3 * np.interp(-box.z, -z, shot)  # so the middle alone would fail
+
+
 def test_files_hold_the_record_in_any_order_of_rows(data, table):
     lines = table.read_text(encoding="utf-8").splitlines()
     table.write_text(
@@ -80,7 +104,23 @@ def test_files_hold_the_record_in_any_order_of_rows(data, table):
         (FAILED,),
     )
     assert np.array_equal(read.value, kept.value) and np.array_equal(read.matrix, kept.matrix)
-    assert_allclose(read.windows.weight, kept.windows.weight, 1e-6)  # they are stored in single precision
+    assert_allclose(read.windows.sliced, kept.windows.sliced, 1e-6)  # they are stored in single precision
+
+
+def test_a_copy_without_comments_still_needs_its_windows(data, table):
+    """As pandas or a spreadsheet would save it: under another name, and to three digits."""
+    rows = [line.split(",") for line in table.read_text(encoding="utf-8").splitlines() if line[0] != "#"]
+    rounded = [[*row[:2], *(f"{float(cell):.3g}" for cell in row[2:-1]), row[-1]] for row in rows[1::2]]
+    copy = table.with_name("cut.csv")
+    copy.write_text("\n".join(map(",".join, [rows[0], *rounded])))
+    assert np.array_equal(read_power_spectra(copy).matrix, data.matrix[::2, ::2])
+    rounded[0][4] = "0.06"  # k_max
+    copy.write_text("\n".join(map(",".join, [rows[0], *rounded])))
+    with pytest.raises(InputError, match="must stay as they were measured"):
+        read_power_spectra(copy)
+    table.with_name("power_3d_windows.fits").unlink()
+    with pytest.raises(InputError, match=r"put power_3d_windows\.fits beside them"):
+        read_power_spectra(copy)
 
 
 def test_a_table_is_refused_without_its_own_windows(data, table):
@@ -144,7 +184,7 @@ def test_mocks_keep_the_windows_and_fits_say_a_failed_check(data, table, command
     with pytest.warns(ModelWarning, match="PTE 0.0001"):
         drawn = faintline.load("fit_mock.toml").likelihoods["pk"].data
     kept = data.select((data.multipole == 0) & (data.field2 == "map"))
-    assert_allclose(drawn.windows.weight, kept.windows.weight, 1e-6)
+    assert_allclose(drawn.windows.sliced, kept.windows.sliced, 1e-6)
     assert np.array_equal(drawn.matrix, kept.matrix)
 
 

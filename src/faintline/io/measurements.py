@@ -14,7 +14,7 @@ from faintline.core.files import FilePath
 from faintline.io.matrices import read_matrix_and_notes
 from faintline.io.measurement_units import Unit, check_covariance_unit, field_units
 from faintline.io.power_units import power_unit
-from faintline.io.power_windows import named_windows, with_windows, write_windows
+from faintline.io.power_windows import COLUMN, named_windows, windows_path, with_windows, write_windows
 from faintline.io.row_cuts import NO_CUTS, Cuts
 from faintline.io.selection import WHOLE, Selection
 from faintline.io.stated_units import DEFAULT_UNIT, quantities_in, reconciled_quantity, unit_for
@@ -247,6 +247,7 @@ def write_measurement(data: Measurement, table: Path, notes: Sequence[str]) -> N
     has_windows = isinstance(data, PowerSpectra) and data.windows is not None
     if isinstance(data, PowerSpectra) and has_windows:
         notes = [*notes, *write_windows(data, table)]
+        columns[COLUMN] = [windows_path(table).name] * data.value.size
     write_table(table, columns, notes, synthetic=data.synthetic)
     if data.covariance.ndim == 2 and not has_windows:
         note = f"Covariance of the rows of {table.name}."

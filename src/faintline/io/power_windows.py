@@ -2,12 +2,13 @@
 
 import json
 import re
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError, located
 from faintline.core.files import replacing
 from faintline.io.formats import check_format
@@ -16,11 +17,28 @@ from faintline.io.stated_units import unit_for
 from faintline.io.tables import Table
 from faintline.physics.cosmology import Cosmology
 from faintline.records.modes import PowerWindows
-from faintline.records.power_spectra import PowerSpectra
+from faintline.records.power_spectra import PowerSpectra, bin_columns
 
 FORMAT = 1
-_NAMED = re.compile(r"Windows and covariance: (.+?\.fits)")
-_ARRAYS = ("K_PERP", "K_PAR", "WINDOWS", "Z", "COVARIANCE", "WAVENUMBERS")
+COLUMN = "windows"
+"""The table's column that names the file. Unlike a comment, it survives a copy by pandas."""
+
+_CONTENT = "faintline 3D windows"
+_IN_COMMENT = re.compile(r"Windows and covariance: (.+?\.fits)")
+_WINDOWS = {"k_perp": "K_PERP", "k_par": "K_PAR", "z": "Z", "slices": "SLICES", "sliced": "WINDOWS"}
+_ROUNDING = 0.006  # of a table that was saved to three digits
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """A file's rows: what `kinds` they measure, in which `bins`. `about` has keywords of `PowerSpectra`."""
+
+    windows: PowerWindows
+    covariance: Array
+    kinds: tuple[str, ...]
+    bins: Array
+    about: dict[str, Any]
+    synthetic: bool
 
 
 def windows_path(table: Path) -> Path:
@@ -29,15 +47,21 @@ def windows_path(table: Path) -> Path:
 
 
 def named_windows(table: Table) -> Path | None:
-    """The file of windows that a table's comments name, or else one that lies beside it under its name."""
-    if found := _NAMED.search("\n".join(table.notes)):
-        if not (path := table.path.parent / Path(found[1]).name).exists():
-            raise InputError(
-                f"{table.path}: these spectra can be fitted only through their windows; "
-                f"put {path.name} beside them"
-            )
-        return path
-    return path if (path := windows_path(table.path)).exists() else None
+    """The file of windows that a table's column or comments name, or else one beside it under its name."""
+    names = set(table.text(COLUMN) if COLUMN in table else _IN_COMMENT.findall("\n".join(table.notes)))
+    if not names:
+        return path if (path := windows_path(table.path)).exists() else None
+    if len(names) > 1:
+        raise InputError(
+            f"{table.path}: its rows have their windows in {' and '.join(sorted(names))}; "
+            "give each measurement its own table and likelihood"
+        )
+    if not (path := table.path.parent / Path(names.pop()).name).exists():
+        raise InputError(
+            f"{table.path}: these spectra can be fitted only through their windows; "
+            f"put {path.name} beside them"
+        )
+    return path
 
 
 def _kinds(data: PowerSpectra) -> list[str]:
@@ -45,18 +69,19 @@ def _kinds(data: PowerSpectra) -> list[str]:
     return [label.rpartition(" at k")[0].lower() for label in data.labels]
 
 
-def _wavenumbers(data: PowerSpectra) -> Any:
-    return np.column_stack([getattr(data, axis) for axis in data.axes])
+def _bins(data: PowerSpectra) -> Array:
+    """The (row, axis, 3) centres and edges."""
+    return np.transpose(
+        [[getattr(data, name) for name in bin_columns(axis)] for axis in data.axes], (2, 0, 1)
+    )
 
 
 def write_windows(data: PowerSpectra, table: Path) -> list[str]:
     """Write the file of `data`, whose rows go in `table`. Returns the comments that the table must have."""
     from astropy.io import fits
 
-    windows, path = data.windows, windows_path(table)
-    assert windows
-    primary = fits.PrimaryHDU()
-    primary.header["CONTENT"] = "faintline 3D windows"
+    path, primary = windows_path(table), fits.PrimaryHDU()
+    primary.header["CONTENT"] = _CONTENT
     primary.header["FORMAT"] = FORMAT
     primary.header["SYNTHET"] = data.synthetic, "drawn from a model, not measured"
     about = {
@@ -66,22 +91,18 @@ def write_windows(data: PowerSpectra, table: Path) -> list[str]:
         "notes": data.notes,
         "failed_checks": data.failed_checks,
     }
-    arrays = (
-        windows.k_perp,
-        windows.k_par,
-        windows.weight.astype("f4"),
-        windows.z,
-        data.matrix,
-        _wavenumbers(data),
-    )
-    hdus = [fits.ImageHDU(values, name=name) for name, values in zip(_ARRAYS, arrays, strict=True)]
-    text = fits.ImageHDU(np.frombuffer(json.dumps(about).encode(), np.uint8), name="ABOUT")
+    arrays = {extension: getattr(data.windows, name) for name, extension in _WINDOWS.items()} | {
+        "COVARIANCE": data.matrix,
+        "BINS": _bins(data),
+        "ABOUT": np.frombuffer(json.dumps(about).encode(), np.uint8),
+    }
+    arrays["WINDOWS"] = arrays["WINDOWS"].astype(np.float32)
+    images = [fits.ImageHDU(values, name=name) for name, values in arrays.items()]
     with replacing(path) as stream:
-        fits.HDUList([primary, *hdus, text]).writeto(stream)
-    checks = [f"FAILED CHECK: {check}" for check in data.failed_checks]
+        fits.HDUList([primary, *images]).writeto(stream)
     return [
         *data.notes,
-        *checks,
+        *(f"FAILED CHECK: {check}" for check in data.failed_checks),
         f"Windows and covariance: {path.name}. A fit needs that file beside this one.",
     ]
 
@@ -91,38 +112,22 @@ def with_windows(data: PowerSpectra, path: Path, unit: Unit | None, *, keep_cova
 
     Any `unit` that the user gave must be the file's.
     """
-    arrays, about, synthetic = _read(path)
-    *grid, covariance, wavenumbers = arrays
+    stored = _read(path)
     with located(path):
-        windows, kinds, given = PowerWindows(*grid), np.array(about["rows"]), _wavenumbers(data)
-        size = windows.z.size
-        if (kinds.shape, covariance.shape, wavenumbers.shape) != (
-            (size,),
-            (size, size),
-            (size, given.shape[1]),
-        ):
-            raise InputError("its rows are not those of the table")
-        # A spreadsheet may have rounded the table.
-        apart = np.abs(given[:, None] - wavenumbers).sum(axis=2) / given.sum(axis=1)[:, None]
-        apart[np.array(_kinds(data))[:, None] != kinds] = np.inf
-        rows = apart.argmin(axis=1)
-        if not (matched := apart.min(axis=1) < 1e-3).all():
-            raise InputError(
-                f"it has no window for {data.labels[matched.argmin()]}; the table must be its own"
-            )
+        rows = _rows_of(data, stored)
         for name in np.unique(data.row_fields).tolist():
-            stated, stored = unit and unit_for(name, unit), unit_for(name, about["unit"])
-            if stated and stored and stated != stored:
-                raise InputError(f"these spectra were measured in {stored}, not {stated}; leave out `unit`")
+            stated, measured = unit and unit_for(name, unit), unit_for(name, stored.about["unit"])
+            if stated and measured and stated != measured:
+                raise InputError(f"these spectra were measured in {measured}, not {stated}; leave out `unit`")
         whole = replace(
             data,
-            windows=windows[rows],
-            covariance=data.covariance if keep_covariance else covariance[np.ix_(rows, rows)],
-            synthetic=data.synthetic or synthetic,
-            **{name: about[name] for name in ("unit", "fiducial", "notes", "failed_checks")},
+            windows=stored.windows[rows],
+            covariance=data.covariance if keep_covariance else stored.covariance[np.ix_(rows, rows)],
+            synthetic=data.synthetic or stored.synthetic,
+            **stored.about,
         )
         whole.cholesky  # noqa: B018 (its checks should name this file)
-        if not (same := np.isclose(whole.variance, data.variance, rtol=0.01, atol=0)).all():
+        if not (same := np.isclose(whole.variance, data.variance, rtol=2 * _ROUNDING, atol=0)).all():
             raise InputError(
                 f"its covariance does not give the table's sigma for {data.labels[same.argmin()]}; "
                 "to change the errors, give the likelihood a covariance"
@@ -130,23 +135,47 @@ def with_windows(data: PowerSpectra, path: Path, unit: Unit | None, *, keep_cova
     return whole
 
 
-def _read(path: Path) -> tuple[list[Any], dict[str, Any], bool]:
+def _rows_of(data: PowerSpectra, stored: _Stored) -> Indices:
+    """The stored row of each of the table's. A table that has edges is matched by those."""
+    given = _bins(data)
+    if given.shape[1:] != stored.bins.shape[1:]:
+        raise InputError("it is of another kind of spectrum than the table")
+    compared = np.where(given[..., 1:2] < given[..., 2:], [False, True, True], [True, False, False])
+    apart = np.abs(given[:, None] - stored.bins) / (stored.bins + 1e-12)
+    apart = np.max(apart * compared[:, None], axis=(2, 3))
+    apart[np.not_equal.outer(_kinds(data), stored.kinds)] = np.inf
+    if not (matched := apart.min(axis=1) < _ROUNDING).all():
+        raise InputError(
+            f"it has no window for {data.labels[matched.argmin()]}; rows can be dropped or sorted, "
+            "but their fields and wavenumbers must stay as they were measured"
+        )
+    return apart.argmin(axis=1)
+
+
+def _read(path: Path) -> _Stored:
     from faintline.io.fits_files import Cards, extensions, open_fits, reading
 
     with open_fits(path) as hdus, reading(path):
         cards = Cards(hdus[0].header)
-        if cards.get("CONTENT") != "faintline 3D windows":
+        if cards.get("CONTENT") != _CONTENT:
             raise InputError("this is not a file of windows that faintline wrote")
         check_format("the file", cards.get("FORMAT"), FORMAT)
-        found = [extensions(hdus, name)[0] for name in (*_ARRAYS, "ABOUT")]
+        names = *_WINDOWS.values(), "COVARIANCE", "BINS", "ABOUT"
+        *images, text = (extensions(hdus, name)[0] for name in names)
         try:
-            arrays = [np.array(hdu.data, dtype=float) for hdu in found[:-1]]
-            stored = json.loads(found[-1].data.tobytes())
-            about: dict[str, Any] = {
-                name: tuple(map(str, stored[name])) for name in ("rows", "notes", "failed_checks")
+            *windows, covariance, bins = (np.array(image.data, dtype=float) for image in images)
+            said = json.loads(text.data.tobytes())
+            kinds = tuple(map(str, said["rows"]))
+            about = {
+                "unit": said["unit"] if isinstance(said["unit"], str) else dict(said["unit"]),
+                "fiducial": said["fiducial"] and Cosmology(**said["fiducial"]),
+                "notes": tuple(map(str, said["notes"])),
+                "failed_checks": tuple(map(str, said["failed_checks"])),
             }
-            about["unit"] = stored["unit"] if isinstance(stored["unit"], str) else dict(stored["unit"])
-            about["fiducial"] = stored["fiducial"] and Cosmology(**stored["fiducial"])
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise InputError(f"the file is damaged ({error})") from None
-        return arrays, about, cards.get("SYNTHET") is True
+        stored = _Stored(PowerWindows(*windows), covariance, kinds, bins, about, cards.get("SYNTHET") is True)
+        size = stored.windows.z.size
+        if (len(kinds), covariance.shape, bins.shape[:1]) != (size, (size, size), (size,)):
+            raise InputError("the file is damaged (its arrays have different numbers of rows)")
+        return stored

@@ -1,7 +1,7 @@
 """The likelihood of 3D power spectra."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,11 +9,14 @@ from faintline.core.arrays import Array
 from faintline.core.errors import InputError, require_type, suggest
 from faintline.likelihoods.base import HaloModelLikelihood, Layout, title_of
 from faintline.physics.cosmology import Cosmology
+from faintline.physics.units import line_unit_in_jy_sr
+from faintline.records.modes import Modes
 from faintline.records.power_spectra import LENGTHS_IN, Multipoles, PowerCells, PowerSpectra
 from faintline.theory.emission import Emission
 from faintline.theory.fields import Galaxies, LineCube
 from faintline.theory.observables.power_3d import Power3D, coincide
 from faintline.theory.settings import SkySettings, unit_of
+from faintline.theory.tracers_3d import rest_frequency
 
 _SYMBOLS = {"P": "P", "kP": r"k\,P", "Delta2": r"\Delta^2"}
 _MAX_SLICES = 20  # values of k_par that each get a panel
@@ -66,13 +69,29 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
         return Power3D(
             emission,
             self.data.row_fields.tolist(),
-            self.data.modes,
-            z=self.data.windows.z if self.data.windows else z,
+            self._modes(sky, cubes),
+            z=z,
             fiducial=self.data.fiducial or self.fiducial,
             sigma_z=self.sigma_z,
             rsd=self.rsd,
             split_interlopers=False,
         )
+
+    def _modes(self, sky: SkySettings, cubes: Mapping[str, LineCube]) -> Modes:
+        """The data's. Where they span redshifts, each is weighted for the size of the cubes' unit there."""
+        modes = self.data.modes
+        if modes.z is None:
+            return modes
+        z, weight = modes.z.copy(), modes.weight.copy()
+        for name, cube in cubes.items():
+            powers = (self.data.row_fields == name).sum(axis=1)[modes.row]
+            if (model := sky.line_models.get(cube.line)) and model.relation == "amplitudes":
+                z[powers > 0] = cube.z  # they describe the whole box
+            unit, nu = unit_of(name, self.data.unit), rest_frequency(sky, cube)
+            for each in np.unique(z[powers > 0]):
+                ratio = sky.unit_size(name, unit) / line_unit_in_jy_sr(unit, nu / (1 + each))
+                weight[z == each] *= ratio ** powers[z == each]
+        return replace(modes, z=z, weight=weight)
 
     def share_trials(self, emission: Emission) -> Power3D | None:
         has_galaxies = any(isinstance(emission.sky[name], Galaxies) for name in self._names)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -27,7 +28,8 @@ _LN_K_PANEL = 0.15  # follows the acoustic peaks
 class Modes:
     """Row r is the sum of `weight` P(`k_perp`, `k_par`) over the modes whose `row` is r.
 
-    `is_monopole` says of each row whether it is an average over all directions.
+    `is_monopole` says of each row whether it is an average over all directions. `z` is each mode's redshift,
+    if the rows are means over a range of them.
     """
 
     row: Indices
@@ -35,10 +37,16 @@ class Modes:
     k_par: Array
     weight: Array
     is_monopole: Flags
+    z: Array | None = None
 
     @property
     def size(self) -> int:
         return self.is_monopole.size
+
+    def select(self, kept: Flags) -> Self:
+        """The same rows, with only the modes that are `kept`."""
+        names = ("row", "k_perp", "k_par", "weight", *(() if self.z is None else ("z",)))
+        return replace(self, **{name: getattr(self, name)[kept] for name in names})
 
     @classmethod
     def at(cls, k_perp: ArrayLike, k_par: ArrayLike) -> Self:
@@ -89,46 +97,60 @@ class Modes:
 
 @dataclass(frozen=True, eq=False)
 class PowerWindows:
-    """Row r measures the sum of `weight[r]` times P on the grid of `k_perp` by `k_par`, in a box at `z[r]`.
+    """What each row measures of P on the grid of `k_perp` by `k_par`, in a box about the redshift `z[row]`.
 
-    They hold all that the survey does to the sky: its mask, beam, channels and cleaning.
+    The row is the sum of `sliced[row, s]` times P at the redshift `slices[row, s]`, over the slices and the
+    grid. That holds all that the survey does to the sky: its mask, beam, channels and cleaning.
     """
 
     k_perp: Array
     k_par: Array
-    weight: Array
     z: Array
+    slices: Array
+    sliced: Array
 
     def __post_init__(self) -> None:
-        for name in ("k_perp", "k_par", "weight", "z"):
-            object.__setattr__(self, name, np.asarray(getattr(self, name), dtype=float))
-        axes = self.z, self.k_perp, self.k_par
-        if any(axis.ndim != 1 for axis in axes) or self.weight.shape != tuple(axis.size for axis in axes):
-            raise InputError(f"the windows must be shaped (row, k_perp, k_par), not {self.weight.shape}")
-        if not (np.isfinite(self.weight).all() and self.weight.any(axis=(1, 2)).all()):
+        for entry in fields(self):
+            object.__setattr__(self, entry.name, np.asarray(getattr(self, entry.name), dtype=float))
+        shape = self.sliced.shape
+        expected = [each.shape for each in (self.z, self.slices, self.k_perp, self.k_par)]
+        if len(shape) != 4 or expected != [shape[:1], shape[:2], shape[2:3], shape[3:]]:
+            raise InputError(f"the windows must be shaped (row, slice, k_perp, k_par), not {shape}")
+        if not (np.isfinite(self.sliced).all() and self.sliced.any(axis=(1, 2, 3)).all()):
             raise InputError("each row's window must be finite, and not all zero")
-        if not (np.isfinite(self.z) & (self.z > 0)).all():
+        if not all((np.isfinite(z) & (z > 0)).all() for z in (self.z, self.slices)):
             raise InputError("the windows' redshifts must be positive")
-        require_wavenumbers("the windows' k", np.concatenate(axes[1:]))
+        require_wavenumbers("the windows' k", np.concatenate([self.k_perp, self.k_par]))
 
     def __getitem__(self, rows: Indices) -> Self:
-        return replace(self, weight=self.weight[rows], z=self.z[rows])
+        return replace(self, z=self.z[rows], slices=self.slices[rows], sliced=self.sliced[rows])
+
+    @cached_property
+    def weight(self) -> Array:
+        """The (row, k_perp, k_par) windows of a P that is the same at all redshifts."""
+        return self.sliced.sum(axis=1)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """The rows of all `parts`, on one grid."""
-        k_perp, k_par = (
-            np.unique(np.concatenate(axis))
-            for axis in zip(*((p.k_perp, p.k_par) for p in parts), strict=True)
-        )
-        weight = [np.equal.outer(k_perp, p.k_perp) @ p.weight @ np.equal.outer(p.k_par, k_par) for p in parts]
-        return cls(k_perp, k_par, np.concatenate(weight), np.concatenate([part.z for part in parts]))
+        k_perp = np.unique(np.concatenate([part.k_perp for part in parts]))
+        k_par = np.unique(np.concatenate([part.k_par for part in parts]))
+        count = max(part.slices.shape[1] for part in parts)
+        slices, sliced = [], []
+        for part in parts:
+            padding = (0, 0), (0, count - part.slices.shape[1])
+            slices.append(np.pad(part.slices, padding, "edge"))
+            placed = np.equal.outer(k_perp, part.k_perp) @ part.sliced @ np.equal.outer(part.k_par, k_par)
+            sliced.append(np.pad(placed, (*padding, (0, 0), (0, 0))))
+        z = np.concatenate([part.z for part in parts])
+        return cls(k_perp, k_par, z, np.concatenate(slices), np.concatenate(sliced))
 
     def modes(self, is_monopole: Flags) -> Modes:
         """The same as `Modes`, of which `is_monopole` marks the rows that are means over directions."""
-        row, across, along = places = np.nonzero(self.weight)
-        _require_few(row.size)
-        return Modes(row, self.k_perp[across], self.k_par[along], self.weight[places], is_monopole)
+        _require_few(np.count_nonzero(self.weight))
+        row, part, across, along = places = np.nonzero(self.sliced)
+        z = self.slices[row, part]
+        return Modes(row, self.k_perp[across], self.k_par[along], self.sliced[places], is_monopole, z)
 
 
 def _bin_rule(low: float, high: float, power: int) -> tuple[Array, Array]:

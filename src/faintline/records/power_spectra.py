@@ -62,7 +62,8 @@ class PowerSpectra(FieldMeasurement):
             raise InputError(f"there are {self.windows.z.size} windows for {self.value.size} rows")
         if self.windows and (self.h or self.quantity != "P"):
             raise InputError("spectra with windows are P in Mpc^3, so they take no h or other quantity")
-        self.modes  # noqa: B018 (it checks the wavenumbers)
+        if not self.windows:
+            self.modes  # noqa: B018 (it checks the wavenumbers)
         for axis in self.axes:
             centre, low, high = (getattr(self, name) for name in bin_columns(axis))
             if (outside := (centre < low) | (centre > high)).any():
@@ -123,11 +124,11 @@ class Multipoles(PowerSpectra):
         if not np.ndim(self.multipole):
             object.__setattr__(self, "multipole", np.full(np.size(self.value), self.multipole))
         super().__post_init__()
+        require_multipoles(self.multipole)
 
     @cached_property
     def modes(self) -> Modes:
         if self.windows:
-            require_multipoles(self.multipole)
             return self.windows.modes(self.multipole == 0)
         low, high = self._edges()
         return Modes.multipoles(low, high, self.multipole)

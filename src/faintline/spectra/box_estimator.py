@@ -18,11 +18,9 @@ from faintline.spectra.box_bins import Bins, Transfer
 from faintline.spectra.box_errors import GaussianErrors, positive_definite, transfer_covariance
 from faintline.spectra.box_grid import BoxGrid, BoxModes
 from faintline.spectra.box_levels import Level, Levels
-from faintline.spectra.box_response import NODES, Response
+from faintline.spectra.box_response import Response
 from faintline.spectra.box_rows import Pair, Rows, left_by
 from faintline.spectra.box_sources import BrightSources
-
-_NEGLIGIBLE = 1e-13  # in a window
 
 
 class BoxEstimator:
@@ -156,19 +154,8 @@ class BoxEstimator:
         columns = [
             {"field1": each.pair[0], "field2": each.pair[1], **row} for each in rows for row in each.columns
         ]
-        weight = np.concatenate([each.response.windows(each.cells * each.left) for each in rows])
-        weight[np.abs(weight) < _NEGLIGIBLE] = 0
-        across, along = (weight.any(axis=(0, axis)) for axis in (2, 1))
         table: dict[str, Any] = {name: [row[name] for row in columns] for name in columns[0]}
+        windows = PowerWindows.joined([each.response.windows(each.cells * each.left) for each in rows])
         return bins.record(
-            **table,
-            value=value,
-            covariance=covariance,
-            windows=PowerWindows(
-                NODES[across],
-                NODES[along],
-                weight[:, across][:, :, along],
-                np.full(value.size, self._grid.box.z),
-            ),
-            fiducial=self._grid.box.cosmology,
+            **table, value=value, covariance=covariance, windows=windows, fiducial=self._grid.box.cosmology
         )

@@ -50,7 +50,7 @@ class BoxGrid:
         edges += [each.k_perp_edges for each in binnings if isinstance(each, Cells)]
         self.bounds = np.union1d(np.searchsorted(self.k, np.concatenate(edges)), self.k.size)
         self.ring_size = np.diff(self.bounds)
-        self.k_perp = np.add.reduceat(self.k, self.bounds[:-1]) / self.ring_size
+        self.k_perp = self.in_rings(self.k)
         self.counts = np.outer(self.ring_size, self.signs)
 
         radii = np.concatenate([[], *(each.k_edges for each in binnings if isinstance(each, Shells))])
@@ -70,6 +70,10 @@ class BoxGrid:
 
     def rings(self) -> list[slice]:
         return [slice(*ends) for ends in zip(self.bounds[:-1], self.bounds[1:], strict=True)]
+
+    def in_rings(self, values: Array) -> Array:
+        """Each ring's mean of `values`, of which each mode has one."""
+        return np.add.reduceat(values, self.bounds[:-1]) / self.ring_size
 
     def waves(self, box: Box) -> Array:
         """Cosines and then sines of each k_par at the true distances of the channels of `box`."""

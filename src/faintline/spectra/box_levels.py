@@ -16,7 +16,8 @@ from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.spectra.box import BoxField
 from faintline.spectra.box_grid import BoxGrid
-from faintline.spectra.box_response import NODES, Response
+from faintline.spectra.box_nodes import NODES
+from faintline.spectra.box_response import Response
 
 _PLAIN = 4.0**2  # the gain in chi-squared that earns more shapes, or a group of cells its own level
 _BLOCK = 4  # cells a side

@@ -1,86 +1,97 @@
 """What each fine cell of a box's cross-power holds of the true P(k_perp, k_par)."""
 
 import math
-from itertools import product
-from typing import Any
 
 import numpy as np
-from scipy import fft
-from scipy.sparse import csr_array
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
-from faintline.core.quadrature import gauss_legendre, lagrange_basis
+from faintline.core.quadrature import gauss_legendre, gauss_nodes, lagrange_basis
+from faintline.records.modes import PowerWindows
 from faintline.spectra.box import BoxField
-from faintline.spectra.box_coupling import Coupling, couplings, folded
+from faintline.spectra.box_across import Leakage, Pixels, padded_shape
+from faintline.spectra.box_coupling import couplings
 from faintline.spectra.box_grid import BoxGrid
+from faintline.spectra.box_nodes import NODES, from_nodes
 
-_KNEE, _STEP = 0.02, 0.15
-NODES = _KNEE * np.sinh(_STEP * (np.arange(74) + 0.5))
-"""The wavenumbers in 1/Mpc, across and along, between which the true spectrum is taken as cubic."""
-
-_ALIASES_ALONG, _ALIASES_ACROSS = 4, 2  # the rest are given the power at the last of these
-_SAMPLES_OF_Q = 256  # at least, on each axis, so that a narrow field's largest scales are resolved
-_RADIAL_STEP = 0.01
+_ALIASES = 4  # along the line of sight; the rest are given the power at the last of these
 _SLABS = 6  # each has its own beam and distance
-_SHARPEST_BEAM = 12**-0.5  # in pixels: the rms of a pixel itself
-
-
-def _interpolation(k: Array) -> csr_array:
-    """The (k, node) matrix that takes a function from `NODES` to `k`. It is flat beyond them."""
-    place = np.minimum(np.arcsinh(k.ravel() / _KNEE) / _STEP - 0.5, NODES.size - 1)
-    first = np.clip(place.astype(np.intp) - 1, 0, NODES.size - 4)
-    shares = lagrange_basis(np.arange(4.0), place - first).T
-    columns = first[:, None] + np.arange(4)
-    return csr_array((shares.ravel(), columns.ravel(), 4 * np.arange(k.size + 1)), (k.size, NODES.size))
+_SLICE_SPAN = 0.14  # in ln(1 + z), for each further redshift at which a model is taken
+_NEGLIGIBLE = 1e-13  # in a window
 
 
 class Response:
     """The raw cross-power of the fields `a` and `b` in the cells of `grid`, for each node of the true one.
 
-    It is a sum over the weights' parts of (ring, node) `across` times (k_par, node) `along`.
+    For each part of the weights and each slice in redshift, it is a (ring, node) matrix across the line of
+    sight times a (k_par, node) one along it. `flat` is that of a true spectrum of 1, and `kept` is the share
+    of white noise that each ring keeps when the channels' means are taken out.
     """
 
     def __init__(self, grid: BoxGrid, a: BoxField, b: BoxField) -> None:
         self._grid, self._fields = grid, (a, b)
-        shape = grid.box.shape
-        side = fft.next_fast_len(max(2 * max(shape), _SAMPLES_OF_Q), real=True)
-        sides = [min(side, fft.next_fast_len(max(16 * n, _SAMPLES_OF_Q), real=True)) for n in shape]
-        self._period = shape if a.box.periodic or b.box.periodic else tuple(sides)
+        period = grid.box.shape if a.box.periodic or b.box.periodic else padded_shape(grid.box.shape)
+        # For each pair of channels: their correlation in 1/Mpc if the spectrum is flat, and a pixel's area.
         self._shared = a.box.overlap(b.box) / np.outer(a.box.depth, b.box.depth)
         self._areas = np.outer(a.box.pixel, b.box.pixel)
         parts, footprints = couplings(
-            a.weights, b.weights, self._shared / self._areas, self._period, samples=24, least=1e-4
+            a.weights, b.weights, self._shared / self._areas, period, samples=24, least=1e-4
         )
         if not parts:
             raise InputError("the two fields have no volume in common where both have weight")
-        self.along = self._along(parts)
-        self.across = self._across(parts, footprints)
+        self._weights = np.array([part.along for part in parts]) / self._areas
+        self._along = self._through_channels()
+        leakage = Leakage(grid, parts, footprints, period)
+        pixels = Pixels((a, b), leakage.q)
+        self._distances = self._slices()
+        seen = [self._through_beams(pixels, weights) for weights in self._weights]
+        self._across = leakage.shares[:, None] @ seen
+        self.kept = leakage.kept
         self.flat = self.of(np.ones((NODES.size, NODES.size)))
 
     def of(self, power: Array) -> Array:
         """The (ring, k_par) cells' raw power, for a true `power` at the nodes."""
-        return np.sum(self.across @ power @ self.along.transpose(0, 2, 1), axis=0)
+        return np.sum(self._across.sum(axis=1) @ power @ self._along.transpose(0, 2, 1), axis=0)
 
-    def windows(self, weights: Array) -> Array:
-        """The (row, node, node) windows of rows with these (row, ring, k_par) `weights` on the raw power."""
-        return np.sum([x.T @ weights @ z for x, z in zip(self.across, self.along, strict=True)], axis=0)
+    def windows(self, cells: Array) -> PowerWindows:
+        """Those of rows that weight the raw power by (row, ring, k_par) `cells`."""
+        parts = zip(self._across.swapaxes(2, 3), self._along, strict=True)
+        sliced = np.sum([across @ cells[:, None] @ along for across, along in parts], axis=0)
+        sliced[np.abs(sliced) < _NEGLIGIBLE] = 0
+        has_perp, has_par = sliced.any(axis=(0, 1, 3)), sliced.any(axis=(0, 1, 2))
+        box, rows = self._grid.box, len(cells)
+        return PowerWindows(
+            NODES[has_perp],
+            NODES[has_par],
+            np.full(rows, box.z),
+            np.tile(box.cosmology.redshift_at(self._distances), (rows, 1)),
+            sliced[:, :, has_perp][..., has_par],
+        )
 
-    def _along(self, parts: list[Coupling]) -> Array:
-        """Channels are top hats at their own distances, so their aliases need no term of their own."""
+    def _slices(self) -> Array:
+        """Distances from which P is interpolated along the box: Gauss's points for the channels' weights."""
+        box = self._fields[0].box
+        weight = np.maximum(np.sum(self._shared * self._weights, axis=(0, 2)), 0)
+        span = np.ptp(np.log1p(box.cosmology.redshift_at(box.position[weight > 0])))
+        return gauss_nodes(box.position, weight, math.ceil(0.9 + span / _SLICE_SPAN))
+
+    def _through_channels(self) -> Array:
+        """The (part, k_par, node) matrices.
+
+        Channels are top hats at their own distances, so their aliases need no term of their own.
+        """
         boxes = [field.box for field in self._fields]
-        top = _ALIASES_ALONG * 2 * np.pi / min(np.median(box.depth) for box in boxes)
+        top = _ALIASES * 2 * np.pi / min(np.median(box.depth) for box in boxes)
         panels = np.linspace(0, top, 2 + int(top * max(box.length for box in boxes) / np.pi))
         q, weight = gauss_legendre(np.union1d(panels, NODES[top > NODES]), 3)
-        shares = (_interpolation(q) * (weight / np.pi)[:, None]).tocsc()
+        shares = (from_nodes(q) * (weight / np.pi)[:, None]).tocsc()
         waves = [self._grid.waves(box) for box in boxes]
-        sums = np.array([part.along for part in parts]) / self._areas
 
-        def in_cells(correlation: Array) -> Array:
-            both = np.sum(waves[0] @ (sums * correlation) * waves[1], axis=2)
-            return both.reshape(len(parts), 2, -1).sum(axis=1)
+        def raw_power(correlation: Array) -> Array:
+            cosines_and_sines = np.sum(waves[0] @ (self._weights * correlation) * waves[1], axis=2)
+            return cosines_and_sines.reshape(len(self._weights), 2, -1).sum(axis=1)
 
-        along = np.zeros((len(parts), self._grid.k_par.size, NODES.size))
+        along = np.zeros((len(self._weights), self._grid.k_par.size, NODES.size))
         for node in np.flatnonzero(np.diff(shares.indptr)):
             near = slice(*shares.indptr[node : node + 2])
             k = q[shares.indices[near], None]
@@ -88,83 +99,26 @@ class Response:
                 np.sinc(k * box.depth / (2 * np.pi)) * [np.cos(k * box.position), np.sin(k * box.position)]
                 for box in boxes
             )
-            along[..., node] = in_cells(
-                np.tensordot(first * shares.data[near, None], second, ([0, 1], [0, 1]))
-            )
-        # A constant spectrum correlates channels only by what they share.
-        beyond = in_cells(self._shared) - along.sum(axis=2)
-        return along + beyond[..., None] * _interpolation(np.array([top])).toarray()
+            correlation = np.tensordot(first * shares.data[near, None], second, ([0, 1], [0, 1]))
+            along[..., node] = raw_power(correlation)
+        # A flat spectrum correlates channels only by what they share, which gives the aliases above `top`.
+        beyond = raw_power(self._shared) - along.sum(axis=2)
+        return along + beyond[..., None] * from_nodes(np.array([top])).toarray()
 
-    def _across(self, parts: list[Coupling], footprints: tuple[Array, Array]) -> Array:
-        grid, period = self._grid, self._period
-        q = 2 * np.pi * np.hypot(*np.meshgrid(*map(np.fft.rfftfreq, period), indexing="ij"))
-        place = np.rint(np.log1p(q * 10 * max(period)) / _RADIAL_STEP).astype(np.intp).ravel()
-        signs = np.outer(*(folded(np.ones(n), (0,)) for n in period))
-        counts = np.bincount(place, signs.ravel())
-        used = counts > 0
-
-        def radial(plane: Array) -> Array:
-            return np.bincount(place, (plane * signs).ravel())[used] / signs.sum()
-
-        def evened(plane: Array) -> Array:
-            return folded(plane, (0,)) / signs[:, :1]
-
-        # Taking each channel's mean from the data takes the footprint's own transform from each wave.
-        a, b = footprints
-        padded = [fft.rfft2(each / each.sum(), period).conj() for each in ((a,) if b is a else (a, b))]
-        own = [grid.of_map(each) for each in (a, b)]
-        of_mean = radial(evened((padded[0] * padded[-1].conj()).real))
-        on_mean = (own[0] * own[1].conj()).real / np.vdot(a, b)
-        lost = np.add.reduceat(on_mean, grid.bounds[:-1]) / grid.ring_size
-        self.kept = 1 - lost * np.vdot(a, b) / (a.sum() * b.sum())
-
-        lags = tuple(min(n, most) for n, most in zip(grid.box.shape, parts[0].across.shape, strict=True))
-        spectra = np.empty((len(parts), grid.k_perp.size, used.sum()))
-        for number, ring in enumerate(grid.rings()):
-            waves = grid.ring_at_lags(ring, lags)
-            for part, spectrum in zip(parts, spectra, strict=True):
-                rows = fft.rfft(waves * part.across[: lags[0], : lags[1]], period[1], axis=1).real
-                spectrum[number] = radial(fft.rfft(rows, period[0], axis=0).real)
-            if max(np.mean(np.abs(x[ring] / y.sum()) ** 2) for x, y in zip(own, (a, b), strict=True)) > 1e-6:
-                for footprint, modes, mean in zip((b, a), own, padded, strict=False):
-                    spread = grid.to_map(modes[ring].astype(np.complex64), grid.box.shape, ring)
-                    spread *= footprint / footprint.max()
-                    crossed = radial(evened((fft.rfft2(spread, period) * mean).real)) * footprint.max()
-                    spectra[0, number] -= crossed / (len(padded) * grid.ring_size[number] * np.vdot(a, b))
-                spectra[0, number] += lost[number] * of_mean
-        spectra[1:] *= self.kept[:, None] * (1 - of_mean / radial(np.ones(q.shape)))
-        radii = radial(q) / radial(np.ones(q.shape))
-        return np.array([each @ self._seen(part, radii) for part, each in zip(parts, spectra, strict=True)])
-
-    def _seen(self, part: Coupling, q: Array) -> Array:
-        """What modes at `q` radians a pixel hold of each node, through beams, pixels and aliases."""
-        lowest = np.arccos(np.pi / np.maximum(q, np.pi))[:, None]
-        angle = lowest + (np.pi / 4 - lowest) * (np.arange(3) + 0.5) / 3
-        shifts = 2 * np.pi * np.array(list(product(range(-_ALIASES_ACROSS, _ALIASES_ACROSS + 1), repeat=2)))
-        y, x = (
-            q[:, None, None] * f(angle)[..., None] + each
-            for f, each in zip((np.sin, np.cos), shifts.T, strict=True)
-        )
-        true, pixel = np.hypot(y, x), np.sinc(y / (2 * np.pi)) * np.sinc(x / (2 * np.pi))
-        # A beam that the pixels resolve is the map's whole response. Otherwise sources were put in pixels.
-        gridded = [field.box.periodic or field.beam.mean() < _SHARPEST_BEAM for field in self._fields]
-        window = pixel ** sum(gridded)
-        if all(gridded):
-            true = np.dstack([true, np.full(angle.shape, 2 * np.pi * (_ALIASES_ACROSS + 1))])
-            window = np.dstack([window, 1 - window.sum(axis=2)])
+    def _through_beams(self, pixels: Pixels, weights: Array) -> Array:
+        """The (slice, q, node) sum of `pixels.seen` over slabs, which have equal shares of the `weights`."""
         pairs = np.nonzero(self._shared)
-        weight = np.abs(self._shared * part.along / self._areas)[pairs]
-        slab = ((np.cumsum(weight) - weight / 2) / weight.sum() * _SLABS).astype(int)
-        seen: Any = 0.0
+        weight = np.abs(self._shared * weights)[pairs]
+        weight /= weight.sum()
+        slab = ((np.cumsum(weight) - weight / 2) * _SLABS).astype(int)
+        in_slices = lagrange_basis(self._distances, self._fields[0].box.position[pairs[0]])
+        seen = []
         for number in np.unique(slab[weight > 0]):
-            share = weight * (slab == number) / weight.sum()
-            smoothed = sum(
-                (q[:, None, None] if on_grid else true) ** 2
-                * np.average(field.beam[channel] ** 2, weights=share)
-                for field, channel, on_grid in zip(self._fields, pairs, gridded, strict=True)
-            )
+            share = weight * (slab == number)
+            variances = [
+                np.average(field.beam[channels] ** 2, weights=share)
+                for field, channels in zip(self._fields, pairs, strict=True)
+            ]
             side = math.sqrt(np.average(self._areas[pairs], weights=share))
-            values = (window * np.exp(-smoothed / 2)).ravel() * share.sum() / angle.shape[1]
-            summing = csr_array((values, np.arange(values.size), np.arange(q.size + 1) * true[0].size))
-            seen += (summing @ _interpolation(true / side)).toarray()
-        return seen
+            seen.append(np.multiply.outer(in_slices @ share, pixels.seen(variances, side)))
+        return np.sum(seen, axis=0)

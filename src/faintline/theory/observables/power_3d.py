@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 
-from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.physics.cosmology import Cosmology
 from faintline.records.modes import Modes
@@ -28,9 +27,9 @@ class Power3D:
     """3D spectra of `pairs` of fields, one pair for each row of `modes`, in Mpc^3 and Jy/sr for each cube.
 
     The modes are in the frame of the cubes' lines, with the distances of `fiducial` if one is given.
-    `z` places a pair that has no cube, and can have one entry a row. `sigma_z` gives galaxy fields the rms
-    error of their redshifts. Without `rsd` there is no Kaiser term, and without `shot_noise` no term of a
-    galaxy with itself. Without `split_interlopers` each is one component, even if it is a whole ladder.
+    Modes that have no redshifts of their own are at the cubes', or else at `z`. `sigma_z` gives galaxy fields
+    the rms error of their redshifts. Without `rsd` there is no Kaiser term, and without `shot_noise` no term
+    of a galaxy with itself. Without `split_interlopers` each is one component, even if it is a whole ladder.
     """
 
     def __init__(
@@ -39,7 +38,7 @@ class Power3D:
         pairs: Sequence[Sequence[str]],
         modes: Modes,
         *,
-        z: float | Array | None = None,
+        z: float | None = None,
         fiducial: Cosmology | None = None,
         sigma_z: Mapping[str, float] | None = None,
         rsd: bool = True,
@@ -56,9 +55,10 @@ class Power3D:
         for row, pair in enumerate(pairs):
             self._rows[tuple(pair)].append(row)
         self._pairs = [
-            each
+            pair
             for names, rows in self._rows.items()
-            for each in self._pairs_in(names, modes, float(z[rows[0]]) if isinstance(z, np.ndarray) else z)
+            for redshift, own in self._slices(names, modes.select(np.isin(modes.row, rows)), z)
+            for pair in self._pairs_in(names, own, redshift)
         ]
 
     def judged(self) -> Self:
@@ -81,7 +81,7 @@ class Power3D:
         """The parameters that are galaxies' shares of a line's light, each with its galaxy fields."""
         found: dict[str, list[str]] = defaultdict(list)
         for pair in self._pairs:
-            if pair.share and self._shot_noise:
+            if pair.share and self._shot_noise and pair.b.name not in found[pair.share]:
                 found[pair.share].append(pair.b.name)
         return dict(found)
 
@@ -94,21 +94,27 @@ class Power3D:
         for names, rows in self._rows.items():
             table.scale(rows, *(self._emission.sky[name].calibration for name in names))
 
-    def _pairs_in(self, names: Sequence[str], modes: Modes, z: float | None) -> list[TracerPair]:
-        sky, fiducial = self._emission.sky, self._fiducial
-        cosmology = sky.cosmology
+    def _slices(self, names: Sequence[str], modes: Modes, z: float | None) -> list[tuple[float, Modes]]:
+        """The `modes` of the fields `names`, by their redshift."""
+        sky = self._emission.sky
         redshifts = [entry.z for name in names if isinstance(entry := sky[name], LineCube)]
+        if not all(coincide(redshifts[0], other) for other in redshifts):
+            raise InputError(
+                f"{' x '.join(names)}: the cubes are at different redshifts, and do not correlate"
+            )
+        if modes.z is not None:
+            return [(each, modes.select(modes.z == each)) for each in np.unique(modes.z).tolist()]
         if (z := redshifts[0] if redshifts else z) is None:
             raise InputError(
                 f"{' x '.join(names)}: one of the two must be a line_cube, which gives the redshift"
             )
-        if not all(coincide(z, other) for other in redshifts):
-            raise InputError(
-                f"{' x '.join(names)}: the cubes are at different redshifts, and do not correlate"
-            )
+        return [(z, modes)]
+
+    def _pairs_in(self, names: Sequence[str], modes: Modes, z: float) -> list[TracerPair]:
+        sky, fiducial = self._emission.sky, self._fiducial
+        cosmology = sky.cosmology
         held = [tracers_in(self._emission, name, z) for name in names]
-        kept = np.isin(modes.row, self._rows[tuple(names)])
-        k_perp, k_par, weight = modes.k_perp[kept], modes.k_par[kept], modes.weight[kept]
+        k_perp, k_par, weight = modes.k_perp, modes.k_par, modes.weight
         sharp = weight
         for name in names:
             if isinstance(cube := sky[name], LineCube):
@@ -122,7 +128,7 @@ class Power3D:
                 q_par = (1 + a.z) * fiducial.hubble(z) / ((1 + z) * cosmology.hubble(a.z))
                 q_perp = cosmology.comoving_distance(a.z) / fiducial.comoving_distance(z)
                 own_frame = k_perp / q_perp, k_par / q_par, weight / (q_par * q_perp**2)
-                seen = Modes(modes.row[kept], *own_frame, modes.is_monopole)
+                seen = Modes(modes.row, *own_frame, modes.is_monopole)
                 growth_rate = float(cosmology.growth_rate(a.z)) if self._rsd else 0.0
                 prefix, joined = "", None
                 if a.z != z and a.transition:
