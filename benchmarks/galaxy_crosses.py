@@ -1,9 +1,9 @@
-"""Cube x galaxies and stacks, against the closed forms of SYNTHETIC skies that share no code with the package.
+"""Cube x galaxies and stacks, against the closed forms of SYNTHETIC skies that are drawn here.
 
 python benchmarks/galaxy_crosses.py [FIRST_SEED [SKIES]]
 
-Galaxies of one luminosity lie in Gaussian groups, and the groups lie at random. With n galaxies and n_g groups
-in a Mpc^3, P(k) = 1 / n + exp(-k^2 s^2) / n_g, and the cross-power is that times the mean intensity.
+Galaxies of one luminosity lie in Gaussian groups, and the groups lie at random. With n galaxies and n_g
+groups in a Mpc^3, P(k) = 1 / n + exp(-k^2 s^2) / n_g. The cross-power is that times the mean intensity.
 """
 
 import sys
@@ -25,6 +25,8 @@ GEOMETRY = Geometry.regular((81, 81), pixel_arcsec=20, band_GHz=(835.1, 944), ch
 RECIPE = Recipe(GEOMETRY, cleaning=Cleaning("none"), masking=None, line="CII", power_3d=Estimator3D())
 CHANNELS, SIDE, _ = GEOMETRY.cube_shape
 MIDDLE = (SIDE - 1) / 2
+# In pixels. A cube's stated beam is its whole resolution, which includes the averaging into pixels.
+TELESCOPE_SIGMAS = np.sqrt((GEOMETRY.beam_sigma_arcsec / GEOMETRY.pixel_arcsec) ** 2 - 1 / 12)
 NEAR, FAR = COSMOLOGY.comoving_distance([0.95, 1.34])  # room for redshifts to scatter into the band
 WIDTH_MPC = 44.0
 GALAXIES, GROUPS, GROUP_MPC = 4e-3, 2e-3, 1.0
@@ -41,7 +43,7 @@ def completeness(channel, y, x):
 
 
 def places(rng, density, members=None):
-    """Redshifts and pixel coordinates of random points, or of their groups of so many `members` on average."""
+    """The z, y and x of random points, or of groups about them with so many `members` on average."""
     sides = np.array([FAR - NEAR, WIDTH_MPC, WIDTH_MPC])
     points = (rng.random((rng.poisson(density * sides.prod()), 3)) - 0.5) * sides
     if members:
@@ -65,7 +67,7 @@ def cube_of(z, y, x, flux_Jy):
     """Narrow lines through the beam, in Jy/sr. `flux_Jy` is the mean across a channel."""
     cube, edges = np.zeros(GEOMETRY.cube_shape), np.arange(SIDE + 1) - 0.5
     channel, flux_Jy = np.round(channel_of(z)), np.broadcast_to(flux_Jy, z.shape)
-    for number, sigma in enumerate(GEOMETRY.beam_sigma_arcsec / GEOMETRY.pixel_arcsec):
+    for number, sigma in enumerate(TELESCOPE_SIGMAS):
         own = channel == number
         cube[number] = flux_Jy[own] * in_pixels(y[own], sigma, edges).T @ in_pixels(x[own], sigma, edges)
     return cube / GEOMETRY.pixel_sr
@@ -138,8 +140,7 @@ def stacks(seed, flux_Jy):
     # A galaxy is anywhere in its pixel.
     steps = np.arange(len(stack.image)) - len(stack.image) // 2
     within, edges = np.linspace(-0.49, 0.49, 50), np.r_[steps - 0.5, steps[-1] + 0.5]
-    sigmas = GEOMETRY.beam_sigma_arcsec / GEOMETRY.pixel_arcsec
-    profiles = [in_pixels(within, sigma, edges).mean(axis=0) for sigma in sigmas]
+    profiles = [in_pixels(within, sigma, edges).mean(axis=0) for sigma in TELESCOPE_SIGMAS]
     image = flux_Jy * np.mean([np.outer(each, each) for each in profiles], axis=0)
     flux = image[np.hypot(steps[:, None], steps) * stack.pixel_arcsec <= stack.aperture_arcsec].sum()
     return {
@@ -155,7 +156,7 @@ def mean_of(values):
 
 if __name__ == "__main__":
     first = int(sys.argv[1]) if sys.argv[1:] else 1000
-    count = int(sys.argv[2]) if sys.argv[2:] else 40
+    count = int(sys.argv[2]) if sys.argv[2:] else 30
     print(f"SYNTHETIC DATA. Cross-powers over their closed form, in {count} skies")
     skies = [cross_powers(seed) for seed in range(first, first + count)]
     for name in skies[0]:
@@ -168,7 +169,9 @@ if __name__ == "__main__":
         for name in skies[0]:
             value, error, true = np.stack([sky[name].reshape(3, -1) for sky in skies], axis=1)
             pulls = (value - true) / error
-            line = f"  {name:9} misses over errors: mean {pulls.mean():+.2f}, rms {np.mean(pulls**2) ** 0.5:.2f}"
+            line = (
+                f"  {name:9} misses over errors: mean {pulls.mean():+.2f}, rms {np.mean(pulls**2) ** 0.5:.2f}"
+            )
             if flux_Jy:
                 line += f"; over the truth {mean_of(np.sum(value * true, axis=1) / np.sum(true**2, axis=1))}"
             print(line)

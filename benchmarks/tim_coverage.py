@@ -2,7 +2,7 @@
 
 python benchmarks/tim_coverage.py RESULTS.jsonl [--first SEED] [--skies COUNT]
 
-Each sky is that of configs/tim_sky.toml, with its dust, CO, [CI], velocities and line widths. Its splits and
+Each sky is that of configs/tim_sky.toml, with its dust, velocities and line widths. Its splits and
 survey go through `faintline measure`, and the config that `measure` writes gives the posterior. Each sky's
 results are added to RESULTS.jsonl as they come, and a run that was stopped goes on from there.
 """
@@ -149,9 +149,8 @@ def report(name, fits):
         print(f"  {level:.0%} intervals hold it in {held:.1%} ({pull:+.1f} sigma); median width {width:.2f}")
     print(f"  median estimate {np.median(median):.2f}; the 95% upper limit holds in {np.mean(limit > 1):.1%}")
     print(f"  the surveys list {column['share'].min():.0%} to {column['share'].max():.0%} of the light")
-    print(
-        f"  fields' mean intensities differ by {np.std(column['field_Jy_sr']) / np.mean(column['field_Jy_sr']):.0%}"
-    )
+    intensity = column["field_Jy_sr"]
+    print(f"  the fields' own mean intensities scatter by {intensity.std() / intensity.mean():.0%}")
 
 
 def main():

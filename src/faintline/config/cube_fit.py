@@ -1,7 +1,8 @@
 """The config that fits a cube's new 3D spectra, so that `faintline run` needs nothing more."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, TypeAlias
 
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.line_relations import RELATIONS
@@ -18,78 +19,104 @@ _MODELS = {
 }
 _RUNGS = tuple(RELATIONS["keating20"])
 _INTERLOPING_Z = (0.01, 10.0)
-_NORM, _INTERLOPER_NORM, _SCATTER = (-2, 2), (-3, 2), (0, 1)
-_FACTOR = (0, 100, 1)  # min, max and start
-_OCCUPATION = {"log10_M_min": (10, 14, 12), "log10_M1": (11, 16, 13)}
-_RATIO = (0, 0.02)  # to L_IR, for a line with no relation
+_MAX_RATIO = 0.02  # to L_IR, for a line with no relation
+
+Keys: TypeAlias = dict[str, Any]
 
 
-def fit_config(spectra: Spectra3D, recipe: Recipe, table: str, source: str) -> tuple[dict[str, Any], str]:
+def fit_config(spectra: Spectra3D, recipe: Recipe, table: str, source: str) -> tuple[Keys, str]:
     """A fit of `spectra`, which the config named `source` wrote to `table`, and a note to head it."""
     assert recipe.power_3d
-    data, boxes = spectra.multipoles, spectra.boxes
-    own = list(dict.fromkeys(_model_of(line) for line in boxes[0].lines.values()))
-    likelihood: dict[str, Any] = {"kind": "power_3d", "data": table}
-    likelihoods = {"measured": likelihood}
-    notes = [
-        f"A fit to the 3D spectra that {source} measured." + (" SYNTHETIC DATA." if data.synthetic else "")
-    ]
-    tracers = [box.galaxies for box in boxes if box.galaxies]
-    if tracers:
-        errors = {each["field"]: each["sigma_z"] for each in tracers}
-        likelihoods = {
-            name: likelihood | {"rows": {"field2": name}, "sigma_z": {name: errors[name]}} for name in errors
-        }
+    notes = [f"A fit to the 3D spectra that {source} measured."]
+    if spectra.multipoles.synthetic:
+        notes[0] += " SYNTHETIC DATA."
+    if spectra.boxes[0].galaxies:
+        config = _with_galaxies(spectra.boxes, table)
         notes.append("Only the spectra with galaxies are fitted, since no interloper adds to them.")
         notes.append("The galaxies' own spectrum sets their halo occupation, and so their clustering.")
     else:
+        config = _with_interlopers(spectra.boxes, table)
         notes.append("Interlopers are free, so the line gets only the power that they cannot explain.")
     notes.append(
         "The data measure the intensity times the bias, so the intensity rests on the relation's bias."
     )
-
-    fields: dict[str, Any] = {}
-    priors: dict[str, tuple[float, ...]] = {}
-    for box in boxes:
-        for name, line in box.lines.items():
-            fields[name] = {"kind": "line_cube", "line": line, "z": box.z}
-            if not tracers:
-                fields[name]["interlopers"] = _interlopers(box, name)
-        if galaxies := box.galaxies:
-            low, high = galaxies["z_range"]
-            occupation = {key: f"{key}_{galaxies['field']}" for key in _OCCUPATION}
-            fields[galaxies["field"]] = {
-                "kind": "galaxies",
-                "nz": {"form": "tophat", "z_min": low, "z_max": high},
-                "density_per_deg2": galaxies["density_per_deg2"],
-                "counted": True,
-                "hod": occupation,  # a linear bias would lack the one-halo term, which is as large as the rest
-            }
-            priors |= {name: _OCCUPATION[key] for key, name in occupation.items()}
-            priors |= {share_parameter(name, galaxies["field"]): (0, 1) for name in own}
-    lines: dict[str, Any] = {}
-    for name in dict.fromkeys(
-        [*own, *(each for field in fields.values() for each in field.get("interlopers", ()))]
-    ):
-        if name not in _MODELS:
-            priors[f"r_{name}"] = _RATIO
-            continue
-        if tracers:  # a prior that is flat in its logarithm would pull a weak line down, and its upper limit
-            lines[name] = _MODELS[name] | {"norm": f"norm_{name}"}
-            priors[f"norm_{name}"] = _FACTOR
-            continue
-        # The scatter frees the shot noise, which would otherwise fix the intensity.
-        settings = {"log10_norm": f"a_{name}", "scatter": f"scatter_{name}", "scatter_keeps": "mean"}
-        lines[name] = _MODELS[name] | settings
-        priors[f"a_{name}"] = _NORM if name in own else _INTERLOPER_NORM
-        priors[f"scatter_{name}"] = _SCATTER
-    config = {"lines": lines, "fields": fields, "likelihoods": likelihoods}
-    config["parameters"] = {
-        name: dict(zip(("min", "max", "start"), numbers, strict=False)) for name, numbers in priors.items()
-    }
     if recipe.power_3d.fiducial != Cosmology():
         config = {"cosmology": asdict(recipe.power_3d.fiducial)} | config
     return config, "\n".join(notes)
+
+
+def _with_galaxies(boxes: Sequence[BoxResult], table: str) -> Keys:
+    """Each box's galaxies have their own occupation, share of each line, and likelihood."""
+    lines: Keys = {}
+    fields: Keys = {}
+    likelihoods: Keys = {}
+    priors: Keys = {}
+    for box in boxes:
+        assert box.galaxies
+        name, (z_min, z_max) = box.galaxies["field"], box.galaxies["z_range"]
+        suffix = name.removeprefix("galaxies").replace("_", ",")
+        fields |= _cubes(box)
+        fields[name] = {
+            "kind": "galaxies",
+            "nz": {"form": "tophat", "z_min": z_min, "z_max": z_max},
+            "density_per_deg2": box.galaxies["density_per_deg2"],
+            "counted": True,
+            # A linear bias would lack the one-halo term, which is as large as the rest.
+            "hod": {"log10_M_min": f"log10_M_min_{name}", "log10_M1": f"log10_M1_{name}"},
+        }
+        likelihoods[name] = {
+            "kind": "power_3d",
+            "data": table,
+            "rows": {"field2": name},
+            "sigma_z": {name: box.galaxies["sigma_z"]},
+        }
+        priors[f"log10_M_min_{name}"] = _flat(10, 14, start=12, label=rf"\log_{{10}} M_{{\rm min{suffix}}}")
+        priors[f"log10_M1_{name}"] = _flat(11, 16, start=13, label=rf"\log_{{10}} M_{{1{suffix}}}")
+        priors |= {share_parameter(model, name): _flat(0, 1) for model in _own_models(boxes)}
+    for model in _own_models(boxes):
+        if model in _MODELS:
+            # A prior that is flat in the logarithm would pull a weak line down, and its upper limit too.
+            lines[model] = _MODELS[model] | {"norm": f"norm_{model}"}
+            priors[f"norm_{model}"] = _flat(0, 100, start=1)
+        else:
+            priors[f"r_{model}"] = _flat(0, _MAX_RATIO)
+    return {"lines": lines, "fields": fields, "likelihoods": likelihoods, "parameters": priors}
+
+
+def _with_interlopers(boxes: Sequence[BoxResult], table: str) -> Keys:
+    """The cubes' own lines and all that can interlope have a free luminosity and scatter."""
+    fields = {
+        name: cube | {"interlopers": _interlopers(box, name)}
+        for box in boxes
+        for name, cube in _cubes(box).items()
+    }
+    own = _own_models(boxes)
+    interlopers = [model for cube in fields.values() for model in cube["interlopers"]]
+    lines: Keys = {}
+    priors: Keys = {}
+    for model in dict.fromkeys(own + interlopers):
+        if model in _MODELS:
+            # The scatter frees the shot noise, which would otherwise fix the intensity.
+            free = {"log10_norm": f"a_{model}", "scatter": f"scatter_{model}", "scatter_keeps": "mean"}
+            lines[model] = _MODELS[model] | free
+            priors[f"a_{model}"] = _flat(-2 if model in own else -3, 2)
+            priors[f"scatter_{model}"] = _flat(0, 1)
+        else:
+            priors[f"r_{model}"] = _flat(0, _MAX_RATIO)
+    likelihoods = {"measured": {"kind": "power_3d", "data": table}}
+    return {"lines": lines, "fields": fields, "likelihoods": likelihoods, "parameters": priors}
+
+
+def _flat(low: float, high: float, **more: Any) -> Keys:
+    return {"min": low, "max": high, **more}
+
+
+def _cubes(box: BoxResult) -> dict[str, Keys]:
+    return {name: {"kind": "line_cube", "line": line, "z": box.z} for name, line in box.lines.items()}
+
+
+def _own_models(boxes: Sequence[BoxResult]) -> list[str]:
+    return list(dict.fromkeys(map(_model_of, boxes[0].lines.values())))
 
 
 def _model_of(line: str) -> str:

@@ -9,6 +9,7 @@ from faintline.config.catalogues import CatalogueKeys
 from faintline.config.fields import distribution_in
 from faintline.config.paths import File
 from faintline.config.schema import Setting
+from faintline.core.errors import located
 from faintline.io.objects import read_objects
 from faintline.io.weight_images import read_weights
 from faintline.pipeline.galaxy_surveys import GalaxySurvey
@@ -51,15 +52,20 @@ class GalaxySurveySection(_ObjectsSection):
 
     def build(self, folder: Path, geometry: Geometry) -> GalaxySurvey:
         """Paths are taken from `folder`, and `geometry` is the whole cube's."""
-        randoms, selection = self.randoms, self.selection_function
+        randoms = selection = None
+        if self.randoms:
+            with located("randoms"):
+                section = self.randoms
+                randoms = read_objects(folder / section.catalogue, section.weights, **section.reading)
+        if self.selection_function:
+            with located("selection_function"):
+                selection = read_weights(folder / self.selection_function, geometry)
         return GalaxySurvey.of(
             folder / self.catalogue,
             redshift_error=self.redshift_error,
             weights=self.weights,
-            randoms=read_objects(folder / randoms.catalogue, randoms.weights, **randoms.reading)
-            if randoms
-            else None,
-            selection=read_weights(folder / selection, geometry) if selection else None,
+            randoms=randoms,
+            selection=selection,
             nz=distribution_in(folder / self.nz) if self.nz else None,
             **self.reading,
         )

@@ -11,6 +11,7 @@ from faintline.core.arrays import Array, Indices
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError, located
 from faintline.core.files import FilePath
+from faintline.io.catalogue_reader import Catalogue
 from faintline.io.objects import Weights, objects_in, objects_of, open_objects
 from faintline.pipeline.catalogues import in_frame_of, refuse_unstated_errors, relative_errors
 from faintline.pipeline.galaxy_grids import GriddedGalaxies
@@ -67,7 +68,8 @@ class GalaxySurvey:
         """From a `catalogue` with ra, dec and redshift. `reading` has `columns`, `units`, `rows` and `hdu`.
 
         `redshift_error` is sigma_z / (1 + z), or the name of a column of sigma_z; by default, the column
-        "redshift_error". `weights` are as in `read_objects`. `randoms`, `selection` and `nz` are kept.
+        "redshift_error". `weights` are as in `read_objects`. `randoms` is a catalogue too, and it,
+        `selection` and `nz` are those of the class.
         """
         if not isinstance(redshift_error, str | None) and not 0 <= redshift_error < 1:
             raise InputError(f"redshift_error is sigma_z / (1 + z), from 0 to 1, not {redshift_error:g}")
@@ -75,16 +77,11 @@ class GalaxySurvey:
             opened.keep_those_with_redshifts()
             objects = objects_in(opened, weights, None, stated="weight" in (reading.get("columns") or {}))
             z: Any = objects.redshift
-            error = _ERRORS if redshift_error is None and opened.key(_ERRORS) else redshift_error
-            if error is None:
-                refuse_unstated_errors(opened, z, _HARMLESS_ERROR)
-            relative = relative_errors(opened, z, error) if isinstance(error, str) else error or 0.0
+            sigma_z = _sigma_z(opened, z, redshift_error)
         if not isinstance(randoms, Objects | None):
             with located("randoms"):
                 randoms = objects_of(randoms)
-        return cls(
-            objects, relative * (1 + z), randoms, None if selection is None else np.asarray(selection), nz
-        )
+        return cls(objects, sigma_z, randoms, None if selection is None else np.asarray(selection), nz)
 
     def on(self, geometry: Geometry, rest_GHz: float, channels: Any = slice(None)) -> GriddedGalaxies:
         """The galaxies in these `channels` of a cube of `geometry`, by their line at `rest_GHz`."""
@@ -93,67 +90,85 @@ class GalaxySurvey:
             raise InputError(
                 f"the selection has shape {selection.shape}, not {geometry.shape} or {geometry.cube_shape}"
             )
-        if selection is not None and selection.ndim == 3:
-            selection = selection[channels]
-        geometry = geometry.select(channels)
-        placed = _Placed.of(self.objects, geometry, rest_GHz)
-        z_high, z_low = (rest_GHz / edge - 1 for edge in geometry.channel_edges)
+        placed = _Placed.of(self.objects, geometry.select(channels), rest_GHz)
+        z_low, z_high = placed.z_edges
         _require_enough(placed, f"in the cube, which has z = {z_low[-1]:.4g} to {z_high[0]:.4g}")
-        expected, origin = self._expected(placed, selection, rest_GHz)
+        if selection is not None and selection.ndim == 3:
+            expected, origin = _peaking_at_one(selection[channels]), "the selection cube"
+        else:
+            expected, origin = self._map_times_nz(placed)
         placed = placed.where(expected.take(placed.voxels) > 0)
         _require_enough(placed, "where the selection is above zero")
         expected *= placed.weight.sum() / expected.sum(dtype=float)
         _require_galaxies_where_expected(placed, expected)
         errors = self.redshift_errors[placed.rows]
-        sigma_z = _one_error(errors, placed.weight, float(np.mean(z_high - z_low)), z_low.size)
         return GriddedGalaxies(
-            geometry,
+            placed.geometry,
             rest_GHz,
-            placed.voxels,
-            placed.weight,
-            expected,
-            origin,
-            sigma_z,
-            self.objects.synthetic,
+            voxels=placed.voxels,
+            galaxy_weights=placed.weight,
+            weights=expected,
+            origin=origin,
+            sigma_z=_one_error(errors, placed.weight, float(np.mean(z_high - z_low)), z_low.size),
+            synthetic=self.objects.synthetic,
         )
 
-    def _expected(self, placed: "_Placed", selection: Any, rest_GHz: float) -> tuple[Any, str]:
+    def _map_times_nz(self, placed: "_Placed") -> tuple[Any, str]:
         """A cube in proportion to the expected counts, and where it came from."""
-        geometry, randoms = placed.geometry, None
-        z_high, z_low = (rest_GHz / edge - 1 for edge in geometry.channel_edges)
-        if selection is not None:
-            if selection.ndim == 3:
-                return (selection / (selection.max() or 1)).astype(np.float32), "the selection cube"
-            across, origin = selection, "the selection's image"
+        along = None
+        if self.selection is not None:
+            across, origin = self.selection, "the selection's image"
         elif self.randoms is not None:
-            randoms = _Placed.of(self.randoms, geometry, rest_GHz)
+            randoms = _Placed.of(self.randoms, placed.geometry, placed.rest_GHz)
             if randoms.rows.size < placed.rows.size:
                 raise InputError(
                     f"the cube holds {randoms.rows.size:,} randoms, which must outnumber its "
                     f"{placed.rows.size:,} galaxies"
                 )
             across, origin = smoothed(*randoms.on_sky()), "the randoms"
+            if self.randoms.redshift is not None:
+                along = randoms.in_channels().weighted
         else:
-            across, origin = covered(placed.on_sky()[0]), "the catalogue's own coverage"
+            across, origin = covered(placed.on_sky().number), "the catalogue's own coverage"
+
+        z_low, z_high = placed.z_edges
         if self.nz is not None:
             within = np.linspace(z_low, z_high, 17)
-            along, origin = np.trapezoid(self.nz(within).clip(0), within, axis=0), f"{origin}, and nz"
-        elif randoms is not None and self.randoms and self.randoms.redshift is not None:
-            along = randoms.in_channels()[1]
-        else:
+            along = np.trapezoid(self.nz(within).clip(0), within, axis=0)
+            origin += ", and nz"
+        elif along is None:
             inside = placed.where(across.take(placed.pixel) > 0)
             _require_enough(inside, "where the selection is above zero")
-            numbers, weighted = inside.in_channels()
-            along = smooth_in_redshift(numbers, weighted, z_high - z_low)
+            along = smooth_in_redshift(*inside.in_channels(), z_high - z_low)
             origin += ", and a smooth n(z)"
-        along, across = (np.divide(each, each.max() or 1, dtype=np.float32) for each in (along, across))
-        return np.multiply.outer(along, across), origin
+        return np.multiply.outer(_peaking_at_one(along), _peaking_at_one(across)), origin
+
+
+def _sigma_z(catalogue: Catalogue, z: Array, stated: float | str | None) -> Array:
+    if stated is None and catalogue.key(_ERRORS):
+        stated = _ERRORS
+    if stated is None:
+        refuse_unstated_errors(catalogue, z, _HARMLESS_ERROR)
+        return np.zeros(z.size)
+    relative = relative_errors(catalogue, z, stated) if isinstance(stated, str) else stated
+    return relative * (1 + z)
+
+
+def _peaking_at_one(values: Any) -> Any:
+    """Single precision then holds a selection in any unit."""
+    return (values / (values.max() or 1)).astype(np.float32)
+
+
+class _Counts(NamedTuple):
+    number: Any
+    weighted: Any
 
 
 class _Placed(NamedTuple):
     """The `rows` of a catalogue that lie in a cube. Randoms without redshifts are all in channel 0."""
 
     geometry: Geometry
+    rest_GHz: float
     rows: Indices
     channel: Indices
     pixel: Indices
@@ -166,25 +181,32 @@ class _Placed(NamedTuple):
         rows = np.flatnonzero(channel >= 0)
         ra, dec = objects.ra[rows], objects.dec[rows]
         pixel = geometry.pixel_of(*in_frame_of(geometry, ra, dec)) if rows.size else rows
-        return cls(geometry, rows, channel[rows], pixel, objects.weight[rows]).where(pixel >= 0)
+        return cls(geometry, rest_GHz, rows, channel[rows], pixel, objects.weight[rows]).where(pixel >= 0)
 
     def where(self, kept: Any) -> "_Placed":
-        return _Placed(self.geometry, *(column[kept] for column in self[1:]))
+        return self._replace(
+            rows=self.rows[kept], channel=self.channel[kept], pixel=self.pixel[kept], weight=self.weight[kept]
+        )
+
+    @property
+    def z_edges(self) -> tuple[Array, Array]:
+        """The lowest and the highest redshift in each channel."""
+        low, high = self.geometry.channel_edges
+        return self.rest_GHz / high - 1, self.rest_GHz / low - 1
 
     @property
     def voxels(self) -> Indices:
         return self.channel * np.prod(self.geometry.shape) + self.pixel
 
-    def on_sky(self) -> list[Any]:
-        """Their number, and their weighted number, in each pixel."""
-        shape = self.geometry.shape
-        return [np.bincount(self.pixel, each, np.prod(shape)).reshape(shape) for each in (None, self.weight)]
+    def on_sky(self) -> _Counts:
+        return self._counted(self.pixel, self.geometry.shape)
 
-    def in_channels(self) -> list[Any]:
-        """The same in each channel."""
-        return [
-            np.bincount(self.channel, each, self.geometry.frequencies.size) for each in (None, self.weight)
-        ]
+    def in_channels(self) -> _Counts:
+        return self._counted(self.channel, self.geometry.frequencies.shape)
+
+    def _counted(self, cells: Indices, shape: tuple[int, ...]) -> _Counts:
+        number, weighted = (np.bincount(cells, each, np.prod(shape)) for each in (None, self.weight))
+        return _Counts(number.reshape(shape), weighted.reshape(shape))
 
 
 def _require_enough(placed: _Placed, where: str) -> None:
@@ -195,8 +217,8 @@ def _require_enough(placed: _Placed, where: str) -> None:
 def _require_galaxies_where_expected(placed: _Placed, expected: Any) -> None:
     """Randoms or an n(z) of a larger survey than the catalogue's would dilute its overdensity."""
     gaps = {
-        "parts of the map": (expected.sum(axis=0, dtype=float), covered(placed.on_sky()[0])),
-        "channels": (expected.sum(axis=(1, 2), dtype=float), covered(placed.in_channels()[0][None])[0]),
+        "parts of the map": (expected.sum(axis=0, dtype=float), covered(placed.on_sky().number)),
+        "channels": (expected.sum(axis=(1, 2), dtype=float), covered(placed.in_channels().number[None])[0]),
     }
     for name, (counts, inside) in gaps.items():
         if (share := counts[~inside].sum() / counts.sum()) > _MAX_UNCOVERED:
@@ -213,9 +235,8 @@ def _one_error(errors: Array, weight: Array, channel_dz: float, channels: int) -
     shares, edges = np.histogram(np.log(errors + 1e-6 * channel_dz), 1000, weights=weight / weight.sum())
     sizes = np.exp((edges[1:] + edges[:-1]) / 2)
     k = 2 * np.pi * np.fft.rfftfreq(max(channels, 2), channel_dz)
-    mean = np.exp(-(np.outer(k, sizes) ** 2) / 2) @ shares
-    trials = np.exp(-(np.outer(sizes, k) ** 2) / 2)
-    misses = np.abs(trials - mean).max(axis=1)
+    dampings = np.exp(-(np.outer(sizes, k) ** 2) / 2)
+    misses = np.abs(dampings - shares @ dampings).max(axis=1)
     if misses.min() > _MAX_DAMPING_ERROR:
         low, high = np.percentile(errors, [5, 95])
         raise InputError(

@@ -9,6 +9,7 @@ from faintline.core.arrays import Array, Flags
 
 # Poisson's chance of so empty a patch is 1e-13, which leaves room for clustering and for many patches.
 _EXPECTED_IN_A_GAP = 30
+_MAX_ASPECT = 8  # of a gap that does not cross the map
 _RANDOMS_IN_A_PATCH = 100
 _GALAXIES_A_TERM = 50
 _MAX_DEGREE = 2
@@ -19,12 +20,12 @@ def covered(numbers: Any) -> Flags:
     inside = np.ones(numbers.shape, bool)
     for _ in range(3):  # the density within what is left is higher, and shows smaller gaps
         area, empty = _EXPECTED_IN_A_GAP * inside.sum() / numbers.sum(), numbers == 0
-        for height in np.unique(np.minimum(2 ** np.arange(len(numbers).bit_length() + 1), len(numbers))):
+        heights = np.minimum(2 ** np.arange(len(numbers).bit_length() + 1), len(numbers))
+        for height in np.unique(heights):
             sides = np.array([height, np.ceil(area / height)], int)
             # A thin row of cells may be empty between two galaxies, but not from end to end.
-            if sides[1] <= numbers.shape[1] and (
-                sides.max() <= 8 * sides.min() or (sides == empty.shape).any()
-            ):
+            is_thin = sides.max() > _MAX_ASPECT * sides.min() and (sides != empty.shape).all()
+            if sides[1] <= numbers.shape[1] and not is_thin:
                 inside &= ~ndimage.grey_opening(empty, tuple(sides), mode="constant")
     return inside
 
@@ -32,7 +33,8 @@ def covered(numbers: Any) -> Flags:
 def smoothed(numbers: Any, weighted: Any) -> Array:
     """The density of randoms on a (y, x) grid, from their `numbers` and their `weighted` counts."""
     inside = covered(numbers)
-    side = 2 * int(np.sqrt(_RANDOMS_IN_A_PATCH * inside.sum() / numbers.sum()) / 2 + 0.5) + 1
+    patch = np.sqrt(_RANDOMS_IN_A_PATCH * inside.sum() / numbers.sum())
+    side = 2 * int(patch / 2 + 0.5) + 1  # odd, so that it has a centre
     sums, areas = (ndimage.uniform_filter(each, side, float, "constant") for each in (weighted, 1.0 * inside))
     return np.divide(sums, areas, out=np.zeros_like(sums), where=inside & (sums > 1e-9 * sums.max()))
 

@@ -128,43 +128,39 @@ def stack_cube(
     geometry, cleaned = galaxies.geometry, np.asarray(cleaned)
     if cleaned.shape != geometry.cube_shape:
         raise InputError(f"the cube has shape {cleaned.shape}, but the galaxies have {geometry.cube_shape}")
-    share = galaxies.counts.sum(axis=(1, 2), dtype=float)
-    step = float(np.average(geometry.channel_widths / geometry.frequencies, weights=share))
-    spread = np.hypot(_LINE_KM_S / C_KM_S, 2 * galaxies.sigma_z / (1 + np.mean(galaxies.z_range)))
-    line = min(int(np.ceil(spread / step - 0.25)), len(cleaned) // 2)
-    reach = min(line + _SIDE_CHANNELS, len(cleaned) // 2)
-    offsets = np.arange(-reach, reach + 1)
-    in_line = np.abs(offsets) <= line
-    radius = np.average(geometry.beam_fwhm_arcsec, weights=share) / geometry.pixel_arcsec + 0.5  # pixels
+    in_channels = galaxies.counts.sum(axis=(1, 2), dtype=float)
+    channel_km_s = C_KM_S * np.average(geometry.channel_widths / geometry.frequencies, weights=in_channels)
+    offsets, in_line = _channels_about_a_line(galaxies, channel_km_s)
+    radius = (
+        np.average(geometry.beam_fwhm_arcsec, weights=in_channels) / geometry.pixel_arcsec + 0.5
+    )  # pixels
     half = int(np.ceil(_IMAGE_APERTURES * radius))
     # The margin keeps the light of one edge from being stacked on galaxies at the other.
     shape = [fft.next_fast_len(max(side + half, 2 * half + 1), real=True) for side in geometry.shape]
     means, totals = _at_every_shift(cleaned, weights, galaxies.counts, offsets, shape)
+
+    # The shifts near zero are the stack's image, and those far from it are the shuffled stacks.
     steps = np.arange(-half, half + 1)
-    near, aperture = np.ix_(steps, steps), np.zeros(shape, np.float32)
+    near, unshifted = np.ix_(steps, steps), (0, 0)
+    aperture = np.zeros(shape, np.float32)
     aperture[near] = np.hypot(*near) <= radius
-    if not totals[reach, 0, 0]:
+    overlap = totals[offsets.size // 2]
+    if not overlap[unshifted]:
         raise InputError("no galaxy lies on a voxel that has data, so there is nothing to stack")
-    far = totals[reach] > _LEAST_OVERLAP * totals[reach, 0, 0]
+    far = overlap > _LEAST_OVERLAP * overlap[unshifted]
     far[near] = False
     if far.sum() < _LEAST_SHUFFLES * aperture.sum():
         raise InputError(f"a stack's errors need a map of well over {_LEAST_SHUFFLES} beams beyond its image")
 
-    def with_error(values: Any, weight: Any, where: Any) -> Any:
-        """A shuffled stack has another weight, so its scatter is scaled to that of the true one."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            error = np.sqrt(np.mean(values[far] ** 2 * weight[far], dtype=float) / weight[where])
-        return np.where(weight[where] > 0, (values[where], error), np.nan)
-
     fluxes = fft.irfft2(fft.rfft2(means) * fft.rfft2(aperture), shape) * geometry.pixel_sr
-    spectrum = np.array([with_error(flux, total, (0, 0)) for flux, total in zip(fluxes, totals, strict=True)])
-    weight = totals[in_line].mean(axis=0)
-    flux, flux_error = with_error(fluxes[in_line].sum(axis=0) * step * C_KM_S, weight, (0, 0))
-    image, image_error = with_error(means[in_line].mean(axis=0), weight, near)
+    spectrum = np.array([_with_error(*each, unshifted, far) for each in zip(fluxes, totals, strict=True)])
+    line_totals = totals[in_line].mean(axis=0)
+    flux, flux_error = _with_error(fluxes[in_line].sum(axis=0) * channel_km_s, line_totals, unshifted, far)
+    image, image_error = _with_error(means[in_line].mean(axis=0), line_totals, near, far)
     return GalaxyStack(
         offsets,
         in_line,
-        step * C_KM_S,
+        float(channel_km_s),
         spectrum[:, 0],
         spectrum[:, 1],
         image,
@@ -176,6 +172,26 @@ def stack_cube(
         count=galaxies.count,
         synthetic=galaxies.synthetic,
     )
+
+
+def _channels_about_a_line(galaxies: GriddedGalaxies, channel_km_s: float) -> tuple[Indices, Flags]:
+    """The offsets of a stack's spectrum, and which of them hold the line."""
+    error_km_s = C_KM_S * galaxies.sigma_z / (1 + np.mean(galaxies.z_range))
+    # A line that spreads by under a quarter of a channel seldom leaves its own.
+    line = int(np.ceil(np.hypot(_LINE_KM_S, 2 * error_km_s) / channel_km_s - 0.25))
+    reach = min(line + _SIDE_CHANNELS, len(galaxies.weights) // 2)
+    offsets = np.arange(-reach, reach + 1)
+    return offsets, np.abs(offsets) <= line
+
+
+def _with_error(stacks: Any, totals: Any, wanted: Any, shuffled: Flags) -> Any:
+    """The `stacks` at the `wanted` shifts, and their errors from the scatter of those that are `shuffled`.
+
+    Each shift has its own total weight, so its variance is scaled to that of the wanted ones.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variance = np.mean(stacks[shuffled] ** 2 * totals[shuffled], dtype=float) / totals[wanted]
+    return np.where(totals[wanted] > 0, (stacks[wanted], np.sqrt(variance)), np.nan)
 
 
 def _at_every_shift(
