@@ -8,11 +8,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.io import fits
-from box_mocks import CII, Survey, small_geometry, through_windows
+from box_mocks import CII, small_geometry, through_windows
+from box_surveys import SHELLS, Survey
 from numpy.testing import assert_allclose
 
 import faintline
-from faintline import Analysis, InputError, LineCube, LineModel, Power3DLikelihood, Sky, Uniform
+from faintline import (
+    Analysis,
+    Galaxies,
+    InputError,
+    LineCube,
+    LineModel,
+    Power3DLikelihood,
+    RedshiftDistribution,
+    Sky,
+    Uniform,
+)
 from faintline.core.errors import ModelWarning
 from faintline.io.measurements import read_power_spectra, write_measurement
 from faintline.physics.cosmology import Cosmology
@@ -41,12 +52,12 @@ a = { min = -2, max = 2 }
 
 @pytest.fixture(scope="module")
 def survey():
-    return Survey()
+    return Survey(sigma_z=0.002)
 
 
 @pytest.fixture(scope="module")
 def data(survey):
-    return survey.estimator.spectra(survey.observe(0), survey.bins)
+    return survey.estimator.spectra(survey.observe(0), SHELLS)
 
 
 @pytest.fixture
@@ -90,6 +101,24 @@ def test_a_model_is_averaged_over_the_box_s_redshifts(unit, fwhm_pixels):
     found = analysis.components(a=0)["pk"]["shot noise"]
     assert_allclose(found, seen @ shot / seen.sum(axis=1), 0.02)  # the rule has three redshifts
     assert found.min() > 1.3 * np.interp(-box.z, -z, shot)  # so the middle alone would fail
+
+
+def test_a_fit_takes_the_galaxies_errors_in_redshift_from_the_file(survey, table):
+    cross = replace(read_power_spectra(table), failed_checks=())
+    cross = cross.select((cross.field1 != cross.field2) & (cross.multipole == 0))
+    galaxies = Galaxies(RedshiftDistribution.tophat(0.8, 1.2), bias=1.5)
+    sky = replace(survey.sky, fields=survey.sky.fields | {"galaxies": galaxies})
+    likelihoods = {
+        "recorded": Power3DLikelihood(cross),
+        "stated": Power3DLikelihood(replace(cross, sigma_z=None), sigma_z={"galaxies": 0.002}),
+        "exact": Power3DLikelihood(cross, sigma_z={"galaxies": 0.0}),
+    }
+    parameters = {"r": Uniform(0, 2), "share_CII_galaxies": 0}
+    found = {
+        name: Analysis(sky, {"pk": each}, parameters).predict(r=1)["pk"] for name, each in likelihoods.items()
+    }
+    assert_allclose(found["recorded"], found["stated"])
+    assert found["recorded"][-1] < 0.95 * found["exact"][-1]
 
 
 def test_files_hold_the_record_in_any_order_of_rows(data, table):

@@ -9,13 +9,13 @@ from box_mocks import (
     CII,
     COSMOLOGY,
     LightCone,
-    Survey,
     depth_and_mask,
     periodic_box,
     powerbox_power,
     small_geometry,
     through_windows,
 )
+from box_surveys import CELLS, PAIRS, SHELLS, WRONG_COSMOLOGY, Skies, Survey
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -105,7 +105,6 @@ def test_poisson_sources_are_flat_at_their_shot_noise():
     truth = np.array([[cone.shot], [cone.mean_light], [1 / cone.density]])
     assert np.abs(pulls(values, truth)).max() < 4.5
     assert_allclose(np.mean(values, axis=(0, 2)), truth[:, 0], 0.05)  # four errors
-    assert counts.noise_power == pytest.approx(1 / cone.density, 1e-4)
 
 
 @pytest.mark.slow
@@ -209,6 +208,11 @@ CUBE = np.random.default_rng(0).normal(size=SMALL.cube_shape)
         (lambda box: split_band(small_geometry(band=(1500, 1800), channels=4), CII), "too wide"),
         (lambda box: BoxField(box, CUBE), "not negative"),
         (lambda box: BoxField(box, np.ones((3, 3))), "cannot fit"),
+        (lambda box: BoxField(box, sigma_z=0.01), "for a field of galaxies"),
+        (
+            lambda box: measured(estimator_of(box), [CUBE], transfers={("mpa", "map"): Transfer([[[1]]])}),
+            "no field 'mpa'",
+        ),
         (lambda box: Shells([0.2, 0.1]), "ascend"),
         (lambda box: Shells([0.1, 0.2], (1,)), "0, 2 or 4"),
         (lambda box: estimator_of(box, bins=Shells([0, 0.01])), "modes start at"),
@@ -229,14 +233,29 @@ def test_bad_input_is_refused(attempt, cause):
 @pytest.mark.slow
 @pytest.mark.parametrize("noise", [1, 100])
 def test_mock_surveys_are_unbiased_and_their_errors_are_right(noise):
-    found = Survey(noise).judge(range(200))
-    allowed = np.maximum(0.02 * np.abs(found["truth"]), 4 * found["error"])
-    assert (np.abs(found["mean"] - found["truth"]) < allowed).all()
-    for kind, (mean, error, _) in [*found["amplitudes"].items(), ("map x map", found["kaiser"])]:
-        assert mean == pytest.approx(1, abs=max(0.02, 4 * error))
-        assert found["scatter"][found["kinds"] == kind].mean() == pytest.approx(1, abs=0.1)
-    assert found["chi2"] == pytest.approx(1, abs=0.15)
-    assert min(stats.kstest(ptes, "uniform").pvalue for ptes in found["nulls"]) > 1e-3
+    survey = Survey(noise)
+    observed = [survey.observe(seed) for seed in range(200)]
+    skies = Skies.of([survey.estimator.spectra(modes, SHELLS) for modes in observed])
+    assert not skies.biased(survey.truth(skies), errors=4).any()
+    assert skies.chi2(survey.truth(skies)) == pytest.approx(1, abs=0.15)
+    amplitudes = [survey.kaiser(skies)]
+    for own in (skies.of_pair(*pair) for pair in PAIRS):
+        amplitudes.append(own.amplitude(survey.truth(own)))
+        assert own.scatter.mean() == pytest.approx(1, abs=0.1)
+    for each in amplitudes:
+        assert each.mean == pytest.approx(1, abs=max(0.02, 4 * each.error))
+    ptes = np.transpose([survey.nulls(modes) for modes in observed])
+    assert min(stats.kstest(each, "uniform").pvalue for each in ptes) > 1e-3
+
+
+@pytest.mark.slow
+def test_skies_that_were_placed_with_wrong_distances_are_fitted_rightly():
+    survey = Survey(fiducial=WRONG_COSMOLOGY)
+    observed = [survey.observe(seed)[:3] for seed in range(60)]
+    for bins in (SHELLS, CELLS):
+        skies = Skies.of([survey.estimator.spectra(modes, bins) for modes in observed])
+        assert skies.amplitude(survey.modelled(skies.rows)).mean == pytest.approx(1, abs=0.02)  # four errors
+        assert skies.amplitude(survey.modelled(replace(skies.rows, fiducial=None))).mean < 0.9
 
 
 @pytest.mark.slow

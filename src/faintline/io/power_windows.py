@@ -88,10 +88,13 @@ def write_windows(data: PowerSpectra, table: Path) -> list[str]:
         "rows": _kinds(data),
         "fiducial": asdict(data.fiducial) if data.fiducial else None,
         "unit": data.unit if isinstance(data.unit, str) else dict(data.unit),
+        "sigma_z": dict(data.sigma_z or {}),
         "notes": data.notes,
         "failed_checks": data.failed_checks,
     }
-    arrays = {extension: getattr(data.windows, name) for name, extension in _WINDOWS.items()} | {
+    arrays: dict[str, Any] = {
+        extension: getattr(data.windows, name) for name, extension in _WINDOWS.items()
+    } | {
         "COVARIANCE": data.matrix,
         "BINS": _bins(data),
         "ABOUT": np.frombuffer(json.dumps(about).encode(), np.uint8),
@@ -169,6 +172,7 @@ def _read(path: Path) -> _Stored:
             about = {
                 "unit": said["unit"] if isinstance(said["unit"], str) else dict(said["unit"]),
                 "fiducial": said["fiducial"] and Cosmology(**said["fiducial"]),
+                "sigma_z": {name: float(error) for name, error in said.get("sigma_z", {}).items()} or None,
                 "notes": tuple(map(str, said["notes"])),
                 "failed_checks": tuple(map(str, said["failed_checks"])),
             }

@@ -29,8 +29,8 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
     """3D spectra of line cubes and galaxies: `data` are `Multipoles` or `PowerCells`.
 
     `fiducial` is the cosmology whose distances placed the data, if it is not the sky's and they do not say.
-    `sigma_z` gives galaxy fields the rms error of their redshifts, and `rsd = False` leaves out Kaiser's
-    term. `n_simulations` counts any mocks that gave the covariance.
+    `sigma_z` gives galaxy fields the rms error of their redshifts, in place of any that the data record.
+    `rsd = False` leaves out Kaiser's term. `n_simulations` counts any mocks that gave the covariance.
     """
 
     fiducial: Cosmology | None = None
@@ -72,7 +72,7 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
             self._modes(sky, cubes),
             z=z,
             fiducial=self.data.fiducial or self.fiducial,
-            sigma_z=self.sigma_z,
+            sigma_z={**(self.data.sigma_z or {}), **self.sigma_z},
             rsd=self.rsd,
             split_interlopers=False,
         )

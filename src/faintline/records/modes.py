@@ -147,7 +147,7 @@ class PowerWindows:
 
     def modes(self, is_monopole: Flags) -> Modes:
         """The same as `Modes`, of which `is_monopole` marks the rows that are means over directions."""
-        _require_few(np.count_nonzero(self.weight))
+        _require_few(int(np.count_nonzero(self.weight)))
         row, part, across, along = places = np.nonzero(self.sliced)
         z = self.slices[row, part]
         return Modes(row, self.k_perp[across], self.k_par[along], self.sliced[places], is_monopole, z)

@@ -33,6 +33,7 @@ class PowerSpectra(FieldMeasurement):
     `covariance` is a matrix, or one variance a row. `synthetic` marks data that a model gave.
 
     Spectra that faintline measured have `windows`, and the `fiducial` cosmology whose distances placed them.
+    `sigma_z` has the rms redshift error of any galaxy fields, which the windows do not hold.
     `notes` and `failed_checks` are sentences, and every fit of the data warns of each failed check.
     """
 
@@ -42,6 +43,7 @@ class PowerSpectra(FieldMeasurement):
     quantity: PowerQuantity = "P"
     windows: PowerWindows | None = None
     fiducial: Cosmology | None = None
+    sigma_z: Mapping[str, float] | None = None
     notes: tuple[str, ...] = field(default=(), compare=False)
     failed_checks: tuple[str, ...] = ()
 
@@ -182,11 +184,15 @@ def joined(parts: Sequence[PowerSpectra]) -> PowerSpectra:
     }
     for name in ("notes", "failed_checks"):
         changes[name] = tuple(dict.fromkeys(text for part in parts for text in getattr(part, name)))
+    errors = {item for part in parts for item in (part.sigma_z or {}).items()}
+    if len(dict(errors)) < len(errors):
+        raise InputError("galaxies with different errors in redshift need different names to be joined")
     windows = [part.windows for part in parts if part.windows]
     return replace(
         parts[0],
         covariance=block_diag(*(part.matrix for part in parts)),
         windows=PowerWindows.joined(windows) if windows else None,
+        sigma_z=dict(sorted(errors)) or None,
         synthetic=any(part.synthetic for part in parts),
         **changes,
     )

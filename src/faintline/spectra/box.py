@@ -175,7 +175,7 @@ class BoxField:
 
     `weights` broadcast to the cube, and are 0 in voxels without data. `variance` is that of each voxel's
     noise, up to a factor, and by default 1/weights; for galaxies it is 1 over the expected count.
-    `sigma_z`, the rms error of their redshifts, only lowers the weight of the modes that it damps.
+    `sigma_z`, the rms error of their redshifts, lowers the weight of the modes that it damps. Fits model it.
     """
 
     box: Box
@@ -197,6 +197,8 @@ class BoxField:
             if not (variance.min() >= 0 and 0 < variance.max() < np.inf):
                 raise InputError("variance must be finite and positive wherever the weight is above 0")
             object.__setattr__(self, "variance", variance)
+        if self.sigma_z and not self.galaxies:
+            raise InputError("sigma_z is for a field of galaxies")
         if not 0 <= self.sigma_z <= 1:
             raise InputError(f"sigma_z = {self.sigma_z:g} is outside the accepted range, 0 to 1")
 
@@ -226,16 +228,6 @@ class BoxField:
         if self.variance is None:
             return self.weights
         return self.weights**2 * (self.variance / self.variance.max()).astype(np.float32)
-
-    @property
-    def noise_power(self) -> float:
-        """The flat spectrum in Mpc^3 that `variance` gives. For galaxies it is their shot noise."""
-        if self.variance is None:
-            raise InputError("the noise's power needs the field's variance")
-        squared = np.einsum("cyx,cyx->c", self.weights, self.weights, dtype=float)
-        return float(
-            self.noise_map.sum(dtype=float) * self.variance.max() / (squared @ (1 / self.box.voxel_volume))
-        )
 
     @cached_property
     def channel_weights(self) -> Array:

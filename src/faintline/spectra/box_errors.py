@@ -6,8 +6,8 @@ as the square of the weights, and noise as that times its variance.
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import product
-from typing import Any
+from itertools import combinations_with_replacement, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,23 @@ from faintline.core.arrays import Array
 from faintline.spectra.box import BoxField
 from faintline.spectra.box_coupling import couplings
 from faintline.spectra.box_grid import BoxGrid
-from faintline.spectra.box_levels import Level
+from faintline.spectra.box_levels import Level, PairLevels
 from faintline.spectra.box_rows import Rows
 
-_Levels = Mapping[frozenset[str], Sequence[Level]]
-_Spread = tuple[tuple[str, ...], bool]
+_Spread = tuple[tuple[str, ...], bool]  # a level's fields, and whether it is noise
 _LEAST_EIGENVALUE = 0.01  # of the correlation matrix, whose entries are no more accurate than this
+
+
+class _Kernel(NamedTuple):
+    """The mean coupling of the modes of two rings, and that of two k_par."""
+
+    across: Array
+    along: Array
+
+
+def _contracted(first: Array, second: Array) -> Array:
+    """The sum over cells, for each pair of two stacks of (ring, k_par) arrays."""
+    return np.tensordot(first, second, ([1, 2], [1, 2]))
 
 
 class GaussianErrors:
@@ -28,52 +39,43 @@ class GaussianErrors:
 
     def __init__(self, grid: BoxGrid, fields: Mapping[str, BoxField]) -> None:
         self._grid, self._fields = grid, fields
-        self._known: dict[frozenset[_Spread], list[tuple[Array, Array]]] = {}
+        self._known: dict[frozenset[_Spread], list[_Kernel]] = {}
 
-    def covariance(self, rows: Sequence[Rows], levels: _Levels) -> Array:
-        """That of all `rows`, from the `levels` of each pair of fields."""
+    def covariance(self, rows: Sequence[Rows], levels: PairLevels) -> Array:
+        """That of all `rows`, by Wick's theorem: <ab cd> - <ab><cd> = <ac><bd> + <ad><bc>."""
         blocks: dict[tuple[int, int], Array] = {}
-        for (i, first), (j, second) in product(enumerate(rows), repeat=2):
-            (a, b), (c, d) = first.pair, second.pair
-            blocks[i, j] = (
-                blocks[j, i].T
-                if j < i
-                else np.sum(
-                    [
-                        self.term(first, second, levels[frozenset((a, x))], levels[frozenset((b, y))])
-                        for x, y in ((c, d), (d, c))
-                    ],
-                    axis=0,
-                )
-            )
+        for (i, first), (j, second) in combinations_with_replacement(enumerate(rows), 2):
+            ac, ad, bc, bd = (levels[frozenset(pair)] for pair in product(first.pair, second.pair))
+            blocks[i, j] = self.term(first, second, ac, bd) + self.term(first, second, ad, bc)
+            blocks[j, i] = blocks[i, j].T
         return np.block([[blocks[i, j] for j in range(len(rows))] for i in range(len(rows))])
 
     def term(self, first: Rows, second: Rows, one: Sequence[Level], other: Sequence[Level]) -> Array:
         """One of Wick's two terms, in which the rows' fields are paired with the levels `one` and `other`."""
-        grid = self._grid
         total = np.zeros((len(first.columns), len(second.columns)))
         for a, b in product(one, other):
-            if not (both := a.power * b.power).any():
+            both = a.power * b.power
+            if not (both.any() and (kernels := self._kernels(a, b))):
                 continue
-            size, part = np.sqrt(np.abs(both)), np.zeros_like(total)
-            for number, (across, along) in enumerate(self._kernels(a, b)):
-                part += np.tensordot(
-                    across @ (first.cells * size) @ along, second.cells * size, ([1, 2], [1, 2])
-                )
-                if number == 0:
-                    # Rows that divide a cell share less of it than their means over it say, as far as its
-                    # pieces are independent. A contrast within a ring is lost as the cube of the ring's own.
-                    retained = np.diag(across) * grid.ring_size / (across @ grid.ring_size)
-                    own = np.abs(both) * np.outer(
-                        np.diag(across) * retained**3, along @ grid.signs / grid.signs
-                    )
-                    apart = first.even * (own.ravel()[grid.piece_cell] / grid.piece_share) @ second.even.T
-                    part += apart.toarray() - np.tensordot(first.cells * own, second.cells, ([1, 2], [1, 2]))
+            left, right = (rows.cells * np.sqrt(np.abs(both)) for rows in (first, second))
+            part = sum(_contracted(kernel.across @ left @ kernel.along, right) for kernel in kernels)
+            part += self._within_cells(first, second, np.abs(both), kernels[0])
             total += part * np.sign(both.sum()) * (a.excess if a is b else 1.0)
         return total
 
+    def _within_cells(self, first: Rows, second: Rows, variance: Array, kernel: _Kernel) -> Array:
+        """The correction for rows that divide a cell, as far as its pieces are independent."""
+        grid, with_itself = self._grid, np.diag(kernel.across)
+        # The coupling blurs a contrast within a ring about as the cube of the share that the ring retains.
+        retained = with_itself * grid.ring_size / (kernel.across @ grid.ring_size)
+        of_cells = variance * np.outer(with_itself * retained**3, kernel.along @ grid.signs / grid.signs)
+        of_pieces = grid.in_pieces(of_cells) / grid.piece_share
+        apart = (first.untilted * of_pieces @ second.untilted.T).toarray()
+        return apart - _contracted(first.cells * of_cells, second.cells)
+
     @cached_property
     def _rings(self) -> Array:
+        """The (ring, lag) means of cos(k . lag)."""
         lags = tuple(side // 2 + 1 for side in self._grid.box.shape)
         return np.array([self._grid.ring_at_lags(ring, lags).ravel() for ring in self._grid.rings()])
 
@@ -87,34 +89,36 @@ class GaussianErrors:
         spread *= per_volume[:, None, None]
         return spread
 
-    def _kernels(self, a: Level, b: Level) -> list[tuple[Array, Array]]:
-        """The mean coupling of the modes of two rings, and of two k_par, in each part of the weights."""
+    def _kernels(self, a: Level, b: Level) -> list[_Kernel]:
+        """One for each part of the two levels' weights."""
         key = frozenset((tuple(sorted(each.fields)), each.noise) for each in (a, b))
         if key not in self._known:
-            box, steps = self._grid.box, np.arange(self._grid.k_par.size)
             maps = [self._spread(*each) for each in key]
-            parts = couplings(maps[0], maps[-1], np.eye(box.position.size), box.shape, samples=4, least=0.01)[
-                0
-            ]
-            sums = maps[0].sum(dtype=float) * maps[-1].sum(dtype=float)
-            waves = np.exp(2j * np.pi / box.length * np.outer(np.arange(2 * steps.size), box.position))
-            self._known[key] = []
-            for part in parts:
-                shifts = np.sum(waves @ part.along * waves.conj(), axis=1).real / sums
-                along = (shifts[abs(steps[:, None] - steps)] + shifts[steps[:, None] + steps]) / 2
-                self._known[key].append((self._rings * part.across.ravel() @ self._rings.T, along))
+            self._known[key] = self._new_kernels(maps[0], maps[-1])
         return self._known[key]
 
+    def _new_kernels(self, first: Any, second: Any) -> list[_Kernel]:
+        box, steps = self._grid.box, np.arange(self._grid.k_par.size)
+        parts, _ = couplings(first, second, np.eye(box.position.size), box.shape, samples=4, least=0.01)
+        total = first.sum(dtype=float) * second.sum(dtype=float)
+        waves = np.exp(2j * np.pi / box.length * np.outer(np.arange(2 * steps.size), box.position))
+        kernels = []
+        for part in parts:
+            by_shift = np.sum(waves @ part.along * waves.conj(), axis=1).real / total
+            along = (by_shift[abs(steps[:, None] - steps)] + by_shift[steps[:, None] + steps]) / 2
+            kernels.append(_Kernel(self._rings * part.across.ravel() @ self._rings.T, along))
+        return kernels
 
-def transfer_covariance(rows: Sequence[Rows], levels: _Levels) -> Array:
+
+def transfer_covariance(rows: Sequence[Rows], levels: PairLevels) -> Array:
     """What the error of each transfer adds, as it scales the signal."""
     ends = np.cumsum([len(each.columns) for each in rows])
-    shifts: dict[int, Array] = {}
+    shifts: dict[int, Array] = {}  # (row, draw), for each set of injections
     for each, end in zip(rows, ends, strict=True):
         if each.transfer:
             signal = each.transfer.errors * levels[frozenset(each.pair)][0].power
             shift = shifts.setdefault(len(signal), np.zeros((ends[-1], len(signal))))
-            shift[end - len(each.columns) : end] = np.tensordot(each.cells, signal, ([1, 2], [1, 2]))
+            shift[end - len(each.columns) : end] = _contracted(each.cells, signal)
     return sum((shift @ shift.T for shift in shifts.values()), np.zeros((ends[-1], ends[-1])))
 
 

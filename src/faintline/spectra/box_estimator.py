@@ -2,10 +2,10 @@
 
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache, reduce
 from itertools import combinations, combinations_with_replacement
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,14 +13,39 @@ from faintline.core.arrays import Array
 from faintline.core.errors import InputError, suggest
 from faintline.records.modes import PowerWindows
 from faintline.records.power_spectra import PowerSpectra
-from faintline.spectra.box import BoxField
+from faintline.spectra.box import Box, BoxField
 from faintline.spectra.box_bins import Bins, Transfer
 from faintline.spectra.box_errors import GaussianErrors, positive_definite, transfer_covariance
 from faintline.spectra.box_grid import BoxGrid, BoxModes
-from faintline.spectra.box_levels import Level, Levels
+from faintline.spectra.box_levels import Levels, PairLevels
 from faintline.spectra.box_response import Response
 from faintline.spectra.box_rows import Pair, Rows, left_by
 from faintline.spectra.box_sources import BrightSources
+
+
+def _common_box(fields: Mapping[str, BoxField]) -> Box:
+    """That with the thickest channels, whose modes all the `fields` have."""
+    box = max((field.box for field in fields.values()), key=lambda each: each.length / each.position.size)
+    for name, field in fields.items():
+        if field.box.cosmology != box.cosmology or abs(math.log1p(field.box.z) - math.log1p(box.z)) > 1e-3:
+            raise InputError(f"{name}: all boxes need one cosmology and one z, which `Box.of` takes")
+        if field.box.shape != box.shape or not math.isclose(field.box.angle, box.angle, rel_tol=1e-4):
+            raise InputError(f"{name}: all fields need the same pixels")
+    return box
+
+
+class _Powers(NamedTuple):
+    """A field's `mean` over its splits, its raw `total` power, and each split's `scatter` about the mean."""
+
+    mean: BoxModes
+    total: Array
+    scatter: list[Array]
+
+    @property
+    def signal(self) -> Array:
+        """The mean cross-power of all pairs of splits, or the total if there is only one."""
+        count = len(self.scatter)
+        return self.total - sum(self.scatter) / (count * (count - 1)) if count else self.total
 
 
 class BoxEstimator:
@@ -34,13 +59,7 @@ class BoxEstimator:
         if not fields or not binnings:
             raise InputError("an estimator needs a field and some bins")
         self.fields, self._binnings = dict(fields), list(binnings)
-        box = min((field.box for field in fields.values()), key=lambda each: each.position.size / each.length)
-        for name, other in ((name, field.box) for name, field in fields.items()):
-            if other.cosmology != box.cosmology or abs(math.log((1 + other.z) / (1 + box.z))) > 1e-3:
-                raise InputError(f"{name}: all boxes need one cosmology and one z, which `Box.of` takes")
-            if other.shape != box.shape or not math.isclose(other.angle, box.angle, rel_tol=1e-4):
-                raise InputError(f"{name}: all fields need the same pixels")
-        self._grid = grid = BoxGrid(box, binnings)
+        self._grid = grid = BoxGrid(_common_box(fields), binnings)
         self.k_perp, self.k_par, self.counts = grid.k_perp, grid.k_par, grid.counts
         self._responses: dict[frozenset[str], Response] = {}
         self._rows = lru_cache(maxsize=16)(self._new_rows)
@@ -48,8 +67,7 @@ class BoxEstimator:
 
     def transform(self, name: str, data: Any) -> BoxModes:
         """The modes of a cube of `data` of the field `name`. They are in single precision if the data are."""
-        if name not in self.fields:
-            raise InputError(f"there is no field '{name}'; {suggest(name, self.fields)}")
+        self._require_fields([name])
         field = self.fields[name]
         return BoxModes(name, self._grid.transform(field, data), self._grid, field.box)
 
@@ -72,41 +90,29 @@ class BoxEstimator:
     ) -> PowerSpectra:
         """The spectra in `bins` of some `pairs` of fields, by default all, in the cubes' unit and Mpc.
 
-        Several `modes` of one field are splits with independent noise, which its own spectrum is free of.
-        `transfers` has the cleaning's transfer for each pair that has one.
+        Several `modes` of one field are splits with independent noise, which its own spectrum is then free
+        of. `transfers` has the cleaning's transfer for each pair that has one.
         """
-        splits = {name: [each for each in modes if each.field == name] for name in self.fields}
-        splits = {name: own for name, own in splits.items() if own}
+        given_fields = [name for name in self.fields if any(each.field == name for each in modes)]
+        splits = {name: [each for each in modes if each.field == name] for name in given_fields}
         pairs = [(a, b) for a, b in pairs or combinations_with_replacement(splits, 2)]
+        self._require_fields(name for pair in [*pairs, *(transfers or ())] for name in pair)
         names = list(dict.fromkeys(name for pair in pairs for name in pair))
         if not names or set(names) - set(splits):
             raise InputError(f"there are modes of {list(splits)}, and the pairs need those of {names}")
         given = {frozenset(pair): each for pair, each in (transfers or {}).items()}
         rows = [self._rows(pair, bins, given.get(frozenset(pair))) for pair in pairs]
-        means = {name: reduce(operator.add, splits[name]) * (1 / len(splits[name])) for name in names}
-        totals = {name: self._products(mean, mean) for name, mean in means.items()}
-        powers: dict[frozenset[str], Array] = {}
-        levels: dict[frozenset[str], list[Level]] = {}
-        for name in names:
-            own = frozenset([name])
-            apart = [each - means[name] for each in splits[name]] if splits[name][1:] else []
-            scatter = [self._products(each, each) for each in apart]
-            powers[own] = totals[name] - sum(scatter) / max(len(apart) * (len(apart) - 1), 1)
-            # Without its own, a cleaned field has about the transfer of its cross-spectra.
-            related = [each for key, each in given.items() if name in key and not self.fields[name].galaxies]
-            left = left_by(given.get(own, next(iter(related), None)), self._grid)
-            levels[own] = self._levels.own(name, self._response(name, name), left, totals[name], scatter)
-        for a, b in combinations(names, 2):
-            key, both = frozenset((a, b)), [levels[frozenset([name])] for name in (a, b)]
-            powers[key], left = self._products(means[a], means[b]), left_by(given.get(key), self._grid)
-            seen = totals[a], totals[b], powers[key]
-            levels[key] = self._levels.shared((a, b), self._response(a, b), left, seen, both)
 
+        own = {name: self._powers(splits[name]) for name in names}
+        raw = {frozenset([name]): powers.signal for name, powers in own.items()}
+        raw |= {frozenset((a, b)): self._products(own[a].mean, own[b].mean) for a, b in combinations(own, 2)}
+        value = np.concatenate([each.pieces @ raw[frozenset(each.pair)] for each in rows])
+
+        levels = self._fitted_levels(own, raw, given)
         covariance = positive_definite(self._errors.covariance(rows, levels))
         covariance += self._sources.covariance(rows, {name: splits[name] for name in names})
         covariance += transfer_covariance(rows, levels)
-        value = [each.pieces @ powers[frozenset(each.pair)] for each in rows]
-        return self._record(bins, rows, np.concatenate(value), covariance)
+        return self._record(bins, rows, value, covariance)
 
     def null(
         self, first: BoxModes, second: BoxModes, bins: Bins, transfer: Transfer | None = None
@@ -133,6 +139,37 @@ class BoxEstimator:
     def _sources(self) -> BrightSources:
         return BrightSources(self._grid, self.fields)
 
+    def _require_fields(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.fields:
+                raise InputError(f"there is no field '{name}'; {suggest(name, self.fields)}")
+
+    def _powers(self, splits: Sequence[BoxModes]) -> _Powers:
+        mean = reduce(operator.add, splits) * (1 / len(splits))
+        departures = (split - mean for split in splits) if len(splits) > 1 else ()
+        return _Powers(mean, self._products(mean, mean), [self._products(each, each) for each in departures])
+
+    def _fitted_levels(
+        self,
+        own: Mapping[str, _Powers],
+        raw: Mapping[frozenset[str], Array],
+        transfers: Mapping[frozenset[str], Transfer],
+    ) -> PairLevels:
+        """Those of every pair of the fields, from their `own` powers and the `raw` ones of the pairs."""
+        levels = {}
+        for name, powers in own.items():
+            key = frozenset([name])
+            # Without its own, a cleaned field has about the transfer of its cross-spectra.
+            related = [each for pair, each in transfers.items() if name in pair]
+            fallback = related[0] if related and not self.fields[name].galaxies else None
+            left, response = left_by(transfers.get(key, fallback), self._grid), self._response(name, name)
+            levels[key] = self._levels.own(name, response, left, powers.total, powers.scatter)
+        for a, b in combinations(own, 2):
+            key, both = frozenset((a, b)), [levels[frozenset([name])] for name in (a, b)]
+            left, seen = left_by(transfers.get(key), self._grid), (own[a].total, own[b].total, raw[key])
+            levels[key] = self._levels.shared((a, b), self._response(a, b), left, seen, both)
+        return levels
+
     def _products(self, first: BoxModes, second: BoxModes) -> Array:
         if first.grid is not self._grid or second.grid is not self._grid:
             raise InputError("these modes are from another estimator")
@@ -156,6 +193,13 @@ class BoxEstimator:
         ]
         table: dict[str, Any] = {name: [row[name] for row in columns] for name in columns[0]}
         windows = PowerWindows.joined([each.response.windows(each.cells * each.left) for each in rows])
+        names = [name for each in rows for name in each.pair]
+        errors = {name: float(error) for name in names if (error := self.fields[name].sigma_z)}
         return bins.record(
-            **table, value=value, covariance=covariance, windows=windows, fiducial=self._grid.box.cosmology
+            **table,
+            value=value,
+            covariance=covariance,
+            windows=windows,
+            fiducial=self._grid.box.cosmology,
+            sigma_z=errors or None,
         )

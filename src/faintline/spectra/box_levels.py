@@ -7,7 +7,7 @@ So the levels are the fewest shapes that fit all cells, and follow the data only
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
@@ -23,7 +23,12 @@ _PLAIN = 4.0**2  # the gain in chi-squared that earns more shapes, or a group of
 _BLOCK = 4  # cells a side
 _ROUNDS = 3
 
-_Shapes = tuple[list[Array], list[Array]]  # those that are always fitted, and those that must earn it
+
+class _Shapes(NamedTuple):
+    """Spectra that are always fitted, and those that are only if they plainly improve the fit."""
+
+    usual: list[Array]
+    rare: list[Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,37 +44,46 @@ class Level:
     excess: float = 1.0
 
 
+PairLevels = Mapping[frozenset[str], Sequence[Level]]
+"""The signal of each pair of fields, and after it the noise of a field with itself."""
+
+
 def _fit(shapes: _Shapes, target: Array, weight: Array) -> Array:
     """Each of the `shapes`, times the amplitude, not negative, at which their sum best fits `target`."""
-    every = np.array(shapes[0] + shapes[1])
-    design = (every * weight).reshape(len(every), -1)
-    sizes = np.linalg.norm(design, axis=1) + 1e-300
-    (few, misfit), (many, least) = (
-        nnls((design / sizes[:, None])[:count].T, (target * weight).ravel(), maxiter=1000)
-        for count in (len(shapes[0]), len(every))
-    )
-    amplitudes = many if misfit**2 - least**2 > _PLAIN else np.pad(few, (0, len(shapes[1])))
+    every = np.array(shapes.usual + shapes.rare)
+    design = (every * weight).reshape(len(every), -1).T
+    sizes = np.linalg.norm(design, axis=0) + 1e-300
+    design, wanted = design / sizes, (target * weight).ravel()
+    few, misfit = nnls(design[:, : len(shapes.usual)], wanted, maxiter=1000)
+    many, least = nnls(design, wanted, maxiter=1000)
+    amplitudes = many if misfit**2 - least**2 > _PLAIN else np.pad(few, (0, len(shapes.rare)))
     return every * (amplitudes / sizes)[:, None, None]
+
+
+def _departures(ratio: Array, modes: Array) -> Array:
+    """Factors for the k_par, rings and blocks of cells whose `ratio` of data to fit is plainly not 1."""
+    ring, step = np.indices(ratio.shape)
+    factor = np.ones(ratio.shape)
+    for group in (step, ring, ring // _BLOCK * ratio.shape[1] + step // _BLOCK):
+        count = np.bincount(group.ravel(), modes.ravel())
+        total = np.bincount(group.ravel(), (modes * ratio / factor).ravel())
+        mean = np.divide(total, count, out=np.ones(count.size), where=count > 0)
+        gain = 2 * count * (mean - 1 - np.log(mean))  # in chi-squared, for powers of Gaussian modes
+        factor *= np.where(gain > _PLAIN, mean, 1)[group]
+    return factor
 
 
 def _smooth(
     observed: Array, shapes: _Shapes, modes: Array, known: Array | float = 0.0
 ) -> tuple[Array, Array]:
     """The fitted `shapes`, and the total with `known`, for powers that are each the mean of some `modes`."""
-    ring, step = np.indices(observed.shape)
-    groups = step, ring, ring // _BLOCK * observed.shape[1] + step // _BLOCK
     tiny = 1e-12 * observed.max() + 1e-100
-    factor = np.ones(observed.shape)
-    total = observed + np.median(observed) + tiny
+    factor, total = np.ones(observed.shape), observed + np.median(observed) + tiny
     for number in range(_ROUNDS + 1):
         parts = _fit(shapes, observed / factor - known, np.sqrt(modes) * factor / total)
         fitted = parts.sum(axis=0) + known + tiny
-        factor = np.ones(observed.shape)
-        for group in groups if number else ():  # the first fit, weighted by the data themselves, is low
-            count = np.bincount(group.ravel(), modes.ravel())
-            ratio = np.bincount(group.ravel(), (modes * (observed + tiny) / (fitted * factor)).ravel())
-            ratio = np.divide(ratio, count, out=np.ones(count.size), where=count > 0)
-            factor *= np.where(2 * count * (ratio - 1 - np.log(ratio)) > _PLAIN, ratio, 1)[group]
+        if number:  # the first fit, weighted by the data themselves, is low
+            factor = _departures((observed + tiny) / fitted, modes)
         total = fitted * factor
     return parts * factor, total
 
@@ -88,11 +102,11 @@ class Levels:
         matter, mu2 = box.cosmology.matter_power(k, box.z), (NODES / k) ** 2
         damped = np.ones_like(k) / (1 + (NODES * box.depth.mean()) ** 2)
         usual = [matter * (1 + 0.4 * mu2) ** 2, np.ones_like(k)]
-        return usual, [matter, matter * mu2**2, matter * damped, 1 / k, damped]
+        return _Shapes(usual, [matter, matter * mu2**2, matter * damped, 1 / k, damped])
 
     def _signals(self, response: Response, left: Array) -> _Shapes:
         usual, rare = ([np.maximum(response.of(each), 0) * left for each in own] for own in self._spectra)
-        return usual, rare
+        return _Shapes(usual, rare)
 
     def own(
         self, name: str, response: Response, left: Array, total: Array, scatter: Sequence[Array] = ()
@@ -102,18 +116,20 @@ class Levels:
         if not (total := grid.in_cells(total)).any():
             raise InputError(f"{name}: the data are the same throughout each channel, so they have no errors")
         modes, left = self._modes[name] * (left > 0), np.where(is_counts | (left == 0), 1.0, left)
+        # Noise is white, or rises to large scales as an atmosphere's does.
         white, rising = response.kept[:, None] * left, (grid.k_perp[0] / grid.k_perp)[:, None]
         usual, rare = self._signals(response, left)
         red = [white * rising, white * rising**2]
         if count := len(scatter):
             each = np.array([grid.in_cells(split) for split in scatter]) / (count * (count - 1))
-            noise = _smooth(each.sum(axis=0), ([white], [*red, usual[-1]]), modes * (count - 1))[1]
-            signal = np.maximum(_smooth(total, (usual, rare), modes, noise)[1] - noise, 0)
+            _, noise = _smooth(each.sum(axis=0), _Shapes([white], [*red, usual[-1]]), modes * (count - 1))
+            _, whole = _smooth(total, _Shapes(usual, rare), modes, noise)
+            signal = np.maximum(whole - noise, 0)
             excess = _excess(np.sum(each * modes / noise, axis=(1, 2)))
             return [Level((name, name), signal), Level((name, name), noise, True, excess)]
         if is_counts:  # their shot noise lies where their variance says
             usual, rare, red = usual[:-1], rare[:-1], []
-        parts, whole = _smooth(total, ([white, *usual], [*rare, *red]), modes)
+        parts, whole = _smooth(total, _Shapes([white, *usual], [*rare, *red]), modes)
         signal = parts[1 : len(parts) - len(red)].sum(axis=0)
         return [Level((name, name), signal), Level((name, name), np.maximum(whole - signal, 0), True)]
 
@@ -136,14 +152,16 @@ class Levels:
         # would get wrong. So what one field has beyond the other is fitted too, and limits what they share.
         slope = best / second
         beyond = np.abs(one - 2 * slope * cross + slope**2 * other)
-        beyond = _smooth(beyond, ([np.abs(first - slope * best), first, own[0][1].power], []), modes)[1]
+        expected, noise = np.abs(first - slope * best), own[0][1].power
+        _, beyond = _smooth(beyond, _Shapes([expected, first, noise], []), modes)
         most = np.sqrt(np.maximum(first - beyond, 0) * second)
         return [Level(pair, np.clip(best, -most, most))]
 
 
 def _filled(weights: Any) -> float:
     """The share of a box's modes that are independent."""
-    second, fourth = np.sum([[(each := image**2).sum(), np.vdot(each, each)] for image in weights], 0, float)
+    squares = (image**2 for image in weights)
+    second, fourth = np.sum([(each.sum(), np.vdot(each, each)) for each in squares], axis=0, dtype=float)
     return second**2 / fourth / weights.size
 
 

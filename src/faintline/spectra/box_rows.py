@@ -27,7 +27,8 @@ class Rows:
     """Those in `bins` of a `pair` of fields, whose cross-power redshift errors of `blur` Mpc damp.
 
     Each mode is divided by its `response` to a flat spectrum and by any `transfer`, and counts by the inverse
-    of the variance that white noise then gives it. `columns` describe the rows, and `pieces` weight them.
+    of the variance that white noise then gives it. `columns` describe the rows. `untilted` has their weights
+    on the grid's pieces, for a response that is the same throughout each cell.
     """
 
     def __init__(
@@ -43,41 +44,38 @@ class Rows:
         self.left = left_by(transfer, grid)
         damping = np.exp(-((blur * grid.k_par) ** 2) / 2)
         usable = response.flat * damping > _ERASED * response.flat.max()
-        seen = (response.flat * self.left * usable).ravel()[grid.piece_cell]
+        seen = grid.in_pieces(response.flat * self.left * usable)
         weight = grid.piece_size * (grid.signs * damping**2)[grid.piece_step] * seen**2
         k_par = grid.k_par[grid.piece_step]
         place = np.where(seen > 0, bins.bin_of(grid.piece_first, k_par), -1)
         found = []
         for number in np.unique(place[place >= 0]):
             inside = np.flatnonzero(place == number)
-            modes = grid.piece_k[inside], k_par[inside], weight[inside] / weight[inside].sum()
-            found += [
-                (columns, inside, shares / seen[inside]) for columns, shares in bins.rows(number, *modes)
-            ]
+            shares = weight[inside] / weight[inside].sum()
+            for columns, row in bins.rows(number, grid.piece_k[inside], k_par[inside], shares):
+                found.append((columns, inside, row / seen[inside]))
         if not found:
             raise InputError(
                 f"{' x '.join(pair)}: no bin has modes that the beam and the cleaning leave; the box has "
                 f"k_perp from {grid.k[0]:.3g} to {np.pi / grid.box.scale:.3g}/Mpc, and k_par in steps of "
                 f"{2 * np.pi / grid.box.length:.3g}/Mpc"
             )
-        self.columns, places, shares = zip(
-            *sorted(found, key=lambda row: row[0].get("multipole", 0)), strict=True
-        )
-        starts = np.cumsum([0, *map(len, places)])
-        self.even = csr_array(
-            (np.concatenate(shares), np.concatenate(places), starts), (len(found), seen.size)
-        )
+        found.sort(key=lambda row: row[0].get("multipole", 0))
+        self.columns, pieces, weights = zip(*found, strict=True)
+        starts = np.cumsum([0, *map(len, pieces)])
+        entries = np.concatenate(weights), np.concatenate(pieces), starts
+        self.untilted = csr_array(entries, (len(found), seen.size))
 
     @cached_property
     def pieces(self) -> csr_array:
-        """`even` takes a cell's pieces to be alike, but a beam falls across a ring."""
+        """The rows' weights on the pieces' raw power, which allow for the beam's fall across a ring."""
         grid = self._grid
         if grid.k_perp.size == 1:
-            return self.even
+            return self.untilted
         response = self.response.flat.mean(axis=1)
         slope = np.gradient(np.log(np.maximum(response, _ERASED**2 * response.max())), grid.k_perp)
         tilt = np.exp(slope[grid.piece_ring] * (grid.piece_k - grid.k_perp[grid.piece_ring]))
-        return csr_array(self.even * (grid.in_cells(tilt).ravel()[grid.piece_cell] / tilt))
+        return csr_array(self.untilted * (grid.in_pieces(grid.in_cells(tilt)) / tilt))
 
     @cached_property
     def cells(self) -> Array:
@@ -86,7 +84,7 @@ class Rows:
         summing = csr_array(
             (np.ones(grid.piece_cell.size), (np.arange(grid.piece_cell.size), grid.piece_cell))
         )
-        return (self.even @ summing).toarray().reshape(-1, *grid.counts.shape)
+        return (self.untilted @ summing).toarray().reshape(-1, *grid.counts.shape)
 
     @property
     def of_constant(self) -> Array:

@@ -39,33 +39,39 @@ class BrightSources:
 
     def covariance(self, rows: Sequence[Rows], splits: Mapping[str, Sequence[BoxModes]]) -> Array:
         """That of all `rows`, from the `splits` of each field."""
-        pairs = [each.pair for each in rows]
-        cumulants, sizes = np.zeros((len(rows), len(rows))), np.zeros(len(rows))
+        cumulants = self._cumulants([each.pair for each in rows], splits)
+        per_power = [each.of_constant / self._power_of_unit(each) for each in rows]
+        numbered = list(enumerate(per_power))
+        return np.block([[np.outer(x, y) * cumulants[i, j] for j, y in numbered] for i, x in numbered])
+
+    def _cumulants(self, pairs: Sequence[Pair], splits: Mapping[str, Sequence[BoxModes]]) -> Array:
+        """For each two `pairs`, the sum over sources of the product of their weighted light in the four."""
+        cumulants, sizes = np.zeros((len(pairs), len(pairs))), np.zeros(len(pairs))
         for channel in range(self._grid.box.position.size):
             maps = {name: self._map(own, channel) for name, own in splits.items()}
-            if not any(each.any() for each in maps.values()):
-                continue
-            squares = {(a, b): maps[a] * maps[b] for a, b in product(maps, repeat=2)}
-            sums = {pair: square.sum() for pair, square in squares.items()}
-            sizes += [np.linalg.norm(maps[a]) * np.linalg.norm(maps[b]) for a, b in pairs]
-            for (i, (a, b)), (j, (c, d)) in combinations_with_replacement(enumerate(pairs), 2):
-                gaussian = sum(
-                    sums[x] * sums[y] * (self._spread(x)[channel] @ self._spread(y)[channel])
-                    for x, y in (((a, b), (c, d)), ((a, c), (b, d)), ((a, d), (b, c)))
-                )
-                excess = (squares[a, b] @ squares[c, d] - gaussian).real
-                cumulants[i, j] += excess * self._per_source((a, b, c, d), channel)
+            if any(each.any() for each in maps.values()):
+                cumulants += self._in_channel(pairs, maps, channel)
+                sizes += [np.linalg.norm(maps[a]) * np.linalg.norm(maps[b]) for a, b in pairs]
         for (i, first), (j, second) in product(enumerate(pairs), repeat=2):
             cumulants[i, j] /= np.prod([self._profiles[name] for name in first + second], axis=0).sum()
-
         # Noise can make the estimate negative, which a variance cannot be.
         units = np.outer(sizes, sizes)
         values, vectors = np.linalg.eigh(cumulants / units, UPLO="U")
-        cumulants = vectors * np.maximum(values, 0) @ vectors.T * units
-        flat = [each.of_constant / self._power_of_unit(each) for each in rows]
-        return np.block(
-            [[np.outer(x, y) * cumulants[i, j] for j, y in enumerate(flat)] for i, x in enumerate(flat)]
-        )
+        return vectors * np.maximum(values, 0) @ vectors.T * units
+
+    def _in_channel(self, pairs: Sequence[Pair], maps: Mapping[str, Any], channel: int) -> Array:
+        """The upper triangle of the `maps`' fourth moments, less what Gaussian fields would have."""
+        squares = {(a, b): maps[a] * maps[b] for a, b in product(maps, repeat=2)}
+        sums = {pair: square.sum() for pair, square in squares.items()}
+        excess = np.zeros((len(pairs), len(pairs)))
+        for (i, (a, b)), (j, (c, d)) in combinations_with_replacement(enumerate(pairs), 2):
+            gaussian = sum(
+                sums[x] * sums[y] * (self._spread(x)[channel] @ self._spread(y)[channel])
+                for x, y in (((a, b), (c, d)), ((a, c), (b, d)), ((a, d), (b, c)))
+            )
+            moment = squares[a, b] @ squares[c, d]
+            excess[i, j] = (moment - gaussian).real * self._per_source((a, b, c, d), channel)
+        return excess
 
     def _map(self, splits: Sequence[BoxModes], channel: int) -> Any:
         """y + iz, flattened."""
@@ -76,7 +82,7 @@ class BrightSources:
         image = self._grid.to_map(modes.mean(axis=0), self._shape).ravel()
         if count == 1:
             return image
-        signs = np.cos(np.pi * np.arange(count))
+        signs = (-1.0) ** np.arange(count)
         signs = (signs - signs.mean()) / (count * signs.std())
         return image + 1j * self._grid.to_map(signs @ modes, self._shape).ravel()
 
