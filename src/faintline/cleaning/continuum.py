@@ -18,6 +18,7 @@ from faintline.core.errors import InputError, suggest
 from faintline.core.progress import Report, silent
 from faintline.core.work import ordered_map
 
+Method = Literal["auto", "arpls", "polynomial", "pca", "none"]
 METHODS = ("auto", "arpls", "polynomial", "pca", "none")
 NEEDS_LAM = "arPLS needs its stiffness, lam; Van Cuyck et al. use 1 for 1 GHz channels"
 SLAB_VOXELS = 8_000_000
@@ -50,7 +51,7 @@ class Cleaning:
     threads: the number of threads; by default, one for every core.
     """
 
-    method: Literal["auto", "arpls", "polynomial", "pca", "none"] = "arpls"
+    method: Method = "arpls"
     lam: float | None = None
     components: int = 2
     threads: int | None = None

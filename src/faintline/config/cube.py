@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from faintline.cleaning import Cleaning, Masking
+from faintline.cleaning.continuum import Method
 from faintline.config.catalogues import CatalogueKeys
 from faintline.config.galaxies import GalaxySurveySection
 from faintline.config.keys import Keys, without
@@ -86,14 +87,15 @@ class CleaningSection(Keys[Annotated[Cleaning, without("threads")]]):
         the noise, and otherwise the polynomial. A `lam` or a `degree` implies its own method.
     """
 
+    method: Method = "auto"
     components: Annotated[int, Field(ge=1)] = Cleaning.components
 
     @model_validator(mode="before")
     @classmethod
     def _infer_the_method(cls, table: Any) -> Any:
-        if not isinstance(table, dict) or "lam" in table:
+        if not isinstance(table, dict) or not table.keys() & {"lam", "degree"}:
             return table
-        return {"method": "polynomial" if "degree" in table else "auto"} | table
+        return {"method": "arpls" if "lam" in table else "polynomial"} | table
 
     def build(self) -> Cleaning:
         with located("cleaning"):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,8 +15,11 @@ class _Path(str):
     """Text that is known to be a path, from the config's folder."""
 
 
+@dataclass(frozen=True)
 class NamesFile(AfterValidator):
     """What `file_or` gives."""
+
+    words: tuple[str, ...]
 
 
 def file_or(*words: str) -> NamesFile:
@@ -25,7 +29,7 @@ def file_or(*words: str) -> NamesFile:
         is_path = isinstance(value, str) and value.lower() not in words and not value.startswith(PREFIX)
         return _Path(value) if is_path else value
 
-    return NamesFile(mark)
+    return NamesFile(mark, words)
 
 
 File = Annotated[str, file_or()]

@@ -15,7 +15,7 @@ class TableKeys(Section):
 
     columns: the file's column for each of ours, by its heading or its number from 1; see
         docs/data.md#published-tables.
-    units: the units of some columns, as in `{ nu_GHz = "um" }`.
+    units: the units of some columns, as in `{ nu_GHz = "um" }`. A SACC file takes none of these three keys.
     rows: the value, or the closed range, that some columns have in the rows to keep.
     """
 

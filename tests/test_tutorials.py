@@ -1,0 +1,54 @@
+"""The three notebooks of the manual run, and give what their text says."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fitting import ROOT
+
+from faintline.spectra import Poker
+
+
+@pytest.fixture
+def run_notebook(command):
+    """Run a page's cells, without Jupyter and without drawing. Returns the names that they define."""
+
+    def run(page):
+        text, names = (ROOT / "docs" / page).read_text(encoding="utf-8"), {}
+        for cell in re.findall(r"```{code-cell}.*?\n(.*?)```", text, flags=re.DOTALL):
+            first, _, rest = cell.partition("\n")
+            if first.startswith("!faintline"):
+                assert command(*shlex.split(first)[1:])[0] == 0
+            elif first.startswith("%%writefile"):
+                Path(first.split()[1]).write_text(rest)
+            else:
+                exec(cell, names)
+        return names
+
+    return run
+
+
+def test_a_first_fit(run_notebook):
+    names = run_notebook("fitting.md")
+    real, null = names["result"].samples, names["null"].samples
+    assert (round(names["result"].summary["chi2"]), names["result"].summary["dof"]) == (61, 55)
+    assert (real.mean("I_CII"), real.std("I_CII")) == pytest.approx((4000, 1100), abs=100)  # as rounded there
+    assert abs(null.mean("I_CII")) < 2 * null.std("I_CII")
+    assert names["mine"].summary["synthetic"] and not names["mine"].summary["poor_fit"]
+
+
+def test_a_first_forecast(run_notebook):
+    names = run_notebook("first_forecast.md")
+    totals, samples = names["totals"], names["result"].samples
+    assert 1 < totals[800] / totals[200] < totals[200] / totals[50] < 2
+    assert names["forecast"].errors["a_CII"] > np.log10(np.e) / names["detection"].total
+    assert abs(samples.mean("a_CII") - names["truth"]["a_CII"]) < 3 * samples.std("a_CII")
+
+
+@pytest.mark.slow
+def test_from_a_cube_to_a_posterior(run_notebook):
+    names = run_notebook("first_cube.md")
+BODY
