@@ -48,6 +48,8 @@ def add_navigation(app, name, source):
     elif "{code-cell}" in text and text.startswith("---"):
         link = f"{{nb-download}}`Download this page as a notebook <{name}.ipynb>`"
         text = re.sub(r"^# .*\n", lambda title: f"{title[0]}\n{link}\n", text, count=1, flags=re.MULTILINE)
+    # Markdown outside this folder is no page of the site.
+    text = re.sub(r"\[([^]]+)\]\((\.\./[^)]+\.md)\)", r"[\1](path:\2)", text)
     source[0] = text.replace("```csv\n", "```text\n")
 
 
@@ -59,12 +61,22 @@ def list_arguments(app, what, name, thing, options, lines):
         return f"- **{names}**{f' [{unit}]' if unit else ''}: {' '.join(meaning.split())}"
 
     lines[1:] = KEY_LINE.sub(item, "\n".join(lines[1:])).split("\n")
+    # Outside code, a bar or an underscore that ends a word would be markup.
+    lines[:] = [re.sub(r"(`[^`]*`)|(\||_\b)", lambda m: m[1] or f"\\{m[2]}", line) for line in lines]
+
+
+_described = set()
 
 
 def skip_repeats(app, what, name, thing, skip, options):
-    """A name that `faintline` itself has is described only there."""
-    is_main = name in faintline.__all__ and thing is getattr(faintline, name)
-    return True if is_main and app.env.docname != "api/faintline" else None
+    """A name that several modules have is described once, and in `faintline` itself if it is there."""
+    if skip or what != "module":
+        return None
+    if name in faintline.__all__ and thing is getattr(faintline, name):
+        return app.env.docname != "api/faintline"
+    is_repeat = (name, id(thing)) in _described
+    _described.add((name, id(thing)))
+    return is_repeat
 
 
 def setup(app):

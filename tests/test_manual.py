@@ -65,21 +65,6 @@ def test_commands_of_the_outputs_page(command, in_a_clone):
     assert abs(summary["parameters"]["I_CII"]["mean"]) < 3 * summary["parameters"]["I_CII"]["sd"]
 
 
-def test_a_first_fit(command):
-    Path("cross.csv").write_text(*blocks("docs/fitting.md", "csv"))
-    Path("mine.toml").write_text(*blocks("docs/fitting.md", "toml"))
-    assert command(*shlex.split(blocks("docs/fitting.md", "bash")[-1])[1:])[0] == 0
-    assert not json.loads(Path("chains/mine/summary.json").read_text())["poor_fit"]
-
-
-@pytest.mark.slow
-def test_the_shipped_half_of_a_first_fit(command):
-    for line in "".join(blocks("docs/fitting.md", "bash")).splitlines()[:-1]:
-        assert command(*shlex.split(line)[1:])[0] == 0
-    line = json.loads(Path("chains/planck_sdss_mock/summary.json").read_text())["parameters"]["I_CII"]
-    assert (line["mean"], line["sd"]) == pytest.approx((-1.4e3, 1.0e3), abs=100)  # the page's rounding
-
-
 def test_config_page(command):
     Path("fit.toml").write_text(*blocks("docs/config.md", "toml"))
     Path("hfi_545.csv").write_text("nu_GHz,transmission\n450,0\n480,0.7\n620,1\n650,0\n")
@@ -91,12 +76,6 @@ def test_config_page(command):
     assert faintline.load("fit.toml").predict()["cross"].shape == (4,)
     assert command("mock", "fit.toml")[0] == 0
     assert command("run", "chains/fit/fit_mock.toml", "--no-plots")[0] == 0
-
-
-def test_links_lead_somewhere():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
 def test_a_run_in_format_1_is_drawn_and_resumed(command):

@@ -42,7 +42,7 @@ def test_the_reference_has_every_key_of_every_schema(tool):
     words = set(re.findall(r"\w+", " ".join(re.findall("`([^`]+)`", reference.config_reference()))))
     for _, config, _ in reference.CONFIGS:
         schema = config.model_json_schema()
-        for table in (schema, *schema["$defs"].values()):
+        for table in (schema, *schema.get("$defs", {}).values()):
             assert set(table["properties"]) <= words
 
 

@@ -1,6 +1,5 @@
 """The three notebooks of the manual run, and give what their text says."""
 
-import json
 import re
 import shlex
 from pathlib import Path
@@ -51,4 +50,15 @@ def test_a_first_forecast(run_notebook):
 @pytest.mark.slow
 def test_from_a_cube_to_a_posterior(run_notebook):
     names = run_notebook("first_cube.md")
-BODY
+    geometry, weights = names["geometry"], names["calibration"].prior.bin_weights
+    assert names["result"].converged
+    fitted, truths = names["result"].summary["parameters"], {}
+    for found in names["measured"].spectra.channels:
+        estimator = Poker(names["recipe"].grid, found.mask, geometry.beam_fwhm_arcsec[found.channel])
+        true = {part: estimator.power(names["sky"].map(found.channel, part)) for part in ("lines", "CII")}
+        assert (np.abs(found.value - true["lines"]) < 3 * np.sqrt(np.diag(found.covariance))).all()
+        truths[geometry.frequencies[found.channel]] = {part: weights @ power for part, power in true.items()}
+    interval = fitted["P_CII_seen_300"]["intervals"]["95"]
+    assert interval["lower"] < truths[300]["CII"] < interval["upper"]
+    # As the page says, the fit at 290 GHz is misled by interlopers that are beyond what the prior allows.
+    assert truths[290]["lines"] - truths[290]["CII"] > fitted["residual_290"]["intervals"]["95"]["upper"]

@@ -86,12 +86,20 @@ def descriptions(schema):
     left = [name for name in schema.model_fields if name != tag_of(schema)[0]]
     for base in schema.__mro__:
         for owner in (base, *(vars(base)["record"].__mro__ if "record" in vars(base) else ())):
-            for line in described(owner) if owner.__module__.startswith("faintline") else ():
+            for line in described(owner):
                 if names := [name for name in line.names if name in left]:
                     left = [name for name in left if name not in names]
                     yield owner, line, names
     if left:
         raise LookupError(f"add the line `{left[0]} [unit]: meaning` to the docstring of {schema.__name__}")
+
+
+def in_order(schema, *, is_config):
+    """A config's tables come in the order of its schema. Within a table, required keys come first."""
+    keys = schema.model_fields
+    if is_config:
+        return sorted(descriptions(schema), key=lambda each: list(keys).index(each[2][0]))
+    return sorted(descriptions(schema), key=lambda each: not keys[each[2][0]].is_required())
 
 
 def holds_only_tables(kind):
@@ -108,16 +116,15 @@ class Reference:
         self.table_of, self.table_with, self.headings = {}, {}, set()
 
     def fill(self, table, schema, path, word):
-        for owner, line, names in descriptions(schema):
+        for owner, line, names in in_order(schema, is_config=not path):
             keys = [schema.model_fields[name] for name in names]
             quoted, defaults = [f"`{name}`" for name in names], list(map(default_of, keys))
             types = [type_name(type_of(key)) for key in keys]
-            held = dict(
-                each for n, key in zip(names, keys, strict=True) for each in tables_in(type_of(key), path + n)
-            )
-            if (
-                first := self.table_with.setdefault((owner, line, *defaults, *types, *held), table)
-            ) is not table:
+            held = {}
+            for name, key in zip(names, keys, strict=True):
+                held.update(tables_in(type_of(key), path + name))
+            first = self.table_with.setdefault((owner, line, *defaults, *types, *held), table)
+            if first is not table:
                 table.borrowed.setdefault(first.link, []).extend(quoted)
                 continue
             meaning = as_markdown(line.meaning, sentence=True)
@@ -130,13 +137,8 @@ class Reference:
                 meaning += f" Its table is {self.add_tables(table, held, '', word).link}."
             elif held:
                 meaning += f" The keys are those of {listed([self.table_of[s].link for s in held], 'and')}."
-            cells = [
-                ", ".join(quoted),
-                joined(types, "; "),
-                joined(defaults, ", "),
-                as_markdown(line.unit),
-                meaning,
-            ]
+            unit = as_markdown(line.unit)
+            cells = [", ".join(quoted), joined(types, "; "), joined(defaults, ", "), unit, meaning]
             table.rows.append(f"| {' | '.join(cells)} |")
 
     def add_tables(self, parent, held, intro, word):
@@ -147,18 +149,15 @@ class Reference:
         self.headings.add(name)
         parent.below.append(table)
         for schema in held:
+            self.table_of[schema] = own = table
             tag, value = tag_of(schema)
-            own = (
-                Table(f'`{tag} = "{value}"`', table.level + 1, as_markdown(summary(schema))) if tag else table
-            )
-            self.table_of[schema] = table
             if tag:
+                own = Table(f'`{tag} = "{value}"`', table.level + 1, as_markdown(summary(schema)))
                 table.below.append(own)
             self.fill(own, schema, path, word)
         if len(held) > 1:
-            table.intro = (
-                f"{intro} It has one of {listed([each.link for each in table.below], 'or')}.".strip()
-            )
+            kinds = listed([each.link for each in table.below], "or")
+            table.intro = f"{intro} Each has {kinds}.".strip()
         return table
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fitting import CONFIGS, ROOT
+from fitting import CONFIGS
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -204,21 +204,3 @@ def test_a_calibration_is_the_commands(command):
     assert read_prior("ours.toml").recipe == ours.priors["deep"].recipe
     assert_array_equal(ours.mock.value, read_sacc("chains/c/mock.fits").value)
     assert ours.summary["validation"] == json.loads(Path("chains/c/summary.json").read_text())["validation"]
-
-
-@pytest.mark.slow
-def test_the_tutorials_chain_measures_the_lines_and_fits_them():
-    page = (ROOT / "docs/masked_cii.md").read_text(encoding="utf-8")
-    exec(*re.findall(r"```python\n(.*?)```", page, flags=re.DOTALL), names := {})
-    geometry, weights = names["geometry"], names["calibration"].prior.bin_weights
-    assert names["result"].converged
-    fitted, truths = names["result"].summary["parameters"], {}
-    for found in names["measured"].spectra.channels:
-        estimator = Poker(names["recipe"].grid, found.mask, geometry.beam_fwhm_arcsec[found.channel])
-        true = {part: estimator.power(names["sky"].map(found.channel, part)) for part in ("lines", "CII")}
-        assert (np.abs(found.value - true["lines"]) < 3 * np.sqrt(np.diag(found.covariance))).all()
-        truths[geometry.frequencies[found.channel]] = {part: weights @ power for part, power in true.items()}
-    interval = fitted["P_CII_seen_300"]["intervals"]["95"]
-    assert interval["lower"] < truths[300]["CII"] < interval["upper"]
-    # As the page says, the fit at 290 GHz is misled by interlopers that are beyond what the prior allows.
-    assert truths[290]["lines"] - truths[290]["CII"] > fitted["residual_290"]["intervals"]["95"]["upper"]

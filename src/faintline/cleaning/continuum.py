@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, Protocol, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,7 @@ from faintline.core.progress import Report, silent
 from faintline.core.work import ordered_map
 
 Method = Literal["auto", "arpls", "polynomial", "pca", "none"]
-METHODS = ("auto", "arpls", "polynomial", "pca", "none")
+METHODS = get_args(Method)
 NEEDS_LAM = "arPLS needs its stiffness, lam; Van Cuyck et al. use 1 for 1 GHz channels"
 SLAB_VOXELS = 8_000_000
 # A softer arPLS follows the noise less closely beside a gap, which prints the gaps on the nearby channels.
