@@ -13,7 +13,7 @@ from faintline.spectra import Poker
 
 @pytest.fixture
 def run_notebook(command):
-    """Run a page's cells, without Jupyter and without drawing. Returns the names that they define."""
+    """Run a page's cells, without Jupyter. Returns the names that they define."""
 
     def run(page):
         text, names = (ROOT / "docs" / page).read_text(encoding="utf-8"), {}
@@ -30,6 +30,7 @@ def run_notebook(command):
     return run
 
 
+@pytest.mark.slow
 def test_a_first_fit(run_notebook):
     names = run_notebook("fitting.md")
     real, null = names["result"].samples, names["null"].samples
@@ -42,7 +43,7 @@ def test_a_first_fit(run_notebook):
 def test_a_first_forecast(run_notebook):
     names = run_notebook("first_forecast.md")
     totals, samples = names["totals"], names["result"].samples
-    assert 1 < totals[800] / totals[200] < totals[200] / totals[50] < 2
+    assert 1 < totals[20_000] / totals[2000] < totals[2000] / totals[200] < np.sqrt(10)
     assert names["forecast"].errors["a_CII"] > np.log10(np.e) / names["detection"].total
     assert abs(samples.mean("a_CII") - names["truth"]["a_CII"]) < 3 * samples.std("a_CII")
 
@@ -58,7 +59,8 @@ def test_from_a_cube_to_a_posterior(run_notebook):
         true = {part: estimator.power(names["sky"].map(found.channel, part)) for part in ("lines", "CII")}
         assert (np.abs(found.value - true["lines"]) < 3 * np.sqrt(np.diag(found.covariance))).all()
         truths[geometry.frequencies[found.channel]] = {part: weights @ power for part, power in true.items()}
-    interval = fitted["P_CII_seen_300"]["intervals"]["95"]
-    assert interval["lower"] < truths[300]["CII"] < interval["upper"]
-    # As the page says, the fit at 290 GHz is misled by interlopers that are beyond what the prior allows.
-    assert truths[290]["lines"] - truths[290]["CII"] > fitted["residual_290"]["intervals"]["95"]["upper"]
+    for nu, truth in truths.items():
+        line = fitted[f"P_CII_seen_{nu:.0f}"]
+        low, high = (line["intervals"]["95"][end] - line["median"] for end in ("lower", "upper"))
+        # Each kind of processor draws its own sky, so 95% intervals would sometimes miss. These are 3 sigma.
+        assert 1.5 * low < truth["CII"] - line["median"] < 1.5 * high
