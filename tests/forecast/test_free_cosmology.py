@@ -10,7 +10,7 @@ from fitting import COSMOLOGY, TRACERS, edited_config
 from faintline import Gaussian, InputError, Uniform
 from faintline.forecast import Depth, Survey
 from faintline.physics.cosmology import camb_settings
-from faintline.theory import Cosmology, Galaxies, RedshiftDistribution, Sky
+from faintline.theory import Band, Cosmology, Galaxies, Intensity, RedshiftDistribution, Sky
 
 PRIORS = {
     "h": Uniform(0.4, 1),
@@ -128,3 +128,10 @@ def test_the_matrix_is_that_of_camb_and_a_plain_integral(m_nu):
     assert (found / size)[:5, :5] == pytest.approx((expected / size)[:5, :5], abs=0.01)
     # From no mass at all, the power does not fall in proportion to it, so the steps' lengths matter.
     assert (found / size)[5] == pytest.approx((expected / size)[5], abs=0.01 if m_nu else 0.15)
+
+
+def test_shortcuts_leave_no_mark_on_differences_between_cosmologies():
+    sky = Sky({"dust": Intensity(Band(545))}, COSMOLOGY)
+    survey = Survey(sky, {"dust": Depth(0.0)}, 1e4, EDGES[::4], spectra="all", limber=True)
+    haloes = {"log10_M_eff": Uniform(11, 14)}
+    assert survey.fisher(haloes, truth={"A_s": COSMOLOGY.A_s}).bias["log10_M_eff"] == 0

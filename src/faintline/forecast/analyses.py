@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -109,19 +109,20 @@ def analysis_fisher(
     point = np.array(list(fiducial.values()))
     ends = np.cumsum([likelihood.data.value.size for likelihood in analysis.likelihoods.values()])
     centre, slopes = _linearised(analysis, point)
+
+    @cache
+    def rows_in(other: Cosmology) -> Array:
+        """Neighbours take no shortcuts, so each is compared with the fiducial one, and not with `centre`."""
+        return np.append(_rows(Neighbour(analysis, other), point[None])[0], derived_of(other))
+
     with located("truth"):
         true = np.concatenate([*analysis.predict(**fiducial | truth).values()]) if truth else None
         missed = np.zeros(ends[-1]) if true is None else true - centre[: ends[-1]]
         if true_cosmology:
-            other = Neighbour(analysis, free.fiducial.changed(**true_cosmology))
-            missed += (_rows(other, point[None])[0] - centre)[: ends[-1]]
+            missed += (rows_in(free.fiducial.changed(**true_cosmology)) - rows_in(free.fiducial))[: ends[-1]]
     quantities = dict(analysis.quantities)
     if free.priors:
-
-        def rows_in(other: Cosmology) -> Array:
-            return np.append(_rows(Neighbour(analysis, other), point[None])[0], derived_of(other))
-
-        centre = np.append(centre, derived_of(free.fiducial))
+        centre = rows_in(free.fiducial)
         slopes = np.vstack([np.pad(slopes, ((0, 0), (0, len(QUANTITIES)))), free.slopes(rows_in, centre)])
         fiducial |= free.values
         quantities |= {each.name: each for each in QUANTITIES}
