@@ -18,3 +18,7 @@ def compiled(**options: Any) -> Callable[[_Function], _Function]:
             return cast(_Function, numba.njit(**options)(function))
 
     return decorate
+
+
+bare_loop = compiled(nogil=True, fastmath={"contract"}, error_model="numpy", no_cfunc_wrapper=True)
+"""For the loops that every fit waits for. Written with single numbers alone, they compile soonest."""

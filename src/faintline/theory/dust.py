@@ -1,6 +1,7 @@
 """The spectrum and evolution of dusty galaxies (Shang et al. 2012). Points run along the last axis."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, Self
 
 import numpy as np
@@ -8,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.special import exprel
 
 from faintline.core.arrays import Array, Indices, Values
+from faintline.core.exponential import exponentiated
 from faintline.core.functions import UserFunction
-from faintline.core.jit import compiled
 from faintline.core.quadrature import gauss_legendre, interpolation
 from faintline.physics.units import H_OVER_K, INFRARED_GHZ, JY_MPC2_GHZ_IN_L_SUN
 from faintline.theory.engine.grids import Grids
@@ -21,33 +22,30 @@ DustName = Literal["shang12", "maniyar21"]
 
 def _evolution(ln_a: Array, values: Values) -> Array:
     """L0 (1 + z)^delta, turning over at `z_turn` if that is given, in Jy Mpc^2/Msun. `ln_a` is ln(1 + z)."""
-    rise = np.exp(np.log(10) * values["log10_L0"] + values["delta"] * ln_a)
+    rise = exponentiated(np.log(10) * values["log10_L0"] + values["delta"] * ln_a)
     if "z_turn" not in values:
         return rise
-    return rise / (1 + np.exp(values["delta_turn"] * (ln_a - np.log1p(values["z_turn"]))))
+    return rise / (1 + exponentiated(values["delta_turn"] * (ln_a - np.log1p(values["z_turn"]))))
 
 
 def temperature(ln_a: Array, values: Values) -> Array:
     """The dust's, in K. `ln_a` is ln(1 + z)."""
-    return values["T_d"] * np.exp(values["alpha_T"] * ln_a)
+    return values["T_d"] * exponentiated(values["alpha_T"] * ln_a)
 
 
-def _break_point(slope: Array) -> Array:
-    """The positive root of x / (1 - e^-x) = slope, which exists only above 1. SciPy's Lambert W is slower."""
+@lru_cache(maxsize=4)
+def _break_point(slopes: bytes) -> Array:
+    """The positive root of x / (1 - e^-x) = slope, which exists only above 1. SciPy's Lambert W is slower.
+
+    Every factor of a batch asks for the same ones.
+    """
+    slope = np.frombuffer(slopes)
     root = np.where(slope > 1, slope, np.nan)
-    _descend(root, slope)
-    return root
-
-
-@compiled(nogil=True)
-def _descend(root: Array, slope: Array) -> None:
-    """The loop alone, since NumPy's functions take over a second to compile."""
-    for point in range(slope.size):
-        step = 1.0
-        while step > 1e-7:  # Newton's steps fall toward the root, and square their error
-            fall = slope[point] * np.exp(-root[point])
-            step = (root[point] - slope[point] + fall) / (1 - fall)
-            root[point] -= step
+    while True:  # Newton's steps fall toward the root, and square their error
+        fall = slope * np.exp(-root)
+        root -= (step := (root - slope + fall) / (1 - fall))
+        if not (step > 1e-7).any():
+            return root
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ class DustSpectrum:
     @classmethod
     def of(cls, temperature: Array, beta: Array, gamma: Array) -> Self:
         slope = 3 + beta + gamma
-        x_break = _break_point(slope.ravel()).reshape(slope.shape)
+        x_break = _break_point(slope.astype(float).tobytes()).reshape(slope.shape)
         return cls(beta, gamma, x_break, x_break / H_OVER_K * np.where(temperature > 0, temperature, np.nan))
 
     def __call__(self, nu: Array, stretch: Array | float = 1.0, rows: Indices | slice = slice(None)) -> Array:
@@ -74,9 +72,9 @@ class DustSpectrum:
         ln_ratio = np.log(nu) + np.log(scale)[rows]
         sed = ln_ratio * (3 + self.beta)
         ln_ratio *= -self.gamma
-        np.exp(np.minimum(sed, ln_ratio, out=sed), out=sed)
+        sed = exponentiated(np.minimum(sed, ln_ratio, out=sed))
         x = np.multiply(nu, (scale * self.x_break)[rows], out=ln_ratio)
-        np.exp(np.minimum(x, self.x_break, out=x), out=x)
+        x = exponentiated(np.minimum(x, self.x_break, out=x))
         x -= 1
         sed /= x
         sed *= np.expm1(self.x_break)

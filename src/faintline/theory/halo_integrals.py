@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 
 from faintline.core.arrays import Array, Values
+from faintline.core.exponential import exponentiated
 from faintline.core.quadrature import interpolation
 from faintline.physics import haloes
 from faintline.physics.cosmology import Cosmology
@@ -208,7 +209,7 @@ class AtMultipoles:
 
         def evaluate(values: Values) -> Array:
             table = exact(values).reshape(anchors.size, -1)
-            size = np.exp(spread @ np.log(np.maximum(np.abs(table), 1e-300)))
+            size = exponentiated(spread @ np.log(np.maximum(np.abs(table), 1e-300)))
             # A user's relation can be negative, as a line's amplitude can.
             return (size * np.sign(table.sum(axis=0))).reshape(z.size, ell.size, -1)[z_index, ell_index]
 

@@ -11,6 +11,7 @@ from scipy.special import erfc
 from faintline.core.arrays import Array, Values
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError, suggest
+from faintline.core.exponential import exponentiated
 from faintline.physics import haloes
 from faintline.physics.cosmology import Cosmology
 from faintline.theory.engine.grids import MassGrid
@@ -122,7 +123,7 @@ class Occupation:
             centrals = self.centrals(grid, z, values)
             excess = np.maximum(mass - 10 ** self._at("log10_M0", z, values), 0)
             ln_scaled = np.log(np.where(excess > 0, excess, 1)) - np.log(10) * self._at("log10_M1", z, values)
-            satellites = np.exp(ln_scaled * self._at("alpha", z, values))
+            satellites = exponentiated(ln_scaled * self._at("alpha", z, values))
             if not excess.all():
                 satellites = np.where(excess > 0, satellites, 0)
             return [

@@ -14,6 +14,7 @@ import numpy as np
 from faintline.core.arrays import Array, Values
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError
+from faintline.core.exponential import exponentiated
 from faintline.core.functions import UserFunction
 from faintline.core.quadrature import chebyshev_nodes, gauss_legendre, lagrange_basis
 from faintline.physics import haloes
@@ -165,7 +166,7 @@ class GalaxyProfile:
         def lognormal(values: Values) -> Light:
             width = np.where(values[self.sigma_M] > 0, values[self.sigma_M], np.nan)
             exponent = (log10_mass - values[self.log10_M_eff]) ** 2 * (-0.5 / width**2)
-            return Light(scaled_mass / width * np.exp(exponent))
+            return Light(scaled_mass / width * exponentiated(exponent))
 
         return lognormal
 

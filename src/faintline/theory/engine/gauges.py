@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from faintline.core.arrays import Array, Indices, Values
+from faintline.core.exponential import exponentiated
 from faintline.theory.engine.batch import Batch, Evaluator
 from faintline.theory.engine.summation import Costly
 
@@ -93,8 +94,7 @@ def _from_gauges(read: Evaluator, weights: Array, signs: Array | None) -> Evalua
         logs[-1] = 1
         np.log(readings if signs is None else abs(readings), out=logs[:-1])
         logs[-1] += 0 * logs.sum(axis=0)  # a gauge that reads zero makes every node NaN
-        result = weights @ logs
-        np.exp(result, out=result)
+        result = exponentiated(weights @ logs)
         if signs is not None:
             result *= signs * np.sign(readings[0])
         return result

@@ -27,7 +27,7 @@ def series_fits(block: Block, batch: Batch, box: Values, error: float) -> Iterat
     exact = block.evaluate(Batch({**{name: x[:1] for name, x in batch.items()}, **points}))
     if exact.shape[1] != grid.shape[1] or not np.isfinite(exact).all():
         return
-    basis = _basis(points, box, grid, degrees)
+    basis = _basis(box, grid)(points)
     coefficients = exact @ basis.T / (basis**2).sum(axis=1)
     sizes = abs(coefficients) / (abs(exact).mean(axis=1, keepdims=True) + 1e-300)
     order = np.argsort(-sizes.mean(axis=0), kind="stable")
@@ -36,30 +36,38 @@ def series_fits(block: Block, batch: Batch, box: Values, error: float) -> Iterat
             return
         # A row averages over many nodes, but no trial is worth its time before they are nearly right.
         if np.median(sizes[:, order[length:]].max(axis=1, initial=0)) < 10 * error:
-            yield _series(coefficients[:, order[:length]], box, grid[:, order[:length]], degrees)
+            yield _series(coefficients[:, order[:length]], _basis(box, grid[:, order[:length]]))
 
 
-def _series(coefficients: Array, box: Values, terms: Indices, degrees: int) -> Evaluator:
+def _series(coefficients: Array, basis: Evaluator) -> Evaluator:
     coefficients = np.ascontiguousarray(coefficients)
-    return lambda values: coefficients @ _basis(values, box, terms, degrees)
+    return lambda values: coefficients @ basis(values)
 
 
-def _basis(values: Values, box: Values, terms: Indices, degrees: int) -> Array:
+def _basis(box: Values, terms: Indices) -> Evaluator:
     """The products of polynomials whose degrees are in `terms`, shaped (term, point)."""
-    kept = kept_in(values)
-    for name, (low, high) in box.items():
-        if (name, degrees) not in kept:
-            kept[name, degrees] = _chebyshev((2 * values[name] - low - high) / (high - low), degrees)
-    return reduce(np.multiply, [kept[name, degrees][each] for name, each in zip(box, terms, strict=True)])
+    factors = [_polynomials(name, *box[name], each) for name, each in zip(box, terms, strict=True)]
+    return lambda values: reduce(np.multiply, [factor(values) for factor in factors])
+
+
+def _polynomials(name: str, low: float, high: float, degrees: Indices) -> Evaluator:
+    """Those of one parameter. All the series of a batch take theirs from one table."""
+    label, count = ("polynomials", name), 1 + 2 ** int(max(degrees.max() - 1, 0)).bit_length()
+
+    def evaluate(values: Values) -> Array:
+        kept = kept_in(values)
+        if len(kept.get(label, ())) < count:
+            kept[label] = _chebyshev((2 * values[name] - low - high) / (high - low), count)
+        return kept[label].take(degrees, axis=0)
+
+    return evaluate
 
 
 def _chebyshev(x: Array, count: int) -> Array:
-    """T(n + m) = 2 T(n) T(m) - T(n - m) doubles the degree at each step."""
+    """T(n + m) = 2 T(n) T(m) - T(n - m) doubles the degree at each step, so `count` is 2^n + 1."""
     table = np.ones((count, x.size))
     table[1], known = x, 1
-    while more := min(known, count - 1 - known):
-        table[known + 1 : known + more + 1] = (
-            2 * table[known] * table[1 : more + 1] - table[known - more : known][::-1]
-        )
-        known += more
+    while known < count - 1:
+        table[known + 1 : 2 * known + 1] = 2 * table[known] * table[1 : known + 1] - table[known - 1 :: -1]
+        known *= 2
     return table

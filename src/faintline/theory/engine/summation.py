@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faintline.core.arrays import Array, Indices, Values
-from faintline.core.jit import compiled
+from faintline.core.jit import bare_loop
 from faintline.theory.engine.batch import Batch, Evaluator
 
 _LANES = 8  # numbers in a cache line
@@ -72,6 +72,10 @@ class TermSum:
         return dict(zip(self.component_names, parts.reshape(count, size, parts.shape[1]), strict=True))
 
     @cached_property
+    def _has_scales(self) -> bool:
+        return bool(self.scales.any())
+
+    @cached_property
     def _merged(self) -> _Terms:
         """As few terms as give the same totals."""
         keys = np.column_stack([self.rows, np.sort(self.factors[:, :2], axis=1), self.factors[:, 2]])
@@ -99,10 +103,17 @@ class TermSum:
         places = self.factor_count + len(terms.pairs)
         memory = _aligned(places + len(terms.scales), points)
         table, total = memory[:places], memory[places:]
-        table[0], table[:, points:] = 1, 1
+        table[0], table[:, points:], total[:] = 1, 1, 0
         for block in self.blocks:
             table[block.places, :points] = block.evaluate(values)
-        _accumulate(total, table, self.products, *terms)
+        # A loop that a model does not need is never compiled.
+        if self.products.size:
+            _multiply(table, self.products)
+        if terms.pairs.size:
+            _add_pairs(table[self.factor_count :], table, terms.pairs)
+        _accumulate(total, table, terms.rows, terms.weights, terms.factors)
+        if self._has_scales:
+            _scale(total, table, terms.scales)
         return total[:, :points]
 
 
@@ -114,32 +125,34 @@ def _aligned(rows: int, points: int) -> Array:
     return memory[start : start + rows * width].reshape(rows, width)
 
 
-@compiled(nogil=True, fastmath={"contract"})
-def _accumulate(
-    total: Array,
-    table: Array,
-    products: np.ndarray,
-    rows: Indices,
-    weights: Array,
-    factors: np.ndarray,
-    scales: np.ndarray,
-    pairs: np.ndarray,
-) -> None:
+@bare_loop
+def _multiply(table: Array, products: np.ndarray) -> None:
     for product in range(len(products)):
         place, a, b = products[product, 0], products[product, 1], products[product, 2]
         for point in range(table.shape[1]):
             table[place, point] = table[a, point] * table[b, point]
+
+
+@bare_loop
+def _add_pairs(sums: Array, table: Array, pairs: np.ndarray) -> None:
     for pair in range(len(pairs)):
-        place, a, b = np.uint64(len(table) - len(pairs) + pair), pairs[pair, 0], pairs[pair, 1]
+        a, b = pairs[pair, 0], pairs[pair, 1]
         for point in range(table.shape[1]):
-            table[place, point] = table[a, point] + table[b, point]
-    total[:] = 0
+            sums[pair, point] = table[a, point] + table[b, point]
+
+
+@bare_loop
+def _accumulate(total: Array, table: Array, rows: Indices, weights: Array, factors: np.ndarray) -> None:
     for term in range(weights.size):
         row, weight = np.uint64(rows[term]), weights[term]
         a, b, c = factors[term, 0], factors[term, 1], factors[term, 2]
         for point in range(total.shape[1]):
             total[row, point] += weight * table[a, point] * table[b, point] * table[c, point]
-    for scaled in range(len(scales)):
-        a, b, c = scales[scaled, 0], scales[scaled, 1], scales[scaled, 2]
-        for point in range(total.shape[1] if a or b or c else 0):
-            total[scaled, point] *= table[a, point] * table[b, point] * table[c, point]
+
+
+@bare_loop
+def _scale(total: Array, table: Array, scales: np.ndarray) -> None:
+    for row in range(len(scales)):
+        a, b, c = scales[row, 0], scales[row, 1], scales[row, 2]
+        for point in range(total.shape[1]):
+            total[row, point] *= table[a, point] * table[b, point] * table[c, point]

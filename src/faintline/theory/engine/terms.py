@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from faintline.core.arrays import Array, Indices, Values
-from faintline.core.jit import compiled
+from faintline.core.jit import bare_loop
 from faintline.core.settings import Setting as Setting
 from faintline.core.settings import names_in as names_in
 from faintline.core.settings import value_of as value_of
@@ -254,7 +254,7 @@ def _distinct_rows(rows: Array) -> tuple[Array, Indices]:
     return rows[is_new], index
 
 
-@compiled(nogil=True, fastmath={"contract"})
+@bare_loop
 def _project(total: Array, table: Array, sums: Indices, weights: Array, nodes: Indices) -> None:
     """A sparse matrix product. Unlike scipy's, it uses the processor's widest vectors."""
     for term in range(weights.size):
