@@ -24,6 +24,7 @@ from matplotlib.ticker import FixedLocator, MaxNLocator
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.io.chains import quiet
+from faintline.plots.bandwidths import quick_bandwidths
 from faintline.plots.densities import Densities
 from faintline.plots.style import (
     COLOURS,
@@ -77,7 +78,7 @@ def triangle(
     A parameter with a long tail gets a log or asinh axis, and its densities are per length of that axis.
     """
     count, chains = len(names), list(runs.values())
-    with quiet(), _smoothing(names):
+    with quiet(), quick_bandwidths(), _smoothing(names):
         stretched = stretches(chains, names)
         smoothed = [Densities(evened(run, names, stretched), names, stretched) for run in chains]
     side = count * max(1.25, 4.5 / count)

@@ -15,7 +15,6 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.backend_bases import RendererBase
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.mathtext import MathTextParser
@@ -25,6 +24,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, ScalarForm
 
 from faintline.core.arrays import Array
 from faintline.core.files import replacing
+from faintline.plots.canvas import Canvas
 
 # Okabe and Ito's palette, which readers with colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#666666")
@@ -138,7 +138,7 @@ class PlainFormatter(ScalarFormatter):
 def blank(width: float, height: float) -> Figure:
     """A figure of this size in inches, whose text can be measured once and for all."""
     figure = Figure(figsize=(width, height), dpi=_DPI)
-    FigureCanvasAgg(figure)
+    Canvas(figure)
     return figure
 
 
@@ -198,8 +198,8 @@ def finished(
     if synthetic and not any(text.get_text() == _MARK for text in figure.texts):
         figure.text(1, top, _MARK, ha="right", va="bottom", color=COLOURS[1], weight="bold")
     figure.set_dpi(_DPI)
-    if type(figure.canvas) is not FigureCanvasAgg:
-        FigureCanvasAgg(figure)  # which keeps one renderer, and with it the sizes of the labels
+    if type(figure.canvas) is not Canvas:
+        Canvas(figure)  # which keeps one renderer, and with it the sizes of the labels
     if engine := figure.get_layout_engine():
         engine.execute(figure)
     # With any engine left, even "none", saving would draw each format twice.
