@@ -1,5 +1,7 @@
 """The command line: arguments, progress and exit codes. Each command imports its work when it is called."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -45,6 +47,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command, turning bad input into one message and exit status 2."""
     # A matplotlibrc could otherwise name a module to load.
     os.environ["MPLBACKEND"] = "agg"
+    if arguments is None:  # the process is ours, and need not search the libraries' objects as it ends
+        atexit.register(gc.freeze)
     warned: list[str] = []
 
     def show(message: object, *_: object, **__: object) -> None:
