@@ -17,7 +17,7 @@ from faintline.calibration import Estimator3D, Recipe
 from faintline.cleaning import Cleaning, Masking
 from faintline.records.cubes import Cube, Geometry
 
-CII_GHZ, CO32_GHZ = 1900.54, 345.79599
+CII_GHZ, CO32_GHZ, CO43_GHZ = 1900.54, 345.79599, 461.04077
 SIDE, WIDE, PIXEL_ARCSEC = 48, 60, 60.0
 GEOMETRY = Geometry.regular(
     (SIDE, SIDE), pixel_arcsec=PIXEL_ARCSEC, band_GHz=(272, 287.5), channel_GHz=0.5, dish_m=1.8
@@ -41,11 +41,16 @@ def true_power(pair, k):
     }[pair]
 
 
-def expected(data):
-    """The truth in each row of some measured spectra, through their windows."""
+def true_power_of_lines(pair, k):
+    """For a `pair` of "map" and "second" in `observe_two_lines`."""
+    return (LINE_BIAS**2 * field_power(k)) * {"map map": 1, "map second": 0.6, "second second": 0.61}[" ".join(pair)]
+
+
+def expected(data, power=true_power):
+    """The true `power` in each row of some measured spectra, through their windows."""
     modes, found = data.modes, np.zeros(data.value.size)
     for pair in set(map(tuple, data.row_fields.tolist())):
-        sums = np.bincount(modes.row, modes.weight * true_power(pair, np.hypot(modes.k_perp, modes.k_par)))
+        sums = np.bincount(modes.row, modes.weight * power(pair, np.hypot(modes.k_perp, modes.k_par)))
         found = np.where((data.row_fields == pair).all(axis=1), sums, found)
     return found
 
@@ -71,7 +76,7 @@ def _edges():
     return z, Planck18.comoving_distance(z).value
 
 
-def observe(seed, *, splits=2, noise=300.0, gains=None, depths=None, response=None, dust=1.0):
+def observe(seed, *, splits=2, noise=300.0, gains=None, depths=None, response=None, dust=1.0, line=1.0):
     """A split has the sky times its gain, and `noise`, its least rms in Jy/sr, times its depth."""
     rng, nu, (z, distance) = np.random.default_rng(seed), GEOMETRY.frequencies, _edges()
     middle, depth = (distance[1:] + distance[:-1]) / 2, -np.diff(distance)
@@ -94,13 +99,12 @@ def observe(seed, *, splits=2, noise=300.0, gains=None, depths=None, response=No
     sources, y, x = points(shining, rng.exponential(SOURCE_FLUX, shining.size) / volume[shining])
     nearer = np.repeat(np.arange(nu.size), 12)
     interlopers, near_y, near_x = points(nearer, rng.exponential(3000, nearer.size))
-    sky = LINE_BIAS * field + sources + interlopers
+    sky = line * (LINE_BIAS * field + sources) + interlopers
     # Dust follows the field, and has bright sources of its own with two other slopes.
     for slope, light in ((3.5, 2e4 * field.mean(axis=0)), (2.5, None), (3.8, None)):
         light = points(np.zeros(300, int), rng.exponential(2e4, 300))[0][0] if light is None else light
         sky = sky + (nu[:, None, None] / 280) ** slope * dust * light
-    sigma = GEOMETRY.beam_fwhm_arcsec[:, None, None] / PIXEL_ARCSEC / np.sqrt(8 * np.log(2))
-    sky = fft.irfft2(sky * np.exp(-2 * (np.pi * sigma) ** 2 * (fy**2 + fx**2)))[:, :SIDE, :SIDE]
+    sky = _through_the_beam(sky, GEOMETRY)
     if response:
         padded = np.pad(sky, [(1, 1), (0, 0), (0, 0)], "reflect", reflect_type="odd")
         sky = sum(share * padded[start : start + nu.size] for start, share in enumerate(response))
@@ -122,6 +126,33 @@ def observe(seed, *, splits=2, noise=300.0, gains=None, depths=None, response=No
     return Observed(
         cubes, np.nan_to_num(rms**-2), _table(near_y, near_x, CO32_GHZ / nu[nearer] - 1), galaxies
     )
+
+
+def observe_two_lines(seed, noise=300.0):
+    """Two splits, and their recipe. CO(4-3) has 0.6 of CO(3-2)'s field, and 0.5 of another like it."""
+    geometry = Geometry.regular(
+        (SIDE, SIDE), pixel_arcsec=PIXEL_ARCSEC, band_GHz=(102, 147), channel_GHz=0.4, dish_m=4.0
+    )
+    rng, nu = np.random.default_rng(seed), geometry.frequencies
+    is_second = nu > 122
+    rest = np.where(is_second, CO43_GHZ, CO32_GHZ)
+    far, near = (Planck18.comoving_distance(rest / (nu + side) - 1).value for side in (-0.2, 0.2))
+    pixel = Planck18.comoving_distance(CO32_GHZ / 106.5 - 1).value * np.radians(PIXEL_ARCSEC / 3600)
+    k_perp = np.hypot(fft.fftfreq(WIDE)[:, None], fft.rfftfreq(WIDE)) * 2 * np.pi / pixel
+    shared, own = (_field(rng, (far + near) / 2, far - near, k_perp, pixel) for _ in range(2))
+    sky = LINE_BIAS * np.where(is_second[:, None, None], 0.6 * shared + 0.5 * own, shared)
+    dust = 2e4 * shared.mean(axis=0) * (nu[:, None, None] / 120) ** 3.5
+    sky = _through_the_beam(sky + dust, geometry)
+    splits = [Cube(rng.normal(sky, noise).astype("f4"), geometry, True) for _ in range(2)]
+    estimator = Estimator3D((103, 110), K_EDGES, second_line="CO43")
+    return splits, Recipe(geometry, Cleaning("polynomial", threads=1), None, "CO32", power_3d=estimator)
+
+
+def _through_the_beam(transforms, geometry):
+    """The maps, cut from the wider sky."""
+    sigma = geometry.beam_fwhm_arcsec[:, None, None] / PIXEL_ARCSEC / np.sqrt(8 * np.log(2))
+    cycles = np.hypot(fft.fftfreq(WIDE)[:, None], fft.rfftfreq(WIDE))
+    return fft.irfft2(transforms * np.exp(-2 * (np.pi * sigma * cycles) ** 2))[:, :SIDE, :SIDE]
 
 
 def _field(rng, middle, depth, k_perp, pixel):

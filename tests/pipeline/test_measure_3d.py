@@ -20,7 +20,7 @@ from faintline.core.errors import InputError
 from faintline.io.cube_writer import write_cube
 from faintline.io.measurements import read_power_spectra
 from faintline.physics.lines import LINES_GHZ
-from faintline.pipeline import Effects, Injection, transfer_3d
+from faintline.pipeline import Effects, Injection, trials_3d
 from faintline.pipeline.steps import Steps
 from faintline.records.cubes import Cube, Geometry
 
@@ -62,9 +62,7 @@ def write_inputs(seen):
     seen.galaxies.write("galaxies.fits")
 
 
-@pytest.mark.parametrize(
-    "cleaning", [Cleaning("polynomial", degree=4), Cleaning(lam=30), Cleaning("pca")], ids=str
-)
+@pytest.mark.parametrize("cleaning", [Cleaning("polynomial", degree=4), Cleaning(lam=100)], ids=str)
 def test_the_transfer_restores_what_a_cleaning_takes(cleaning):
     chosen, truth = uncleaned()
     seen, chosen = observe(1, noise=100), replace(chosen, cleaning=cleaning)
@@ -88,10 +86,10 @@ def test_a_response_and_a_filter_count_twice_in_an_auto_spectrum_and_once_in_a_c
 
 @pytest.mark.slow
 def test_strips_give_the_whole_maps_transfer(monkeypatch):
-    seen, chosen = observe(3), recipe(Cleaning(lam=30))
+    seen, chosen = observe(3), recipe(Cleaning(lam=100))
     whole = measured(seen, chosen, galaxies=False, count=4).power_3d.multipoles
-    monkeypatch.setattr(transfer_3d, "_SAMPLED_VOXELS", 30_000)
-    monkeypatch.setattr(transfer_3d, "_LEAST_ROWS", 16)
+    monkeypatch.setattr(trials_3d, "SAMPLED_VOXELS", 30_000)
+    monkeypatch.setattr(trials_3d, "_LEAST_ROWS", 16)
     in_strips = measured(seen, chosen, galaxies=False, count=4).power_3d.multipoles
     assert (np.abs(in_strips.value[-3:] - whole.value[-3:]) < 0.6 * np.sqrt(whole.variance[-3:])).all()
     assert (in_strips.value[-3:] != whole.value[-3:]).all()
@@ -172,6 +170,8 @@ def test_a_lines_own_galaxies_are_not_masked():
         (lambda: recipe(masking=replace(MASKING, lines=("CII",))), "would be masked away"),
         (lambda: recipe(line="CO10"), "do not hold CO10 at a redshift"),
         (lambda: recipe(power_3d=Estimator3D((275, 285), second_line="OI145")), "OI145 is at 297"),
+        (lambda: measured(observe(1), recipe(Cleaning("pca"))), "cannot be corrected for PCA"),
+        (lambda: measured(observe(1), recipe(Cleaning(lam=10))), "Use 100 or more"),
         (lambda: Estimator3D(multipoles=(2,)), "must include 0"),
         (lambda: measured(observe(1), recipe(power_3d=None)), "give the recipe a power_3d"),
         (lambda: measured(observe(1), recipe(power_3d=Estimator3D(k_par_min=5))), "leave no mode of CII"),

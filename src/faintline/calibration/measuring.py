@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
+from scipy import fft
 
 from faintline.calibration.conditions import Conditions
 from faintline.calibration.measurement import CubeMeasurement
@@ -27,6 +28,7 @@ from faintline.pipeline.cubes import Angular, angular_spectra
 from faintline.pipeline.observations import AnyCube, Observation
 from faintline.pipeline.spectra_3d import spectra_3d
 from faintline.pipeline.steps import Steps
+from faintline.pipeline.transfer_3d import LEAST_LAM, check_correctable
 from faintline.pipeline.volumes import boxes_of, volumes_of
 from faintline.records.depths import Depth
 
@@ -66,12 +68,16 @@ def measure(
         raise InputError("give a catalogue to mask, or else none and a recipe with masking=None")
     if injection and injection.line not in (Injection.line, recipe.line):
         raise InputError(f"the injection is of {injection.line}, but the recipe measures {recipe.line}")
+    if injection and recipe.power_3d:
+        check_correctable(recipe.cleaning)
     observed = Observation.of(data, jackknife, recipe)
     _require_memory(recipe, len(observed.splits), injects=injection is not None)
     gridded = _gridded(galaxies, recipe, observed)
     with located("cleaning"):
         pixels = None if weights is None else Depth.of(weights, geometry.cube_shape, []).pixels
         cleaning = recipe.cleaning.chosen_for(observed.splits[0], geometry.frequencies, pixels)
+    if injection and recipe.power_3d and cleaning.lam:  # one that was chosen must be correctable too
+        cleaning = replace(cleaning, lam=max(cleaning.lam, LEAST_LAM))
     recipe = replace(recipe, cleaning=cleaning, estimator=replace(recipe.estimator, noise=observed.noise))
     masks: dict[str, Any] = {"mask": lambda _: 1.0}
     covered = None
@@ -97,7 +103,7 @@ def measure(
         for channel, reason in spectra.skipped.items():
             warnings.warn(f"{geometry.frequencies[channel]:g} GHz is left out: {reason}", stacklevel=2)
     if recipe.power_3d:
-        with located("power_3d"):
+        with located("power_3d"), fft.set_workers(thread_count(cleaning.threads)):
             boxed = spectra_3d(
                 cleaned,
                 volumes_of(recipe, cleaned.steps, cleaned.maps, gridded, periodic=observed.periodic),

@@ -121,10 +121,6 @@ class Cleaning:
             self.method, self.method
         )
 
-    def basis_of(self, cube: Sliceable, weights: Array | None) -> Array:
-        """The spectra that PCA removes from `cube`, whose pixels count by their (y, x) `weights`."""
-        return principal_spectra(partial(_weighted_slabs, cube, weights), self.components)
-
     def slabs(
         self,
         cube: Sliceable,
@@ -133,18 +129,17 @@ class Cleaning:
         nu_GHz: Array | None = None,
         channel_weights: Array | None = None,
         shown: Flags | None = None,
-        basis: Array | None = None,
     ) -> Iterator[tuple[slice, Floats, Floats]]:
         """Yield a range of y, the data of `cube` there, and their continuum, in the cube's unit.
 
         Each pixel counts towards PCA's components by its share of the (y, x) `weights`. `nu_GHz` and
         `channel_weights` are those of `polynomial`. It and arPLS bridge the voxels that are not `shown`.
-        PCA removes the cube's own components, unless it is given another `basis`.
         """
         if self.lacks_lam or self.method == "auto":
             raise InputError(NEEDS_LAM if self.lacks_lam else "choose the method first, with `chosen_for`")
-        if self.method == "pca" and basis is None:
-            basis = self.basis_of(cube, weights)
+        basis = None
+        if self.method == "pca":
+            basis = principal_spectra(partial(_weighted_slabs, cube, weights), self.components)
         if self.is_linear and nu_GHz is None:
             raise InputError("the polynomial needs the channels' frequencies")
 

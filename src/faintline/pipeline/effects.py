@@ -58,6 +58,10 @@ class Effects:
         """The size of what the response leaves of a wave that turns by `phase` radians in a channel."""
         return np.abs(np.polynomial.polynomial.polyval(np.exp(1j * phase), self.response))
 
+    def filtered(self, k: Array) -> Array:
+        """The share of a wave's amplitude that the filter leaves, at `k` in 1/arcmin."""
+        return np.sqrt(np.interp(k, self.filter_k, self.filter_transfer)) if self.filter_k else np.ones_like(k)
+
     def spread(self, cube: Any) -> None:
         """Share each channel of a (frequency, y, x) `cube` with its neighbours, in place.
 
@@ -76,7 +80,7 @@ class Effects:
             return
         rows, columns = cube.shape[1:]
         k = np.hypot(fft.fftfreq(rows, pixel_arcsec / 60)[:, None], fft.rfftfreq(columns, pixel_arcsec / 60))
-        amplitude = np.sqrt(np.interp(k, self.filter_k, self.filter_transfer)).astype(np.float32)
+        amplitude = self.filtered(k).astype(np.float32)
         for image in cube:
             if image.any():
                 image[...] = fft.irfft2(fft.rfft2(image) * amplitude, (rows, columns))

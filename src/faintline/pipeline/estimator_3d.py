@@ -30,7 +30,8 @@ class Estimator3D:
     k_perp_edges, k_par_edges [1/Mpc]: the edges of the cylindrical cells. By default they double in size.
     second_line: another line to measure over the same redshifts, and to cross with the first.
     k_par_min [1/Mpc]: modes up to this k_par are left out, since what remains of the continuum lies there.
-    min_transfer: modes of which the cleaning keeps less than this share are left out.
+    min_transfer: modes of which the cleaning keeps less than this share of the amplitude are left out. With
+        arPLS, so are those where it keeps under 90% of a faint line.
     fiducial: the cosmology that turns angles and frequencies into distances.
     """
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise, starmap
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import fft
@@ -16,13 +16,19 @@ from faintline.physics.units import C_KM_S
 from faintline.pipeline.volumes import LineBox, Volume
 from faintline.records.cubes import Geometry
 from faintline.records.power_spectra import Multipoles
+from faintline.spectra import Box
 
+SAMPLED_VOXELS = 10_000_000
+"""A sample of so many stands for a larger cube."""
+
+_THINNED = 0.1  # a mock has sources as bright as the sky's, but this share of them, so as not to crowd it
+_FAINTEST = 0.002  # of the cleaned maps' variance: a far fainter mock would be lost in the rounding
 _LEAST_SHOT = 0.3  # of the clustering in the last bin; with none, the finest modes would hold only leakage
 _NARROW_LINES = 0.05  # the share of the power that no width damps, so that every mode gets some
-_GAUSSIAN = 0.1  # a skewness
+_GAUSSIAN = 0.1  # a skewness that is as good as none
 _FEWEST_SOURCES = 100  # a few sources would give the transfer of their own channels, and not the band's
 _K_PERP = np.geomspace(1e-3, 5, 120)  # radians a pixel
-_PATCH = (32, 32)
+_PATCH = (32, 32)  # pixels that hold the response to one voxel
 
 
 @dataclass(frozen=True)
@@ -37,14 +43,31 @@ class MockLine:
     variance: float = 0.0
     third: float = 0.0
 
+    @classmethod
+    def faint(cls, variance: float) -> Self:
+        """White, and far fainter than cleaned maps of this `variance`."""
+        return cls(variance=_FAINTEST * variance)
 
-def spectrum_like(rough: Multipoles, line: LineBox) -> Array:
-    """The `clustering` and `shot` of a `MockLine` that best fit a `rough` measurement of `line`."""
-    matter, sigma = line.box.cosmology.linear_power(rough.k, line.box.z), np.sqrt(rough.variance)
-    shapes = np.column_stack([matter, np.ones_like(matter)]) / sigma[:, None]
-    sizes = np.linalg.norm(shapes, axis=0)
-    clustering, shot = nnls(shapes / sizes, rough.value / sigma)[0] / sizes
-    return np.array([clustering, max(shot, _LEAST_SHOT * clustering * matter[-1])])
+    @classmethod
+    def like(cls, spectrum: Multipoles, box: Box, variance: float, third: float) -> Self:
+        """A part of the sky in `box`, whose maps have about this `spectrum`, `variance` and `third` moment."""
+        matter, sigma = box.cosmology.linear_power(spectrum.k, box.z), np.sqrt(spectrum.variance)
+        shapes = np.column_stack([matter, np.ones_like(matter)]) / sigma[:, None]
+        sizes = np.linalg.norm(shapes, axis=0)
+        clustering, shot = nnls(shapes / sizes, spectrum.value / sigma)[0] / sizes
+        shot = max(shot, _LEAST_SHOT * clustering * matter[-1])
+        return cls(_THINNED * clustering, _THINNED * shot, _FAINTEST * variance, _THINNED * third)
+
+
+def moments_of(maps: Any, line: LineBox) -> tuple[float, float]:
+    """The variance of one split of the cleaned `maps` of `line`, and the third moment that splits share."""
+    sums, step = np.zeros(3), 1 + line.weights.size // SAMPLED_VOXELS
+    for place, image in zip(line.places, line.weights[:, ::step], strict=True):
+        if (kept := image > 0).any():
+            weights, pair = image[kept].astype(float), maps[place, [0, -1], ::step][:, kept].astype(float)
+            a, b = pair - (pair @ weights)[:, None] / weights.sum()
+            sums += weights.sum(), weights @ (a * a), weights @ (a * b * (a + b)) / 2
+    return sums[1] / sums[0], sums[2] / sums[0]
 
 
 def mock_cube(
@@ -103,7 +126,7 @@ def _amplitudes(mock: MockLine, line: LineBox, length: int, sigma_channels: floa
 
 
 def _on(table: Any, per_pixel: Any) -> Any:
-    """The maps have no mean."""
+    """A `table` by `_K_PERP`, at a map's modes. The map has no mean."""
     return table[:, np.searchsorted(_K_PERP, per_pixel)] * (per_pixel > 0)
 
 

@@ -1,8 +1,8 @@
 """3D spectra that hold no sky, and so must be zero within their errors."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
@@ -10,12 +10,15 @@ from scipy.stats import chi2
 
 from faintline.core.arrays import Array
 from faintline.core.display import described
+from faintline.pipeline.galaxy_grids import GriddedGalaxies
 from faintline.pipeline.volumes import FieldModes, Pair, Volume
 from faintline.records.power_spectra import Multipoles
 from faintline.spectra import BoxModes, Transfer
 
 FALSE_ALARMS = 0.01
 """The chance that sound data fail any of their null tests."""
+
+_MOST_SHUFFLES = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,14 @@ class NullTest:
         """The probability that chance alone exceeds this chi^2."""
         return float(chi2.sf(self.chi2, self.dof))
 
+    @property
+    def failure(self) -> str:
+        """What the measurement, and any fit of it, says if this test fails."""
+        return (
+            f"The data failed the null test '{self.name}': chi^2 = {self.chi2:.1f} for {self.dof} degrees of "
+            f"freedom, PTE {self.pte:.2g}. They hold a systematic error that no fit allows for."
+        )
+
 
 def failures(tests: Sequence[NullTest]) -> list[NullTest]:
     """The `tests` that fail, given how many were made."""
@@ -57,45 +68,60 @@ def null_tests(
     """All that the `modes` of one `volume` allow. They are scaled by the spectra's own `transfers`."""
     shuffled = None
     if volume.galaxies:
-        shuffled = volume.estimator.transform(volume.tracer, volume.galaxies.shuffled(rng).overdensity)
+        shuffled = volume.estimator.transform(volume.tracer, _shuffled(volume.galaxies, rng).overdensity)
     for name in volume.lines:
-        splits, label = modes[name], "" if name == "map" else f"{name}: "
-        if len(splits) > 1:
-            yield from _of_splits(volume, splits, transfers[name, name], label)
-        if shuffled is not None:
-            null = partial(_null, volume, transfers[name, volume.tracer])
+        splits, tests = modes[name], []
+        if len(splits) == 2:
+            tests += _of_two_splits(volume, splits, transfers[name, name])
+        elif len(splits) > 2:
+            tests += _of_many_splits(volume, splits, transfers[name, name])
+        if shuffled:
+            galaxies, transfer = modes[volume.tracer][0], transfers[name, volume.tracer]
             for i in range(1, len(splits)):
-                difference = (splits[i - 1] - splits[i]) * 0.5
-                yield NullTest(
-                    f"{label}({i} - {i + 1}) x galaxies", null(difference, modes[volume.tracer][0])
-                )
-            yield NullTest(f"{label}cube x shuffled galaxies", null(_mean(splits), shuffled))
+                spectrum = volume.monopole(_difference(splits, i), galaxies, transfer)
+                tests.append(NullTest(f"({i} - {i + 1}) x galaxies", spectrum))
+            spectrum = volume.monopole(_mean(splits), shuffled, transfer)
+            tests.append(NullTest("cube x shuffled galaxies", spectrum))
+        yield from (test if name == "map" else replace(test, name=f"{name}: {test.name}") for test in tests)
 
 
-def _of_splits(
-    volume: Volume, splits: Sequence[BoxModes], transfer: Transfer, label: str
-) -> Iterator[NullTest]:
-    null, count = partial(_null, volume, transfer), len(splits)
-    if count > 2:
-        for i in range(1, count):
-            difference, others = (splits[i - 1] - splits[i]) * 0.5, [*splits[: i - 1], *splits[i + 1 :]]
-            yield NullTest(f"{label}({i} - {i + 1}) x the other splits", null(difference, _mean(others)))
-        if count > 3:
-            differences = (splits[0] - splits[1]) * 0.5, (splits[2] - splits[3]) * 0.5
-            yield NullTest(f"{label}(1 - 2) x (3 - 4)", null(*differences))
-        return
-    # Splits of unequal depth are sound, and leave a multiple of the noise's own spectrum, from -1 to 1.
-    difference, mean = (splits[0] - splits[1]) * 0.5, _mean(splits)
-    raw, noise = null(difference, mean), null(difference, difference).value
+def _shuffled(galaxies: GriddedGalaxies, rng: np.random.Generator) -> GriddedGalaxies:
+    """The mean of many shuffles, up to a galaxy a voxel.
+
+    One sparse shuffle now and then puts a galaxy on a bright source, which no chi^2 allows for.
+    """
+    times = int(np.clip(galaxies.weights.size // galaxies.count, 1, _MOST_SHUFFLES))
+    voxels, weights = np.tile(galaxies.voxels, times), np.tile(galaxies.galaxy_weights / times, times)
+    return replace(galaxies, voxels=voxels, galaxy_weights=weights).shuffled(rng)
+
+
+def _of_two_splits(volume: Volume, splits: Sequence[BoxModes], transfer: Transfer) -> Iterator[NullTest]:
+    """Splits of unequal depth are sound. They leave a multiple of the noise's spectrum, which is fitted."""
+    difference, mean = _difference(splits, 1), _mean(splits)
+    raw = volume.monopole(difference, mean, transfer)
+    noise = volume.monopole(difference, difference, transfer).value
     if noise.size > 1 and noise.all():
         sigma = np.sqrt(raw.variance)
         weights = np.linalg.solve(_correlation(raw), noise / sigma) / sigma
+        # It is 1 or -1 if all the noise is in one split.
         imbalance = float(np.clip(weights @ raw.value / (weights @ noise), -1, 1))
-        yield NullTest(f"{label}(1 - 2) x (1 + 2)", null(difference, mean - difference * imbalance), fitted=1)
+        spectrum = volume.monopole(difference, mean - difference * imbalance, transfer)
+        yield NullTest("(1 - 2) x (1 + 2)", spectrum, fitted=1)
 
 
-def _null(volume: Volume, transfer: Transfer, first: BoxModes, second: BoxModes) -> Multipoles:
-    return volume.monopole(first, second, transfer)
+def _of_many_splits(volume: Volume, splits: Sequence[BoxModes], transfer: Transfer) -> Iterator[NullTest]:
+    for i in range(1, len(splits)):
+        others = _mean([*splits[: i - 1], *splits[i + 1 :]])
+        spectrum = volume.monopole(_difference(splits, i), others, transfer)
+        yield NullTest(f"({i} - {i + 1}) x the other splits", spectrum)
+    if len(splits) > 3:
+        spectrum = volume.monopole(_difference(splits, 1), _difference(splits, 3), transfer)
+        yield NullTest("(1 - 2) x (3 - 4)", spectrum)
+
+
+def _difference(splits: Sequence[BoxModes], number: int) -> BoxModes:
+    """Half of the split of this `number`, from 1, less the next."""
+    return (splits[number - 1] - splits[number]) * 0.5
 
 
 def _mean(splits: Sequence[BoxModes]) -> BoxModes:

@@ -130,11 +130,7 @@ def spectra_3d(
         nulls += null_tests(volume, own, transfers, stream(seed, "shuffled galaxies", number))
         boxes.append(_described(data, volume, transfers))
     del modes
-    failed = tuple(
-        f"The data failed the null test '{test.name}': chi^2 = {test.chi2:.1f} for {test.dof} degrees of "
-        f"freedom, PTE {test.pte:.2g}. They hold a systematic error that no fit allows for."
-        for test in failures(nulls)
-    )
+    failed = tuple(test.failure for test in failures(nulls))
     first = volumes[0]
     edges = {
         "k_edges": np.asarray(first.shells.k_edges).tolist(),

@@ -14,6 +14,7 @@ from faintline.cleaning.offsets import noise_pattern, without_pattern
 from faintline.cleaning.sources import bright_sources
 from faintline.core.arrays import Array, Flags, Indices
 from faintline.core.progress import Report, silent
+from faintline.core.work import ordered_map
 from faintline.pipeline.stacking import Stacking
 from faintline.records.cubes import Geometry
 from faintline.records.depths import Depth
@@ -41,8 +42,7 @@ class Steps:
 
     In noise, a bright line lifts the continuum in the channels beside it, where no mask hides it. So a
     cleaning that bridges gaps is not shown the voxels where `cores(channel)` is False. The pixels where
-    `stacked(channel)` is True are averaged. Voxels that are not `observed` are flagged. With a
-    `basis`, PCA removes that and not the cube's own components.
+    `stacked(channel)` is True are averaged. Voxels that are not `observed` are flagged.
     """
 
     geometry: Geometry
@@ -54,7 +54,6 @@ class Steps:
     stacked: Callable[[int], Flags] | None = None
     depth: Depth | None = None
     observed: Flags | None = None
-    basis: Array | None = None
 
     def weighted(self, weights: ArrayLike | None) -> Self:
         """The same steps for data with an image or a cube of `weights`."""
@@ -120,12 +119,7 @@ class Steps:
             pixels = self.depth.pixels if self.depth else None
             maps[..., bright_sources(np.mean(levels, axis=0), self.geometry, limit, pixels)] = np.nan
         if self.cleaning.method == "arpls":
-            sigma_pixels = 60 / (np.pi * self.grid.centres[self.grid.reported][-1] * self.grid.pixel_arcsec)
-            for place, images in enumerate(maps):
-                for image, pattern in zip(images, patterns, strict=True):
-                    image[...] = without_pattern(
-                        image, pattern, self.weights(place, image[None]), sigma_pixels
-                    )
+            self._remove_patterns(maps, patterns)
         noise = (
             (stacks[0] - stacks[1]) / np.sqrt(2 * len(stacks)) if len(stacks) > 1 and self.stacked else None
         )
@@ -155,6 +149,16 @@ class Steps:
             image[...] = self.cores(channel)
         return shown
 
+    def _remove_patterns(self, maps: Any, patterns: Sequence[Array]) -> None:
+        """Take from each of the (place, split, y, x) `maps` its multiple of the split's pattern of noise."""
+        sigma_pixels = 60 / (np.pi * self.grid.centres[self.grid.reported][-1] * self.grid.pixel_arcsec)
+
+        def remove(place: int) -> None:
+            for image, pattern in zip(maps[place], patterns, strict=True):
+                image[...] = without_pattern(image, pattern, self.weights(place, image[None]), sigma_pixels)
+
+        list(ordered_map(remove, range(len(maps)), self.cleaning.threads))
+
     def _clean(
         self, split: Sliceable, maps: Any, stack: bool, observed: Flags | None, report: Report
     ) -> tuple[Array, Array, Array]:
@@ -169,7 +173,6 @@ class Steps:
             nu_GHz=geometry.frequencies,
             channel_weights=depth.channels if depth else None,
             shown=shown,
-            basis=self.basis,
         ):
             for image, channel in zip(maps, self.channels, strict=True):
                 image[rows] = data[channel] - continuum[channel]

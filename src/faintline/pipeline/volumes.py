@@ -63,6 +63,11 @@ class Volume:
         """Which of the estimator's k_par lie above the cut."""
         return self.estimator.k_par > self.k_par_min
 
+    @property
+    def line_pairs(self) -> list[Pair]:
+        """Each line with itself and with any other."""
+        return list(combinations_with_replacement(self.lines, 2))
+
     def pairs(self, *, autos: bool = True) -> list[Pair]:
         """Every pair of fields. A line is paired with itself only if `autos`."""
         names = [*self.lines, *([self.tracer] if self.galaxies else [])]
