@@ -55,7 +55,9 @@ def one_mock(options, seed):
         found = measure(*line_skies.observe_two_lines(seed, options.noise), injection=injection).power_3d
         return found, line_skies.expected(found.multipoles, line_skies.true_power_of_lines)
     gains = [options.gain] + [1] * (options.splits - 1)
-    seen = line_skies.observe(seed, splits=options.splits, noise=options.noise, gains=gains, line=options.line)
+    seen = line_skies.observe(
+        seed, splits=options.splits, noise=options.noise, gains=gains, line=options.line
+    )
     recipe = line_skies.recipe(CLEANINGS[options.name or "polynomial"])
     keys = {"galaxies": seen.galaxies, "weights": seen.weights, "injection": injection}
     found = measure(seen.splits, recipe, seen.interlopers, **keys).power_3d
@@ -83,7 +85,9 @@ def mocks(options):
             ptes[test.name].append(test.pte)
         failed += bool(data.failed_checks)
     print(f"{options.count} SYNTHETIC cubes in {time.process_time():.0f} CPU s")
-    print(f"{'':<22}{'k [1/Mpc]':<14}{'measured/true':>17}{'error':>8}{'scatter/error':>15}{'over 3 sigma':>14}")
+    print(
+        f"{'':<22}{'k [1/Mpc]':<14}{'measured/true':>17}{'error':>8}{'scatter/error':>15}{'over 3 sigma':>14}"
+    )
     for (pair, k), values in rows.items():
         ratio, error = np.transpose(values)
         mean = f"{ratio.mean():.3f} +- {ratio.std(ddof=1) / np.sqrt(ratio.size):.3f}"

@@ -37,7 +37,9 @@ def measured(line, added, galaxies, cleaning, seed, k_par_min=0.0):
 
 def by_cell(spectra):
     cells = spectra.cells.select(spectra.cells.field1 == "map")
-    return dict(zip(zip(cells.field2, cells.k_perp_min, cells.k_par_min, strict=True), cells.value, strict=True))
+    return dict(
+        zip(zip(cells.field2, cells.k_perp_min, cells.k_par_min, strict=True), cells.value, strict=True)
+    )
 
 
 def kept_by_pca(signal, rest):
@@ -59,7 +61,9 @@ def main(options):
             for name in options.cleanings:
                 found = measured(line, dust + noise * white, galaxies, CLEANINGS[name], seed)
                 if (cut := 0.99 * found.boxes[0].summary["lowest_k_par"]) not in truths:
-                    truths[cut] = by_cell(measured(line, noise * white, galaxies, Cleaning("none"), seed, cut))
+                    truths[cut] = by_cell(
+                        measured(line, noise * white, galaxies, Cleaning("none"), seed, cut)
+                    )
                 for cell, value in by_cell(found).items():
                     pairs[noise, name, *cell].append((value, truths[cut][cell]))
         signal = line.data - line.data.mean(axis=(1, 2), keepdims=True)
@@ -71,8 +75,12 @@ def main(options):
         found, true = np.transpose(values)
         ratio = found.sum() / true.sum()
         error = np.sqrt(np.sum((found - ratio * true) ** 2)) / true.sum()
-        print(f"{noise:<7g}{name:<12}{field:<10}{k_perp:<13g}{k_par:<12g}{true.size:<7}{ratio:.3f} +- {error:.3f}")
-    print("PCA keeps {:.2f} of the sky's line, and {:.2f} of an injected one".format(*np.mean(by_pca, axis=0)))
+        print(
+            f"{noise:<7g}{name:<12}{field:<10}{k_perp:<13g}{k_par:<12g}{true.size:<7}{ratio:.3f} +- {error:.3f}"
+        )
+    print(
+        "PCA keeps {:.2f} of the sky's line, and {:.2f} of an injected one".format(*np.mean(by_pca, axis=0))
+    )
 
 
 if __name__ == "__main__":

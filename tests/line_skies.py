@@ -43,7 +43,9 @@ def true_power(pair, k):
 
 def true_power_of_lines(pair, k):
     """For a `pair` of "map" and "second" in `observe_two_lines`."""
-    return (LINE_BIAS**2 * field_power(k)) * {"map map": 1, "map second": 0.6, "second second": 0.61}[" ".join(pair)]
+    return (LINE_BIAS**2 * field_power(k)) * {"map map": 1, "map second": 0.6, "second second": 0.61}[
+        " ".join(pair)
+    ]
 
 
 def expected(data, power=true_power):

@@ -60,7 +60,9 @@ class Effects:
 
     def filtered(self, k: Array) -> Array:
         """The share of a wave's amplitude that the filter leaves, at `k` in 1/arcmin."""
-        return np.sqrt(np.interp(k, self.filter_k, self.filter_transfer)) if self.filter_k else np.ones_like(k)
+        return (
+            np.sqrt(np.interp(k, self.filter_k, self.filter_transfer)) if self.filter_k else np.ones_like(k)
+        )
 
     def spread(self, cube: Any) -> None:
         """Share each channel of a (frequency, y, x) `cube` with its neighbours, in place.
