@@ -1,9 +1,12 @@
 """Galaxy surveys on a cube's voxels, and stacks on them."""
 
+import runpy
+
 import numpy as np
 import pytest
 from astropy.io import fits
 from astropy.table import Table
+from fitting import ROOT
 from scipy import ndimage
 
 from faintline import InputError
@@ -153,6 +156,38 @@ def test_one_error_damps_as_the_catalogues_errors_do():
 def test_a_selection_that_cannot_be_right_is_refused(keys, message):
     with pytest.raises(InputError, match=message):
         gridded(drawn(np.random.default_rng(6), 5000, lambda channel, y, x: x < 30), **keys)
+
+
+def test_the_galaxies_cannot_be_their_own_randoms():
+    places = drawn(np.random.default_rng(9), 500)
+    with pytest.raises(InputError, match="must outnumber"):
+        gridded(places, randoms=table_at(*places))
+
+
+def test_a_selection_cube_is_read_with_the_cards_of_the_data(tmp_path):
+    table_at(*drawn(np.random.default_rng(10), 500)).write(tmp_path / "galaxies.fits")
+    selection = uneven(*np.indices(GEOMETRY.cube_shape))
+    write_cube(tmp_path / "selection.fits", Cube(selection, GEOMETRY))
+    fits.delval(tmp_path / "selection.fits", "CTYPE3")
+    keys = {"catalogue": "galaxies.fits", "selection_function": "selection.fits"}
+    section = validated(keys, GalaxySurveySection)
+    with pytest.raises(InputError, match=r"selection_function: .*CTYPE3=FREQ"):
+        section.build(tmp_path, GEOMETRY)
+    survey = section.build(tmp_path, GEOMETRY, cards={"CTYPE3": "FREQ"})
+    np.testing.assert_allclose(survey.selection, selection, rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_cross_powers_match_a_closed_form_through_selections_and_redshift_errors():
+    cross_powers = runpy.run_path(str(ROOT / "benchmarks" / "galaxy_crosses.py"))["cross_powers"]
+    skies = [cross_powers(seed) for seed in range(4)]
+    for name in skies[0]:
+        value, error = np.stack([sky[name] for sky in skies], axis=1)
+        ratio = np.average(value, weights=error**-2)
+        if name == "uneven, with neither":
+            assert ratio > 1.1
+        else:
+            assert ratio == pytest.approx(1, abs=0.08), name  # four standard errors of so few skies
 
 
 def test_a_stack_gives_the_galaxies_flux_past_flags_offsets_and_edges(tmp_path):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -48,10 +49,9 @@ def open_inputs(section: CubeSection, folder: Path, *, needs_position: bool) -> 
                     check_position(source.cards)
         weights = None
         if section.weights is not None:
-            spectral = section.model_dump(include={"spectral_unit", "rest_frequency_GHz", "cards"})
             with located("cube"):
                 weights = read_weights(
-                    folder / section.weights, sources[0].geometry, section.weights_hdu, **spectral
+                    folder / section.weights, sources[0].geometry, section.weights_hdu, **_spectral(section)
                 )
             if weights.ndim == 3:  # they are inverse variances in the data's own unit
                 weights *= np.square(sources[0].to_Jy_sr.min() / sources[0].to_Jy_sr)[:, None, None]
@@ -60,6 +60,11 @@ def open_inputs(section: CubeSection, folder: Path, *, needs_position: bool) -> 
         unit = " and ".join(dict.fromkeys(describe_unit(source.unit) for source in sources))
         jackknife = sources.pop() if section.jackknife else None
         yield CubeInputs(sources, jackknife, weights, unit)
+
+
+def _spectral(section: CubeSection) -> dict[str, Any]:
+    """The keys that say how to read the cube's spectral axis, which its weights and selection share."""
+    return section.model_dump(include={"spectral_unit", "rest_frequency_GHz", "cards"})
 
 
 @contextmanager
@@ -71,7 +76,7 @@ def measured(config: CubeConfig, folder: Path, report: Report) -> Iterator[CubeM
         geometry = inputs.splits[0].geometry
         recipe = config.recipe(geometry)
         with located("power_3d.galaxies"):
-            survey = galaxies.build(folder, geometry) if galaxies else None
+            survey = galaxies.build(folder, geometry, **_spectral(config.cube)) if galaxies else None
         measurement = measure(
             inputs.splits,
             recipe,

@@ -50,8 +50,8 @@ class GalaxySurveySection(_ObjectsSection):
     selection_function: File | None = None
     nz: File | None = None
 
-    def build(self, folder: Path, geometry: Geometry) -> GalaxySurvey:
-        """Paths are taken from `folder`, and `geometry` is the whole cube's."""
+    def build(self, folder: Path, geometry: Geometry, **spectral: Any) -> GalaxySurvey:
+        """Paths are from `folder`. `geometry` is the whole cube's, and `spectral` says how it is read."""
         randoms = selection = None
         if self.randoms:
             with located("randoms"):
@@ -59,7 +59,7 @@ class GalaxySurveySection(_ObjectsSection):
                 randoms = read_objects(folder / section.catalogue, section.weights, **section.reading)
         if self.selection_function:
             with located("selection_function"):
-                selection = read_weights(folder / self.selection_function, geometry)
+                selection = read_weights(folder / self.selection_function, geometry, **spectral)
         return GalaxySurvey.of(
             folder / self.catalogue,
             redshift_error=self.redshift_error,

@@ -26,9 +26,10 @@ def read_weights(path: Path, geometry: Geometry, hdu: int | str | None = None, *
         elif sorted(sides) == sorted(geometry.cube_shape):
             weights = _cube(CubeFile(hdus, hdu=hdus.index_of(image), unit="Jy/sr", **spectral), geometry)
         else:
+            hint = "; weights_hdu picks another extension" if len(hdus) > 1 else ""
             raise InputError(
                 f"the weights must be one image of the maps' shape, {geometry.shape[::-1]}, or a cube like "
-                f"the data, not {image.shape[::-1]}; weights_hdu picks another extension"
+                f"the data, not {image.shape[::-1]}{hint}"
             )
         if has_position(cards) and not geometry.has_pixels_of(replace(geometry, wcs=read_sky(cards))):
             raise InputError("its header puts the weights on other pixels than the cube's; regrid them")

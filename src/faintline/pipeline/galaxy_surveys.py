@@ -120,7 +120,7 @@ class GalaxySurvey:
             across, origin = self.selection, "the selection's image"
         elif self.randoms is not None:
             randoms = _Placed.of(self.randoms, placed.geometry, placed.rest_GHz)
-            if randoms.rows.size < placed.rows.size:
+            if randoms.rows.size <= placed.rows.size:
                 raise InputError(
                     f"the cube holds {randoms.rows.size:,} randoms, which must outnumber its "
                     f"{placed.rows.size:,} galaxies"
