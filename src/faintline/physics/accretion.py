@@ -12,6 +12,7 @@ import numpy as np
 
 from faintline.core.arrays import Array, Values
 from faintline.core.errors import InputError
+from faintline.core.exponential import exponentiated
 from faintline.core.quadrature import gauss_legendre, product_rule
 from faintline.core.settings import Setting, names_in, value_of
 from faintline.physics.cosmology import Cosmology
@@ -73,7 +74,7 @@ class Accretion:
             heavy = sigma * (1 - narrowing * np.maximum(1 - z / z_c, 0))
             widths = np.sqrt(0.5) / sigma, np.sqrt(0.5) / np.maximum(heavy, 1e-9)
             loss = _loss(height, *widths)
-            central = inflow * (eta_max * (1 - f_sub) ** (1 + _EXTRA_SLOPE)) * np.exp(-loss)
+            central = inflow * (eta_max * (1 - f_sub) ** (1 + _EXTRA_SLOPE)) * exponentiated(-loss)
             return Family(self, central, height, widths, loss, f_sub)
 
         settings = astuple(self)

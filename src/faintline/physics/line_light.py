@@ -14,6 +14,7 @@ from scipy.special import ndtr
 
 from faintline.core.arrays import Array, Values
 from faintline.core.errors import InputError
+from faintline.core.exponential import exponentiated
 from faintline.core.functions import UserFunction
 from faintline.core.settings import Setting, names_in, value_of
 from faintline.physics.accretion import DOMAINS, Accretion, Family
@@ -86,7 +87,7 @@ def satellite_moment(lights: Sequence[Light], values: Values, count: int) -> Arr
     cut, total = _cut(lights), np.zeros(1)
     for ln_ratio, number in next(iter(families.values())).subhaloes(count):
         dimmings = [family.dimming(ln_ratio) for family in families.values()]
-        share = np.exp(reduce(np.add, map(np.multiply, slopes, dimmings)) + np.log(number))
+        share = exponentiated(reduce(np.add, map(np.multiply, slopes, dimmings)) + np.log(number))
         total = total + (share if cut is None else share * _left((cut[0] - dimmings[0]) / cut[1]))
     return total * _unmasked_moment(lights, values)
 
