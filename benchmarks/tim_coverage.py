@@ -1,6 +1,6 @@
 """How often cube x galaxies gives intervals of I_CII that hold the truth, on SYNTHETIC TIM-like skies.
 
-python benchmarks/tim_coverage.py RESULTS.jsonl [--first SEED] [--skies COUNT]
+python benchmarks/tim_coverage.py RESULTS.jsonl [--first SEED] [--skies COUNT] [--others COUNT]
 
 Each sky is that of configs/tim_sky.toml, with its dust, velocities and line widths. Its splits and
 survey go through `faintline measure`, and the config that `measure` writes gives the posterior. Each sky's
@@ -84,8 +84,8 @@ def posterior_on_a_grid(analysis):
     return below / below[-1], chi2.min(axis=(0, 1))
 
 
-def fits_of(seed, folder):
-    """For each case that takes this sky: the analysis that `measure` writes, and facts about its data."""
+def fits_of(seed, names, folder):
+    """For each named case that takes this sky: the analysis that `measure` writes, and its data's facts."""
     sky = load_sky(CONFIGS / "tim_sky.toml", seed=seed, threads=1)
     line, rest, noise = (sky.cube(name) for name in ("CII", "continuum + interlopers", "noise"))
     noises = np.stack([sky.split_maps(*each, 4) for each in enumerate(noise.data)], axis=1)
@@ -93,7 +93,8 @@ def fits_of(seed, folder):
     inputs, output = folder / "chains" / "tim_sky", folder / "measured"
     inputs.mkdir(parents=True, exist_ok=True)
     config = shutil.copy(CONFIGS / "tim_measure.toml", folder)
-    for name, case in CASES.items():
+    for name in names:
+        case = CASES[name]
         if seed % case.every:
             continue
         for number, split in enumerate(rest.data + case.line * line.data + case.noise * noises, 1):
@@ -118,8 +119,8 @@ def fits_of(seed, folder):
         yield faintline.load(output / summary["fit"]), facts
 
 
-def results_of(seed, folder):
-    for analysis, facts in fits_of(seed, folder):
+def results_of(seed, names, folder):
+    for analysis, facts in fits_of(seed, names, folder):
         below, chi2 = posterior_on_a_grid(analysis)
         yield facts | {
             "quantiles": np.interp(LEVELS, below, NORMS).tolist(),
@@ -158,6 +159,7 @@ def main():
     parser.add_argument("results", type=Path)
     parser.add_argument("--first", type=int, default=20000, help="the first sky's seed")
     parser.add_argument("--skies", type=int, default=200)
+    parser.add_argument("--others", type=int, default=110, help="skies that go on to the other cases")
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "The data failed the null test")
     seeds = range(arguments.first, arguments.first + arguments.skies)
@@ -167,7 +169,8 @@ def main():
         for seed in seeds:
             if seed not in skies:
                 start = time.process_time()
-                fits = list(results_of(seed, Path(scratch)))
+                names = list(CASES) if seed in seeds[: arguments.others] else list(CASES)[:1]
+                fits = list(results_of(seed, names, Path(scratch)))
                 skies[seed] = {"seed": seed, "fits": fits, "seconds": time.process_time() - start}
                 print(json.dumps(skies[seed]), file=file)
     print("SYNTHETIC DATA. The prior of I_CII is flat from 0 to 100 times the truth.")

@@ -44,7 +44,7 @@ def test_the_commands_recover_the_intensity(command):
 def test_the_benchmarks_quick_posterior_is_the_samplers(tmp_path):
     benchmark = runpy.run_path(str(ROOT / "benchmarks" / "tim_coverage.py"))
     levels = np.array([0.025, 0.16, 0.5, 0.84, 0.975])
-    for analysis, _ in benchmark["fits_of"](1, tmp_path):
+    for analysis, _ in benchmark["fits_of"](1, ["surveys of many depths"], tmp_path):
         sampled = np.quantile(analysis.sample(ess=2000).draws(4000)["norm_CII"], levels)
         found = np.interp(sampled, benchmark["NORMS"], benchmark["posterior_on_a_grid"](analysis)[0])
         # Four standard errors of a quantile of about 1300 independent draws, and the grids' own error.

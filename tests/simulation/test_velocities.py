@@ -66,11 +66,12 @@ def multipoles(seed, z_range, side_deg, k_edges):
 )
 def test_galaxies_have_kaisers_multipoles(skies, z_range, side_deg, tolerance):
     found = np.array([multipoles(seed, z_range, side_deg, (0.03, 0.09)) for seed in range(skies)])
-    bias_squared, monopole, quadrupole = found.mean(axis=0)
-    b, f = np.sqrt(bias_squared), COSMOLOGY.growth_rate(np.mean(z_range))
+    b, f = np.sqrt(found[:, 0].mean()), COSMOLOGY.growth_rate(np.mean(z_range))
+    ratios = found[:, 1:] / [2 * b * f / 3 + f**2 / 5, 4 * b * f / 3 + 4 * f**2 / 7]
+    mean, error = ratios.mean(axis=0), ratios.std(axis=0, ddof=1) / np.sqrt(skies)
+    print(f"z = {z_range}: what velocities add to P_0 and P_2, over Kaiser's, is {mean} +- {error}")
     # Four standard errors, and the 10% that the flow's own spread damps at z = 1.
-    assert quadrupole == pytest.approx(4 * b * f / 3 + 4 * f**2 / 7, rel=tolerance)
-    assert monopole == pytest.approx(2 * b * f / 3 + f**2 / 5, rel=tolerance)
+    assert mean == pytest.approx([1, 1], abs=tolerance)
 
 
 def test_satellites_orbit_at_the_speeds_of_jeans_equation(sky):
