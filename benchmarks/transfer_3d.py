@@ -75,9 +75,8 @@ def main(options):
         found, true = np.transpose(values)
         ratio = found.sum() / true.sum()
         error = np.sqrt(np.sum((found - ratio * true) ** 2)) / true.sum()
-        print(
-            f"{noise:<7g}{name:<12}{field:<10}{k_perp:<13g}{k_par:<12g}{true.size:<7}{ratio:.3f} +- {error:.3f}"
-        )
+        cell = f"{noise:<7g}{name:<12}{field:<10}{k_perp:<13g}{k_par:<12g}"
+        print(f"{cell}{true.size:<7}{ratio:.3f} +- {error:.3f}")
     print(
         "PCA keeps {:.2f} of the sky's line, and {:.2f} of an injected one".format(*np.mean(by_pca, axis=0))
     )

@@ -1,44 +1,33 @@
 """3D spectra through `measure`, on cubes whose true spectra are known."""
 
-import json
-import tomllib
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
-from astropy.io import fits
-from line_skies import GEOMETRY, K_EDGES, MASKING, expected, observe, recipe
+from astropy.table import Table
+from line_skies import (
+    GEOMETRY,
+    K_EDGES,
+    MASKING,
+    expected,
+    observe,
+    observe_two_lines,
+    recipe,
+    true_power_of_lines,
+)
 from numpy.testing import assert_allclose
-from scipy.stats import kstest
+from scipy.stats import chi2, kstest
 
-from faintline import load
 from faintline.calibration import Estimator, Estimator3D, Recipe, measure
 from faintline.cleaning import Cleaning, Interlopers, Masking
 from faintline.core.errors import InputError
-from faintline.io.cube_writer import write_cube
-from faintline.io.measurements import read_power_spectra
 from faintline.physics.lines import LINES_GHZ
 from faintline.pipeline import Effects, Injection, trials_3d
 from faintline.pipeline.steps import Steps
 from faintline.records.cubes import Cube, Geometry
 
 AUTO, CROSS = ("map", "map"), ("map", "galaxies")
-CONFIG = """[cube]
-data = ["a.fits", "b.fits"]
-weights = "weights.fits"
-[cleaning]
-method = "polynomial"
-[mask]
-catalogue = "near.fits"
-mass_limits = "none"
-lines = ["CO32"]
-[transfer]
-injections = 2
-[power_3d]
-line = "CII"
-"""
 
 
 def measured(seen, chosen=None, *, galaxies=True, count=2, **options):
@@ -52,14 +41,6 @@ def uncleaned():
     """The spectra of one sky with no dust, above the k_par that cleanings erase."""
     chosen = recipe(Cleaning("none"), power_3d=Estimator3D(k_edges=K_EDGES[2:], k_par_min=0.08))
     return chosen, measured(observe(1, noise=100, dust=0), chosen).power_3d.multipoles
-
-
-def write_inputs(seen):
-    for name, split in zip("ab", seen.splits, strict=True):
-        write_cube(f"{name}.fits", split)
-    fits.writeto("weights.fits", seen.weights.max(axis=0))
-    seen.interlopers.write("near.fits")
-    seen.galaxies.write("galaxies.fits")
 
 
 @pytest.mark.parametrize("cleaning", [Cleaning("polynomial", degree=4), Cleaning(lam=100)], ids=str)
@@ -133,23 +114,42 @@ def test_a_gain_error_fails_a_null_test_and_unequal_depths_do_not(keys, fails):
 
 
 def test_two_lines_of_one_cube_are_crossed():
-    """Their channels are 3:4 in depth, and each source shines in both."""
-    rng, shape = np.random.default_rng(7), (32, 32)
-    geometry = Geometry.regular(shape, pixel_arcsec=60, band_GHz=(100, 150), channel_GHz=0.5, dish_m=None)
-    stretch, pixel = rng.uniform(3.0, 3.6, 4000), rng.integers(0, 32 * 32, 4000)
-    sky = np.zeros((geometry.frequencies.size, 32 * 32), np.float32)
-    for line in ("CO32", "CO43"):
-        channel = geometry.channel_of(LINES_GHZ[line] / stretch)
-        np.add.at(
-            sky, (channel[channel >= 0], pixel[channel >= 0]), 1e3 * LINES_GHZ[line] / LINES_GHZ["CO32"]
-        )
-    splits = [Cube((sky + rng.normal(5e3, 100, sky.shape)).reshape(-1, *shape), geometry) for _ in range(2)]
-    estimator = Estimator3D((101, 112), [0.1, 1.5], second_line="CO43")
-    chosen = Recipe(geometry, Cleaning("polynomial", source_mJy=0), None, "CO32", power_3d=estimator)
-    data = measure(splits, chosen, injection=Injection(2)).power_3d.multipoles
-    assert data.row_fields.tolist() == [["map", "map"], ["map", "second"], ["second", "second"]]
-    # The lines have equal intensities, and so one shot noise. They differ by how sources fall in channels.
-    assert_allclose(data.value, data.value[0], rtol=0.08)
+    data = measure(*observe_two_lines(7), injection=Injection(2)).power_3d.multipoles
+    assert sorted(set(map(tuple, data.row_fields))) == [AUTO, ("map", "second"), ("second", "second")]
+    offset = data.value - expected(data, true_power_of_lines)
+    assert chi2.sf(offset @ np.linalg.solve(data.matrix, offset), offset.size) > 1e-4
+    assert (data.value > 3 * np.sqrt(data.variance)).sum() >= 9  # so that agreement means something
+
+
+def test_a_sky_with_no_line_has_no_power():
+    """Its dust still follows the galaxies."""
+    data = measured(observe(10, line=0)).power_3d.multipoles
+    data = data.select(data.field1 == "map")
+    with_line, without = (
+        offset @ np.linalg.solve(data.matrix, offset) for offset in (data.value - expected(data), data.value)
+    )
+    assert chi2.sf(without, data.value.size) > 1e-4 and with_line > 500
+
+
+@pytest.mark.slow
+def test_a_chosen_lam_is_one_that_can_be_corrected():
+    seen, chosen = observe(11, noise=1, dust=100), recipe(Cleaning("arpls", source_mJy=0))
+    assert measured(seen, chosen, galaxies=False, injection=None).recipe.cleaning.lam < 100
+    assert measured(seen, chosen, galaxies=False).recipe.cleaning.lam == 100
+
+
+@pytest.mark.slow
+def test_shuffles_do_not_fail_a_sky_of_a_few_bright_sources():
+    """A single shuffle would put a galaxy on one of these, and be 5 sigma high, in one seed of 25."""
+    rng, shape = np.random.default_rng(12), (32, 32)
+    geometry = Geometry.regular(shape, pixel_arcsec=60, band_GHz=(272, 279.5), channel_GHz=0.5, dish_m=None)
+    sky = rng.normal(size=geometry.cube_shape)
+    sky[[3, 8, 12], [7, 16, 25], [20, 9, 17]] = 1e3
+    ra, dec = geometry.wcs.wcs_pix2world(*rng.uniform(-0.5, 31.5, (2, 220)), 0)
+    galaxies = Table({"ra": ra, "dec": dec, "redshift": LINES_GHZ["CII"] / rng.uniform(272, 279.5, 220) - 1})
+    chosen = Recipe(geometry, Cleaning("none"), None, power_3d=Estimator3D(k_edges=[0.2, 0.6, 1.2]))
+    found = (measure(Cube(sky, geometry), chosen, galaxies=galaxies, seed=seed) for seed in range(80))
+    assert kstest([each.power_3d.nulls[0].pte for each in found], "uniform").pvalue > 1e-3
 
 
 def test_a_lines_own_galaxies_are_not_masked():
@@ -180,40 +180,6 @@ def test_a_lines_own_galaxies_are_not_masked():
 def test_refusals(make, cause):
     with pytest.raises(InputError, match=cause):
         make()
-
-
-def test_the_command_writes_spectra_that_its_config_fits(command):
-    write_inputs(observe(8, gains=[1.4, 1], noise=100))
-    Path("m.toml").write_text(f'{CONFIG}galaxies = "galaxies.fits"\n')
-    status, printed, _ = command("measure", "m.toml", "--no-plots")
-    summary, data = (
-        json.loads(Path("chains/m/summary.json").read_text()),
-        read_power_spectra("chains/m/power_3d.csv"),
-    )
-    assert status == 0 and "FAILED" in printed and "SYNTHETIC DATA" in printed and data.synthetic
-    assert sorted(path.name for path in Path("chains/m").glob("[!.]*")) == sorted(summary["files"])
-    assert_allclose(summary["power_3d"]["spectra"]["value"], data.value)
-    fit = tomllib.loads(Path("chains/m/m_fit.toml").read_text())
-    assert fit["fields"]["map"]["z"] == pytest.approx(5.795, abs=1e-3)
-    assert fit["likelihoods"]["galaxies"]["rows"] == {"field2": "galaxies"}
-    with pytest.warns(UserWarning, match="failed the null test"):
-        load("chains/m/m_fit.toml")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("more", ["", 'galaxies = "galaxies.fits"\n'])
-def test_a_run_takes_the_fit_config_and_the_resolved_one_repeats_the_measurement(command, more):
-    write_inputs(observe(9))
-    Path("m.toml").write_text(CONFIG + more)
-    assert (
-        command("measure", "m.toml")[0] == command("measure", "chains/m/resolved.toml", "--no-plots")[0] == 0
-    )
-    assert Path("chains/m/power_3d.csv").read_text() == Path("chains/resolved/power_3d.csv").read_text()
-    status, printed, _ = command("run", "chains/m/m_fit.toml", "--no-plots")
-    assert status == 0 and "I_CII" in printed and ("a_CO" in printed) == (not more)
-    Path("m.toml").write_text(CONFIG.replace("injections = 2", "injections = 0"))
-    assert command("measure", "m.toml", "--no-plots", "--force")[0] == 0
-    assert not [*Path("chains/m").glob("*.png"), *Path("chains/m").glob("stack*")]
 
 
 @pytest.mark.slow

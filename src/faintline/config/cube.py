@@ -18,7 +18,7 @@ from faintline.io.catalogue_reader import UNUSED
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.lines import line_named
 from faintline.pipeline import Effects, Estimator, Estimator3D, Injection, Recipe
-from faintline.pipeline.recipe import usual_band
+from faintline.pipeline.estimator import usual_band
 from faintline.records.catalogues import Completeness, MassLimits
 from faintline.records.cubes import Geometry
 

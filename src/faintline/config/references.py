@@ -47,7 +47,7 @@ REFERENCES = [
         "Correlated Continuum Emission",
         f"forecast sed {_kinds('bandpowers', 'tomography')}",
     ),
-    Reference("the matter power spectrum", "CAMB", "run compare forecast sed simulate calibrate"),
+    Reference("the matter power spectrum", "CAMB", "run compare forecast sed simulate calibrate power_3d.*"),
     Reference(
         "its nonlinear part",
         "Takahashi et al. 2012",
@@ -109,7 +109,16 @@ REFERENCES = [
     ),
     Reference("arPLS", "Baek et al. 2015", "cleaning.method=arpls analysis.*"),
     Reference("POKER", "Ponthieu et al. 2011", "calibrate spectra.padding=* analysis.*"),
-    Reference("mock skies", "Béthermin et al. 2017 and 2022", f"{_MOCKS} transfer.injections=[1-9]*"),
+    Reference(
+        "mock skies", "Béthermin et al. 2017 and 2022", f"{_MOCKS} spectra.padding=*", "transfer.injections=0"
+    ),
+    Reference("3D spectra of weighted cubes and galaxies", "Feldman, Kaiser & Peacock 1994", "power_3d.*"),
+    Reference(
+        "the transfer of 3D spectra, by injection",
+        "Cunnington et al. 2023 (arXiv:2302.07034)",
+        "power_3d.*",
+        "transfer.injections=0 cleaning.method=none",
+    ),
     Reference("the mock skies' [CII]", "De Looze et al. 2014", _MOCKS, "*cii.model=L18 *lines.CII.*"),
     Reference("the mock skies' [CII]", "Lagache et al. 2018", "*cii.model=L18"),
     Reference("Planck's bands", "Planck Collaboration 2013 IX", "*.bandpass=planck *=dataset:planck*"),

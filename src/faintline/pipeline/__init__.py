@@ -2,13 +2,14 @@
 
 from faintline.pipeline.cubes import measure_cube
 from faintline.pipeline.effects import Effects
+from faintline.pipeline.estimator import Estimator
 from faintline.pipeline.estimator_3d import Estimator3D
 from faintline.pipeline.galaxy_grids import GriddedGalaxies
 from faintline.pipeline.galaxy_surveys import GalaxySurvey
 from faintline.pipeline.injection import Injection
 from faintline.pipeline.mock_surveys import mock_interlopers, survey_catalogue
 from faintline.pipeline.null_tests import NullTest
-from faintline.pipeline.recipe import Estimator, Recipe
+from faintline.pipeline.recipe import Recipe
 from faintline.pipeline.results import ChannelResult, CubeSpectra
 from faintline.pipeline.spectra_3d import Spectra3D
 from faintline.pipeline.stacking import GalaxyStack, stack_cube

@@ -50,7 +50,7 @@ class MockLine:
 
     @classmethod
     def like(cls, spectrum: Multipoles, box: Box, variance: float, third: float) -> Self:
-        """A part of the sky in `box`, whose maps have about this `spectrum`, `variance` and `third` moment."""
+        """Part of a sky in `box`, whose maps have about this `spectrum`, `variance` and `third` moment."""
         matter, sigma = box.cosmology.linear_power(spectrum.k, box.z), np.sqrt(spectrum.variance)
         shapes = np.column_stack([matter, np.ones_like(matter)]) / sigma[:, None]
         sizes = np.linalg.norm(shapes, axis=0)

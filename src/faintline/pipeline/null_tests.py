@@ -18,7 +18,7 @@ from faintline.spectra import BoxModes, Transfer
 FALSE_ALARMS = 0.01
 """The chance that sound data fail any of their null tests."""
 
-_MOST_SHUFFLES = 256
+_MOST_SHUFFLES, _MOST_SHUFFLED_GALAXIES = 256, 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +57,14 @@ class NullTest:
         )
 
 
+def least_pte(count: int) -> float:
+    """The PTE below which one of `count` tests fails."""
+    return FALSE_ALARMS / count
+
+
 def failures(tests: Sequence[NullTest]) -> list[NullTest]:
     """The `tests` that fail, given how many were made."""
-    return [test for test in tests if test.pte < FALSE_ALARMS / len(tests)]
+    return [test for test in tests if test.pte < least_pte(len(tests))]
 
 
 def null_tests(
@@ -70,7 +75,8 @@ def null_tests(
     if volume.galaxies:
         shuffled = volume.estimator.transform(volume.tracer, _shuffled(volume.galaxies, rng).overdensity)
     for name in volume.lines:
-        splits, tests = modes[name], []
+        splits = modes[name]
+        tests: list[NullTest] = []
         if len(splits) == 2:
             tests += _of_two_splits(volume, splits, transfers[name, name])
         elif len(splits) > 2:
@@ -90,7 +96,8 @@ def _shuffled(galaxies: GriddedGalaxies, rng: np.random.Generator) -> GriddedGal
 
     One sparse shuffle now and then puts a galaxy on a bright source, which no chi^2 allows for.
     """
-    times = int(np.clip(galaxies.weights.size // galaxies.count, 1, _MOST_SHUFFLES))
+    total = min(galaxies.weights.size, _MOST_SHUFFLED_GALAXIES)
+    times = int(np.clip(total // galaxies.count, 1, _MOST_SHUFFLES))
     voxels, weights = np.tile(galaxies.voxels, times), np.tile(galaxies.galaxy_weights / times, times)
     return replace(galaxies, voxels=voxels, galaxy_weights=weights).shuffled(rng)
 

@@ -14,7 +14,7 @@ from faintline.core.progress import Report
 from faintline.core.work import stream
 from faintline.pipeline.cleaned import CleanedData
 from faintline.pipeline.injection import Injection
-from faintline.pipeline.null_tests import NullTest, failures, null_tests
+from faintline.pipeline.null_tests import NullTest, failures, least_pte, null_tests
 from faintline.pipeline.stacking import GalaxyStack, stack_cube
 from faintline.pipeline.transfer_3d import transfers_of
 from faintline.pipeline.volumes import Pair, Volume
@@ -95,6 +95,7 @@ class Spectra3D:
                 | {"failed": test in failed}
                 for test in self.nulls
             ],
+            "least_pte": least_pte(len(self.nulls)) if self.nulls else None,
             "failed_checks": list(data.failed_checks),
             "stack": self.stack and self.stack.summary(),
         }
