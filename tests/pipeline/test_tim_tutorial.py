@@ -37,6 +37,7 @@ def test_the_commands_recover_the_intensity(command):
     truth = Sky(lines={"CII": LineModel("delooze14")}).intensity("CII", z)
     assert found["mean"] == pytest.approx(truth, abs=3.5 * found["sd"])  # each processor draws its own sky
     assert found["sd"] < truth
+    assert f"I_CII = {round(float(truth), -1):,.0f} Jy/sr" in page
 
 
 @pytest.mark.slow
