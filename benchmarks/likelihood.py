@@ -102,26 +102,27 @@ def build(pairs, ell, priors, value):
     )
 
 
-def seconds(function, arguments):
-    """CPU time of one call: the best of five passes over the arguments."""
-    passes = []
-    for _ in range(5):
+def seconds(*jobs):
+    """CPU time of one call in each (function, arguments): the best of 20 passes, which they take in turns."""
+
+    def one_pass(function, arguments):
         start = time.process_time()
         for argument in arguments:
             function(argument)
-        passes.append((time.process_time() - start) / len(arguments))
-    return min(passes)
+        return (time.process_time() - start) / len(arguments)
+
+    return np.min([[one_pass(*job) for job in jobs] for _ in range(20)], axis=0)
 
 
 def compare(pairs, ell, priors, tuned):
     low, high, centre = np.array(list(priors.values())).T
     batches = centre + 0.1 * (high - low) * np.random.default_rng(1).uniform(
-        -1, 1, (100, WALKERS, len(priors))
+        -1, 1, (25, WALKERS, len(priors))
     )
-    points = [dict(zip(priors, point, strict=True)) for point in batches[0, :20]]
+    points = [dict(zip(priors, point, strict=True)) for point in batches[0, :5]]
     make_peer = OccupationPeer if "log10_M_cen" in priors else Peer
     reference = make_peer(pairs, ell, FINE)
-    exact = np.array([reference(**point) for point in points[:5]])
+    exact = np.array([reference(**point) for point in points])
     analysis, peer = build(pairs, ell, priors, exact[0]), make_peer(pairs, ell, tuned)
     precision = np.linalg.inv(analysis.likelihoods["spectra"].data.covariance)
 
@@ -130,13 +131,15 @@ def compare(pairs, ell, priors, tuned):
         return -residual @ precision @ residual / 2
 
     def error(model):
-        return np.abs(np.array([model(**point) for point in points[:5]]) / exact - 1).max()
+        return np.abs(np.array([model(**point) for point in points]) / exact - 1).max()
 
-    theirs = seconds(peer_log_likelihood, points)
+    sizes = WALKERS, WALKERS // 2
+    theirs, *whole = seconds(
+        (peer_log_likelihood, points), *((analysis.log_prob, batches[:, :n]) for n in sizes)
+    )
     print(f"  tuned pyccl  {theirs * 1e6:9.0f} us a point, error {error(peer):.2%}")
     our_error = error(lambda **point: analysis.predict(**point)["spectra"])
-    for size in (WALKERS, WALKERS // 2):
-        ours = seconds(analysis.log_prob, batches[:, :size]) / size
+    for size, ours in zip(sizes, np.divide(whole, sizes), strict=True):
         print(
             f"  faintline    {ours * 1e6:9.2f} us a point, error {our_error:.2%}, "
             f"in batches of {size}: {theirs / ours:,.0f} times"

@@ -1,7 +1,8 @@
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
 
-from faintline.core.exponential import exponentiated
+from faintline.core.exponential import erfc, exponentiated
 
 
 def test_it_is_numpys_across_the_range_of_normal_numbers():
@@ -20,3 +21,8 @@ def test_any_layout_and_type():
     for x in (table.copy().T, table.copy()[:, ::2], table.astype(int), np.float64(2), np.empty((0, 3))):
         expected = np.exp(x)
         assert_allclose(exponentiated(x), expected, rtol=1e-15, strict=True)
+
+
+def test_erfc_is_scipys_far_into_its_tail():
+    x = np.append(np.linspace(-30, 26.5, 20_001), [0, np.nan, -np.inf, np.inf, 1e3])
+    assert_allclose(erfc(x), special.erfc(x), rtol=1e-12)

@@ -1,6 +1,7 @@
 """Shortcuts and shared work must leave the model as it is."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -47,6 +48,11 @@ def test_free_halo_parameters_get_a_shortcut_that_holds_within_the_prior_and_sto
     errors = abs(quick(points) / exact(points) - 1)
     assert 1e-12 < errors[:, 1::2].max() < SHORTCUT
     assert errors[:, ::2].max() < 1e-12
+    corners = dict(zip(names, np.transpose(list(product(*ranges.values()))).astype(float), strict=True))
+    assert_allclose(quick(corners), exact(corners), rtol=SHORTCUT)
+    # One value can stand for a whole batch.
+    mixed = points | {names[-1]: points[names[-1]][1:2]}
+    assert_allclose(quick(mixed), exact(mixed), rtol=SHORTCUT)
 
 
 @dataclass(frozen=True)

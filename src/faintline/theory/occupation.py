@@ -6,12 +6,11 @@ from functools import lru_cache
 from typing import ClassVar, Literal, Self, get_args
 
 import numpy as np
-from scipy.special import erfc
 
 from faintline.core.arrays import Array, Values
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError, suggest
-from faintline.core.exponential import exponentiated
+from faintline.core.exponential import erfc, exponentiated
 from faintline.physics import haloes
 from faintline.physics.cosmology import Cosmology
 from faintline.theory.engine.grids import MassGrid

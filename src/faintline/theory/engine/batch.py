@@ -9,6 +9,8 @@ import numpy as np
 from faintline.core.arrays import Array, Values
 
 Evaluator: TypeAlias = Callable[[Values], Array]
+Shortcut: TypeAlias = Callable[[Values, Array], object]
+"""It writes a factor straight into its (node, point) part of a table, which spares a large copy."""
 Loads: TypeAlias = Callable[[Values], list[Array]]
 """What each part of a profile holds in a halo, shaped (mass, point), or (z, mass, point) if it evolves."""
 

@@ -12,32 +12,37 @@ from scipy.linalg import qr, solve_triangular
 
 from faintline.core.arrays import Array, Indices, Values
 from faintline.core.exponential import exponentiated
-from faintline.theory.engine.batch import Batch, Evaluator
-from faintline.theory.engine.summation import Costly
+from faintline.theory.engine.batch import Batch, Evaluator, Shortcut
+from faintline.theory.engine.summation import Block
 
 _COUNTS = (4, 6, 8, 10, 12, 14, 16, 20, 24, 32, 40, 48)
-_LEAST_NODES, _NODES_PER_GAUGE = 64, 8  # with fewer, nothing would be saved
+_FEWEST_WORTH_SEEKING = 8
 _CANDIDATES, _REDSHIFTS = 128, 12  # the least of each that gauges are chosen from
 
 
-def gauge_fits(evaluate: Evaluator, factor: Costly, batch: Batch, error: float) -> Iterator[Evaluator]:
-    """Evaluators with ever more gauges, fitted to the `batch`, that may be within `error`."""
-    if len(factor.nodes) < _LEAST_NODES:
+def gauge_fits(block: Block, batch: Batch, error: float) -> Iterator[Shortcut]:
+    """Shortcuts with ever more gauges, fitted to the `batch`, that may be within `error`."""
+    if not (factor := block.costly) or (most := _most(block.size, len(factor.nodes))) < _FEWEST_WORTH_SEEKING:
         return
     candidates = _candidates(factor.nodes)
-    exact, readings = evaluate(batch), factor.on(candidates)(batch)
+    exact, readings = block.evaluate(batch), factor.on(candidates)(batch)
     # A factor that gives all of its nodes, whichever are asked for, has no gauges.
     if len(readings) != len(candidates) or not (_are_steady(exact) and _are_steady(readings)):
         return
     logs = np.log(abs(exact))
     for chosen in _choices(logs[_spread(len(logs), _CANDIDATES)], np.log(abs(readings)), error):
-        if chosen.size > len(factor.nodes) / _NODES_PER_GAUGE:
+        if chosen.size > most:
             return
         read = factor.on(candidates[chosen])
         if not _are_steady(found := read(batch)):
             return
         signs = None if exact.min() > 0 and found.min() > 0 else np.sign(exact[:, :1]) * np.sign(found[0, 0])
         yield _from_gauges(read, _fit(logs, np.log(abs(found))), signs)
+
+
+def _most(places: int, nodes: int) -> float:
+    """More gauges would save nothing. Each place costs an exponential, so many places allow fewer."""
+    return nodes / (3 if places < 1.5 * nodes else 8)
 
 
 def _are_steady(table: Array) -> bool:
@@ -87,16 +92,14 @@ def _fit(logs: Array, readings: Array) -> Array:
     return np.ascontiguousarray(solve_triangular(r, (logs @ q).T).T)
 
 
-def _from_gauges(read: Evaluator, weights: Array, signs: Array | None) -> Evaluator:
-    def evaluate(values: Values) -> Array:
+def _from_gauges(read: Evaluator, weights: Array, signs: Array | None) -> Shortcut:
+    def fill(values: Values, out: Array) -> None:
         readings = read(values)
         logs = np.empty((len(readings) + 1, readings.shape[1]))
-        logs[-1] = 1
         np.log(readings if signs is None else abs(readings), out=logs[:-1])
-        logs[-1] += 0 * logs.sum(axis=0)  # a gauge that reads zero makes every node NaN
-        result = exponentiated(weights @ logs)
+        logs[-1] = 1 + 0 * logs[:-1].sum(axis=0)  # a gauge that reads zero makes every node NaN
+        out[:] = exponentiated(np.matmul(weights, logs, out=out))
         if signs is not None:
-            result *= signs * np.sign(readings[0])
-        return result
+            out *= signs * np.sign(readings[0])
 
-    return evaluate
+    return fill

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from faintline.core.arrays import Array, Indices, Values
-from faintline.theory.engine.batch import Batch, Evaluator, kept_in
+from faintline.theory.engine.batch import Batch, Evaluator, Shortcut, kept_in
 from faintline.theory.engine.summation import Block
 
 _DEGREES = {1: 32, 2: 18}  # along each parameter, by their number
@@ -14,7 +14,7 @@ _LENGTHS = (4, 6, 8, 12, 16, 20, 24, 32, 48, 64, 96, 128, 192)
 _ALWAYS_CHEAP, _CHEAP_ENTRIES = 32, 8000  # terms, and terms times nodes; gauges beat a longer series
 
 
-def series_fits(block: Block, batch: Batch, box: Values, error: float) -> Iterator[Evaluator]:
+def series_fits(block: Block, batch: Batch, box: Values, error: float) -> Iterator[Shortcut]:
     """Ever longer series within the `box`. The `batch` gives the fixed values."""
     if not (degrees := _DEGREES.get(len(box))):
         return
@@ -39,19 +39,20 @@ def series_fits(block: Block, batch: Batch, box: Values, error: float) -> Iterat
             yield _series(coefficients[:, order[:length]], _basis(box, grid[:, order[:length]]))
 
 
-def _series(coefficients: Array, basis: Evaluator) -> Evaluator:
+def _series(coefficients: Array, basis: Evaluator) -> Shortcut:
     coefficients = np.ascontiguousarray(coefficients)
-    return lambda values: coefficients @ basis(values)
+    return lambda values, out: np.matmul(coefficients, basis(values), out=out)
 
 
 def _basis(box: Values, terms: Indices) -> Evaluator:
     """The products of polynomials whose degrees are in `terms`, shaped (term, point)."""
-    factors = [_polynomials(name, *box[name], each) for name, each in zip(box, terms, strict=True)]
+    factors = [_polynomials(name, box[name], each) for name, each in zip(box, terms, strict=True)]
     return lambda values: reduce(np.multiply, [factor(values) for factor in factors])
 
 
-def _polynomials(name: str, low: float, high: float, degrees: Indices) -> Evaluator:
+def _polynomials(name: str, ends: Array, degrees: Indices) -> Evaluator:
     """Those of one parameter. All the series of a batch take theirs from one table."""
+    low, high = ends
     label, count = ("polynomials", name), 1 + 2 ** int(max(degrees.max() - 1, 0)).bit_length()
 
     def evaluate(values: Values) -> Array:

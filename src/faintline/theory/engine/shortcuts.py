@@ -1,12 +1,14 @@
 """Quicker ways to costly factors. Each is fitted to the factor, and used only if the model's rows hold."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from faintline.core.arrays import Array, Values
-from faintline.theory.engine.batch import Batch, Evaluator, kept_in
+from faintline.theory.engine.batch import Batch, Evaluator, Shortcut, kept_in
 from faintline.theory.engine.gauges import gauge_fits
 from faintline.theory.engine.series import series_fits
 from faintline.theory.engine.summation import Block, TermSum
@@ -34,16 +36,18 @@ def shortened(
     batch = Batch(tried)
     blocks = [_answered(block, block.evaluate(batch)) for block in exact.blocks]
     predictor, chosen = replace(exact, blocks=blocks), list(exact.blocks)
+    box = {name: box[name] for block in exact.blocks if block.costly for name in block.costly.parameters}
     truth, size = rows_and_sizes(predictor.by_component(tried), len(exact.scales))
     latest = truth
     for index, block in enumerate(exact.blocks):
         before = blocks[index]
-        for evaluate in _shortcuts(block, Batch(fitted), box, tolerance):
-            blocks[index] = _answered(block, evaluate(batch))
+        for shortcut in _shortcuts(block, Batch(fitted), box, tolerance):
+            shortcut(batch, answer := np.empty((block.size, _TRIED)))
+            blocks[index] = _answered(block, answer)
             rows = predictor(tried)
             # No block may use up what the later ones need.
             if (np.maximum(3 * abs(rows - latest), abs(rows - truth)) <= tolerance * size).all():
-                chosen[index], latest = replace(block, evaluate=evaluate), rows
+                chosen[index], latest = replace(block, shortcut=shortcut), rows
                 break
         else:
             blocks[index] = before
@@ -71,30 +75,28 @@ def _answered(block: Block, answer: Array) -> Block:
     return Block(block.places, lambda _: answer)
 
 
-def _shortcuts(block: Block, batch: Batch, box: Values, error: float) -> Iterator[Evaluator]:
+def _shortcuts(block: Block, batch: Batch, box: Values, error: float) -> Iterator[Shortcut]:
     """Those that may be within `error`, the cheapest first."""
     if block.costly:
         limits = {name: box[name] for name in block.costly.parameters}
-        for fit in series_fits(block, batch, limits, error):
-            yield _within(limits, fit, block.evaluate)
-        for fit in gauge_fits(block.evaluate, block.costly, batch, error):
-            yield _within(limits, fit, block.evaluate)
+        for fit in chain(series_fits(block, batch, limits, error), gauge_fits(block, batch, error)):
+            yield _within(box, block.costly.parameters, fit, block.evaluate)
 
 
-def _within(box: Values, fit: Evaluator, exact: Evaluator) -> Evaluator:
-    """The `fit` at the points in the `box` where it is finite, and the `exact` factor at the others."""
-    names, (low, high) = tuple(box), np.array(list(box.values())).T[..., None]
+def _within(box: Values, own: Sequence[str], fit: Shortcut, exact: Evaluator) -> Shortcut:
+    """The `fit` where it is finite and its `own` parameters are in the `box`. Elsewhere it is `exact`."""
+    low, high = np.array(list(box.values())).T[..., None]
+    rows = [list(box).index(name) for name in own]
 
-    def evaluate(values: Values) -> Array:
-        with np.errstate(all="ignore"):
-            result = fit(values)
-        if names not in (kept := kept_in(values)):
-            x = np.array([values[name] for name in names])
-            kept[names] = ((x >= low) & (x <= high)).all(axis=0)
-        if not (held := kept[names] & np.isfinite(result[0])).all():
-            result[:, ~held] = exact(
-                Batch({name: x[~held] if x.size > 1 else x for name, x in values.items()})
-            )
-        return result
+    def fill(values: Values, out: Array) -> None:
+        fit(values, out)
+        if "in the box" not in (kept := kept_in(values)):
+            x = np.array([values[name] for name in box])
+            kept["in the box"] = (inside := (x >= low) & (x <= high)), inside.all()
+        inside, all_inside = kept["in the box"]
+        if all_inside and math.isfinite(out[0] @ out[0]):
+            return
+        if not (held := inside[rows].all(axis=0) & np.isfinite(out[0])).all():
+            out[:, ~held] = exact(Batch({name: x[~held] if x.size > 1 else x for name, x in values.items()}))
 
-    return evaluate
+    return fill

@@ -9,7 +9,7 @@ import numpy as np
 
 from faintline.core.arrays import Array, Indices, Values
 from faintline.core.jit import bare_loop
-from faintline.theory.engine.batch import Batch, Evaluator
+from faintline.theory.engine.batch import Batch, Evaluator, Shortcut
 
 _LANES = 8  # numbers in a cache line
 
@@ -25,11 +25,16 @@ class Costly:
 
 @dataclass(frozen=True)
 class Block:
-    """The `places` in the table of factors that one evaluator fills."""
+    """The `places` in the table of factors that one evaluator fills, or else its `shortcut`."""
 
     places: slice
     evaluate: Evaluator
     costly: Costly | None = None
+    shortcut: Shortcut | None = None
+
+    @property
+    def size(self) -> int:
+        return self.places.stop - self.places.start
 
 
 class _Terms(NamedTuple):
@@ -97,15 +102,20 @@ class TermSum:
         rows, factors = keys[order, 0], keys[order, 1:].astype(np.uint32)
         return _Terms(rows, weights[order], factors, self.scales, pairs.astype(np.uint32))
 
+    @np.errstate(all="ignore")  # a shortcut can overflow at points that it then finds in full
     def _sum(self, free: Values, terms: _Terms) -> Array:
         points = max(map(len, free.values()), default=1)
-        values = Batch({**self.fixed, **free})
+        whole = {name: x if len(x) == points else np.broadcast_to(x, points) for name, x in free.items()}
+        values = Batch({**self.fixed, **whole})
         places = self.factor_count + len(terms.pairs)
         memory = _aligned(places + len(terms.scales), points)
         table, total = memory[:places], memory[places:]
         table[0], table[:, points:], total[:] = 1, 1, 0
         for block in self.blocks:
-            table[block.places, :points] = block.evaluate(values)
+            if block.shortcut:
+                block.shortcut(values, table[block.places, :points])
+            else:
+                table[block.places, :points] = block.evaluate(values)
         # A loop that a model does not need is never compiled.
         if self.products.size:
             _multiply(table, self.products)
