@@ -94,6 +94,14 @@ def test_a_factor_that_no_shortcut_suits_stays_exact(function):
     assert np.array_equal(*curve_both_ways(function))
 
 
+@pytest.mark.parametrize("names", [["T_d"], ["T_d", "delta", "log10_L0"]])
+def test_a_factor_can_give_one_row_for_all_its_nodes(names):
+    ranges = dict.fromkeys(names, (1, 2))
+    samples, points = Samples.of(Sky(), draw(ranges, 500, 0), {}), draw(ranges, 20, 1)
+    quick = resolve(Curve(lambda x, a, b, c: b[None]), samples.space)
+    assert (quick(points) == points["T_d"]).all()
+
+
 def test_loads_are_found_once_at_each_redshift_of_a_batch():
     asked = []
 

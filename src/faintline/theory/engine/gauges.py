@@ -27,7 +27,9 @@ def gauge_fits(block: Block, batch: Batch, error: float) -> Iterator[Shortcut]:
     candidates = _candidates(factor.nodes)
     exact, readings = block.evaluate(batch), factor.on(candidates)(batch)
     # A factor that gives all of its nodes, whichever are asked for, has no gauges.
-    if len(readings) != len(candidates) or not (_are_steady(exact) and _are_steady(readings)):
+    if (len(exact), len(readings)) != (block.size, len(candidates)):
+        return
+    if not (_are_steady(exact) and _are_steady(readings)):
         return
     logs = np.log(abs(exact))
     for chosen in _choices(logs[_spread(len(logs), _CANDIDATES)], np.log(abs(readings)), error):

@@ -25,7 +25,8 @@ def series_fits(block: Block, batch: Batch, box: Values, error: float) -> Iterat
         for (name, (low, high)), index in zip(box.items(), grid, strict=True)
     }
     exact = block.evaluate(Batch({**{name: x[:1] for name, x in batch.items()}, **points}))
-    if exact.shape[1] != grid.shape[1] or not np.isfinite(exact).all():
+    # A factor that is the same at every node or point needs no series.
+    if exact.shape != (block.size, grid.shape[1]) or not np.isfinite(exact).all():
         return
     basis = _basis(box, grid)(points)
     coefficients = exact @ basis.T / (basis**2).sum(axis=1)
