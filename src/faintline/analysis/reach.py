@@ -74,6 +74,8 @@ def _of_line(sky: SkySettings, likelihood: Likelihood[Any], nu_GHz: Sequence[flo
             yield from (
                 _in_band(sky.transitions[line][0][0], _passed(band)) for band in likelihood.channel_rows.bands
             )
+            if likelihood.prior.recipe.in_3d:
+                yield from ((z, z) for z in set(data.windows.z.tolist()))
     elif isinstance(likelihood, Power3DLikelihood):
         cubes = (sky[name] for name in np.unique(likelihood.data.row_fields))
         yield from ((cube.z, cube.z) for cube in cubes if isinstance(cube, LineCube) and is_ours(cube.line))

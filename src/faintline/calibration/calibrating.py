@@ -35,6 +35,7 @@ from faintline.plots.cube_tables import calibration_tables
 from faintline.records.catalogues import Completeness
 from faintline.records.empirical import EmpiricalPrior
 from faintline.records.measurements import Bandpowers
+from faintline.records.power_spectra import Multipoles
 from faintline.simulation import SkyModel
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ def calibrate(
     *,
     completeness: float | Prior | Completeness | None = None,
     noise_Jy_sr: ArrayLike | None = None,
+    power_3d: bool | None = None,
     fields: int = CalibrationPlan.fields,
     draws: Mapping[str, Prior | float] | None = None,
     faint_scatter: float = CalibrationPlan.faint_scatter,
@@ -69,6 +71,7 @@ def calibrate(
     completeness: the share of the galaxies above those limits that the catalogue lists: a number, a prior
         or a `Completeness`. It must be stated for a measurement, and is 1 for a bare recipe.
     noise_Jy_sr: for a bare recipe, the rms of white noise in a voxel: one value, or one for each channel.
+    power_3d: whether the prior is for the 3D spectra or the angular ones. By default it is for any 3D ones.
     fields: how many. At least 20, and one more for each drawn parameter.
     draws: priors of the model's parameters that each field draws anew, by names such as "co.log10_norm".
         For a measurement, "widths.fwhm_km_s" is drawn from 200 to 400 unless it is given, if only as 0.
@@ -83,7 +86,7 @@ def calibrate(
     report: is called with a message and the share that is done.
     """
     options = {"variants": variants or {}, "fields": fields, "seed": seed, "faint_scatter": faint_scatter}
-    plan = plan_for(recipe, model or SkyModel(), draws or {}, completeness, noise_Jy_sr, **options)
+    plan = plan_for(recipe, model or SkyModel(), draws or {}, completeness, noise_Jy_sr, power_3d, **options)
     workers = affordable_workers(plan, workers, max_memory_GB)
     with ExitStack() as stack:
         saved = None
@@ -121,11 +124,12 @@ def run_calibration(
         mocks = {name: next(Ensemble(plan, [mock], name).bandpowers()) for name in variants}
         truth = dict(zip(plan.draws, mock["draws"].tolist(), strict=True))
         for kind, powers in (("_seen", mock[f"{MAIN}.masked"]), ("", mock["true"])):
-            for spectrum, power in zip(priors[MAIN].spectra, powers[: len(plan.channels)], strict=False):
+            for spectrum, power in zip(priors[MAIN].spectra, powers[: plan.autos], strict=False):
                 truth[f"P_{plan.recipe.line}{kind}_{spectrum.tag}"] = float(power @ ensemble.weights)
         summary: dict[str, Any] = {
             "synthetic": True,
             "line": plan.recipe.line,
+            **({"power_3d": True} if plan.in_3d else {}),
             "seed": plan.seed,
             "n_fields": plan.fields,
             "area_deg2": priors[MAIN].recipe.area_deg2,
@@ -155,7 +159,7 @@ def named(stem: str, variant: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Calibration(Shown):
-    """What `calibrate` returns. Powers are in Jy^2/sr.
+    """What `calibrate` returns. Angular powers are in Jy^2/sr, and 3D ones in (Jy/sr)^2 Mpc^3.
 
     priors, mocks: each variant's prior, and its measurement of one more field. The usual one is "main".
     truth: that field's line power in each channel, and its drawn parameters.
@@ -165,7 +169,7 @@ class Calibration(Shown):
     """
 
     priors: Mapping[str, EmpiricalPrior]
-    mocks: Mapping[str, Bandpowers]
+    mocks: Mapping[str, Bandpowers | Multipoles]
     truth: Mapping[str, float]
     summary: dict[str, Any]
     ensemble: Ensemble
@@ -181,14 +185,15 @@ class Calibration(Shown):
         return self.priors[MAIN]
 
     @property
-    def mock(self) -> Bandpowers:
+    def mock(self) -> Bandpowers | Multipoles:
         """The measurement of a field that the prior never saw, on which to try a fit."""
         return self.mocks[MAIN]
 
     @property
     def figures(self) -> list[str]:
         """The names that `plot` takes."""
-        names = [*(named("prior", variant) for variant in self.priors), "scatter", "mask_bias"]
+        names = [named("prior", variant) for variant in self.priors]
+        names += [] if self.ensemble.plan.in_3d else ["scatter", "mask_bias"]
         return [*names, "validation"] if self.trials else names
 
     def plot(self, figure: str = "prior") -> "Figure":
@@ -198,26 +203,30 @@ class Calibration(Shown):
         if figure not in self.figures:
             raise InputError(f"there is no figure '{figure}'; {suggest(figure, self.figures)}")
         fields, plan = self.ensemble, self.ensemble.plan
-        recipe, grid = plan.recipe, plan.recipe.grid
+        grid = plan.recipe.grid
         k = grid.centres[grid.reported]
+        shown = (self.prior.spectra[place].nu_GHz[0] for place in plan.shown)
         titles = [
-            f"{recipe.geometry.frequencies[channel]:g} GHz, z = {recipe.redshift(channel):.1f}"
-            for channel in np.take(plan.channels, plan.shown)
+            f"{nu:{'.4g' if plan.in_3d else 'g'}} GHz, z = {self.prior.recipe.redshift(nu):.1f}"
+            for nu in shown
         ]
+        unit = "(Jy/sr)$^2$ Mpc$^3$" if plan.in_3d else "Jy$^2$/sr"
         if figure == "scatter":
             return plots.scatter_between_fields(k, statistics.range_powers(fields), titles)
         if figure == "mask_bias":
             modes = grid.counts[grid.reported] * np.prod(grid.shape) / grid.size
             return plots.mask_bias(k, statistics.mask_ratios(fields), modes, titles)
         if figure == "validation":
-            return plots.coverage(self.trials, titles)
+            return plots.coverage(self.trials, titles, unit)
         prior = self.priors[figure.partition("_")[2] or MAIN]
         values = {
             "residual": masked_values.residuals(prior, prior.usual_stack),
             "leak": masked_values.leaks(prior),
         }
         values |= masked_values.shares(prior)
-        return plots.field_distributions({name: table[plan.shown] for name, table in values.items()}, titles)
+        return plots.field_distributions(
+            {name: table[plan.shown] for name, table in values.items()}, titles, unit
+        )
 
     def _shown(self) -> Iterable[Any]:
         return calibration_tables(self.summary)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from faintline.calibration.box_fields import measured_boxes, whole_powers
 from faintline.calibration.observing import MockObservation, Parts, Variant
 from faintline.calibration.plan import CalibrationPlan
 from faintline.cleaning import Interlopers
@@ -41,20 +42,21 @@ def run_field(
 ) -> dict[str, Any]:
     """The arrays of one field, on one thread. Those of a variant are named VARIANT.NAME.
 
-    Powers are in Jy^2/sr, shaped (spectrum, bin). Fields with different (`series`, `number`) are independent.
+    Powers are shaped (spectrum, bin). Fields with different (`series`, `number`) are independent.
     One that is `to_fit` keeps its windows too. `whole_cubes` is that of `MockObservation`.
     """
     with threadpool_limits(1):
         sky, drawn = draw_sky(plan, (plan.seed, number, series))
         steps = _steps(plan, sky)
         observation = MockObservation(sky, plan.recipe, steps, whole_cubes=whole_cubes)
-        record = {"draws": drawn, "true": _whole_field(plan, observation.true)}
-        if number < RANGE_FIELDS and not to_fit:
+        whole, measured = (whole_powers, measured_boxes) if plan.in_3d else (_whole_field, _measured)
+        record = {"draws": drawn, "true": whole(plan, observation.true)}
+        if number < RANGE_FIELDS and not (to_fit or plan.in_3d):
             record["ranges"] = _ranges(sky, plan)
-        estimators: dict[Any, Poker] = {}
+        estimators: dict[Any, Any] = {}
         for name, variant in variants.items():
             parts = observation.parts(variant)
-            arrays = _measured(plan, steps, parts, variant.line * observation.true, estimators, to_fit)
+            arrays = measured(plan, steps, parts, variant.line * observation.true, estimators, to_fit)
             stacks = Stack.of(parts.everything.stacks), variant.noise.usual_stack(parts.residual.stacks)
             arrays["stack"], arrays["true_stack"] = (np.array(stack or (np.nan, np.nan)) for stack in stacks)
             record |= {f"{name}.{key}": array for key, array in arrays.items()}
@@ -97,7 +99,7 @@ def _steps(plan: CalibrationPlan, sky: MockSky) -> Steps:
             survey, recipe.geometry, masking.mass_limits, masking.redshift_error
         )
         masks = recipe.masks(sources, periodic=True, covered=conditions.covered)
-    used = list(dict.fromkeys(channel for pair in plan.spectra for channel in pair))
+    used = list(dict.fromkeys(channel for pair in plan.spectra for channel in pair)) or recipe.kept
     observed = conditions.observed(recipe.geometry)
     return Steps(
         recipe.geometry,

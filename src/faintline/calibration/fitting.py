@@ -6,14 +6,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from faintline._version import __version__
+from faintline.calibration.box_fields import whole_field
 from faintline.calibration.ensemble import Ensemble
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.likelihoods.masked_errors import best_fit, noise_power, noise_share, smooth_shapes
-from faintline.pipeline.cubes import field_name
 from faintline.pipeline.results import MIN_TRANSFER
 from faintline.records.empirical import EmpiricalPrior
-from faintline.records.residuals import Spectrum
 
 _LEVELS = np.array([0.68, 0.95])
 _LN_SCALE_WIDTH = 0.15  # how far Gaussian errors are expected to be off, before the fields are seen
@@ -22,25 +21,56 @@ _LN_SCALE_WIDTH = 0.15  # how far Gaussian errors are expected to be off, before
 def fit_prior(fields: Ensemble) -> EmpiricalPrior:
     """The prior of one variant, which holds for its recipe and for the noise that its fields have."""
     plan, weights = fields.plan, fields.weights
-    frequencies = plan.recipe.geometry.frequencies
-    spectra = []
-    for pair in plan.spectra:
-        high, low = frequencies[list(pair)].tolist()
-        spectra.append(Spectrum((field_name(high), field_name(low)), (high, low)))
-    residual = fields["residual"]
+    stacks = fields["true_stack"][:, 0]
+    tables, error_scale = (_box_tables(fields), 1.0) if plan.in_3d else _angular_tables(fields)
+    ranges = _noise_ranges(fields)
+    if plan.in_3d:
+        settings = whole_field(plan).stored(ranges).table()
+    else:
+        by_channel = dict(zip(plan.channels, ranges, strict=True))
+        settings = plan.recipe.stored(by_channel, footprint=plan.conditions.footprint).table()
+    if fields.has_format_1:
+        settings.pop("source_mJy", None)  # those fields masked no bright sources
+    return EmpiricalPrior(
+        settings,
+        weights,
+        fields.spectra,
+        tables,
+        stacks if (stacks > 0).all() else None,
+        error_scale,
+        __version__,
+    )
+
+
+def _angular_tables(fields: Ensemble) -> tuple[dict[str, Array], float]:
+    """The prior's tables, and the scale of its errors."""
+    plan, weights, residual = fields.plan, fields.weights, fields["residual"]
     tables = {"residual": (residual @ weights).T, "residual_shape": _mean_shape(residual, weights)}
     tables |= _line_tables(fields)
     variances = np.diagonal(fields["residual_covariance"][:, : len(plan.channels)], axis1=2, axis2=3)
     tables["errors"] = np.sqrt(np.median(variances, axis=0))
     tables["ripple"] = _ripples(fields)
     tables["offset"], error_scale = _noise_terms(fields, tables["transfer_shape"])
-    stacks = fields["true_stack"][:, 0]
-    settings = plan.recipe.stored(_noise_ranges(fields), footprint=plan.conditions.footprint).table()
-    if fields.has_format_1:
-        settings.pop("source_mJy", None)  # those fields masked no bright sources
-    return EmpiricalPrior(
-        settings, weights, spectra, tables, stacks if (stacks > 0).all() else None, error_scale, __version__
-    )
+    return tables, error_scale
+
+
+def _box_tables(fields: Ensemble) -> dict[str, Array]:
+    """Splits and a linear cleaning leave no offset, and the data's own splits give their errors."""
+    whole, weights, tables = whole_field(fields.plan), fields.weights, _line_tables(fields)
+    shape = tables["transfer_shape"]
+    # The residual is averaged just as the data are, so that no change in its shape can pass for the line.
+    residual = fields["residual"] / shape
+    tables |= {"residual": (residual @ weights).T, "residual_shape": shape * _mean_shape(residual, weights)}
+    tables |= {"offset": np.zeros(shape.shape), "errors": np.maximum(whole.precisions, 1e-12) ** -0.5}
+    edges, used = np.asarray(whole.volumes[0].shells.k_edges), weights > 0
+    shapes = smooth_shapes((edges[1:] + edges[:-1])[used] / 2, np.ones(used.sum()), weights[used])
+    total = residual + fields["signal"] / shape
+    tables["ripple"] = np.zeros(shape.shape)
+    for ripple, powers in zip(tables["ripple"], total.swapaxes(0, 1), strict=True):
+        relative = powers[:, used] / (powers @ weights)[:, None]
+        smooth = relative @ (shapes @ best_fit(shapes, np.diag(relative.var(axis=0)))).T
+        ripple[used] = np.sqrt(np.mean((relative - smooth) ** 2, axis=0))
+    return tables
 
 
 def _mean_shape(powers: Array, weights: Array) -> Array:
@@ -56,12 +86,12 @@ def _mean_shape(powers: Array, weights: Array) -> Array:
 
 def _line_tables(fields: Ensemble) -> dict[str, Array]:
     plan, weights = fields.plan, fields.weights
-    signal, masked = (fields[name][:, : len(plan.channels)] for name in ("signal", "masked"))
+    signal, masked = (fields[name][:, : plan.autos] for name in ("signal", "masked"))
     seen, whole = masked @ weights, fields["true"] @ weights
 
     def require(holds: Any, fault: str) -> None:
         if not holds.all():
-            nu = plan.recipe.geometry.frequencies[plan.channels[holds.argmin()]]
+            nu = fields.spectra[holds.argmin()].nu_GHz[0]
             raise InputError(f"the calibration cannot support a fit at {nu:g} GHz: {fault}")
 
     require(
@@ -125,12 +155,12 @@ def _error_scale(pulls: Array) -> float:
     return float(np.exp(ln_width * _LN_SCALE_WIDTH**2 / (_LN_SCALE_WIDTH**2 + 0.7 / pulls.size)))
 
 
-def _noise_ranges(fields: Ensemble) -> dict[int, list[float]]:
-    """For each channel, the range of the cleaned map's noise that the prior holds for, in Jy/sr."""
-    ranges = {}
-    for channel, levels in zip(fields.plan.channels, fields["noise"].T, strict=False):
+def _noise_ranges(fields: Ensemble) -> list[list[float]]:
+    """For each auto-spectrum, the range of the cleaned maps' noise that the prior holds for, in Jy/sr."""
+    ranges = []
+    for levels in fields["noise"].T[: fields.plan.autos]:
         # Without noise the level comes from the sky's own small scales, and varies several times over.
         is_noise = np.ptp(np.quantile(levels, [0.16, 0.84])) < 0.1 * np.median(levels)
         limits = (levels.min() / 1.2, levels.max() * 1.2) if is_noise else (0, levels.max() * 5)
-        ranges[channel] = [float(f"{limit:.3g}") for limit in limits]
+        ranges.append([float(f"{limit:.3g}") for limit in limits])
     return ranges

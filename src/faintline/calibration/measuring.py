@@ -10,6 +10,7 @@ import numpy as np
 from astropy.table import Table
 from numpy.typing import ArrayLike
 
+from faintline.calibration.boxes import with_recipe
 from faintline.calibration.conditions import Conditions
 from faintline.calibration.measurement import CubeMeasurement
 from faintline.cleaning import Interlopers
@@ -98,9 +99,10 @@ def measure(
             warnings.warn(f"{geometry.frequencies[channel]:g} GHz is left out: {reason}", stacklevel=2)
     if recipe.power_3d:
         with located("power_3d"):
+            volumes = volumes_of(recipe, cleaned.steps, cleaned.maps, gridded, periodic=observed.periodic)
             boxed = spectra_3d(
                 cleaned,
-                volumes_of(recipe, cleaned.steps, cleaned.maps, gridded, periodic=observed.periodic),
+                volumes,
                 injection if recipe.alters_the_sky else None,
                 autos=observed.noise != "white",
                 min_transfer=recipe.power_3d.min_transfer,
@@ -108,6 +110,7 @@ def measure(
                 synthetic=observed.synthetic or any(each.synthetic for each in gridded),
                 report=report,
             )
+            boxed = with_recipe(boxed, recipe, cleaned, volumes, footprint)
     remarks = covered, cleaned.observed_bits, footprint, cleaned.stack_noise
 
     def conditions() -> Conditions:

@@ -11,6 +11,7 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import ArrayLike
 
+from faintline.calibration.boxes import why_no_prior
 from faintline.calibration.conditions import Conditions
 from faintline.calibration.noise import Noise
 from faintline.cleaning import Cleaning, Masking
@@ -20,7 +21,7 @@ from faintline.core.ranges import require_ranges
 from faintline.inference.priors import JointPrior, Prior, Uniform
 from faintline.physics.instruments import Instrument
 from faintline.physics.lines import MOCK_LINES
-from faintline.pipeline import Injection, Recipe
+from faintline.pipeline import Estimator, Injection, Recipe
 from faintline.pipeline.cubes import MAX_ROWS
 from faintline.records.catalogues import Completeness, MassLimits
 from faintline.simulation import SkyModel
@@ -55,7 +56,10 @@ class Validation:
 
 @dataclass(frozen=True, eq=False)
 class CalibrationPlan:
-    """The arguments of `calibrate` that decide its fields. The survey's mass limits are the recipe's."""
+    """The arguments of `calibrate` that decide its fields. The survey's mass limits are the recipe's.
+
+    The fields give the recipe's 3D spectra if `in_3d`, and otherwise its angular ones.
+    """
 
     recipe: Recipe
     model: SkyModel
@@ -66,6 +70,7 @@ class CalibrationPlan:
     seed: int = 1
     completeness: float | Prior | Completeness = 1.0
     faint_scatter: float = 0.05
+    in_3d: bool = False
     cleaning: Cleaning = field(init=False)
     masking: Masking | None = field(init=False)
     noises: dict[str, Noise] = field(init=False)
@@ -88,7 +93,7 @@ class CalibrationPlan:
             )
         _check_completeness(self.completeness)
         require_ranges(self, faint_scatter=(0, 1))
-        with located("spectra"):
+        with located("power_3d" if self.in_3d else "spectra"):
             self._check_spectra()
         noises = {MAIN: self.conditions.noise}
         for name, rms in self.variants.items():
@@ -103,18 +108,27 @@ class CalibrationPlan:
     @cached_property
     def channels(self) -> list[int]:
         """Those in which the line is measured, from the highest frequency."""
+        if self.in_3d:
+            parts = [band[self.recipe.line] for band in self.recipe.bands]
+            return list(range(parts[0].start, parts[-1].stop))[::-1]
         return self.recipe.channels[::-1]
+
+    @property
+    def autos(self) -> int:
+        """How many auto-spectra there are: one for each channel, or for each box."""
+        return len(self.recipe.bands if self.in_3d else self.channels)
 
     @cached_property
     def spectra(self) -> list[tuple[int, int]]:
-        """The channels of each auto-spectrum, then of each cross-spectrum."""
+        """The channels of each auto-spectrum, then of each cross-spectrum. There are none in 3D."""
+        if self.in_3d:
+            return []
         return [*((channel, channel) for channel in self.channels), *self.recipe.crosses]
 
     @cached_property
     def shown(self) -> list[int]:
-        """The places in `channels` of the few that tables and figures show."""
-        count = len(self.channels)
-        return np.linspace(0, count - 1, min(count, MOST_SHOWN)).round().astype(int).tolist()
+        """The places among the auto-spectra of the few that tables and figures show."""
+        return np.linspace(0, self.autos - 1, min(self.autos, MOST_SHOWN)).round().astype(int).tolist()
 
     @property
     def fit_noise(self) -> bool:
@@ -158,6 +172,10 @@ class CalibrationPlan:
                 )
             object.__setattr__(self, "model", replace(self.model, bright=masking.mass_limits))
         estimator = replace(recipe.estimator, noise=recipe.estimator.noise or "white")
+        if self.in_3d:
+            assert recipe.power_3d
+            estimator = Estimator(noise=recipe.estimator.noise or "splits")
+            recipe = replace(recipe, power_3d=replace(recipe.power_3d, multipoles=(0,)))
         object.__setattr__(self, "recipe", replace(recipe, cleaning=cleaning, estimator=estimator))
         object.__setattr__(self, "cleaning", replace(cleaning, threads=1))
         object.__setattr__(self, "masking", masking)
@@ -165,7 +183,11 @@ class CalibrationPlan:
     def _check_spectra(self) -> None:
         geometry, grid = self.recipe.geometry, self.recipe.grid
         nu, beams = geometry.frequencies, geometry.beam_fwhm_arcsec
+        if self.in_3d and (reason := why_no_prior(self.recipe)):
+            raise InputError(reason)
         Injection(line=self.recipe.line).check(nu[self.channels])
+        if self.in_3d:
+            return
         low, high = geometry.channel_edges
         rungs = [line.nu_GHz for line in MOCK_LINES.values() if line.species == "CO"]
         ratios = [one / other for one, other in permutations(rungs, 2)]

@@ -36,7 +36,7 @@ def affordable_workers(plan: CalibrationPlan, asked: int | None, max_memory_GB: 
     memory_limit = None if max_memory_GB is None else 1e9 * max_memory_GB
     splits = plan.conditions.noise.splits
     planes = geometry.frequencies.size * (1.25 if plan.cleaning.is_linear else 2.25 + splits)
-    planes += 6 * splits * len(plan.spectra)
+    planes += 6 * splits * len(plan.spectra) + (8 + 4 * splits) * len(plan.recipe.kept) * plan.in_3d
     extra = 4.0 * planes * np.prod(geometry.shape, dtype=float) + _CLEANING_BYTES
     refuse_large_field(geometry, plan.model, threads=1, extra=extra, limit=memory_limit)
     each = memory_needed(geometry, plan.model, threads=1) + extra

@@ -28,7 +28,8 @@ def identity_of(plan: CalibrationPlan) -> dict[str, Any]:
     recipe, geometry, conditions = plan.recipe, plan.recipe.geometry, plan.conditions
     voxels = options_of(geometry) | {"wcs": np.array(geometry.sky_coordinates([0, 0, 1], [0, 1, 0]))}
     bins = {name: getattr(recipe.grid, name) for name in ("k_edges", "padding", "apodisation", "beta")}
-    return {
+    boxes = {"power_3d": recipe.power_3d} if plan.in_3d else {}
+    return boxes | {
         "seed": plan.seed,
         "geometry": voxels,
         "cleaning": plan.cleaning,

@@ -36,30 +36,43 @@ def _central_scatter(power: Array) -> float:
 
 
 def channel_summaries(fields: Ensemble, prior: EmpiricalPrior) -> list[dict[str, Any]]:
-    """For the channels shown: medians, scatters relative to the mean, and contamination in per cent."""
+    """For the channels or boxes shown: medians, and scatters relative to the mean."""
     plan, tables = fields.plan, prior.tables
-    recipe, grid = plan.recipe, plan.recipe.grid
-    at = int(np.abs(grid.centres[grid.reported] - PAPER_K).argmin())
-    ranges = {name: power[..., at] for name, power in range_powers(fields).items()}
+    unit = "Jy2_sr2_Mpc3" if plan.in_3d else "Jy2_sr"
     summaries = []
-    for column, index in enumerate(plan.shown):
-        channel, usual = plan.channels[index], tables["usual"][index]
-        line, faint = ranges["line"][:, column], ranges["faint"][:, column]
-        mean, sigma = line.mean(), line.std(ddof=1)
-        level = 100 * faint.mean()
+    for index in plan.shown:
+        nu, usual = prior.spectra[index].nu_GHz[0], tables["usual"][index]
         through_mask = tables["seen"][index] / tables["whole"][index]
         summaries.append(
             {
-                "nu_GHz": recipe.geometry.frequencies[channel],
-                "redshift": recipe.redshift(channel),
+                "nu_GHz": nu,
+                "redshift": prior.recipe.redshift(nu),
                 "masked_area": np.median(fields["masked_area"][:, index]),
-                "true_line_Jy2_sr": np.median(tables["whole"][index]),
-                "residual_Jy2_sr": np.median(tables["residual"][index]),
+                f"true_line_{unit}": np.median(tables["whole"][index]),
+                f"residual_{unit}": np.median(tables["residual"][index]),
                 "transfer": transfers(prior)[index],
                 "mask_bias": through_mask.mean() - 1,
                 "mask_bias_error": through_mask.std(ddof=1) / np.sqrt(through_mask.size),
                 "mask_scatter": through_mask.std(ddof=1),
                 "scatter_line": usual.std(ddof=1) / usual.mean(),
+            }
+        )
+    if plan.in_3d:
+        return summaries
+    return [own | more for own, more in zip(summaries, _range_summaries(fields), strict=True)]
+
+
+def _range_summaries(fields: Ensemble) -> list[dict[str, Any]]:
+    """For the channels shown: the scatters over 5 GHz, and the contamination in per cent."""
+    grid = fields.plan.recipe.grid
+    at = int(np.abs(grid.centres[grid.reported] - PAPER_K).argmin())
+    ranges = {name: power[..., at] for name, power in range_powers(fields).items()}
+    summaries = []
+    for line, faint in zip(ranges["line"].T, ranges["faint"].T, strict=True):
+        mean, sigma = line.mean(), line.std(ddof=1)
+        level = 100 * faint.mean()
+        summaries.append(
+            {
                 "scatter_line_5GHz": sigma / mean,
                 "scatter_faint_5GHz": faint.std(ddof=1) / faint.mean(),
                 "central_scatter_line_5GHz": _central_scatter(line),

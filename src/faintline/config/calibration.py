@@ -84,6 +84,7 @@ class CalibrationConfig(Section):
     """
 
     measurement: File | None = None
+    power_3d: bool | None = None
     seed: int = CalibrationPlan.seed
     fields: int = CalibrationPlan.fields
     faint_scatter: float = CalibrationPlan.faint_scatter
@@ -139,7 +140,7 @@ class CalibrationConfig(Section):
             for key, section in keys.items():
                 with located(f"draws.{group}.{key}"):
                     draws[f"{group}.{key}"] = section.build()
-        options: dict[str, Any] = self.model_dump(include={"fields", "seed", "faint_scatter"})
+        options: dict[str, Any] = self.model_dump(include={"fields", "seed", "faint_scatter", "power_3d"})
         options["variants"] = {name: variant.noise_Jy_sr for name, variant in self.variants.items()}
         if self.measurement is None:
             noise = self.instrument.noise_Jy_sr

@@ -178,12 +178,18 @@ class MaskedLineSection(DataSection):
     def build(self, folder: Path, sky: Sky) -> MaskedLineLikelihood:
         if self.n_simulations:
             raise InputError("n_simulations: the prior already allows for its finite number of fields")
-        data = selected(self._read(folder, sacc.read_sacc), self.fields, self.data)
-        prior = read_prior(folder / self.prior)
+        prior, data = read_prior(folder / self.prior), self._spectra(folder)
         with located(f"{self.data} with {self.prior}"):
             return MaskedLineLikelihood(
-                cut(data, self.ell_range), prior, self.residuals, self.z_edges, self.positive, self.line_model
+                data, prior, self.residuals, self.z_edges, self.positive, self.line_model
             ).in_sky(sky)
+
+    def _spectra(self, folder: Path) -> Any:
+        if Path(self.data).suffix.lower() != ".csv":
+            return cut(selected(self._read(folder, sacc.read_sacc), self.fields, self.data), self.ell_range)
+        if self.ell_range or self.covariance:
+            raise InputError("3D spectra take no ell_range or covariance with a residual prior")
+        return selected(self._read(folder, measurements.read_power_spectra), self.fields, self.data)
 
 
 class StarFormationSection(DataSection):

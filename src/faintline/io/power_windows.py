@@ -65,6 +65,7 @@ def write_windows(data: PowerSpectra, table: Path) -> list[str]:
         "unit": data.unit if isinstance(data.unit, str) else dict(data.unit),
         "notes": data.notes,
         "failed_checks": data.failed_checks,
+        "metadata": dict(data.metadata),
     }
     arrays = (
         windows.k_perp,
@@ -119,7 +120,7 @@ def with_windows(data: PowerSpectra, path: Path, unit: Unit | None, *, keep_cova
             windows=windows[rows],
             covariance=data.covariance if keep_covariance else covariance[np.ix_(rows, rows)],
             synthetic=data.synthetic or synthetic,
-            **{name: about[name] for name in ("unit", "fiducial", "notes", "failed_checks")},
+            **{name: about[name] for name in ("unit", "fiducial", "notes", "failed_checks", "metadata")},
         )
         whole.cholesky  # noqa: B018 (its checks should name this file)
         if not (same := np.isclose(whole.variance, data.variance, rtol=0.01, atol=0)).all():
@@ -146,6 +147,7 @@ def _read(path: Path) -> tuple[list[Any], dict[str, Any], bool]:
                 name: tuple(map(str, stored[name])) for name in ("rows", "notes", "failed_checks")
             }
             about["unit"] = stored["unit"] if isinstance(stored["unit"], str) else dict(stored["unit"])
+            about["metadata"] = {key: str(text) for key, text in stored.get("metadata", {}).items()}
             about["fiducial"] = stored["fiducial"] and Cosmology(**stored["fiducial"])
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise InputError(f"the file is damaged ({error})") from None

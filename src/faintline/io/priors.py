@@ -1,4 +1,7 @@
-"""The residual prior as a TOML file. Format 1 holds fitted distributions, and format 2 the fields' values."""
+"""The residual prior as a TOML file. Format 1 holds fitted distributions, and format 2 the fields' values.
+
+Format 3 is that of 3D spectra. Angular priors are still written in format 2, which earlier releases read.
+"""
 
 import warnings
 from dataclasses import asdict, astuple, fields
@@ -15,15 +18,16 @@ from faintline.records.empirical import BY_FIELD, OF_AUTO_SPECTRA, OF_EVERY_SPEC
 from faintline.records.recipes import StoredRecipe
 from faintline.records.residuals import ResidualPrior, Skewed, Spectrum, SpectrumPrior
 
-FORMAT = 2
+FORMAT = 3
 _SHAPES = [entry.name for entry in fields(SpectrumPrior)[3:]]
 _FITTED = ("interlopers", "continuum", "transfer", "field")
-_NOTE = "A faintline residual prior, fitted to SYNTHETIC DATA. Powers are in Jy^2/sr, and k in 1/arcmin.\n"
+_NOTE = "A faintline residual prior, fitted to SYNTHETIC DATA. Powers are in {}, and k in 1/{}.\n"
 _NOTES = {
     1: "A quantity, or its logarithm, is location + scale sinh((asinh(u) + skew) / tail) "
     "for a unit Gaussian u.",
     2: f"stacks (Jy/sr), {', '.join(BY_FIELD)} have a value for each mock field.",
 }
+_NOTES[3] = _NOTES[2]
 
 
 def write_prior(path: FilePath, prior: EmpiricalPrior | ResidualPrior) -> None:
@@ -31,7 +35,7 @@ def write_prior(path: FilePath, prior: EmpiricalPrior | ResidualPrior) -> None:
     spectra = [{"fields": spectrum.fields, "nu_GHz": spectrum.nu_GHz} for spectrum in prior.spectra]
     own: dict[str, Any]
     if isinstance(prior, EmpiricalPrior):
-        version, own = FORMAT, {"error_scale": prior.error_scale}
+        version, own = 3 if prior.recipe.in_3d else 2, {"error_scale": prior.error_scale}
         if prior.stacks is not None:
             own["stacks"] = prior.stacks.tolist()
         for name in (*OF_EVERY_SPECTRUM, *OF_AUTO_SPECTRA, *({THEORY} & prior.tables.keys())):
@@ -51,7 +55,8 @@ def write_prior(path: FilePath, prior: EmpiricalPrior | ResidualPrior) -> None:
         **_rounded(own),
         "spectra": spectra,
     }
-    write_toml(Path(path), contents, _NOTE + _NOTES[version])
+    units = ("(Jy/sr)^2 Mpc^3", "Mpc") if version == 3 else ("Jy^2/sr", "arcmin")
+    write_toml(Path(path), contents, _NOTE.format(*units) + _NOTES[version])
 
 
 def read_prior(path: FilePath) -> EmpiricalPrior | ResidualPrior:
@@ -70,6 +75,10 @@ def read_prior(path: FilePath) -> EmpiricalPrior | ResidualPrior:
                 raise ValueError("its bins or its number of fields make no sense")
             if not np.isfinite(weights).all():
                 raise ValueError("its bin_weights must be finite")
+            if weights.min() < 0 or not weights.any():
+                raise ValueError("its bin_weights must not be negative, nor all 0")
+            if recipe.in_3d != (table["format"] == 3):
+                raise ValueError("a prior has format 3 if it is of 3D spectra, and only then")
             prior = _fitted(table, weights) if table["format"] == 1 else _empirical(table, weights)
             _check_channels(recipe, [spectrum.fields[0] for spectrum in prior.spectra if spectrum.is_auto])
         except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from faintline.core.errors import InputError
 from faintline.inference.priors import Gaussian, Prior, Uniform
 from faintline.likelihoods.base import Layout, Likelihood
 from faintline.likelihoods.masked_bins import MOST_APART, groups_of, joined, redshift_groups, rows_of
+from faintline.likelihoods.masked_boxes import box_errors, monopoles
 from faintline.likelihoods.masked_errors import noise_power
 from faintline.likelihoods.masked_laws import calibrated_errors, laws_for
 from faintline.likelihoods.masked_lines import ChannelRows, ModelledSpectra, rows_for_line_model
@@ -23,7 +24,7 @@ from faintline.physics.cosmology import Cosmology
 from faintline.physics.line_models import LineModel
 from faintline.physics.lines import CO_RUNGS
 from faintline.records.empirical import EmpiricalPrior
-from faintline.records.measurements import Bandpowers
+from faintline.records.power_spectra import Multipoles, PowerCells
 from faintline.records.recipes import Stack, StoredRecipe
 from faintline.records.residuals import QUANTITIES, ResidualPrior, Spectrum, SpectrumPrior
 from faintline.spectra.flat_bins import ELL_PER_K
@@ -36,8 +37,10 @@ _RESIDUALS = QUANTITIES[:2]
 
 
 @dataclass(frozen=True, eq=False)
-class MaskedLineLikelihood(Likelihood[Bandpowers]):
-    """`data` are bandpowers in Jy^2/sr from `measure`, and `prior` is from `calibrate` with the same recipe.
+class MaskedLineLikelihood(Likelihood[Any]):
+    """`data` are from `measure`, and `prior` is from `calibrate` with the same recipe.
+
+    The data are angular `Bandpowers`, or `Multipoles`, of which the line's own monopoles are fitted.
 
     residuals: without them, the interlopers and the continuum are taken to be gone, which biases the line.
     z_edges: the bins of redshift whose channels are joined into one spectrum, with one amplitude. By default
@@ -58,6 +61,30 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     __repr__ = short_repr
 
     def __post_init__(self) -> None:
+        if isinstance(self.data, PowerCells):
+            raise InputError(
+                "a residual prior is for the spherical spectra, as in power_3d.csv, not for cells"
+            )
+        if isinstance(self.data, Multipoles) != self.prior.recipe.in_3d:
+            own, theirs = ("3D", "angular") if self.prior.recipe.in_3d else ("angular", "3D")
+            raise InputError(
+                f"the prior is for {own} spectra, but the data are {theirs} ones; "
+                f"calibrate with power_3d = {str(theirs == '3D').lower()}"
+            )
+        if self.prior.recipe.in_3d:
+            assert isinstance(self.prior, EmpiricalPrior)
+            if self.z_edges is not None:
+                raise InputError(
+                    "z_edges joins channels; in 3D, the measurement's band_GHz sets the redshifts"
+                )
+            object.__setattr__(self, "data", monopoles(self.data, self.prior))
+        else:
+            self._take_channels()
+        if self.line_model:
+            object.__setattr__(self, "data", rows_for_line_model(self.data, self.prior, self.positive))
+        super().__post_init__()
+
+    def _take_channels(self) -> None:
         channels = [channel for group in groups_of(self.data).values() for channel in group]
         if not channels:
             autos = [spectrum for spectrum in rows_of(self.data, self.prior.spectra) if spectrum.is_auto]
@@ -66,9 +93,6 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
             channels = [spectrum.fields[0] for spectrum in autos]
             self._join(autos)
         self.prior.recipe.check(self._measured, channels)
-        if self.line_model:
-            object.__setattr__(self, "data", rows_for_line_model(self.data, self.prior, self.positive))
-        super().__post_init__()
 
     def in_sky(self, sky: SkySettings) -> Self:
         line = self.prior.recipe.line
@@ -95,13 +119,15 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
         return rows_of(self.data, self.laws.spectra)
 
     @cached_property
-    def noise(self) -> Bandpowers:
+    def noise(self) -> Any:
         if isinstance(self.prior, EmpiricalPrior):
+            if self.prior.recipe.in_3d:
+                return box_errors(self.prior, self.data, self.rows)
             powers = {spectrum.tag: self._noise_power(spectrum) for spectrum in self.rows if spectrum.is_auto}
             return calibrated_errors(self._as_joined(self.prior), self.data, self.rows, powers)
         scale = np.empty(self.data.value.size)
         for spectrum, rows in self.rows.items():
-            scale[rows] = spectrum.error_scale[self.prior.recipe.bins(self.data.ell[rows] / ELL_PER_K)]
+            scale[rows] = spectrum.error_scale[self.prior.recipe.bins_of(self.data)[rows]]
         factor = scale**2 if self.data.covariance.ndim == 1 else np.outer(scale, scale)
         return replace(self.data, covariance=self.data.covariance * factor)
 
@@ -166,6 +192,8 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
         return noisy + self._held_shapes @ self._marginal.draw(rng) if self._held else noisy
 
     def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> Predictor:
+        if self.prior.recipe.in_3d:
+            emission.caveats += self.data.failed_checks
         if self.line_model:
             return ModelledSpectra(self.channel_rows, emission, space, tolerance)
         return self.model(emission.sky.cosmology, space.fixed)
@@ -193,8 +221,12 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
         for spectrum, rows in self.rows.items():
             frequencies = " \N{MULTIPLICATION SIGN} ".join(f"{nu:g}" for nu in dict.fromkeys(spectrum.nu_GHz))
             title = f"{len(groups[spectrum.tag])} joined" if spectrum.is_joined else f"{frequencies} GHz"
+            title = "monopole" if spectrum.is_box else title
             redshift = self.prior.recipe.redshift(spectrum.nu_GHz[0])
             panels[rows] = f"{title}, z = {redshift:.2f}" if spectrum.is_auto else title
+        if self.prior.recipe.in_3d:
+            labels = dict.fromkeys(panels.tolist(), "$P_0$ [(Jy/sr)$^2$ Mpc$^3$]")
+            return Layout(panels.tolist(), self.data.k, "$k$ [1/Mpc]", labels)
         labels = dict.fromkeys(panels.tolist(), "$P(k)$ [Jy$^2$/sr]")
         return Layout(panels.tolist(), self.data.ell / ELL_PER_K, "$k$ [1/arcmin]", labels)
 
@@ -217,8 +249,8 @@ class MaskedLineLikelihood(Likelihood[Bandpowers]):
     def _held_shapes(self) -> Array:
         """Each one's rows for a unit of residual, as far as it looks like shot noise."""
         shapes = np.zeros((self.data.value.size, len(self._held)))
-        flat = self.data.windows.weights.sum(axis=1)
-        bins = self.prior.recipe.bins(self.data.ell / ELL_PER_K)
+        bins = self.prior.recipe.bins_of(self.data)
+        flat = np.ones(bins.size) if self.prior.recipe.in_3d else self.data.windows.weights.sum(axis=1)
         for column, spectrum in zip(shapes.T, self._held, strict=True):
             rows, transfer = self.rows[spectrum], spectrum.transfer_shape
             column[rows] = flat[rows] * transfer[bins[rows]] / (self.prior.bin_weights @ transfer)

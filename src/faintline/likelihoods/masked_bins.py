@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 from faintline.core.arrays import Indices
 from faintline.core.errors import InputError, suggest
 from faintline.records.empirical import EmpiricalPrior
-from faintline.records.measurements import Bandpowers, Windows
+from faintline.records.measurements import Bandpowers, FieldMeasurement, Windows
+from faintline.records.power_spectra import Multipoles
 from faintline.records.residuals import Spectrum
 
 MOST_APART = 16
@@ -22,7 +23,7 @@ _METADATA_KEY = "joined_channels"
 _Spectrum = TypeVar("_Spectrum", bound=Spectrum)
 
 
-def groups_of(data: Bandpowers) -> dict[str, list[str]]:
+def groups_of(data: Bandpowers | Multipoles) -> dict[str, list[str]]:
     """The channels in each spectrum of `data` that have been joined. It is empty for any others."""
     try:
         groups = json.loads(data.metadata.get(_METADATA_KEY, "{}"))
@@ -79,7 +80,7 @@ def joined(data: Bandpowers, prior: EmpiricalPrior, groups: Mapping[str, Sequenc
     )
 
 
-def rows_of(data: Bandpowers, spectra: Sequence[_Spectrum]) -> dict[_Spectrum, Indices]:
+def rows_of(data: FieldMeasurement, spectra: Sequence[_Spectrum]) -> dict[_Spectrum, Indices]:
     """The rows of each of these `spectra` that the `data` hold."""
     pairs = np.array([" x ".join(sorted(pair)) for pair in data.row_fields.tolist()])
     known = {" x ".join(sorted(spectrum.fields)): spectrum for spectrum in spectra}

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from faintline.core.arrays import Array, Indices
 from faintline.likelihoods import masked_values
+from faintline.likelihoods.masked_boxes import box_mean
 from faintline.likelihoods.masked_errors import best_fit, noise_share, smooth_shapes, steadied
 from faintline.records.empirical import EmpiricalPrior
 from faintline.records.measurements import Bandpowers
@@ -43,7 +45,7 @@ class _OfFields(ResidualPrior):
 
 def laws_for(
     prior: EmpiricalPrior,
-    data: Bandpowers,
+    data: Any,
     rows: Mapping[Spectrum, Indices],
     stack: Stack | None,
     *,
@@ -55,7 +57,11 @@ def laws_for(
     shapes, offsets, powers = tables["residual_shape"], tables["offset"], {}
     for index in (index for index in held if prior.spectra[index].is_auto):
         own, errors = held[index], np.sqrt(data.variance[held[index]])
-        bins = prior.recipe.bins(data.ell[own] / ELL_PER_K)
+        if prior.recipe.in_3d:
+            total, error = box_mean(prior, index, data, own)
+            powers[index] = total - float(np.median(residuals[index])), error
+            continue
+        bins = prior.recipe.bins_of(data)[own]
         line = data.value[own] - offsets[index, bins] - np.median(residuals[index]) * shapes[index, bins]
         mean = best_fit(tables["transfer_shape"][index, bins, None], np.diag(errors**2))[0]
         powers[index] = float(mean @ line), float(np.linalg.norm(mean * errors))

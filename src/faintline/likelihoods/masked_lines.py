@@ -1,6 +1,7 @@
 """Masked spectra whose line takes its power from the sky's line model."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -8,21 +9,18 @@ from scipy.sparse import csr_array
 from faintline.core.arrays import Array, Values
 from faintline.core.errors import InputError
 from faintline.likelihoods.masked_bins import groups_of
-from faintline.likelihoods.masked_model import MaskedSpectrum
+from faintline.likelihoods.masked_model import MaskedSpectrum, power_unit
 from faintline.physics.bands import Band
 from faintline.records.empirical import THEORY, EmpiricalPrior
-from faintline.records.measurements import Bandpowers
 from faintline.records.quantities import Quantity
 from faintline.records.residuals import ResidualPrior, SpectrumPrior
 from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import ParameterSpace, resolve
 from faintline.theory.line_moments import LineMoments, Moment, transition_named
-from faintline.theory.observables.channels import channel_band, channel_spectra
+from faintline.theory.observables.channels import box_spectra, channel_band, channel_spectra
 
 
-def rows_for_line_model(
-    data: Bandpowers, prior: EmpiricalPrior | ResidualPrior, positive: bool
-) -> Bandpowers:
+def rows_for_line_model(data: Any, prior: EmpiricalPrior | ResidualPrior, positive: bool) -> Any:
     """The auto-spectra of `data`, after refusing what a fit with a line model cannot do."""
     remedy = "or set line_model = false to give each spectrum a power of its own"
     if isinstance(prior, ResidualPrior):
@@ -45,10 +43,10 @@ class ChannelRows:
     """How the rows of `data` follow, in the median field, from the line's power in the channels.
 
     That is needed in each of `bands` through the same row of `windows`. The `prior` is that of the channels,
-    before any are joined into `spectra`.
+    before any are joined into `spectra`. In 3D there are no bands, and each row has its own window.
     """
 
-    def __init__(self, prior: EmpiricalPrior, data: Bandpowers, spectra: Sequence[MaskedSpectrum]) -> None:
+    def __init__(self, prior: EmpiricalPrior, data: Any, spectra: Sequence[MaskedSpectrum]) -> None:
         recipe, groups, size = prior.recipe, groups_of(data), data.value.size
         self.prior, self.spectra = prior, [spectrum.prior for spectrum in spectra]
         self.bands: list[Band] = []
@@ -60,15 +58,18 @@ class ChannelRows:
             for channel, share in zip(prior.spectra, prior.shares(members), strict=False):
                 if share:
                     band = channel_band(channel.nu_GHz[0], recipe.channel_GHz, recipe.response)
-                    self.bands += [band] * spectrum.rows.size
+                    self.bands += [] if recipe.in_3d else [band] * spectrum.rows.size
                     rows += spectrum.rows.tolist()
                     shares += [share] * spectrum.rows.size
             luck = spectrum.prior.distributions["field"].value(np.zeros(1))
             self._gain[spectrum.rows] = luck * spectrum.transfer
             self.residual[spectrum.rows] = spectrum.residuals({}).get("residual", 0.0)
             mean[spectrum.rows] = spectrum.as_line[0] * spectrum.transfer[:, 0]
+            if recipe.in_3d:
+                mean[spectrum.rows] = prior.bin_weights[recipe.bins_of(data)[spectrum.rows]]
         self._joining = csr_array((shares, (rows, np.arange(len(rows)))), (size, len(rows)))
         self.windows = data.windows[rows]
+        self.fiducial = data.fiducial if recipe.in_3d else None
 
     def line(self, powers: Array) -> Array:
         """What the line adds to the rows, from its cosmic mean `powers`, shaped (band, point)."""
@@ -88,8 +89,11 @@ class ModelledSpectra:
         recipe, line = rows.prior.recipe, rows.prior.recipe.line
         self._rows = rows
         self.marginalised = len(rows.spectra)  # their slopes
-        in_channels = channel_spectra(emission, line, rows.bands, rows.windows, space, rsd=True)
-        self._powers = resolve(in_channels, space, tolerance)
+        if recipe.in_3d:
+            seen = box_spectra(emission, line, rows.windows, rows.fiducial, space, rsd=True)
+        else:
+            seen = channel_spectra(emission, line, rows.bands, rows.windows, space, rsd=True)
+        self._powers = resolve(seen, space, tolerance)
         z = [recipe.redshift(spectrum.nu_GHz[0]) for spectrum in rows.spectra]
         intensities = LineMoments([Moment((transition_named(emission, line),))], np.array(z))
         self._intensities = resolve(intensities, space, tolerance)
@@ -110,10 +114,11 @@ class ModelledSpectra:
 
 
 def _quantities(line: str, spectrum: SpectrumPrior, z: float) -> tuple[Quantity, Quantity]:
-    note = f"I_{line}_* (Jy/sr) and P_{line}_mean_* (Jy^2/sr) are the line model's cosmic means."
+    unit, in_latex = power_unit(spectrum)
+    note = f"I_{line}_* (Jy/sr) and P_{line}_mean_* ({unit}) are the line model's cosmic means."
     intensity = rf"I_{{{spectrum.subscript}}}\,[\mathrm{{Jy/sr}}]"
-    power = rf"\bar P_{{{spectrum.subscript}}}\,[\mathrm{{Jy^2/sr}}]"
+    power = rf"\bar P_{{{spectrum.subscript}}}\,[{in_latex}]"
     return (
         Quantity(f"I_{line}_{spectrum.tag}", intensity, "Jy/sr", line, z, headline=True, note=note),
-        Quantity(f"P_{line}_mean_{spectrum.tag}", power, "Jy^2/sr", line, z, note=note),
+        Quantity(f"P_{line}_mean_{spectrum.tag}", power, unit, line, z, note=note),
     )

@@ -15,9 +15,11 @@ import numpy as np
 
 from faintline.core.arrays import Array, Indices, Values
 from faintline.core.quadrature import gauss_legendre
+from faintline.likelihoods.masked_boxes import matter_in
 from faintline.likelihoods.masked_errors import best_fit
 from faintline.physics.cosmology import Cosmology
-from faintline.records.measurements import Bandpowers
+from faintline.records.measurements import Bandpowers, Windows
+from faintline.records.power_spectra import Multipoles
 from faintline.records.quantities import Quantity
 from faintline.records.residuals import ResidualPrior, SpectrumPrior
 from faintline.spectra.flat_bins import ELL_PER_K
@@ -30,6 +32,29 @@ def amplitude_name(line: str, spectrum: SpectrumPrior) -> str:
     return f"A_{line}_{spectrum.tag}"
 
 
+def power_unit(spectrum: SpectrumPrior) -> tuple[str, str]:
+    """That of a spectrum, as text and in LaTeX."""
+    if spectrum.is_box:
+        return "(Jy/sr)^2 Mpc^3", r"\mathrm{(Jy/sr)^2\,Mpc^3}"
+    return "Jy^2/sr", r"\mathrm{Jy^2/sr}"
+
+
+def _angular_shapes(
+    prior: ResidualPrior, windows: Windows, z: float, cosmology: Cosmology
+) -> tuple[Array, float]:
+    """Columns of a unit of shot noise and of clustering through the `windows`, and the latter's mean."""
+    per_k = ELL_PER_K / cosmology.comoving_distance(z)
+    pivot = cosmology.matter_power([per_k * K_CLUSTERING], z)
+
+    def clustering(k: Array) -> Array:
+        return cosmology.matter_power(per_k * np.maximum(k, 1e-6), z) / pivot
+
+    k, step = (x.reshape(-1, 8) for x in gauss_legendre(np.array(prior.settings["k_edges"]), 8))
+    mean = prior.bin_weights @ np.average(clustering(k), weights=k * step, axis=1)
+    shapes = np.column_stack([np.ones(windows.ell.size), clustering(windows.ell / ELL_PER_K)])
+    return windows.weights @ shapes, float(mean)
+
+
 class MaskedSpectrum:
     """Some `rows` of the data, which are one spectrum. Drawn quantities and results have points last.
 
@@ -40,7 +65,7 @@ class MaskedSpectrum:
         self,
         prior: ResidualPrior,
         spectrum: SpectrumPrior,
-        data: Bandpowers,
+        data: Bandpowers | Multipoles,
         rows: Indices,
         cosmology: Cosmology,
         *,
@@ -50,7 +75,7 @@ class MaskedSpectrum:
         self._held = {"interlopers": spectrum.distributions["interlopers"].value(np.zeros(1))} if held else {}
         self.prior = spectrum
         self.rows = rows
-        self._bins = prior.recipe.bins(data.ell[rows] / ELL_PER_K)[:, None]
+        self._bins = prior.recipe.bins_of(data)[rows, None]
         self._shape, self._offset = (
             spectrum.interloper_shape[self._bins],
             spectrum.continuum_offset[self._bins],
@@ -60,18 +85,14 @@ class MaskedSpectrum:
         self._name = prior.recipe.line
         self._redshift = z = prior.recipe.redshift(spectrum.nu_GHz[0])
         self._amplitude = amplitude_name(self._name, spectrum) if by_amplitude else None
-        windows = data.windows[rows]
-        per_k = ELL_PER_K / cosmology.comoving_distance(z)
-        pivot = cosmology.matter_power([per_k * K_CLUSTERING], z)
-
-        def clustering(k: Array) -> Array:
-            return cosmology.matter_power(per_k * np.maximum(k, 1e-6), z) / pivot
-
-        k, step = (x.reshape(-1, 8) for x in gauss_legendre(np.array(prior.settings["k_edges"]), 8))
-        self._mean_clustering = prior.bin_weights @ np.average(clustering(k), weights=k * step, axis=1)
-        shapes = np.column_stack([np.ones(windows.ell.size), clustering(windows.ell / ELL_PER_K)])
+        if isinstance(data, Multipoles):
+            shapes = matter_in(data, rows, cosmology)
+            shapes /= prior.bin_weights[self._bins[:, 0]] @ shapes
+            self._mean_clustering = 1.0
+        else:
+            shapes, self._mean_clustering = _angular_shapes(prior, data.windows[rows], z, cosmology)
         self.transfer = spectrum.transfer_shape[self._bins]
-        self._seen = self.transfer * (windows.weights @ shapes)
+        self._seen = self.transfer * shapes
         # From any spectrum to the mean power and the clustering of the line that is most like it.
         self.templates = templates = self._seen @ [[1, -self._mean_clustering], [0, 1]]
         errors = np.sqrt(data.variance[rows])
@@ -104,19 +125,22 @@ class MaskedSpectrum:
             powers = {f"P_{line}_seen": r"P^\mathrm{seen}"} | powers
             note = f"P_{line}_seen is that of the area that the mask leaves, {note}"
         others = {f"shot_{line}": r"P^\mathrm{shot}", f"clustering_{line}": r"P^\mathrm{clustering}"}
+        if self.prior.is_box:  # the mock fields calibrate only the mean over the bins
+            others = {}
+        unit, in_latex = power_unit(self.prior)
         if with_residual:
             others["residual"] = r"P^\mathrm{residual}"
         return [
             Quantity(
                 f"{name}_{tag}",
-                rf"{symbol}_{{{self.prior.subscript}}}\,[\mathrm{{Jy^2/sr}}]",
-                "Jy^2/sr",
+                rf"{symbol}_{{{self.prior.subscript}}}\,[{in_latex}]",
+                unit,
                 line=None if name == "residual" else line,
                 z=self._redshift,
                 headline=name in powers,
                 compared=place == 0,
                 triangle="before" if place == 0 else None,
-                note=f"Powers are in Jy^2/sr. {note}",
+                note=f"Powers are in {unit}. {note}",
                 amplitude=self._amplitude if name in powers else None,
             )
             for place, (name, symbol) in enumerate((powers | others).items())
@@ -129,7 +153,9 @@ class MaskedSpectrum:
         )
         share = drawn.get("seen", 1.0)
         whole, clustering = seen / share, clustering / share
-        powers = [whole, seen / drawn["field"], whole - self._mean_clustering * clustering, clustering]
+        powers = [whole, seen / drawn["field"]]
+        if not self.prior.is_box:
+            powers += [whole - self._mean_clustering * clustering, clustering]
         if "seen" in drawn:
             powers.insert(0, seen)
         return (

@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from faintline.core.arrays import Array
 from faintline.physics.units import C_KM_S
 
+ELL_PER_K = 21600.0  # for k in 1/arcmin, without 2 pi
 ARCSEC = np.pi / 648_000  # radians
 FWHM_PER_SIGMA = float(np.sqrt(8 * np.log(2)))
 

@@ -13,8 +13,8 @@ from faintline.records.residuals import Tabulated
 
 _K_LABEL = "$k$ [1/arcmin]"
 _QUANTITY_LABELS = {
-    "residual": "residual at the usual stack [Jy$^2$/sr]",
-    "leak": "line from other channels [Jy$^2$/sr]",
+    "residual": "residual at the usual stack\n[{unit}]",
+    "leak": "line from other channels\n[{unit}]",
     "seen": "unmasked area / whole field",
     "field": "unmasked area / cosmic mean",
 }
@@ -42,7 +42,7 @@ def _log_k(axes: Any, k: Array) -> None:
 
 
 @paper_style()
-def field_distributions(values: Mapping[str, Array], titles: Sequence[str]) -> Figure:
+def field_distributions(values: Mapping[str, Array], titles: Sequence[str], unit: str) -> Figure:
     """The sorted `values`, shaped (channel, field), against Gaussian scores, over the prior's curves."""
     figure, panels = _grid(2, 2)
     count = values["residual"].shape[1]
@@ -52,7 +52,7 @@ def field_distributions(values: Mapping[str, Array], titles: Sequence[str]) -> F
         for own, title in zip(every := values[name], titles, strict=True):
             (line,) = axes.plot(curve, Tabulated.of(own).value(curve), label=title)
             axes.plot(scores, np.sort(own), "o", markersize=2.5, color=line.get_color())
-        axes.set(xlabel="Gaussian score", ylabel=label)
+        axes.set(xlabel="Gaussian score", ylabel=label.format(unit=unit))
         if every.min() > 0:
             axes.set_yscale("log")
             label_plainly(axes.yaxis, *axes.get_ylim())
@@ -104,7 +104,7 @@ def mask_bias(k: Array, ratios: Array, modes: Array, titles: Sequence[str]) -> F
 
 
 @paper_style()
-def coverage(trials: Mapping[str, Sequence[Any]], titles: Sequence[str]) -> Figure:
+def coverage(trials: Mapping[str, Sequence[Any]], titles: Sequence[str], unit: str) -> Figure:
     """Above, each fit's share of intervals that hold the truth. Below, the first two fits' medians."""
     figure, (upper, lower) = _grid(2, len(titles))
     levels = np.linspace(0, 1, 101)
@@ -123,8 +123,8 @@ def coverage(trials: Mapping[str, Sequence[Any]], titles: Sequence[str]) -> Figu
         bottom.plot(second.truth, second.quantiles[:, 1], "o", markersize=2.5, color=COLOURS[1])
         ends = np.array([first.truth.min() / 2, first.truth.max() * 2])
         bottom.plot(ends, ends, color="black", linewidth=0.8)
-        bottom.set(xscale="log", yscale="log", xlabel="true line [Jy$^2$/sr]", xlim=ends, ylim=ends)
+        bottom.set(xscale="log", yscale="log", xlabel=f"true line [{unit}]", xlim=ends, ylim=ends)
     upper[0].set_ylabel("share that hold the truth")
-    lower[0].set_ylabel("fitted line [Jy$^2$/sr]")
+    lower[0].set_ylabel(f"fitted line [{unit}]")
     _legend(figure, upper[0])
     return finished(figure, synthetic=True)

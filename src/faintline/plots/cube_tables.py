@@ -1,5 +1,6 @@
 """The tables of a cube's measurement and of a calibration, from their summaries."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,6 +16,8 @@ _ROWS = {
     "masked area": "{masked_area:.0%}",
     "true line, median [Jy^2/sr]": "{true_line_Jy2_sr:.2g}",
     "residual, median [Jy^2/sr]": "{residual_Jy2_sr:.2g}",
+    "true line, median [(Jy/sr)^2 Mpc^3]": "{true_line_Jy2_sr2_Mpc3:.2g}",
+    "residual, median [(Jy/sr)^2 Mpc^3]": "{residual_Jy2_sr2_Mpc3:.2g}",
     "transfer": "{transfer:.2f}",
     "the mask's bias": "{mask_bias:+.0%} +- {mask_bias_error:.0%}",
     "the line's scatter between fields": "{scatter_line:.0%}",
@@ -72,7 +75,7 @@ def _angular_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
 def calibration_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
     """Each variant's statistics by channel, and how often any validation's intervals held the truth."""
     yield Text(
-        f"SYNTHETIC DATA: {summary['line']} in {summary['n_fields']} fields "
+        f"SYNTHETIC DATA: {'3D spectra of ' * summary.get('power_3d', False)}{summary['line']} in {summary['n_fields']} fields "
         f"of {summary['area_deg2']:.3g} deg^2",
         "bold yellow",
     )
@@ -83,7 +86,8 @@ def calibration_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
     for name, variant in summary["variants"].items():
         channels = variant["channels"]
         nu_GHz = [channel["nu_GHz"] for channel in channels]
-        rows = ([label, *map(pattern.format_map, channels)] for label, pattern in _ROWS.items())
+        held = {label: text for label, text in _ROWS.items() if re.split(r"\W", text)[1] in channels[0]}
+        rows = ([label, *map(pattern.format_map, channels)] for label, pattern in held.items())
         yield by_frequency(name, nu_GHz, rows)
     if validation := summary.get("validation"):
         yield Text(

@@ -17,6 +17,8 @@ from faintline.records.modes import Modes, PowerWindows, require_multipoles
 PowerQuantity = Literal["P", "kP", "Delta2"]
 LENGTHS_IN = {"P": 3, "kP": 2, "Delta2": 0}
 """The power of Mpc in each quantity's unit."""
+NOISE_COVARIANCES = "noise_covariances"
+"""The key of `metadata` that holds, for each box, the covariance that noise alone gives its monopole."""
 
 
 def bin_columns(*axes: str) -> list[str]:
@@ -34,6 +36,7 @@ class PowerSpectra(FieldMeasurement):
 
     Spectra that faintline measured have `windows`, and the `fiducial` cosmology whose distances placed them.
     `notes` and `failed_checks` are sentences, and every fit of the data warns of each failed check.
+    `metadata` says how they were measured, for a fit with a residual prior.
     """
 
     field1: Any
@@ -44,6 +47,7 @@ class PowerSpectra(FieldMeasurement):
     fiducial: Cosmology | None = None
     notes: tuple[str, ...] = field(default=(), compare=False)
     failed_checks: tuple[str, ...] = ()
+    metadata: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     axes: ClassVar[tuple[str, ...]]
 

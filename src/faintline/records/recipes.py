@@ -10,6 +10,7 @@ import numpy as np
 from faintline.core.arrays import Array, Indices
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError
+from faintline.physics.beams import ELL_PER_K
 from faintline.physics.lines import LINES_GHZ
 
 DIVIDED_OUT, NOT_DIVIDED_OUT = "divided out", "not divided out"
@@ -57,9 +58,17 @@ class StoredRecipe:
     A field is stored and compared by being listed here. One at its default is not written, so a new field
     takes as its default what earlier files were made with. Those that are None mean no mask.
     `stack_Jy_sr` is no setting, but the data's `Stack`.
+
+    A recipe of 3D spectra has the centres of the end channels of the cube and of each box, in `cube_GHz` and
+    `boxes_GHz`, and the boxes' distances in `fiducial_Mpc`. Its k is in 1/Mpc, and its `channels` are boxes.
     """
 
     line: str = "CII"
+    cube_GHz: Sequence[float] = ()
+    boxes_GHz: Sequence[float] = ()
+    fiducial_Mpc: Sequence[float] = ()
+    k_par_min: float = 0.0
+    second_line: str = ""
     channel_GHz: float = field(metadata=_compared(0.01))
     pixel_arcsec: float = field(metadata=_compared(0.03))
     area_deg2: float = field(metadata=_compared(0.2))
@@ -120,9 +129,18 @@ class StoredRecipe:
         """That of the line at an observed frequency."""
         return LINES_GHZ[self.line] / nu_GHz - 1
 
+    @property
+    def in_3d(self) -> bool:
+        """Whether it is that of 3D spectra, and not of the channels' angular ones."""
+        return bool(self.boxes_GHz)
+
     def bins(self, k: Array) -> Indices:
         """The bin that holds each k, in 1/arcmin."""
         return np.searchsorted(self.k_edges, k) - 1
+
+    def bins_of(self, data: Any) -> Indices:
+        """The bin of each row of `data`, which are `Bandpowers`, or in 3D `Multipoles`."""
+        return self.bins((data.k_min + data.k_max) / 2 if self.in_3d else data.ell / ELL_PER_K)
 
     def table(self) -> dict[str, Any]:
         """As a prior holds it."""

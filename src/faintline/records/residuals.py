@@ -72,7 +72,7 @@ class Skewed:
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
-    """The auto- or cross-spectrum of two `fields`, which are channels at `nu_GHz` or one group of them."""
+    """The auto- or cross-spectrum of two `fields`, which are channels at `nu_GHz`, a group, or a box."""
 
     fields: tuple[str, str]
     nu_GHz: tuple[float, float]
@@ -82,12 +82,18 @@ class Spectrum:
         return self.fields[0] == self.fields[1]
 
     @property
+    def is_box(self) -> bool:
+        return self.fields[0].startswith("map")
+
+    @property
     def is_joined(self) -> bool:
-        return not self.fields[0].endswith("GHz")
+        return not (self.is_box or self.fields[0].endswith("GHz"))
 
     @property
     def tag(self) -> str:
-        """What ends the names of its parameters, such as 305, 305x229 or z5to6."""
+        """What ends the names of its parameters, such as 305, 305x229 or z5to6, and for boxes 3d or 3d_2."""
+        if self.is_box:
+            return self.fields[0].replace("map", "3d")
         if self.is_joined:
             return self.fields[0]
         return "x".join(f"{nu:.7g}".replace(".", "p") for nu in dict.fromkeys(self.nu_GHz))
@@ -95,6 +101,8 @@ class Spectrum:
     @property
     def subscript(self) -> str:
         """The `tag` in LaTeX."""
+        if self.is_box:
+            return self.tag.replace("3d", r"\mathrm{3D}").replace("_", ",")
         if self.is_joined:
             return self.tag.replace("z", "z=").replace("to", "-").replace("p", ".")
         return self.tag.replace("x", r" \times ").replace("p", ".")

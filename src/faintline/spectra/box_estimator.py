@@ -14,7 +14,7 @@ from faintline.core.errors import InputError, suggest
 from faintline.records.modes import PowerWindows
 from faintline.records.power_spectra import PowerSpectra
 from faintline.spectra.box import BoxField
-from faintline.spectra.box_bins import Bins, Transfer
+from faintline.spectra.box_bins import Bins, Shells, Transfer
 from faintline.spectra.box_errors import GaussianErrors, positive_definite, transfer_covariance
 from faintline.spectra.box_grid import BoxGrid, BoxModes
 from faintline.spectra.box_levels import Level, Levels
@@ -126,6 +126,35 @@ class BoxEstimator:
         ]
         value = rows.pieces @ self._products(first, second)
         return self._record(bins, [rows], value, positive_definite(self._errors.term(rows, rows, *levels)))
+
+    def noise_covariance(
+        self, splits: Sequence[BoxModes], bins: Bins, transfer: Transfer | None = None
+    ) -> tuple[Sequence[Mapping[str, float]], Array]:
+        """The rows in `bins` of a field's spectrum across its `splits`, and how they vary with the noise alone.
+
+        The sky is held as it is, so there is no sample variance. Any `transfer` is divided out.
+        """
+        name, count = splits[0].field, len(splits)
+        rows, mean = self._rows((name, name), bins, transfer), reduce(operator.add, splits) * (1 / count)
+        scatter = [self._products(apart := each - mean, apart) for each in splits]
+        levels = self._levels.own(name, rows.response, rows.left, self._products(mean, mean), scatter)
+        both, sky = (self._errors.term(rows, rows, own, own) for own in (levels, levels[:1]))
+        return rows.columns, positive_definite(2 * (both - sky)) if (both != sky).all() else np.zeros_like(
+            sky
+        )
+
+    def precisions(self, name: str, bins: Shells, transfer: Transfer | None = None) -> Array:
+        """The inverse variance, up to a factor, that white noise gives the monopole of the field `name`.
+
+        It is 0 for those of `bins` that have no row. Any `transfer` is divided out.
+        """
+        rows, grid = self._rows((name, name), bins, transfer), self._grid
+        variances = rows.even.power(2) @ (1 / (grid.piece_size * grid.signs[grid.piece_step]))
+        found = np.zeros(len(bins.k_edges) - 1)
+        for row, variance in zip(rows.columns, variances, strict=True):
+            if row["multipole"] == 0:
+                found[np.searchsorted(bins.k_edges, row["k_min"])] = 1 / variance
+        return found
 
     @cached_property
     def _levels(self) -> Levels:

@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.physics.beams import ARCSEC, FWHM_PER_SIGMA
+from faintline.physics.beams import ELL_PER_K as ELL_PER_K
 
-ELL_PER_K = 21600.0
 NOISE_BEAM = 1e-3
 """White noise is measured where the beam passes less than this share of the power."""
 

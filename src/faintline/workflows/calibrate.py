@@ -26,9 +26,12 @@ from faintline.core.errors import InputError, located
 from faintline.core.identity import START_AFRESH, options_of
 from faintline.core.output import SUMMARY, writing
 from faintline.core.progress import Report, silent
+from faintline.io.measurements import write_measurement
+from faintline.io.power_windows import windows_path
 from faintline.io.priors import write_prior
 from faintline.io.sacc import write_sacc
 from faintline.io.stored import read_json, write_json
+from faintline.records.measurements import Bandpowers
 
 FORMAT = 2
 
@@ -55,8 +58,9 @@ def calibrate(
     figures = figure_names(plan.noises)
     results = [SUMMARY]
     for name in plan.noises:
-        results += [f"{named('prior', name)}.toml", f"{named('mock', name)}.fits"]
-    unrecorded = ("fields", "validation", "max_memory_GB")
+        mock = Path(f"{named('mock', name)}.{'csv' if plan.in_3d else 'fits'}")
+        results += [f"{named('prior', name)}.toml", mock.name, *([windows_path(mock).name] * plan.in_3d)]
+    unrecorded = ("fields", "validation", "max_memory_GB", "power_3d")
     settings = {key: option for key, option in options_of(config).items() if key not in unrecorded}
     if config.measurement:  # it counts by what it finds, wherever its files are
         settings = identity_of(plan)
@@ -74,8 +78,11 @@ def calibrate(
             done = run_calibration(replace(plan, fields=count), test, workers, saved, report)
         for name, prior in done.priors.items():
             write_prior(output.stage / f"{named('prior', name)}.toml", prior)
-            mock = output.stage / f"{named('mock', name)}.fits"
-            write_sacc(mock, done.mocks[name], {"truth": json.dumps(done.truth)})
+            mock, data, truth = output.stage / named("mock", name), done.mocks[name], json.dumps(done.truth)
+            if isinstance(data, Bandpowers):
+                write_sacc(mock.with_suffix(".fits"), data, {"truth": truth})
+            else:
+                write_measurement(data, mock.with_suffix(".csv"), [f"truth: {truth}"])
         versions = {"faintline": __version__, "numpy": np.__version__}
         summary = {"format": FORMAT, **done.summary, "versions": versions}
         write_json(output.stage / SUMMARY, summary)

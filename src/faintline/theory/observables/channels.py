@@ -1,4 +1,4 @@
-"""One line's angular spectra in the channels of a cube, each with itself."""
+"""One line's own spectra in a cube: angular ones in its channels, and 3D ones in its boxes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,13 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from faintline.physics.bands import Band
+from faintline.physics.cosmology import Cosmology
+from faintline.records.modes import PowerWindows
 from faintline.records.windows import Windows
 from faintline.theory.emission import Emission
 from faintline.theory.engine.resolution import Observable, ParameterSpace
-from faintline.theory.fields import Intensity
+from faintline.theory.fields import Intensity, LineCube
 from faintline.theory.line_moments import transition_named
 from faintline.theory.observables.limber import AngularSpectra
 from faintline.theory.observables.line_of_sight import LineOfSight
+from faintline.theory.observables.power_3d import Power3D
 
 
 def channel_band(nu_GHz: float, width_GHz: float, response: Sequence[float]) -> Band:
@@ -40,3 +43,20 @@ def channel_spectra(
     pairs = np.array([[names[band]] * 2 for band in bands])
     limber = AngularSpectra(seen, pairs.tolist(), windows)
     return LineOfSight(limber=False, rsd=rsd).spectra(limber, seen, pairs, windows, space)
+
+
+def box_spectra(
+    emission: Emission,
+    line: str,
+    windows: PowerWindows,
+    fiducial: Cosmology | None,
+    space: ParameterSpace,
+    *,
+    rsd: bool,
+) -> Observable:
+    """The monopoles of `line` alone through `windows`, in boxes that the cosmology `fiducial` placed."""
+    names = {z: f"box {number}" for number, z in enumerate(dict.fromkeys(windows.z.tolist()))}
+    sky = replace(emission.sky, fields={name: LineCube(line, z) for z, name in names.items()}, z_range=None)
+    seen = Emission(sky, space.probes, space.fixed)
+    pairs = [[names[z]] * 2 for z in windows.z.tolist()]
+    return Power3D(seen, pairs, windows.modes(np.ones(len(pairs), bool)), fiducial=fiducial, rsd=rsd)
