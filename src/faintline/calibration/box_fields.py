@@ -1,7 +1,7 @@
 """The 3D spectra of one mock field, and what all the fields of a plan share. Powers are in (Jy/sr)^2 Mpc^3."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -21,7 +21,7 @@ from faintline.spectra import BoxModes
 
 _LEAST_WEIGHT = 1e-4  # a bin that counts for less adds nothing to the mean, and a mask may empty it
 _FEWEST_BINS = 3
-_WINDOWS = ("k_perp", "k_par", "weight", "z")
+_WINDOWS = tuple(entry.name for entry in fields(PowerWindows))
 _ROWS = ("field1", "field2", "k", "k_min", "k_max", "value", "covariance")
 
 
@@ -71,8 +71,8 @@ class WholeField:
             modes = volume.estimator.transform(boxes.name_of(volume), noise)
             own = self.used(volume, [modes]).windows
             assert own
-            weight = np.tensordot(self.weights[self.weights > 0], own.weight, 1)
-            means.append(PowerWindows(own.k_perp, own.k_par, weight[None], own.z[:1]))
+            mean = np.tensordot(self.weights[self.weights > 0], own.sliced, 1)
+            means.append(replace(own, z=own.z[:1], slices=own.slices[:1], sliced=mean[None]))
         return PowerWindows.joined(means)
 
     def stored(self, noise_Jy_sr: Sequence[Any], stack: Stack | None = None) -> StoredRecipe:
