@@ -63,6 +63,8 @@ class CalibrationConfig(Section):
 
     measurement: the config of `faintline measure` for your cube. Without it, `line` and the tables from
         `[field]` to `[spectra]` describe an ideal measurement, with even depth and white noise.
+    power_3d: whether the prior is for the measurement's 3D spectra, or its angular ones. By default it is for
+        any 3D ones.
     seed: the same seed gives the same fields.
     fields: the number of mock fields: at least 20, and one more for each drawn parameter. Use 200 or more for
         a result that you publish.

@@ -154,8 +154,9 @@ class Power3DSection(FieldDataSection):
 class MaskedLineSection(DataSection):
     """The spectra of a masked cube, with a prior on what the mask leaves; see docs/calibration.md.
 
+    data: the `bandpowers.fits` of `faintline measure`, or its `power_3d.csv`.
     prior: the `prior.toml` of `faintline calibrate`.
-    fields: keeps only the spectra of these channels, as in `["237GHz"]`.
+    fields: keeps only the spectra of these channels or boxes, as in `["237GHz"]` or `["map_2"]`.
     ell_range: keeps the bins in this range of multipoles, which are 21600 k.
     residuals: false takes the interlopers and the continuum to be gone, which shows the bias of ignoring
         them.

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from faintline._version import __version__
+from faintline.calibration.boxes import why_no_prior
 from faintline.calibration.measurement import CubeMeasurement
 from faintline.config import cube_inputs
 from faintline.config.cube import CubeConfig
-from faintline.config.cube_fit import fit_config
+from faintline.config.cube_fit import fit_config, masked_fit_config
 from faintline.config.paths import inputs_of, relocated
 from faintline.config.schema import read_config
 from faintline.core.errors import located
@@ -40,8 +41,9 @@ def measure_a_cube(
         boxed, names = measured.power_3d, _tables(bool(measured.angular), bool(measured.power_3d))
         if boxed and boxed.stack:
             names += files.STACKS
-        if boxed and (boxed.injections or not measured.recipe.alters_the_sky):
-            summary |= {"fit": fit, "default_priors": True}
+        needs_prior = bool(boxed and not boxed.injections and measured.recipe.alters_the_sky)
+        if boxed and not (needs_prior and why_no_prior(measured.recipe)):
+            summary |= {"fit": fit, "default_priors": True, "needs_prior": needs_prior}
             names.append(fit)
         names += [files.RESOLVED, files.SUMMARY, *files.figure_names(plots, measured.figures)]
         output.claim(names)
@@ -52,7 +54,8 @@ def measure_a_cube(
         if boxed:
             _write_3d(stage, boxed, summary)
             if fit in names:
-                write_toml(stage / fit, *fit_config(boxed, measured.recipe, files.POWER, path.name))
+                config_of = masked_fit_config if needs_prior else fit_config
+                write_toml(stage / fit, *config_of(boxed, measured.recipe, files.POWER, path.name))
         if plots:
             from faintline.plots.style import save
 
