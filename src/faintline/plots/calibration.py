@@ -124,6 +124,8 @@ def coverage(trials: Mapping[str, Sequence[Any]], titles: Sequence[str], unit: s
         ends = np.array([first.truth.min() / 2, first.truth.max() * 2])
         bottom.plot(ends, ends, color="black", linewidth=0.8)
         bottom.set(xscale="log", yscale="log", xlabel=f"true line [{unit}]", xlim=ends, ylim=ends)
+        label_plainly(bottom.xaxis, *ends)
+        label_plainly(bottom.yaxis, *ends)
     upper[0].set_ylabel("share that hold the truth")
     lower[0].set_ylabel(f"fitted line [{unit}]")
     _legend(figure, upper[0])
