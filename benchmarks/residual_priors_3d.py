@@ -44,7 +44,7 @@ NORMS = np.linspace(-1.5, 1.5, 601)
 
 
 def measured_rows(seed, number, completeness, rows):
-    """For each of `rows`, the measurement of one sky, the line's true power in each bin, and its log10_norm."""
+    """For each of `rows`, one sky's measurement, the line's true power in each bin, and its log10_norm."""
     rng = np.random.default_rng([seed, number])
     values = {name: rng.normal(prior.mean, prior.sigma) for name, prior in DRAWS.items()}
     drawn = {"faint": 10 ** rng.normal(0, 0.05), "line_width_km_s": rng.uniform(200, 400)}
@@ -52,11 +52,15 @@ def measured_rows(seed, number, completeness, rows):
     for row in rows:
         _, noise, line = ROWS[row]
         flaws = real_cubes.Effects(noise, missing=1 - completeness, cii=line, flagged_GHz=(280,), **drawn)
-        seen = real_cubes.observe(galaxies, GEOMETRY, MODEL.dust, rng, flaws, channels_GHz=GEOMETRY.frequencies)
+        seen = real_cubes.observe(
+            galaxies, GEOMETRY, MODEL.dust, rng, flaws, channels_GHz=GEOMETRY.frequencies
+        )
         effects = Effects(flaws.response, flaws.gain_error, *flaws.transfer_table(GEOMETRY))
         recipe = Recipe(GEOMETRY, Cleaning("polynomial"), effects=effects, power_3d=Estimator3D())
         with mock.patch.object(measuring, "with_recipe", wraps=measuring.with_recipe) as spy:
-            measured = measure(list(seen.splits), recipe, seen.catalogue, weights=seen.weights, injection=None)
+            measured = measure(
+                list(seen.splits), recipe, seen.catalogue, weights=seen.weights, injection=None
+            )
         (volume,) = spy.call_args.args[3]  # the truth is taken through the data's own mask
         (modes,) = boxes.modes_of(volume, seen.cii[:, None])
         true = np.zeros(len(volume.shells.k_edges) - 1)
@@ -106,10 +110,10 @@ def print_row(row, spectra, truths, norms, prior):
                 for number, (fit, true) in enumerate(zip(fits, truths, strict=True))
             ]
         )
-        errors = (high - low) / 2
+        errors, misses = (high - low) / 2, median - truths
         print(
             f"  {label}: {covering(ranks)}; half-width {np.median(errors):.2g}; "
-            f"fit - truth {np.median(median - truths):+.2g}, or {np.median((median - truths) / errors):+.2f} errors"
+            f"fit - truth {np.median(misses):+.2g}, or {np.median(misses / errors):+.2f} errors"
         )
         if residuals:
             print(f"  PTE below 0.01 in {np.mean([pte(fit) < 0.01 for fit in fits]):.1%}")

@@ -170,7 +170,10 @@ def test_the_manuals_example(command):
     fit = Path("chains/measure/measure_fit.toml")
     assert "faintline calibrate" in fit.read_text()
     sampled = json.loads(Path("chains/measure_fit/summary.json").read_text())["parameters"]["P_CII_seen_3d"]
-    data, prior = read_power_spectra(fit.with_name("power_3d.csv")), read_prior("chains/calibration/prior.toml")
+    data, prior = (
+        read_power_spectra(fit.with_name("power_3d.csv")),
+        read_prior("chains/calibration/prior.toml"),
+    )
     low, median, high = posterior(data, prior)
     assert abs(sampled["median"] - median) < 0.05 * (high - low)
 

@@ -1,4 +1,4 @@
-"""The 3D spectra of one mock field, and what all the fields of a plan share. Powers are in (Jy/sr)^2 Mpc^3."""
+"""The 3D spectra of one mock field, and what a plan's fields share. Powers are in (Jy/sr)^2 Mpc^3."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace

@@ -78,7 +78,7 @@ def bins_of(volume: Volume, spectra: Multipoles) -> Indices:
 
 
 def noise_covariance(volume: Volume, modes: Sequence[BoxModes]) -> Array:
-    """What the noise alone gives the monopole of this one sky, for every bin. One cube is taken to have none."""
+    """What noise alone gives the monopole of this one sky, in every bin. One cube is taken to have none."""
     covariance = np.zeros((len(volume.shells.k_edges) - 1,) * 2)
     if len(modes) > 1:
         rows, own = volume.estimator.noise_covariance(modes, volume.shells, volume.cut())

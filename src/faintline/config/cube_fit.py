@@ -121,15 +121,18 @@ def _own_models(boxes: Sequence[BoxResult]) -> list[str]:
     return list(dict.fromkeys(map(_model_of, boxes[0].lines.values())))
 
 
-def masked_fit_config(spectra: Spectra3D, recipe: Recipe, table: str, source: str) -> tuple[dict[str, Any], str]:
+def masked_fit_config(
+    spectra: Spectra3D, recipe: Recipe, table: str, source: str
+) -> tuple[dict[str, Any], str]:
     """As `fit_config`, for `spectra` whose transfer is left to a residual prior."""
     likelihood = {"kind": "masked_cii", "data": table, "prior": "../calibration/prior.toml"}
     notes = [
-        f"A fit to the 3D spectra that {source} measured." + " SYNTHETIC DATA." * spectra.multipoles.synthetic,
+        f"A fit to the 3D spectra that {source} measured."
+        + " SYNTHETIC DATA." * spectra.multipoles.synthetic,
         "It needs a prior on what the cleaning and the mask leave and take. Beside that config, write",
         f'calibration.toml with measurement = "{source}" and fields = 200,',
         "and run `faintline calibrate calibration.toml`. If its results go elsewhere, change `prior` below.",
-        f"The fit gives the power of {recipe.line}. With a [lines.{recipe.line}] table it gives the intensity.",
+        f"The fit gives the line's power. With a [lines.{recipe.line}] table it gives the intensity.",
     ]
     return {"likelihoods": {"measured": likelihood}}, "\n".join(notes)
 

@@ -50,7 +50,7 @@ def matter_in(data: Multipoles, rows: Indices, cosmology: Cosmology) -> Array:
 
 
 def box_mean(prior: EmpiricalPrior, index: int, data: Multipoles, rows: Indices) -> tuple[float, float]:
-    """The mean power in the `rows` of the prior's box with this `index`, and the error that noise gives it."""
+    """The mean power in the `rows` of the prior's box with this `index`, and its error from noise."""
     mean, noise = _mean_and_noise(prior, index, data, rows)
     value = float(mean @ data.value[rows])
     return value, float(np.sqrt(mean @ noise @ mean + (_LEAST_ERROR * value) ** 2))
@@ -82,7 +82,7 @@ def _indexed(prior: EmpiricalPrior, rows: Mapping[Any, Indices]) -> Iterator[tup
 def _mean_and_noise(
     prior: EmpiricalPrior, index: int, data: Multipoles, rows: Indices
 ) -> tuple[Array, Array]:
-    """The weights that take the rows to their mean, before the cleaning's shape; and their noise's covariance."""
+    """The weights of the rows' mean, which undo the cleaning's shape; and their noise's covariance."""
     bins = prior.recipe.bins_of(data)[rows]
     try:
         every = np.array(json.loads(data.metadata[NOISE_COVARIANCES])[prior.spectra[index].fields[0]], float)

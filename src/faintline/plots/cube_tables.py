@@ -74,9 +74,9 @@ def _angular_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
 
 def calibration_tables(summary: Mapping[str, Any]) -> Iterator[Table | Text]:
     """Each variant's statistics by channel, and how often any validation's intervals held the truth."""
+    what = f"3D spectra of {summary['line']}" if summary.get("power_3d") else summary["line"]
     yield Text(
-        f"SYNTHETIC DATA: {'3D spectra of ' * summary.get('power_3d', False)}{summary['line']} in {summary['n_fields']} fields "
-        f"of {summary['area_deg2']:.3g} deg^2",
+        f"SYNTHETIC DATA: {what} in {summary['n_fields']} fields of {summary['area_deg2']:.3g} deg^2",
         "bold yellow",
     )
     if not summary["scaled_by_stack"]:

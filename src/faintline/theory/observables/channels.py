@@ -57,6 +57,7 @@ def box_spectra(
     """The monopoles of `line` alone through `windows`, in boxes that the cosmology `fiducial` placed."""
     names = {z: f"box {number}" for number, z in enumerate(dict.fromkeys(windows.z.tolist()))}
     sky = replace(emission.sky, fields={name: LineCube(line, z) for z, name in names.items()}, z_range=None)
-    seen = Emission(sky, space.probes, space.fixed)
+    fixed = {name: float(np.ravel(value)[0]) for name, value in space.fixed.items()}
+    seen = Emission(sky, space.probes, fixed)
     pairs = [[names[z]] * 2 for z in windows.z.tolist()]
     return Power3D(seen, pairs, windows.modes(np.ones(len(pairs), bool)), fiducial=fiducial, rsd=rsd)
