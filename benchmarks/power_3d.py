@@ -112,7 +112,7 @@ def describe(label, skies, truth):
 
 
 def mocks():
-    for label, noise, start in (("signal above noise", 1, 20_000), ("noise above signal", 100, 21_000)):
+    for label, noise, start in (("signal above noise", 1, 30_000), ("noise above signal", 100, 31_000)):
         survey = Survey(noise)
         observed = [survey.observe(start + number) for number in range(SKIES)]
         skies = Skies.of([survey.estimator.spectra(modes, SHELLS) for modes in observed])
@@ -134,7 +134,7 @@ def shot():
     cone = LightCone(geometry, box.z, intensity=0, bias=0, shot=500.0)
     estimator, values = BoxEstimator({"map": BoxField(box, depth_and_mask(geometry))}, [bins]), []
     for number in range(SKIES):
-        modes = estimator.transform("map", cone.draw(np.random.default_rng(22_000 + number))[0])
+        modes = estimator.transform("map", cone.draw(np.random.default_rng(32_000 + number))[0])
         values.append(estimator.values(modes, modes, bins) / cone.shot)
     print(f"SYNTHETIC, shot noise over the truth; Nyquist's k_par is {np.pi / box.depth.mean():.2f}/Mpc")
     for top, mean, error in zip(bins.k_par_edges[1:], np.mean(values, 0), stats.sem(values), strict=True):
@@ -144,7 +144,7 @@ def shot():
 def fits():
     """The likelihood's model against skies that were placed with another cosmology's distances."""
     survey = Survey(fiducial=WRONG_COSMOLOGY)
-    observed = [survey.observe(23_000 + number)[:3] for number in range(SKIES)]
+    observed = [survey.observe(33_000 + number)[:3] for number in range(SKIES)]
     print("SYNTHETIC, measured with a wrong fiducial cosmology")
     for label, bins in (("multipoles", SHELLS), ("cells", CELLS)):
         skies = Skies.of([survey.estimator.spectra(modes, bins) for modes in observed])

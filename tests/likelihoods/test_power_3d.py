@@ -179,8 +179,15 @@ def test_a_mock_of_cells_with_a_covariance_gives_its_truth_back(command):
 
 def test_the_manual_s_pages():
     names = {}
-    for page in ("lines.md", "power_3d.md"):
-        exec("\n".join(blocks(page, "python")), names)
+    exec("\n".join([*blocks("lines.md", "python"), blocks("power_3d.md", "python")[0]]), names)
     assert (names["shot"].shape, names["grid"].shape) == ((3,), (8, 8))
     samples, truth = names["result"].samples, names["sky"].intensity("CII", 6.0, a_CII=0)
     assert samples.mean("I_CII") == pytest.approx(truth, abs=samples.std("I_CII"))
+
+
+def test_the_manual_s_example_recovers_its_shot_noise(capsys):
+    names = {}
+    exec(blocks("power_3d.md", "python")[1], names)
+    for data in (names["data"], names["cylindrical"]):
+        assert np.abs((data.value - 1e8) / np.sqrt(data.variance)).max() < 4
+    assert float(capsys.readouterr().out.split()[-1]) == pytest.approx(1e8, 0.1)  # four errors

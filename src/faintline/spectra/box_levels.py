@@ -22,6 +22,7 @@ from faintline.spectra.box_response import Response
 _PLAIN = 4.0**2  # the gain in chi-squared that earns more shapes, or a group of cells its own level
 _BLOCK = 4  # cells a side
 _ROUNDS = 3
+_TURNOVER = 0.02  # in 1/Mpc, near the peak of the matter spectrum
 
 
 class _Shapes(NamedTuple):
@@ -101,7 +102,9 @@ class Levels:
         box, k = self._grid.box, np.hypot(NODES[:, None], NODES)
         matter, mu2 = box.cosmology.matter_power(k, box.z), (NODES / k) ** 2
         damped = np.ones_like(k) / (1 + (NODES * box.depth.mean()) ** 2)
-        usual = [matter * (1 + 0.4 * mu2) ** 2, np.ones_like(k)]
+        # The many small scales would set the level of the few large ones, but for the steeper shape.
+        kaiser = matter * (1 + 0.4 * mu2) ** 2
+        usual = [kaiser, kaiser / (k + _TURNOVER), np.ones_like(k)]
         return _Shapes(usual, [matter, matter * mu2**2, matter * damped, 1 / k, damped])
 
     def _signals(self, response: Response, left: Array) -> _Shapes:
