@@ -28,6 +28,7 @@ nb_execution_raise_on_error = nb_merge_streams = True
 
 default_role = "literal"
 autodoc_member_order, autodoc_typehints, autodoc_preserve_defaults = "bysource", "none", True
+autodoc_default_options = {"inherited-members": "BaseException, tuple"}
 toc_object_entries_show_parents = "hide"
 
 

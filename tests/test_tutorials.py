@@ -45,7 +45,8 @@ def test_a_first_forecast(run_notebook):
     totals, samples = names["totals"], names["result"].samples
     assert 1 < totals[20_000] / totals[2000] < totals[2000] / totals[200] < np.sqrt(10)
     assert names["forecast"].errors["a_CII"] > np.log10(np.e) / names["detection"].total
-    assert abs(samples.mean("a_CII") - names["truth"]["a_CII"]) < 3 * samples.std("a_CII")
+    assert abs(samples.mean("a_CII") - names["truth"]["a_CII"]) < samples.std("a_CII") / 2
+    assert samples.std("a_CII") == pytest.approx(names["forecast"].errors["a_CII"], rel=0.2)  # it is curved
 
 
 @pytest.mark.slow
