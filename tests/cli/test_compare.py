@@ -177,3 +177,16 @@ def test_the_worked_example(command):
     own = runpy.run_path(str(ROOT / "examples" / "planck_sdss_robustness.py"))["comparison"].runs
     assert all(run["converged"] for run in own.values())
     assert all(run["poor_fit"] == name.startswith("143") for name, run in own.items())
+    boosted = runpy.run_path(str(ROOT / "examples" / "planck_sdss_transition.py"))["comparison"].runs
+    assert all(run["poor_fit"] == name.startswith("143") for name, run in boosted.items())
+
+
+@pytest.mark.slow
+def test_the_other_dust_fits_planck_x_sdss_once_its_warmth_is_free(command):
+    command("init", "planck_sdss_maniyar")
+    head, _ = Path("planck_sdss_maniyar.toml").read_text().split("# [CII] follows")
+    Path("study.toml").write_text(head)
+    assert command("compare", "study.toml", "--no-plots")[0] == 0
+    runs = runs_in("chains/study")
+    assert [name for name, run in runs.items() if run["poor_fit"]] == ["maniyar21"]
+    assert runs["free U"]["chi2"] == pytest.approx(62.4, abs=0.3)  # the manual's, within the model's 0.3%
