@@ -154,8 +154,9 @@ class Power3DSection(FieldDataSection):
 class MaskedLineSection(DataSection):
     """The spectra of a masked cube, with a prior on what the mask leaves; see docs/calibration.md.
 
+    data: the `bandpowers.fits` of `faintline measure`, or its `power_3d.csv`.
     prior: the `prior.toml` of `faintline calibrate`.
-    fields: keeps only the spectra of these channels, as in `["237GHz"]`.
+    fields: keeps only the spectra of these channels or boxes, as in `["237GHz"]` or `["map_2"]`.
     ell_range: keeps the bins in this range of multipoles, which are 21600 k.
     residuals: false takes the interlopers and the continuum to be gone, which shows the bias of ignoring
         them.
@@ -178,12 +179,18 @@ class MaskedLineSection(DataSection):
     def build(self, folder: Path, sky: Sky) -> MaskedLineLikelihood:
         if self.n_simulations:
             raise InputError("n_simulations: the prior already allows for its finite number of fields")
-        data = selected(self._read(folder, sacc.read_sacc), self.fields, self.data)
-        prior = read_prior(folder / self.prior)
+        prior, data = read_prior(folder / self.prior), self._spectra(folder)
         with located(f"{self.data} with {self.prior}"):
             return MaskedLineLikelihood(
-                cut(data, self.ell_range), prior, self.residuals, self.z_edges, self.positive, self.line_model
+                data, prior, self.residuals, self.z_edges, self.positive, self.line_model
             ).in_sky(sky)
+
+    def _spectra(self, folder: Path) -> Any:
+        if Path(self.data).suffix.lower() != ".csv":
+            return cut(selected(self._read(folder, sacc.read_sacc), self.fields, self.data), self.ell_range)
+        if self.ell_range or self.covariance:
+            raise InputError("3D spectra take no ell_range or covariance with a residual prior")
+        return selected(self._read(folder, measurements.read_power_spectra), self.fields, self.data)
 
 
 class StarFormationSection(DataSection):
