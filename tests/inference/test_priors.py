@@ -8,7 +8,6 @@ from scipy import stats
 from faintline import Gaussian, InputError, Uniform
 from faintline.inference.diagnostics import diagnose
 from faintline.inference.priors import JointPrior
-from faintline.inference.shear import Shear
 
 
 @given(st.floats(-3, 2), st.floats(0.1, 5), st.floats(1e-6, 1e3))
@@ -48,18 +47,6 @@ def test_densities_and_quantiles_match_scipy(low, width, scale):
 def test_impossible_priors_are_refused(make):
     with pytest.raises(InputError):
         make()
-
-
-@given(st.integers(0, 100), st.sampled_from([1, 2, 5, 24]))
-def test_a_shear_is_undone_exactly_and_keeps_volume(seed, size):
-    rng = np.random.default_rng(seed)
-    points = rng.standard_normal((1000, size))
-    points[:, -1] = 0.1 * points[:, -1] + 0.3 * points[:, 0] ** 2
-    shear = Shear.fit(points, rng.random(1000))
-    assert_allclose(shear.bend(shear.straighten(3 * points)), 3 * points, atol=1e-7)
-    steps = 1e-6 * np.eye(size)
-    jacobian = (shear.straighten(points[0] + steps) - shear.straighten(points[0] - steps)) / 2e-6
-    assert np.linalg.slogdet(jacobian)[1] == pytest.approx(shear.log_jacobian, abs=1e-4)
 
 
 def autoregressive(correlation, steps=2000, walkers=32):

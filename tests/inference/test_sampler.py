@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import emcee
 import numpy as np
 import pytest
 from scipy import stats
@@ -9,8 +10,12 @@ from scipy import stats
 from faintline import Gaussian, InputError, SamplerSettings, Uniform
 from faintline.core.progress import silent
 from faintline.inference import sampler
+from faintline.inference.mixture import Mixture
+from faintline.inference.moves import JumpOrStroll, StraightDE
 from faintline.inference.optimise import best_fit
 from faintline.inference.priors import JointPrior
+from faintline.inference.proposal import Proposal
+from faintline.inference.shear import Shear
 from faintline.inference.target import Target
 
 
@@ -99,7 +104,7 @@ def test_a_region_of_zero_likelihood_is_left_empty():
     assert_follows(draws[:, 0], stats.halfnorm(), ess)
 
 
-def test_differential_evolution_finds_the_tails_that_a_poor_proposal_hides():
+def test_local_moves_find_the_tails_that_a_poor_proposal_hides():
     target, settings = (
         target_of(lambda x: -(x**2).sum(axis=1) / 2, [Uniform(-9, 9)] * 2),
         SamplerSettings(ess=5000),
@@ -111,7 +116,7 @@ def test_differential_evolution_finds_the_tails_that_a_poor_proposal_hides():
     assert_follows(chain.positions[..., 0].ravel(), stats.norm(), chain.diagnostics.ess.min())
 
 
-def test_patches_mend_a_poor_proposal_without_bias_and_a_resumed_run_makes_the_same_ones():
+def test_refits_mend_a_poor_proposal_without_bias_and_a_resumed_run_makes_the_same_ones():
     target = target_of(lambda x: -(x**2).sum(axis=1) / 2, [Uniform(-9, 9)] * 5)
     settings = SamplerSettings(ess=20_000)
     chain = sampler.begin(target, settings, silent)
@@ -119,14 +124,63 @@ def test_patches_mend_a_poor_proposal_without_bias_and_a_resumed_run_makes_the_s
     narrow = replace(mixture, factors=0.4 * mixture.factors, dof=0 * mixture.dof + 1e3)
     start = replace(chain, proposal=replace(chain.proposal, mixture=narrow), de_share=0.15)
     whole = finish(target, settings, start)
-    assert len(whole.proposal.mixture.weights) > len(mixture.weights)
-    assert whole.steps < 6000  # half of what it takes without patches
+    assert whole.proposal is not start.proposal
+    assert whole.accepted > 0.4 * whole.steps * len(whole.walkers)  # the narrow proposal gives 0.1
     assert_follows(whole.positions[..., 0].ravel(), stats.norm(), whole.diagnostics.ess.min())
     resumed = start
+    assert whole.steps >= 600
     for stop in (257, 300, 600):
         stored = finish(target, replace(settings, max_steps=stop), resumed).to_arrays()
         resumed = sampler.Chain.from_arrays({name: np.asarray(value) for name, value in stored.items()})
     assert np.array_equal(resumed.positions, whole.positions[:600])
+
+
+def test_jumps_and_strolls_keep_the_posterior_whatever_the_proposal():
+    """Exact draws stay so, under a proposal that is off centre, too narrow and partly outside the prior."""
+    target = target_of(
+        lambda x: -3 * x[:, 0] - (x[:, 1] - x[:, 0]) ** 2 * 8, [Uniform(0, 9), Uniform(-9, 18)]
+    )
+    rng, count = np.random.default_rng(0), 20_000
+    first = rng.exponential(1 / 3, count)
+    walkers = target.prior.to_normal(np.column_stack([first, first + rng.standard_normal(count) / 4]))
+    shear = replace(
+        Shear.identity(np.array([True, False])),
+        origin=np.array([0.13, -0.4]),
+        axes=np.diag([8.0, 30.0]),
+        coefficients=np.diag([0, 0.9]),
+        stretches=np.diag([0, 0.3]),
+    )
+    proposal = Proposal(
+        shear, Mixture(np.ones(1), np.full((1, 2), -0.4), 0.6 * np.eye(2)[None], np.full(1, 30.0))
+    )
+    assert proposal.share_inside < 0.95
+    usual = np.median(target(walkers) - proposal.log_density(walkers))
+    moves = [JumpOrStroll(proposal, usual - 1), StraightDE(shear)]
+    state = emcee.State(walkers, random_state=np.random.RandomState(0).get_state())
+    ensemble = emcee.EnsembleSampler(
+        count, 2, target, moves=[(moves[0], 0.9), (moves[1], 0.1)], vectorize=True
+    )
+    points = target.prior.from_normal(ensemble.run_mcmc(state, 25, store=False).coords)
+    assert np.corrcoef(points[:, 0], first)[0, 1] < 0.7  # the walkers have moved
+    assert_follows(points[:, 0], stats.expon(scale=1 / 3), count)
+    assert_follows(4 * (points[:, 1] - points[:, 0]), stats.norm(), count)
+
+
+@pytest.mark.slow
+def test_thin_curved_valleys_that_press_on_bounds_are_sampled_in_few_calls():
+    def off_the_curves(x):
+        a, b, c, d = x[:, :4].T
+        return (x[:, 4:] - np.transpose([a * b, np.exp(c) - a, np.log(0.2 + d) + b * c])) / 0.01
+
+    priors = [Uniform(0, 1)] * 4 + [Uniform(-3, 3)] * 3
+    target = target_of(lambda x: -4 * x[:, 0] - (off_the_curves(x) ** 2).sum(axis=1) / 2, priors)
+    chain = finish(target, SamplerSettings(max_steps=2000))
+    assert chain.converged(SamplerSettings())
+    assert chain.calls == target.calls < 300_000
+    draws, ess = chain.positions.reshape(-1, 7), chain.diagnostics.ess.min()
+    expected = [stats.truncexpon(4, scale=1 / 4), *[stats.uniform()] * 3, *[stats.norm()] * 3]
+    for column, distribution in zip([*draws.T[:4], *off_the_curves(draws).T], expected, strict=True):
+        assert_follows(column, distribution, ess)
 
 
 def test_a_seed_fixes_the_chain_whatever_numpys_global_state():

@@ -20,7 +20,7 @@ from faintline.inference.settings import SamplerSettings
 from faintline.inference.target import Target
 from faintline.io.stored import read_arrays, write_arrays
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 _SECONDS_BETWEEN_SAVES = 1.0
 
 
@@ -50,7 +50,7 @@ class Checkpoint:
         if changes := identify(analysis, settings).changes_since(self.identity):
             return changes
         chain, target = self.chain, Target(analysis.prior, analysis.log_likelihood)
-        if not np.allclose(target(chain.proposal.shear.bend(chain.walkers)), chain.walker_density, atol=0.05):
+        if not np.allclose(target(chain.walkers), chain.walker_density, atol=0.05):
             return {"the model": "no longer gives the stored likelihoods"}
         return {}
 

@@ -28,36 +28,42 @@ class Evidence:
 
 @dataclass(frozen=True, eq=False)
 class WeightedDraws:
-    """Independent `points`, in the parameters' own units. The mean of their weights is the evidence."""
+    """Independent `points`, in the parameters' own units. The mean of their weights is the evidence.
+
+    That mean counts the draws that fell `outside` the prior, which have no weight and are not kept.
+    """
 
     points: Array
     log_weights: Array
     log_likelihood: Array
+    outside: int = 0
 
     def evidence(self, inside: ArrayLike = True, prior_share: float = 1.0) -> Evidence:
         """That of the prior cut to a region, which holds the draws `inside` and `prior_share` of it."""
-        return _mean_weight(np.where(inside, self.log_weights - math.log(prior_share), -np.inf))
+        return _mean_weight(np.where(inside, self.log_weights - math.log(prior_share), -np.inf), self.outside)
 
 
 def weigh(target: Target, proposal: Proposal, rng: np.random.Generator) -> WeightedDraws:
     """Draw until ln Z is known to 0.01. Each further block settles for more, up to 0.05."""
     points, log_weights, log_likelihood = np.empty((0, target.dimensions)), np.empty(0), np.empty(0)
+    outside = 0
     while len(points) < _MAX_DRAWS:
-        normal = proposal.draw(_BLOCK, rng)
-        points = np.vstack([points, target.prior.from_normal(normal)])
-        log_likelihood = np.append(log_likelihood, target.likelihood_of(points[-_BLOCK:]))
+        attempts = math.ceil(_BLOCK / proposal.share_inside)
+        normal, log_proposal = proposal.attempt(attempts, rng)
+        outside += attempts - len(normal)
+        new = target.prior.from_normal(normal)
+        log_new = target.likelihood_of(new)
         log_prior = -(normal**2 + math.log(2 * math.pi)).sum(axis=1) / 2
-        log_weights = np.append(
-            log_weights, log_likelihood[-_BLOCK:] + log_prior - proposal.log_density(normal)
-        )
-        if _mean_weight(log_weights).error < min(_WANTED_ERROR * len(points) / _BLOCK, _FAIR_ERROR):
+        points, log_likelihood = np.vstack([points, new]), np.append(log_likelihood, log_new)
+        log_weights = np.append(log_weights, log_new + log_prior - log_proposal)
+        if _mean_weight(log_weights, outside).error < min(_WANTED_ERROR * len(points) / _BLOCK, _FAIR_ERROR):
             break
-    return WeightedDraws(points, log_weights, log_likelihood)
+    return WeightedDraws(points, log_weights, log_likelihood, outside)
 
 
-def _mean_weight(log_weights: Array) -> Evidence:
+def _mean_weight(log_weights: Array, zeros: int) -> Evidence:
     if (top := log_weights.max()) == -np.inf:
         return Evidence(-math.inf, math.inf)
-    weights = np.exp(log_weights - top)
+    weights = np.append(np.exp(log_weights - top), np.zeros(zeros))
     mean = weights.mean()
     return Evidence(float(top + math.log(mean)), float(weights.std() / mean / math.sqrt(weights.size)))

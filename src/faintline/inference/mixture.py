@@ -1,13 +1,16 @@
 """A mixture of Student-t densities, to be fitted to a posterior and proposed from."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from faintline.core.arrays import Array
+from faintline.core.arrays import Array, Indices
+
+Random: TypeAlias = np.random.Generator | np.random.RandomState  # emcee has the older kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,15 +22,19 @@ class Mixture:
     factors: Array
     dof: Array
 
-    def draw(self, count: int, rng: np.random.Generator | np.random.RandomState) -> Array:
-        chosen = np.minimum(
-            np.searchsorted(np.cumsum(self.weights), rng.random(count)), len(self.weights) - 1
-        )
+    def draw(self, count: int, rng: Random) -> Array:
+        chosen, offsets = self._offsets(count, rng)
         dof = self.dof[chosen]
-        noise = (
-            rng.standard_normal((count, self.centres.shape[1])) * np.sqrt(dof / rng.chisquare(dof))[:, None]
-        )
-        return self.centres[chosen] + np.einsum("pij,pj->pi", self.factors[chosen], noise)
+        return self.centres[chosen] + offsets * np.sqrt(dof / rng.chisquare(dof))[:, None]
+
+    def steps(self, count: int, rng: Random) -> Array:
+        """Gaussian offsets with the shapes of the components. Each is as likely as its reverse."""
+        return self._offsets(count, rng)[1]
+
+    def _offsets(self, count: int, rng: Random) -> tuple[Indices, Array]:
+        chosen = np.searchsorted(np.cumsum(self.weights)[:-1], rng.random(count))
+        noise = rng.standard_normal((count, self.centres.shape[1]))
+        return chosen, np.einsum("pij,pj->pi", self.factors[chosen], noise)
 
     def log_density(self, points: Array) -> Array:
         return log_sum(self._log_components(points)[0])
@@ -60,11 +67,18 @@ class Mixture:
             pull = shares * (dof + size) / (dof + distance)
         return mixture
 
-    def joined(self, other: Self, share: float) -> Self:
-        """This mixture with `share` of its weight given to another."""
-        parts = ((self.centres, other.centres), (self.factors, other.factors), (self.dof, other.dof))
-        weights = np.concatenate([(1 - share) * self.weights, share * other.weights])
-        return type(self)(weights, *map(np.concatenate, parts))
+    @classmethod
+    def of(cls, parts: Sequence[Self], shares: Sequence[float]) -> Self:
+        """Several mixtures as one, in proportion to their `shares`."""
+        weights = np.concatenate([share * part.weights for part, share in zip(parts, shares, strict=True)])
+        rest = zip(*((part.centres, part.factors, part.dof) for part in parts), strict=True)
+        return cls(weights / weights.sum(), *map(np.concatenate, rest))
+
+    def heaviest(self, count: int) -> Self:
+        """The mixture of as many components as `count`, or of all."""
+        kept = np.argsort(-self.weights)[:count]
+        weights = self.weights[kept] / self.weights[kept].sum()
+        return type(self)(weights, self.centres[kept], self.factors[kept], self.dof[kept])
 
     @cached_property
     def _whitening(self) -> tuple[Array, Array, Array]:

@@ -8,10 +8,13 @@ from scipy.optimize import minimize
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
+from faintline.inference.cube import from_cube, is_inside, log_slopes, to_cube
 from faintline.inference.target import Target
 
 _PRIOR_DRAWS = 512
 _CANDIDATES, _MAX_CLIMBS = 64, 8
+_MAX_RESTARTS = 3
+_NEAR_PEAK = 0.3  # the squared distance, in standard deviations, at which a climb ends
 _STEP = 3e-8
 _IMPOSSIBLE = 1e100  # a finite cost, so that a line search can step back from it
 
@@ -46,12 +49,56 @@ def find_modes(target: Target, rng: np.random.Generator) -> list[Mode]:
         ):
             continue
         climbs += 1
-        peak = minimize(_with_gradient(target), draws[index], jac=True, method="BFGS", options={"gtol": 0.01})
-        offsets = [(peak.x - mode.centre, mode.covariance) for mode in modes]
+        peak = _peak_above(target, draws[index])
+        offsets = [(peak.centre - mode.centre, mode.covariance) for mode in modes]
         if all(offset @ np.linalg.solve(covariance, offset) > 1 for offset, covariance in offsets):
-            modes.append(Mode(peak.x, _covariance_at(target, peak.x), -peak.fun))
+            modes.append(peak)
     modes.sort(key=lambda mode: -mode.log_mass)
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - 12]
+
+
+def _peak_above(target: Target, point: Array) -> Mode:
+    """Climb, and again with the true curvature for as long as that promises more."""
+    covariance = np.eye(point.size)
+    for _ in range(_MAX_RESTARTS):
+        point, cost, gradient = _climb(target, point, covariance)
+        covariance = _covariance_at(target, point)
+        if gradient @ covariance @ gradient < _NEAR_PEAK:
+            break
+    return Mode(point, covariance, -cost)
+
+
+def _climb(target: Target, point: Array, covariance: Array) -> tuple[Array, float, Array]:
+    """BFGS whose steps are straight in the prior's cube. Returns the point, its cost and the gradient.
+
+    scipy's takes several times the calls here, since its line search cannot cope with the bounds.
+    """
+    is_flat, cost_of = ~target.prior.is_gaussian, _with_gradient(target)
+    cost, gradient = cost_of(point)
+    slopes = np.exp(log_slopes(point, is_flat))
+    inverse = slopes * covariance * slopes[:, None]
+    for _ in range(100 * point.size):
+        downhill = -gradient / slopes
+        direction = inverse @ downhill
+        if not (promise := downhill @ direction) > _NEAR_PEAK / 10:
+            break
+        lengths = min(1, 1 / abs(direction).max()) * 0.4 ** np.arange(25)
+        trials = from_cube(to_cube(point, is_flat) + lengths[:, None] * direction, is_flat)
+        inside = is_inside(trials)
+        for length, trial in zip(lengths[inside], trials[inside], strict=True):
+            if (found := cost_of(trial))[0] < cost - 1e-4 * length * promise:
+                break
+        else:
+            break
+        point, (cost, gradient), slopes = trial, found, np.exp(log_slopes(trial, is_flat))
+        step, change = length * direction, gradient / slopes + downhill
+        # Powell's damping: where the cost hardly curves upward, the next step is five times as long.
+        expected, seen = length**2 * promise, step @ change
+        if seen < expected / 5:
+            change += (expected / 5 - seen) / (expected - seen) * (length * downhill - change)
+        mix = np.eye(point.size) - np.outer(step, change) / (step @ change)
+        inverse = mix @ inverse @ mix.T + np.outer(step, step) / (step @ change)
+    return point, cost, gradient
 
 
 def _same_hill(target: Target, point: Array, density: float, peak: Array) -> bool:

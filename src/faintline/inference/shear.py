@@ -1,124 +1,125 @@
-"""A map that straightens curved degeneracies, so that a few ellipses can cover a posterior.
+"""A map that straightens curved degeneracies and evens out funnels, so that a few ellipses cover a posterior.
 
-Points are turned onto uncorrelated axes, and each coordinate loses the polynomial in the earlier ones that
-predicts it best. The map is triangular, so its inverse is exact and its Jacobian constant.
+Points are turned onto uncorrelated axes. Each coordinate loses a polynomial in the earlier ones, and is
+divided by the exponential of another. The map is triangular, so its inverse and its Jacobian are exact.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
-from faintline.core.arrays import Array, Indices
+from faintline.core.arrays import Array, Flags, Indices
+from faintline.inference.cube import from_cube, log_slopes, to_cube
 
-_AXES_OF_DEGREE = {2: 20, 3: 5, 4: 2}  # a term of each degree is made of this many leading axes
-_REACH = 6.0  # standard deviations; further out the polynomials stop growing
+REACH = 6.0  # standard deviations; further out the polynomials stop growing
+MAX_STRETCH = 5.0  # the log of the most that a width grows or shrinks by
 
 
 @cache
-def _monomials(size: int) -> tuple[Indices, Indices]:
-    """Each term's four axes, counted from 1 with 0 for none, and how many terms may predict each axis."""
+def monomials(size: int, leading: tuple[int, ...]) -> Indices:
+    """Each term's four axes, counted from 1 with 0 for none. Terms of degree 2, 3, 4 have `leading` axes."""
     terms: list[tuple[int, ...]] = [(0, 0, 0, axis) for axis in range(size)]
-    for degree, count in _AXES_OF_DEGREE.items():
+    for degree, count in enumerate(leading, start=2):
         factors = combinations_with_replacement(range(1, min(count, size - 1) + 1), degree)
         terms += [(0, 0, *axes)[-4:] for axes in factors]
-    table = np.array(sorted(terms, key=lambda term: (term[3], term))).T
-    return table, np.searchsorted(table[3], np.arange(size), side="right")
+    return np.array(sorted(terms, key=lambda term: (term[3], term))).T
 
 
-def _features(turned: Array, terms: Indices) -> Array:
+def degrees(terms: Indices) -> Indices:
+    return np.count_nonzero(terms, axis=0)
+
+
+def usable(terms: Indices, size: int) -> Flags:
+    """Which terms may predict each axis, shaped (axis, term)."""
+    return terms[3] <= np.arange(size)[:, None]
+
+
+def features_of(turned: Array, terms: Indices) -> Array:
     """The monomials of coordinates shaped (axis, point)."""
-    padded = np.vstack([np.ones(turned.shape[1]), np.clip(turned, -_REACH, _REACH)])
-    return padded[terms[0]] * padded[terms[1]] * padded[terms[2]] * padded[terms[3]]
-
-
-def _most_skewed_first(white: Array, weights: Array) -> Array:
-    """A rotation of uncorrelated coordinates, shaped (axis, point), by their share in the third moments.
-
-    If y follows x^2, x has twice the share of y, and so comes before it.
-    """
-    moments = np.hstack([(white * (weights * axis)) @ white.T for axis in white])
-    return np.linalg.eigh(moments @ moments.T)[1].T[::-1]
+    padded = np.vstack([np.ones(turned.shape[1], turned.dtype), np.clip(turned, -REACH, REACH)])
+    if turned.shape[1] <= 256:
+        return padded[terms[0]] * padded[terms[1]] * padded[terms[2]] * padded[terms[3]]
+    features = np.empty((terms.shape[1], turned.shape[1]), turned.dtype)
+    for row, (first, second, third, fourth) in zip(features, terms.T.tolist(), strict=True):
+        np.multiply(padded[third], padded[fourth], out=row)
+        for axis in filter(None, (first, second)):
+            row *= padded[axis]
+    return features
 
 
 @dataclass(frozen=True, eq=False)
 class Shear:
-    """x goes to (y - `coefficients` @ monomials(y)) / `widths`, where y = `axes` @ (x - `origin`)."""
+    """x goes to (y - `coefficients` @ m) / (`widths` exp(`stretches` @ m)).
 
+    Here y = `axes` @ (x - `origin`), with the coordinates `in_cube` taken to the prior's cube first,
+    and m holds the monomials `terms` of y.
+    """
+
+    in_cube: Flags
     origin: Array
     axes: Array
+    terms: Indices
     coefficients: Array
+    stretches: Array
     widths: Array
 
     @classmethod
-    def identity(cls, size: int) -> Self:
-        return cls(
-            np.zeros(size), np.eye(size), np.zeros((size, _monomials(size)[0].shape[1])), np.ones(size)
-        )
+    def identity(cls, in_cube: Flags) -> Self:
+        size = len(in_cube)
+        none = np.zeros((size, size))
+        return cls(in_cube, np.zeros(size), np.eye(size), monomials(size, ()), none, none, np.ones(size))
 
-    @classmethod
-    def fit(cls, points: Array, weights: Array) -> Self:
-        """The widest principal axes go first, since it is the narrow ones that they bend."""
-        weights = weights / weights.sum()
-        origin = weights @ points
-        variance, directions = np.linalg.eigh(((points - origin).T * weights) @ (points - origin))
-        axes = (directions / np.sqrt(np.maximum(variance, 1e-15 * variance[-1]))).T[::-1]
-        orders = [axes]
-        if len(axes) > _AXES_OF_DEGREE[2] + 1:
-            # The direction that bends could lie partly beyond the axes that have quadratic terms.
-            orders.append(_most_skewed_first(axes @ (points - origin).T, weights) @ axes)
-        trials = (cls._regress(points, weights, origin, order) for order in orders)
-        shears = [cls._regress(points, weights, origin, trial._axes_that_bend_first()) for trial in trials]
-        return max(shears, key=lambda shear: shear.log_jacobian)  # the one that leaves the least volume
+    def turn(self, normal: Array) -> Array:
+        """y, shaped (axis, point)."""
+        return self.axes @ (to_cube(normal, self.in_cube) - self.origin).T
 
-    @classmethod
-    def _regress(cls, points: Array, weights: Array, origin: Array, axes: Array) -> Self:
-        turned = axes @ (points - origin).T
-        terms, usable = _monomials(len(origin))
-        features, turned = _features(turned, terms) * np.sqrt(weights), turned * np.sqrt(weights)
-        # The terms are ordered so that one factorisation solves every axis's regression.
-        root = np.linalg.cholesky(features @ features.T + 1e-6 * np.eye(len(features)))
-        effects = solve_triangular(root, features @ turned.T, lower=True)
-        effects *= np.arange(len(features))[:, None] < usable
-        # Only terms that stand out from the sampling noise are kept.
-        noise = np.maximum(1 - (effects**2).sum(axis=0), 0) * (weights @ weights)
-        effects *= np.maximum(0, 1 - 3 * noise / (effects**2 + 1e-300))
-        coefficients = solve_triangular(root, effects, lower=True, trans="T").T
-        return cls(origin, axes, coefficients, np.linalg.norm(turned - coefficients @ features, axis=1))
+    def straighten(self, normal: Array) -> tuple[Array, Array]:
+        """The points' straight coordinates, and the log of the map's Jacobian there."""
+        turned = self.turn(normal)
+        stretch = np.empty(turned.shape)
+        for start in range(0, len(normal), 2048):
+            piece = slice(start, start + 2048)
+            features = features_of(turned[:, piece], self.terms)
+            turned[:, piece] -= self.coefficients @ features
+            stretch[:, piece] = self.stretches @ features
+        stretch = stretch.clip(-MAX_STRETCH, MAX_STRETCH)
+        return (turned * np.exp(-stretch)).T / self.widths, self._log_jacobian(normal, stretch)
 
-    def _axes_that_bend_first(self) -> Array:
-        """The axes, with the straight ones turned so that those that bend the rest come first."""
-        size = len(self.origin)
-        straight = int(np.argmax(np.append(self.widths < 0.9, True)))
-        terms, _ = _monomials(size)
-        quadratic = (terms[1] == 0) & (terms[2] > 0)
-        curvature = np.zeros((size, size, size))
-        curvature[:, terms[2, quadratic] - 1, terms[3, quadratic] - 1] = self.coefficients[:, quadratic]
-        curvature = (curvature + curvature.mT)[:, :straight] / self.widths[:, None, None]
-        turn = np.linalg.eigh((curvature @ curvature.mT).sum(axis=0))[1].T[::-1]
-        return np.vstack([turn @ self.axes[:straight], self.axes[straight:]])
+    def bend(self, straight: Array) -> tuple[Array, Array]:
+        """The inverse of `straighten`, with the same Jacobian. Some points may be outside the cube."""
+        turned = np.ascontiguousarray((straight * self.widths).T)
+        stretch, padded = np.empty(turned.shape), np.ones((len(turned) + 1, len(straight)))
+        features = np.empty((self.terms.shape[1], len(straight)))
+        for axis, (new, factors, polynomials) in enumerate(self._stages):
+            padded[factors].prod(axis=0, out=features[new])
+            shift, log_width = polynomials @ features[: new.stop]
+            stretch[axis] = np.minimum(np.maximum(log_width, -MAX_STRETCH), MAX_STRETCH)
+            turned[axis] = turned[axis] * np.exp(stretch[axis]) + shift
+            padded[axis + 1] = np.minimum(np.maximum(turned[axis], -REACH), REACH)
+        normal = from_cube(self.origin + (self._inverse_axes @ turned).T, self.in_cube)
+        return normal, self._log_jacobian(normal, stretch)
 
-    @property
-    def log_jacobian(self) -> float:
+    def _log_jacobian(self, normal: Array, stretch: Array) -> Array:
+        return log_slopes(normal, self.in_cube).sum(axis=1) - stretch.sum(axis=0) + self._log_scale
+
+    @cached_property
+    def _log_scale(self) -> float:
         return np.linalg.slogdet(self.axes)[1] - np.log(self.widths).sum()
 
-    def straighten(self, points: Array) -> Array:
-        terms, _ = _monomials(len(self.origin))
-        straight = np.empty(points.shape)
-        for start in range(0, len(points), 256):  # in pieces that stay in the cache
-            turned = self.axes @ (points[start : start + 256] - self.origin).T
-            straight[start : start + 256] = (turned - self.coefficients @ _features(turned, terms)).T
-        return straight / self.widths
+    @cached_property
+    def _inverse_axes(self) -> Array:
+        return np.linalg.inv(self.axes).astype(float)
 
-    def bend(self, straight: Array) -> Array:
-        """The inverse of `straighten`."""
-        terms, usable = _monomials(len(self.origin))
-        turned = np.ascontiguousarray((straight * self.widths).T)
-        features, known = np.empty((terms.shape[1], len(straight))), 0
-        for axis, count in enumerate(usable):
-            features[known:count], known = _features(turned[:axis], terms[:, known:count]), count
-            turned[axis] += self.coefficients[axis, :count] @ features[:count]
-        return self.origin + np.linalg.solve(self.axes, turned).T
+    @cached_property
+    def _stages(self) -> list[tuple[slice, Indices, Array]]:
+        """For each axis: the terms that it is the first to use, their factors, and its two polynomials."""
+        ends = np.searchsorted(self.terms[3], np.arange(-1, len(self.origin)), side="right")
+        both = np.stack([self.coefficients, self.stretches], axis=1)
+        stages = []
+        for axis, new in enumerate(map(slice, ends[:-1], ends[1:])):
+            factors = self.terms[:, new]
+            stages.append((new, factors[factors.any(axis=1)], both[axis, :, : new.stop].copy()))
+        return stages

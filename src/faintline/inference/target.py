@@ -7,6 +7,7 @@ import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
+from faintline.inference.cube import is_inside
 from faintline.inference.priors import JointPrior
 
 
@@ -23,7 +24,11 @@ class Target:
         return len(self.prior.names)
 
     def __call__(self, normal: Array) -> Array:
-        """The log posterior density of `normal`, up to a constant."""
+        """The log posterior density of `normal`, up to a constant. One outside the prior costs no call."""
+        if not (inside := is_inside(normal)).all():
+            log_density = np.full(len(normal), -np.inf)
+            log_density[inside] = self(normal[inside]) if inside.any() else []
+            return log_density
         return self.likelihood_of(self.prior.from_normal(normal)) - np.einsum("pd,pd->p", normal, normal) / 2
 
     def likelihood_of(self, points: Array) -> Array:

@@ -1,77 +1,82 @@
-"""Warm-up: fit a proposal to the posterior by adaptive importance sampling, starting from its peaks.
-
-Every draw keeps its use in later rounds, weighted against the sum of all the rounds' proposals
-(Cornuet et al. 2012), so a tail that one draw has found is not forgotten.
-"""
+"""Warm-up: fit a proposal to the posterior by adaptive importance sampling, starting from its peaks."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from faintline.core.arrays import Array
-from faintline.core.errors import InputError
 from faintline.core.progress import Report
+from faintline.inference.approximation import Approximation
+from faintline.inference.draws import Draws, Pool, effective_count, weighted_choice
 from faintline.inference.optimise import find_modes
-from faintline.inference.proposal import Approximation, Draws, Proposal, weighted_choice
+from faintline.inference.proposal import Proposal
+from faintline.inference.scouts import scouted
 from faintline.inference.target import Target
 
-_MAX_ROUNDS = 30
-_TAIL_SHARE_EXPLORING, _TAIL_SHARE_FROZEN = 0.4, 0.25
+_TAIL_SHARE_EXPLORING, _TAIL_SHARE_FROZEN = 0.5, 0.3
+_LEAST_ROUNDS, _REFIT_ROUNDS = 3, 3
+_LONGEST = 55  # times the first round's calls
+_CALLS_A_COST = 8000  # what the warm-up may spend for each call that an effective draw wastes
+_SCOUTED_COST = 4  # calls for each effective draw, beyond which scouts are sent
+_COST_OF_MISSING = 30  # what is added to those calls if every scout ends where the proposal is far too thin
 
 
 @dataclass(frozen=True)
-class WarmUp:
-    """The frozen proposal, the share of its draws that a chain would accept, and walkers to start from."""
+class Fitted:
+    """A proposal, the share of its draws that a chain would accept, and walkers to start from.
+
+    `usual_log_weight` is the median over the posterior of ln(posterior / proposal).
+    """
 
     proposal: Proposal
     acceptance: float
+    usual_log_weight: float
     walkers: Array
 
 
-def warm_up(target: Target, walkers: int, rng: np.random.Generator, report: Report) -> WarmUp:
+def warm_up(target: Target, walkers: int, rng: np.random.Generator, report: Report) -> Fitted:
+    """Rounds of drawing and fitting, until they have cost a fair part of what the sampling would."""
     report("Finding the best fit", None)
-    approximation = Approximation.about(find_modes(target, rng))
+    is_flat = ~target.prior.is_gaussian
+    approximation = Approximation.about(find_modes(target, rng), is_flat)
     report("Fitting the proposal", None)
-    count = max(2000, 200 * target.dimensions, 4 * walkers)
-    proposals: list[Proposal] = []
-    efficiencies: list[float] = []
-    points, log_target, log_all = np.empty((0, target.dimensions)), np.empty(0), np.empty(0)
-    while not _has_settled(efficiencies):
+    least, start = max(2000, 150 * target.dimensions), target.calls
+    pool = Pool(target.dimensions)
+    found = pool.draws
+    costs: list[float] = []
+    while len(costs) < _LEAST_ROUNDS or target.calls - start < min(
+        _CALLS_A_COST * (np.mean(costs[-2:]) - 1), _LONGEST * least
+    ):
         proposal = approximation.proposal(_TAIL_SHARE_EXPLORING)
-        new = proposal.draw(count, rng)
-        log_new, log_own = target(new), proposal.log_density(new)
-        log_ratio = log_new - log_own
-        # Draws of no weight are dropped, but never so many that the fit or the walkers run short.
-        ranked = np.sort(log_ratio)
-        useful = log_ratio > min(ranked[-count // 20] - 12, ranked[-count // 4])
-        if useful.sum() < count // 20:
-            raise InputError(
-                "the likelihood is zero nearly everywhere about the best fit, so it cannot be sampled"
+        count = max(least, (target.calls - start) // 10)
+        draws = Draws.of(target, proposal, count, rng)
+        pool.add(proposal, count, draws)
+        costs.append(count / effective_count(np.exp(draws.log_weight - draws.log_weight.max())))
+        if len(found) or (len(costs) >= _LEAST_ROUNDS and costs[-1] > _SCOUTED_COST):
+            found, missed = scouted(
+                target, approximation.proposal(_TAIL_SHARE_FROZEN), pool.draws, found, rng
             )
-        weights = np.exp(log_ratio - ranked[-1])
-        efficiencies.append(weights.sum() ** 2 / (weights @ weights) / count)
-
-        new = new[useful]
-        log_earlier = np.logaddexp.reduce(
-            [np.full(len(new), -np.inf), *(p.log_density(new) for p in proposals)]
-        )
-        log_latest = np.concatenate([proposal.log_density(points), log_own[useful]])
-        log_all = np.logaddexp(np.concatenate([log_all, log_earlier]), log_latest)
-        points, log_target = np.vstack([points, new]), np.concatenate([log_target, log_new[useful]])
-        proposals.append(proposal)
-        approximation = approximation.improved(
-            Draws(points, log_target, log_target - log_all, log_latest), rng
-        )
-
-    chosen = weighted_choice(log_target - log_all, walkers, rng)
-    log_current = log_target[chosen] - log_latest[chosen]
-    acceptance = np.exp(np.minimum(0, log_ratio[:512, None] - log_current)).mean()
-    return WarmUp(approximation.proposal(_TAIL_SHARE_FROZEN), float(acceptance), points[chosen])
+            costs[-1] += _COST_OF_MISSING * missed
+        approximation = approximation.improved(pool.draws, found, is_flat, rng)
+    return _frozen(target, approximation, walkers, rng)
 
 
-def _has_settled(efficiencies: list[float]) -> bool:
-    """A posterior whose bulk took long to learn has tails that take longer still."""
-    if not efficiencies or max(efficiencies) < 0.1:
-        return len(efficiencies) >= _MAX_ROUNDS
-    learnt = int(np.argmax(np.array(efficiencies) > 0.7 * max(efficiencies)))
-    return len(efficiencies) >= min(5 + 3 * learnt, _MAX_ROUNDS)
+def refit(
+    target: Target, proposal: Proposal, samples: Array, log_target: Array, rng: np.random.Generator
+) -> Fitted:
+    """A new proposal, fitted to a chain's `samples` and to what scouts find beyond them."""
+    approximation = Approximation.of(proposal)
+    draws = Draws(samples, log_target, np.zeros(len(samples)))
+    found = draws[:0]
+    for _ in range(_REFIT_ROUNDS):
+        found, _ = scouted(target, approximation.proposal(_TAIL_SHARE_FROZEN), draws, found, rng)
+        approximation = approximation.improved(draws, found, ~target.prior.is_gaussian, rng)
+    return _frozen(target, approximation, 128, rng)
+
+
+def _frozen(target: Target, approximation: Approximation, walkers: int, rng: np.random.Generator) -> Fitted:
+    proposal = approximation.proposal(_TAIL_SHARE_FROZEN)
+    draws = Draws.of(target, proposal, max(1000, 8 * walkers), rng)
+    chosen = draws[np.resize(weighted_choice(draws.log_weight, walkers, rng), walkers)]
+    acceptance = np.exp(np.minimum(0, draws.log_weight[:512, None] - chosen.log_weight)).mean()
+    return Fitted(proposal, float(acceptance), float(np.median(chosen.log_weight)), chosen.points)
