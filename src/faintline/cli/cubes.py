@@ -136,6 +136,8 @@ def measure(
         context, folder, shown, [folder / name for name in summary["files"] if name != summary.get("fit")]
     )
     console().print(f"Wrote {', '.join(summary['files'])} in {folder}")
-    if summary.get("fit"):
+    if summary.get("needs_prior"):
+        console().print(f"A fit needs a prior from `faintline calibrate`; see {folder / summary['fit']}")
+    elif summary.get("fit"):
         priors = ", with broad default priors," if summary["default_priors"] else ""
         console().print(f"Fit them{priors} with: faintline run {folder / summary['fit']}")

@@ -63,6 +63,8 @@ class CalibrationConfig(Section):
 
     measurement: the config of `faintline measure` for your cube. Without it, `line` and the tables from
         `[field]` to `[spectra]` describe an ideal measurement, with even depth and white noise.
+    power_3d: whether the prior is for the measurement's 3D spectra, or its angular ones. By default it is for
+        any 3D ones.
     seed: the same seed gives the same fields.
     fields: the number of mock fields: at least 20, and one more for each drawn parameter. Use 200 or more for
         a result that you publish.
@@ -84,6 +86,7 @@ class CalibrationConfig(Section):
     """
 
     measurement: File | None = None
+    power_3d: bool | None = None
     seed: int = CalibrationPlan.seed
     fields: int = CalibrationPlan.fields
     faint_scatter: float = CalibrationPlan.faint_scatter
@@ -139,7 +142,7 @@ class CalibrationConfig(Section):
             for key, section in keys.items():
                 with located(f"draws.{group}.{key}"):
                     draws[f"{group}.{key}"] = section.build()
-        options: dict[str, Any] = self.model_dump(include={"fields", "seed", "faint_scatter"})
+        options: dict[str, Any] = self.model_dump(include={"fields", "seed", "faint_scatter", "power_3d"})
         options["variants"] = {name: variant.noise_Jy_sr for name, variant in self.variants.items()}
         if self.measurement is None:
             noise = self.instrument.noise_Jy_sr
