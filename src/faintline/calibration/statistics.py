@@ -11,7 +11,7 @@ from faintline.core.arrays import Array
 from faintline.likelihoods.masked_values import transfers
 from faintline.records.empirical import EmpiricalPrior
 
-PAPER_K = 0.18  # 1/arcmin: the middle of the range over which the paper quotes powers
+PAPER_K = 0.18  # 1/arcmin: the middle of the range over which Van Cuyck et al. 2023 quote powers
 
 
 def range_powers(fields: Ensemble) -> dict[str, Array]:

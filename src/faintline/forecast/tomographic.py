@@ -72,7 +72,7 @@ class TomographicBox:
     def response(self, *, hubble: bool = False) -> Array:
         """The mean cross-power over that of the line alone, at each `k_par`.
 
-        With `hubble` it is the paper's 1 + f_cont dz Theta(k_par), in which the SED is a convolution.
+        With `hubble` it is 1 + f_cont dz Theta(k_par) (Switzer et al. 2019), with the SED a convolution.
         """
         if not hubble:
             return np.diagonal(self._mixing).real[: self.k_par.size]

@@ -33,7 +33,7 @@ class Accretion:
     """A share eta of the accreted baryons forms stars. It is lognormal in mass, and `eta_max` at its peak.
 
     The peak is at 10^`log10_M_eta` Msun, and `sigma_eta` wide in ln M. Below the redshift `z_c` its heavy
-    side narrows, by the share `narrowing` at z = 0: that is the paper's z_c tau / sigma, and cannot pass 1.
+    side narrows, by the share `narrowing` at z = 0: that is their z_c tau / sigma, and cannot pass 1.
     Subhaloes hold `f_sub` of a halo's mass. Each is by default the parameter of its own name.
     """
 
