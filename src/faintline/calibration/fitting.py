@@ -62,14 +62,8 @@ def _box_tables(fields: Ensemble) -> dict[str, Array]:
     residual = fields["residual"] / shape
     tables |= {"residual": (residual @ weights).T, "residual_shape": shape * _mean_shape(residual, weights)}
     tables |= {"offset": np.zeros(shape.shape), "errors": np.maximum(whole.precisions, 1e-12) ** -0.5}
-    edges, used = np.asarray(whole.volumes[0].shells.k_edges), weights > 0
-    shapes = smooth_shapes((edges[1:] + edges[:-1])[used] / 2, np.ones(used.sum()), weights[used])
     total = residual + fields["signal"] / shape
-    tables["ripple"] = np.zeros(shape.shape)
-    for ripple, powers in zip(tables["ripple"], total.swapaxes(0, 1), strict=True):
-        relative = powers[:, used] / (powers @ weights)[:, None]
-        smooth = relative @ (shapes @ best_fit(shapes, np.diag(relative.var(axis=0)))).T
-        ripple[used] = np.sqrt(np.mean((relative - smooth) ** 2, axis=0))
+    tables["ripple"] = np.sqrt(np.mean((total / (total @ weights)[..., None] - 1) ** 2, axis=0))
     return tables
 
 

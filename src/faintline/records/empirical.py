@@ -36,7 +36,7 @@ class EmpiricalPrior:
     If a line model describes the fields' line, `theory` is its prediction of each auto-spectrum's `usual`.
 
     For 3D spectra each box's monopole is a spectrum, in (Jy/sr)^2 Mpc^3. Its `errors` are only relative, its
-    `ripple` holds the Gaussian scatter too, and a bin whose weight is 0 is not fitted.
+    `ripple` is all the bins' scatter about their mean, and a bin whose weight is 0 is not fitted.
 
     stacks: each field's stack in Jy/sr, as a mean over the noise, or None if they have none.
     error_scale: the scatter that noise gives a spectrum's mean, over its Gaussian error.
