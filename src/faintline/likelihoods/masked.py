@@ -13,7 +13,7 @@ from faintline.core.errors import InputError
 from faintline.inference.priors import Gaussian, Prior, Uniform
 from faintline.likelihoods.base import Layout, Likelihood
 from faintline.likelihoods.masked_bins import MOST_APART, groups_of, joined, redshift_groups, rows_of
-from faintline.likelihoods.masked_boxes import box_errors, monopoles
+from faintline.likelihoods.masked_boxes import box_errors, monopoles, require_same_kind
 from faintline.likelihoods.masked_errors import noise_power
 from faintline.likelihoods.masked_laws import calibrated_errors, laws_for
 from faintline.likelihoods.masked_lines import ChannelRows, ModelledSpectra, rows_for_line_model
@@ -24,7 +24,6 @@ from faintline.physics.cosmology import Cosmology
 from faintline.physics.line_models import LineModel
 from faintline.physics.lines import CO_RUNGS
 from faintline.records.empirical import EmpiricalPrior
-from faintline.records.power_spectra import Multipoles, PowerCells
 from faintline.records.recipes import Stack, StoredRecipe
 from faintline.records.residuals import QUANTITIES, ResidualPrior, Spectrum, SpectrumPrior
 from faintline.spectra.flat_bins import ELL_PER_K
@@ -61,16 +60,7 @@ class MaskedLineLikelihood(Likelihood[Any]):
     __repr__ = short_repr
 
     def __post_init__(self) -> None:
-        if isinstance(self.data, PowerCells):
-            raise InputError(
-                "a residual prior is for the spherical spectra, as in power_3d.csv, not for cells"
-            )
-        if isinstance(self.data, Multipoles) != self.prior.recipe.in_3d:
-            own, theirs = ("3D", "angular") if self.prior.recipe.in_3d else ("angular", "3D")
-            raise InputError(
-                f"the prior is for {own} spectra, but the data are {theirs} ones; "
-                f"calibrate with power_3d = {str(theirs == '3D').lower()}"
-            )
+        require_same_kind(self.data, self.prior.recipe)
         if self.prior.recipe.in_3d:
             assert isinstance(self.prior, EmpiricalPrior)
             if self.z_edges is not None:

@@ -16,10 +16,22 @@ from faintline.core.arrays import Array, Indices
 from faintline.core.errors import InputError
 from faintline.physics.cosmology import Cosmology
 from faintline.records.empirical import EmpiricalPrior
-from faintline.records.power_spectra import NOISE_COVARIANCES, Multipoles
+from faintline.records.power_spectra import NOISE_COVARIANCES, Multipoles, PowerCells
 from faintline.records.recipes import StoredRecipe
 
 _LEAST_ERROR = 1e-3  # of the power; it keeps the covariance of noiseless data positive
+
+
+def require_same_kind(data: object, prior: StoredRecipe) -> None:
+    """Refuse `data` of another kind than the recipe of a `prior` gives."""
+    if isinstance(data, PowerCells):
+        raise InputError("a residual prior is for the spherical spectra, as in power_3d.csv, not for cells")
+    if (in_3d := isinstance(data, Multipoles)) != prior.in_3d:
+        own, theirs = ("angular", "3D") if in_3d else ("3D", "angular")
+        raise InputError(
+            f"the prior is for {own} spectra, but the data are {theirs} ones; "
+            f"calibrate with power_3d = {str(in_3d).lower()}"
+        )
 
 
 def monopoles(data: Multipoles, prior: EmpiricalPrior) -> Multipoles:
