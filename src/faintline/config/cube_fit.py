@@ -37,6 +37,8 @@ def fit_config(spectra: Spectra3D, recipe: Recipe, table: str, source: str) -> t
     else:
         config = _with_interlopers(spectra.boxes, table)
         notes.append("Interlopers are free, so the line gets only the power that they cannot explain.")
+        if recipe.masking:
+            notes.append("For a prior on those that the mask leaves, measure with transfer.injections = 0.")
     notes.append(
         "The data measure the intensity times the bias, so the intensity rests on the relation's bias."
     )
@@ -117,6 +119,22 @@ def _cubes(box: BoxResult) -> dict[str, Keys]:
 
 def _own_models(boxes: Sequence[BoxResult]) -> list[str]:
     return list(dict.fromkeys(map(_model_of, boxes[0].lines.values())))
+
+
+def masked_fit_config(
+    spectra: Spectra3D, recipe: Recipe, table: str, source: str
+) -> tuple[dict[str, Any], str]:
+    """As `fit_config`, for `spectra` whose transfer is left to a residual prior."""
+    likelihood = {"kind": "masked_cii", "data": table, "prior": "../calibration/prior.toml"}
+    notes = [
+        f"A fit to the 3D spectra that {source} measured."
+        + " SYNTHETIC DATA." * spectra.multipoles.synthetic,
+        "It needs a prior on what the cleaning and the mask leave and take. Beside that config, write",
+        f'calibration.toml with measurement = "{source}" and fields = 200,',
+        "and run `faintline calibrate calibration.toml`. If its results go elsewhere, change `prior` below.",
+        f"The fit gives the line's power. With a [lines.{recipe.line}] table it gives the intensity.",
+    ]
+    return {"likelihoods": {"measured": likelihood}}, "\n".join(notes)
 
 
 def _model_of(line: str) -> str:
