@@ -71,7 +71,7 @@ def measured_rows(seed, number, completeness, rows):
 
 def saved_sky(folder, options, number):
     arrays = {}
-    for row, measured, true, norm in measured_rows(options.seed, number, options.completeness, ROWS):
+    for row, measured, true, norm in measured_rows(options.seed, number, options.completeness, options.rows):
         write_measurement(measured.power_3d.multipoles, folder / f"{row}_{number}.csv", [])
         arrays |= {row: true, "norm": np.array(norm)}
     return arrays
@@ -128,6 +128,8 @@ if __name__ == "__main__":
     for option, default in (("skies", 150), ("fields", 120), ("seed", 21)):
         parser.add_argument(f"--{option}", type=int, default=default)
     parser.add_argument("--completeness", type=float, default=1.0)
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--first", type=int, default=0, help="the number of the first sky")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     folder = options.folder / f"{options.seed}_{100 * options.completeness:g}"
@@ -144,9 +146,11 @@ if __name__ == "__main__":
         draws=DRAWS,
         folder=folder / "prior",
     ).priors
-    jobs = {f"{n}.npz": partial(saved_sky, folder, options, n) for n in range(options.skies)}
+    numbers = range(options.first, options.first + options.skies)
+    jobs = {f"{n}.npz": partial(saved_sky, folder, options, n) for n in numbers}
     records = run_missing(jobs, folder, 1, silent, "")
-    for row, (name, *_) in ROWS.items():
-        spectra = [read_power_spectra(folder / f"{row}_{n}.csv") for n in range(options.skies)]
+    for row in options.rows:
+        name = ROWS[row][0]
+        spectra = [read_power_spectra(folder / f"{row}_{n}.csv") for n in numbers]
         truths = np.array([record[row] for record in records]) @ priors[name].bin_weights
         print_row(row, spectra, truths, [record["norm"] for record in records], priors[name])

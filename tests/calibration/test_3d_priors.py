@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 import real_cubes
 from fitting import ROOT
+from scipy.ndimage import convolve1d, gaussian_filter
 
-from faintline import InputError
-from faintline.calibration import Estimator, Estimator3D, Recipe, calibrate
+from faintline import InputError, load
+from faintline.calibration import Estimator, Estimator3D, Recipe, boxes, calibrate
 from faintline.calibration.validation import weighted_posterior
 from faintline.cleaning import Cleaning
 from faintline.io.catalogues import write_catalogue
@@ -23,6 +24,8 @@ from faintline.io.sacc import read_sacc
 from faintline.likelihoods import MaskedLineLikelihood
 from faintline.physics.cosmology import Cosmology
 from faintline.physics.lines import LINES_GHZ
+from faintline.pipeline.steps import Steps
+from faintline.pipeline.volumes import volumes_of
 from faintline.simulation import Clustering, Geometry, MockSky, SkyModel
 from faintline.spectra import Box, BoxEstimator, BoxField, Shells
 
@@ -135,6 +138,30 @@ def test_the_noises_covariance_is_that_of_one_sky_observed_again():
 
 
 @pytest.mark.slow
+def test_noise_that_channels_share_has_its_true_error_under_a_mask():
+    rng, recipe = np.random.default_rng(3), Recipe(GEOMETRY, masking=None, power_3d=Estimator3D())
+    shape = GEOMETRY.cube_shape
+    field = gaussian_filter(rng.standard_normal(shape), (1, 3, 3))
+    mask = field > np.quantile(field, 0.75)
+    steps = Steps(
+        GEOMETRY, recipe.kept, recipe.grid, Cleaning("polynomial", degree=3), *[mask.__getitem__] * 2
+    )
+
+    def maps():
+        noise = convolve1d(rng.standard_normal((2, *shape), np.float32), [0.25, 0.5, 0.25], axis=1)
+        return np.nan_to_num(steps.clean(list(noise)).maps)
+
+    (volume,) = volumes_of(recipe, steps, maps(), periodic=True)
+    estimator, cut = volume.estimator, volume.cut()
+    weights = estimator.precisions("map", volume.shells, cut)
+    means = [
+        weights @ estimator.values(*boxes.modes_of(volume, maps()), volume.shells, cut) for _ in range(200)
+    ]
+    variances = [weights @ boxes.noise_covariance(volume, maps()) @ weights for _ in range(3)]
+    assert np.sqrt(np.mean(variances)) == pytest.approx(np.std(means), rel=0.17)  # 3 sigma of the two
+
+
+@pytest.mark.slow
 def test_each_box_of_a_deep_band_has_a_power_of_its_own():
     geometry = Geometry.regular((72, 72), band_GHz=(130, 190))
     boxed = Estimator3D(band_GHz=(150, 176), multipoles=(0, 2))
@@ -176,6 +203,9 @@ def test_the_manuals_example(command):
     )
     low, median, high = posterior(data, prior)
     assert abs(sampled["median"] - median) < 0.05 * (high - low)
+
+    assert command("mock", fit, "-o", "drawn")[0] == 0
+    assert load("drawn/measure_fit_mock.toml").likelihoods["measured"].prior.recipe.in_3d
 
     fit.write_text(fit.read_text() + line_model)
     assert command("run", fit, "--force")[0] == 0

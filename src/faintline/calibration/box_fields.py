@@ -139,9 +139,8 @@ def measured_boxes(
             "noise": boxes.noise_in(volume, maps),
         }
         if to_fit:
-            modes = boxes.modes_of(volume, maps)
-            spectra.append(whole.used(volume, modes))
-            row["noise_covariance"] = boxes.noise_covariance(volume, modes)
+            spectra.append(whole.used(volume, boxes.modes_of(volume, maps)))
+            row["noise_covariance"] = boxes.noise_covariance(volume, maps)
         rows.append(row)
     arrays = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     if to_fit:

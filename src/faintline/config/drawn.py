@@ -37,7 +37,7 @@ def point_at(sections: Mapping[str, Any], drawn: Mapping[str, Measurement], targ
         for key in (*_IN_THE_DATA, *TableKeys.model_fields):
             section.pop(key, None)
         section |= {"data": file.name, "synthetic": True}
-        if isinstance(data, PowerSpectra):
+        if isinstance(data, PowerSpectra) and section["kind"] == "power_3d":
             section |= {"unit": data.unit, "quantity": data.quantity}
         if isinstance(data, PowerSpectra) and data.windows:
             files.append(windows_path(file).name)
