@@ -1,6 +1,6 @@
 """Whether injection restores what each cleaning takes from a line of a few bright galaxies. SYNTHETIC.
 
-python benchmarks/transfer_3d.py [--count 16] [--first 100] [--noise 500 6000] [--cleanings ...]
+python benchmarks/transfer_3d.py [--count 6] [--first 100] [--noise 500 6000] [--cleanings ...]
 
 Each mock sky has [CII], dust and noise. It is compared with itself without the dust and with no cleaning, in
 the same modes, so that sample variance cancels.
@@ -85,7 +85,7 @@ def main(options):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # the field is too small for a stack
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=16)
+    parser.add_argument("--count", type=int, default=6)
     parser.add_argument("--first", type=int, default=100)
     parser.add_argument("--noise", type=float, nargs="+", default=[500.0, 6000.0], help="Jy/sr in a split")
     parser.add_argument("--cleanings", nargs="+", choices=CLEANINGS, default=list(CLEANINGS))

@@ -40,7 +40,7 @@ def plot_multipoles(spectra: Spectra3D) -> Figure:
         )
         label_plainly(axis.xaxis, data.k.min(), edges[-1])
     if data.multipole.any():
-        panels[0][0].legend()
+        figure.legend(*panels[0][0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return _finished(figure, spectra)
 
 
