@@ -1,6 +1,7 @@
 """Shortcuts and shared work must leave the model as it is."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -47,6 +48,11 @@ def test_free_halo_parameters_get_a_shortcut_that_holds_within_the_prior_and_sto
     errors = abs(quick(points) / exact(points) - 1)
     assert 1e-12 < errors[:, 1::2].max() < SHORTCUT
     assert errors[:, ::2].max() < 1e-12
+    corners = dict(zip(names, np.transpose(list(product(*ranges.values()))).astype(float), strict=True))
+    assert_allclose(quick(corners), exact(corners), rtol=SHORTCUT)
+    # One value can stand for a whole batch.
+    mixed = points | {names[-1]: points[names[-1]][1:2]}
+    assert_allclose(quick(mixed), exact(mixed), rtol=SHORTCUT)
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,14 @@ def test_gauges_follow_an_amplitude_through_zero():
 )
 def test_a_factor_that_no_shortcut_suits_stays_exact(function):
     assert np.array_equal(*curve_both_ways(function))
+
+
+@pytest.mark.parametrize("names", [["T_d"], ["T_d", "delta", "log10_L0"]])
+def test_a_factor_can_give_one_row_for_all_its_nodes(names):
+    ranges = dict.fromkeys(names, (1, 2))
+    samples, points = Samples.of(Sky(), draw(ranges, 500, 0), {}), draw(ranges, 20, 1)
+    quick = resolve(Curve(lambda x, a, b, c: b[None]), samples.space)
+    assert (quick(points) == points["T_d"]).all()
 
 
 def test_loads_are_found_once_at_each_redshift_of_a_batch():

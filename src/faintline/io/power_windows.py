@@ -91,6 +91,7 @@ def write_windows(data: PowerSpectra, table: Path) -> list[str]:
         "sigma_z": dict(data.sigma_z or {}),
         "notes": data.notes,
         "failed_checks": data.failed_checks,
+        "metadata": dict(data.metadata),
     }
     arrays: dict[str, Any] = {
         extension: getattr(data.windows, name) for name, extension in _WINDOWS.items()
@@ -175,6 +176,7 @@ def _read(path: Path) -> _Stored:
                 "sigma_z": {name: float(error) for name, error in said.get("sigma_z", {}).items()} or None,
                 "notes": tuple(map(str, said["notes"])),
                 "failed_checks": tuple(map(str, said["failed_checks"])),
+                "metadata": {key: str(text) for key, text in said.get("metadata", {}).items()},
             }
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise InputError(f"the file is damaged ({error})") from None
