@@ -82,6 +82,13 @@ def test_posteriors_against_bounds_and_gaussian_priors():
         assert_follows(column, distribution, ess)
 
 
+@pytest.mark.slow
+def test_dozens_of_parameters_that_fill_their_priors():
+    draws, ess = sample(lambda x: -5 * x[:, 0], [Uniform(0, 1)] * 50, ess=5000)
+    assert_follows(draws[:, 0], stats.truncexpon(5, scale=1 / 5), ess)
+    assert_follows(draws[:, -1], stats.uniform(), ess)
+
+
 def test_heavy_tails():
     draws, ess = sample(lambda x: stats.t(6).logpdf(x).sum(axis=1), [Uniform(-200, 200)] * 3)
     for column in draws.T:

@@ -18,6 +18,7 @@ from faintline.inference.shear_fit import THIN, fit_shear
 _DOF, _TAIL_DOF = 20.0, 8.0
 _MAX_COMPONENTS, _PATCHES, _SPOTS = 14, 4, 6
 _TAIL_SHARES = 6, 2, 3, 1  # longer copies, thicker copies, patches and spots
+_LEAST_INSIDE = 0.02
 _FITTED_POINTS = 10_000
 _LEAN = 0.5  # the power of posterior over proposal that multiplies the weights
 _SCOUTED_SHARE = 0.25  # the weight of what scouts found, beside that of the draws
@@ -38,7 +39,8 @@ class Approximation:
         factors = np.exp(log_slopes(centres, in_cube))[..., None] * factors
         even = np.ones(len(modes))
         core = Mixture(even / len(modes), to_cube(centres, in_cube), factors, _DOF * even)
-        return cls(Shear.identity(in_cube), core, replace(core, factors=1.2 * factors, dof=4 * even))
+        first = cls(Shear.identity(in_cube), core, replace(core, factors=1.2 * factors, dof=4 * even))
+        return cls.about(modes, np.zeros_like(in_cube)) if first._spills() else first
 
     @classmethod
     def of(cls, proposal: Proposal) -> Self:
@@ -65,7 +67,12 @@ class Approximation:
             shares = _split_heaviest(straight, shares, rng)
         core = Mixture.fit(straight, shares, _DOF, iterations=4)
         shear, core = matched(shear, core, points, log_target, weights)
-        return type(self)(shear, core, _tails(shear, core, Draws(points, log_target, np.log(weights)), rng))
+        fitted = type(self)(shear, core, _tails(shear, core, Draws(points, log_target, np.log(weights)), rng))
+        return self.improved(draws, scouted, np.zeros_like(is_flat), rng) if fitted._spills() else fitted
+
+    def _spills(self) -> bool:
+        """Whether nearly every draw leaves the cube, as happens when dozens of parameters reach a bound."""
+        return bool(self.shear.in_cube.any()) and self.proposal(0.5).share_inside < _LEAST_INSIDE
 
     def _is_tied(self, samples: Array) -> Flags:
         """Which parameters cannot be swapped between samples without leaving the posterior.
