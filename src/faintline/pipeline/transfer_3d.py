@@ -23,7 +23,7 @@ _LEAST_SEEN = 0.02  # of a mode's power, after the cleaning, the response and th
 # amplitude, the transfer hardly depends on how bright the sky's sources are, which no mock can know.
 _LEAST_BY_ARPLS = 0.9
 LEAST_LAM = 100.0
-"""A softer arPLS leaves corrected spectra up to 6% low, and this one up to 2%."""
+"""A softer arPLS leaves corrected spectra up to 6% low, and this one about 2%."""
 
 
 def check_correctable(cleaning: Cleaning) -> None:
