@@ -121,7 +121,7 @@ def concerto(options):
             subprocess.run([sys.executable, __file__, "make", str(folder)], check=True)
         (folder / "measure.toml").write_text(CONCERTO)
         command = [sys.executable, "-c", TIMED, "measure", "measure.toml", "--force"]
-        threads = os.environ | {"NUMBA_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "1"}  # BLAS spins as it waits
+        threads = os.environ | {"NUMBA_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "1"}  # idle BLAS spins
         start = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, env=threads, stdout=subprocess.PIPE, text=True)
         *printed, serial = process.stdout.readlines()
