@@ -94,7 +94,6 @@ def surveys(rng, z, y, x):
         "uneven, with a selection cube": GalaxySurvey.of(
             uneven, selection=completeness(*np.indices(GEOMETRY.cube_shape))
         ),
-        "uneven, with neither": GalaxySurvey.of(uneven),
         "sigma_z = 0.002 (1 + z)": GalaxySurvey.of(scattered(0.002 * (1 + z))),
         "sigma_z from 0.002 to 0.006": GalaxySurvey.of(scattered(rng.uniform(0.002, 0.006, z.size))),
     }

@@ -102,7 +102,11 @@ def fits_of(seed, names, folder):
         limit = np.interp(depth, (0, 1), case.limits)
         surveyed = replace(sky, model=sky.model.changed({"bright.log10_M": [limit]}))
         write_catalogue(inputs / "survey.fits", survey_catalogue(surveyed, Masking(redshift_error=0.001)))
-        summary = measure(config, output, seed=seed, plots=False, force=True)
+        try:
+            summary = measure(config, output, seed=seed, plots=False, force=True)
+        except faintline.InputError as error:  # clustering can, rarely, look like an uneven survey
+            print(f"seed {seed}, {name}: {error}")
+            continue
         galaxies = summary["power_3d"]["boxes"][0]["galaxies"]
         z, light = sky.catalogue["redshift"], sky.catalogue["ICII_model"]
         in_band = (z > galaxies["z_range"][0]) & (z < galaxies["z_range"][1])

@@ -60,6 +60,23 @@ def test_a_catalogue_that_fills_the_map_covers_all_of_it(number):
     assert gridded(drawn(np.random.default_rng(number), number)).weights.all()
 
 
+def test_an_uneven_survey_needs_its_selection():
+    def chance(channel, y, x):
+        return np.interp(x, (0, WIDTH), (0.3, 1))
+
+    places = drawn(np.random.default_rng(1), 6000, chance)
+    with pytest.raises(InputError, match=r"uneven: its density varies by (2[5-9]|3[0-5])%"):  # truly 30%
+        gridded(places)
+    assert gridded(places, selection=chance(0, *np.indices(GEOMETRY.shape))).count > 1000
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_strong_clustering_is_not_taken_for_an_uneven_survey(seed):
+    rng = np.random.default_rng(seed)
+    groups = np.repeat(drawn(rng, 200), 50, axis=1)
+    assert gridded(groups + rng.normal(size=groups.shape) * [[0.5], [5], [5]]).count > 3000
+
+
 def test_a_catalogue_covers_only_where_it_has_galaxies():
     def chance(channel, y, x):
         return (x < 39.5) & (np.hypot(y - 24, x - 18) > 9) & (channel > 7.5)
@@ -184,10 +201,7 @@ def test_cross_powers_match_a_closed_form_through_selections_and_redshift_errors
     for name in skies[0]:
         value, error = np.stack([sky[name] for sky in skies], axis=1)
         ratio = np.average(value, weights=error**-2)
-        if name == "uneven, with neither":
-            assert ratio > 1.1
-        else:
-            assert ratio == pytest.approx(1, abs=0.08), name  # four standard errors of so few skies
+        assert ratio == pytest.approx(1, abs=0.08), name  # four standard errors of so few skies
 
 
 def test_a_stack_gives_the_galaxies_flux_past_flags_offsets_and_edges(tmp_path):

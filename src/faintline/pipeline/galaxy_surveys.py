@@ -15,7 +15,7 @@ from faintline.io.catalogue_reader import Catalogue
 from faintline.io.objects import Weights, objects_in, objects_of, open_objects
 from faintline.pipeline.catalogues import in_frame_of, refuse_unstated_errors, relative_errors
 from faintline.pipeline.galaxy_grids import GriddedGalaxies
-from faintline.pipeline.selections import covered, smooth_in_redshift, smoothed
+from faintline.pipeline.selections import covered, shared_pattern, smooth_in_redshift, smoothed
 from faintline.records.cubes import Geometry
 from faintline.records.objects import Objects
 from faintline.theory.fields import RedshiftDistribution
@@ -25,6 +25,8 @@ _HARMLESS_ERROR = 1e-5  # sigma_z / (1 + z): 1% of a channel at a resolving powe
 _LEAST_GALAXIES = 10
 _MAX_UNCOVERED = 0.2  # of the galaxies that a stated selection expects
 _MAX_DAMPING_ERROR = 0.05
+_MAX_UNEVENNESS, _SURE = 0.1, 4  # rms across the map, and how many errors show it
+_THINNEST_SLAB, _MOST_SLABS = 0.02, 8  # in ln(1 + z): 60 to 100 Mpc
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +132,7 @@ class GalaxySurvey:
                 along = randoms.in_channels().weighted
         else:
             across, origin = covered(placed.on_sky().number), "the catalogue's own coverage"
+            _require_even(placed, across, self.redshift_errors[placed.rows])
 
         z_low, z_high = placed.z_edges
         if self.nz is not None:
@@ -212,6 +215,22 @@ class _Placed(NamedTuple):
 def _require_enough(placed: _Placed, where: str) -> None:
     if placed.rows.size < _LEAST_GALAXIES:
         raise InputError(f"{placed.rows.size} galaxies lie {where}, and {_LEAST_GALAXIES} are needed")
+
+
+def _require_even(placed: _Placed, inside: Any, sigma_z: Array) -> None:
+    """With no selection the survey is taken to be even, and an uneven one would bias every spectrum."""
+    ln_z = np.log1p(placed.z_edges[0][placed.channel])
+    thinnest = max(_THINNEST_SLAB, 6 * float(np.mean(sigma_z / np.exp(ln_z))))
+    if (count := min(int(np.ptp(ln_z) / thinnest), _MOST_SLABS)) < 2:
+        return
+    slab = np.digitize(ln_z, np.linspace(ln_z.min(), ln_z.max(), count + 1)[1:-1])
+    slabs = np.array([placed.where(slab == each).on_sky().weighted for each in range(count)])
+    variance, error = shared_pattern(slabs, inside)
+    if variance > max(_MAX_UNEVENNESS**2, _SURE * error):
+        raise InputError(
+            f"the survey is uneven: its density varies by {variance**0.5:.0%} across the map, alike at "
+            "all redshifts; give its randoms or its selection, which for an even one is an image of ones"
+        )
 
 
 def _require_galaxies_where_expected(placed: _Placed, expected: Any) -> None:

@@ -13,6 +13,7 @@ _MAX_ASPECT = 8  # of a gap that does not cross the map
 _RANDOMS_IN_A_PATCH = 100
 _GALAXIES_A_TERM = 50
 _MAX_DEGREE = 2
+_PATCHES_A_SIDE = 4
 
 
 def covered(numbers: Any) -> Flags:
@@ -37,6 +38,25 @@ def smoothed(numbers: Any, weighted: Any) -> Array:
     side = 2 * int(patch / 2 + 0.5) + 1  # odd, so that it has a centre
     sums, areas = (ndimage.uniform_filter(each, side, float, "constant") for each in (weighted, 1.0 * inside))
     return np.divide(sums, areas, out=np.zeros_like(sums), where=inside & (sums > 1e-9 * sums.max()))
+
+
+def shared_pattern(weighted: Array, inside: Flags) -> tuple[float, float]:
+    """The variance of the overdensity that slabs in redshift share across the map, and its error.
+
+    `weighted` are their counts, shaped (slab, y, x). Thick slabs cluster independently, but an uneven
+    selection is the same in all.
+    """
+    y, x = np.nonzero(inside)
+    row, column = ((each - each.min()) * _PATCHES_A_SIDE // (np.ptp(each) + 1) for each in (y, x))
+    _, patch, area = np.unique(row * _PATCHES_A_SIDE + column, return_inverse=True, return_counts=True)
+    counts = np.array([np.bincount(patch, slab[inside]) for slab in weighted if slab[inside].any()])
+    totals, share = counts.sum(axis=1), area / area.sum()
+    excess = (counts - np.outer(totals, share)) / np.sqrt(share)
+    first, second = np.triu_indices(len(counts), 1)
+    if not first.size:
+        return 0.0, np.inf
+    products, pairs = excess[first] * excess[second], totals[first] @ totals[second]
+    return float(products.sum() / pairs), float(np.linalg.norm(products) / pairs)
 
 
 def smooth_in_redshift(numbers: Any, weighted: Array, exposure: Array) -> Array:
