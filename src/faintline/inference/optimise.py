@@ -12,7 +12,8 @@ from faintline.inference.cube import from_cube, is_inside, log_slopes, to_cube
 from faintline.inference.target import Target
 
 _PRIOR_DRAWS = 512
-_CANDIDATES, _MAX_CLIMBS = 64, 8
+_CANDIDATES, _CLIMBS = 64, 8
+_RUGGED, _RUGGED_CLIMBS = 3, 16  # once there are this many peaks, others are likely, and worth more climbs
 _MAX_RESTARTS = 3
 _NEAR_PEAK = 0.3  # the squared distance, in standard deviations, at which a climb ends
 _STEP = 3e-8
@@ -44,7 +45,7 @@ def find_modes(target: Target, rng: np.random.Generator) -> list[Mode]:
     modes: list[Mode] = []
     climbs = 0
     for index in starts:
-        if climbs == _MAX_CLIMBS or any(
+        if climbs >= (_RUGGED_CLIMBS if len(modes) >= _RUGGED else _CLIMBS) or any(
             _same_hill(target, draws[index], density[index], m.centre) for m in modes
         ):
             continue
