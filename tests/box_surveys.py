@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from box_mocks import CII, COSMOLOGY, LightCone, depth_and_mask, small_geometry, through_windows
 from scipy import stats
+from scipy.ndimage import convolve1d, gaussian_filter
 
 from faintline import Analysis, LineCube, LineModel, Power3DLikelihood, Sky, Uniform
 from faintline.physics.cosmology import Cosmology
-from faintline.spectra import Box, BoxEstimator, BoxField, Cells, Shells
+from faintline.spectra import Box, BoxEstimator, BoxField, Cells, Shells, Transfer
 
 SHELLS = Shells([0.02, 0.05, 0.08, 0.12, 0.18, 0.26, 0.36, 0.45], (0, 2, 4))
 CELLS = Cells([0.02, 0.08, 0.18, 0.4], [0, 0.02, 0.05, 0.1, 0.2])
@@ -48,8 +49,7 @@ class Survey:
     def nulls(self, modes):
         """The PTEs of two splits' difference with the third split, and with the galaxies."""
         found = [self.estimator.null((modes[0] - modes[1]) * 0.5, other, SHELLS) for other in modes[2:]]
-        chi2 = [each.value @ np.linalg.solve(each.matrix, each.value) for each in found]
-        return stats.chi2.sf(chi2, [each.value.size for each in found])
+        return [pte(each) for each in found]
 
     def modelled(self, data, **options):
         """The cube's own rows, as the likelihood has them at one redshift: these skies do not evolve."""
@@ -125,3 +125,65 @@ class Skies:
 
 
 PAIRS = [("map", "map"), ("map", "galaxies"), ("galaxies", "galaxies")]
+
+
+class SmoothedSurvey:
+    """Two splits and galaxies, of a Gaussian sky. Hann smoothing joins the channels of sky and noise.
+
+    Patches mask the share `masked` of the cube. Each pixel then loses a polynomial of this `degree`, if any.
+    """
+
+    shells = Shells([0.03, 0.1, 0.17, 0.25, 0.33, 0.42])
+
+    def __init__(self, masked, signal=0.0, degree=None, depths=(1, 1)):
+        """`signal` is the sky's rms before the beam, and `depths` is that of each split's noise."""
+        geometry = small_geometry((40, 40))
+        box, self.shape = Box.of(geometry, CII, periodic=True), geometry.cube_shape
+        self.signal, self.depths, self.beam = signal, depths, box.beam.mean()
+        patches = gaussian_filter(np.random.default_rng(0).standard_normal(self.shape), (0.7, 1.5, 1.5))
+        mask = patches >= np.quantile(patches, masked)
+        fields = {"map": BoxField(box, mask), "galaxies": BoxField(box, galaxies=True)}
+        self.estimator = BoxEstimator(fields, [self.shells, CELLS])
+        terms = np.vander(np.linspace(-1, 1, len(mask)), 0 if degree is None else degree + 1)
+        self.smooth = np.linalg.qr(np.moveaxis(mask, 0, -1)[..., None] * terms)[0]  # (y, x, channel, term)
+        self.transfers = self._transfers()
+
+    def _cleaned(self, cube):
+        cube = convolve1d(cube, [0.25, 0.5, 0.25], axis=0, mode="wrap")
+        cube -= np.einsum("yxct,yxt->cyx", self.smooth, np.einsum("yxct,cyx->yxt", self.smooth, cube))
+        return self.estimator.transform("map", cube)
+
+    def _transfers(self):
+        """What the smoothing and the polynomial leave of each k_par, with itself and with the whole sky."""
+        powers, power = [], self.estimator.power
+        for sky in np.random.default_rng(1).standard_normal((8, *self.shape)):
+            left, (before, whole) = (
+                self._cleaned(sky),
+                (self.estimator.transform(name, sky) for name in PAIRS[1]),
+            )
+            powers.append(
+                [power(left, left), power(left, whole), power(before, before), power(before, whole)]
+            )
+        sums = np.sum(powers * self.estimator.counts, axis=(0, 2))
+        shares = sums[:2] / sums[2:] * (self.estimator.k_par > 0)
+        return {pair: Transfer([[share]], floor=0.05) for pair, share in zip(PAIRS, shares, strict=False)}
+
+    def observe(self, seed):
+        """The modes of each split, and then of the galaxies."""
+        sky, shot, *noise = np.random.default_rng(seed).standard_normal((4, *self.shape))
+        seen = self.signal * gaussian_filter(sky, (0, self.beam, self.beam), mode="wrap")
+        modes = [self._cleaned(seen + depth * own) for depth, own in zip(self.depths, noise, strict=True)]
+        return [*modes, self.estimator.transform("galaxies", sky + 2 * shot)]
+
+    def measure(self, seeds, bins=shells):
+        """The `Skies`, and the PTEs of the splits' difference with their sum and with the galaxies."""
+        spectra, ptes = [], []
+        for first, second, galaxies in map(self.observe, seeds):
+            spectra.append(self.estimator.spectra([first, second, galaxies], bins, PAIRS[:2], self.transfers))
+            others = zip((first + second, galaxies), self.transfers.values(), strict=True)
+            ptes.append([pte(self.estimator.null(first - second, b, bins, own)) for b, own in others])
+        return Skies.of(spectra), np.transpose(ptes)
+
+
+def pte(null):
+    return stats.chi2.sf(null.value @ np.linalg.solve(null.matrix, null.value), null.value.size)

@@ -18,8 +18,6 @@ from faintline.records.recipes import StoredChannel, StoredRecipe
 from faintline.spectra import BoxModes
 
 _NOISE_CHANNELS = 7
-_SHARED_NOISE = 0.05  # the correlation of neighbouring channels, above which it counts
-_TURNS = 16  # so many cubes crossed with as many fix an error to 5%
 
 
 def name_of(volume: Volume) -> str:
@@ -81,37 +79,7 @@ def bins_of(volume: Volume, spectra: Multipoles) -> Indices:
 
 def noise_covariance(volume: Volume, maps: Any) -> Array:
     """What noise alone gives the monopole of this one sky, in every bin. One cube is taken to have none."""
-    covariance = _modelled(volume, modes_of(volume, maps))
-    return covariance * _excess(volume, maps) if covariance.any() else covariance
-
-
-def _excess(volume: Volume, maps: Any) -> float:
-    """The true variance of the noise's power over the estimator's, if neighbouring channels share noise.
-
-    Under a mask the estimator's is then too small. Turning over whole pixels of the splits' difference keeps
-    the mask and that sharing, and cubes that have no pixel in common are independent draws of the noise.
-    """
-    line, estimator, name, cut = volume.first, volume.estimator, name_of(volume), volume.cut()
-    noise = np.where(line.weights > 0, maps[line.places, 0] - maps[line.places, 1], np.float32(0))
-    weighted = noise * line.weights
-    pairs = (weighted[1:] * weighted[:-1]).sum(dtype=float)
-    if not pairs > _SHARED_NOISE * np.square(weighted).sum(dtype=float):
-        return 1.0
-    rng = np.random.default_rng(0)
-    half = rng.random(noise.shape[1:]) < 0.5
-
-    def turned(kept: Any) -> BoxModes:
-        return estimator.transform(name, noise * (kept * rng.choice([-1, 1], half.shape)).astype(np.float32))
-
-    precisions = estimator.precisions(name, volume.shells, cut)
-    modelled = precisions @ _modelled(volume, [turned(1), turned(1)]) @ precisions
-    ones, others = [turned(half) for _ in range(_TURNS)], (turned(~half) for _ in range(_TURNS))
-    held = precisions[precisions > 0]  # the monopole's rows come first
-    powers = [held @ estimator.values(a, b, volume.shells, cut)[: held.size] for b in others for a in ones]
-    return max(4 * float(np.mean(np.square(powers)) / modelled), 1.0)
-
-
-def _modelled(volume: Volume, modes: Sequence[BoxModes]) -> Array:
+    modes = modes_of(volume, maps)
     covariance = np.zeros((len(volume.shells.k_edges) - 1,) * 2)
     if len(modes) > 1:
         rows, own = volume.estimator.noise_covariance(modes, volume.shells, volume.cut())
@@ -124,7 +92,7 @@ def _modelled(volume: Volume, modes: Sequence[BoxModes]) -> Array:
 def with_recipe(
     spectra: Spectra3D, recipe: Recipe, data: CleanedData, volumes: Sequence[Volume], footprint: float
 ) -> Spectra3D:
-    """The measured `spectra`, whose multipoles then carry all that a fit with a prior needs."""
+    """The measured `spectra`, which then carry their recipe, and in the multipoles all that a prior needs."""
     noise, corrected = [noise_in(volume, data.maps) for volume in volumes], spectra.injections > 0
     stored = stored_for_boxes(
         recipe, volumes, noise, corrected=corrected, footprint=footprint, stack=data.stack
@@ -134,7 +102,9 @@ def with_recipe(
         for volume in (() if corrected else volumes)  # no prior fits those
     }
     return replace(
-        spectra, multipoles=replace(spectra.multipoles, metadata=metadata_for(stored, covariances))
+        spectra,
+        multipoles=replace(spectra.multipoles, metadata=metadata_for(stored, covariances)),
+        cells=replace(spectra.cells, metadata=stored.metadata()),
     )
 
 

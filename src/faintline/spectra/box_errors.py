@@ -1,7 +1,8 @@
 """The Gaussian covariance of a box's spectra, with the coupling of modes by the weights.
 
 Spectra are taken as smooth across that coupling. Signal and noise each have their own, since signal is spread
-as the square of the weights, and noise as that times its variance.
+as the square of the weights, and noise as that times its variance. Noise that neighbouring channels share is
+not smooth across a mask's coupling in k_par, so what that adds is measured from the data.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,23 +11,35 @@ from itertools import combinations_with_replacement, product
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
-from faintline.core.arrays import Array
+from faintline.core.arrays import Array, Flags
 from faintline.spectra.box import BoxField
 from faintline.spectra.box_coupling import couplings
-from faintline.spectra.box_grid import BoxGrid
+from faintline.spectra.box_grid import BoxGrid, BoxModes
 from faintline.spectra.box_levels import Level, PairLevels
+from faintline.spectra.box_products import LocalProducts, channels_share_noise
 from faintline.spectra.box_rows import Rows
 
 _Spread = tuple[tuple[str, ...], bool]  # a level's fields, and whether it is noise
 _LEAST_EIGENVALUE = 0.01  # of the correlation matrix, whose entries are no more accurate than this
+_SMOOTHING = 1.5  # steps in k_par
+_LEAST_COUPLED = (
+    0.02  # the coupling of a k_par to all others over that to itself, below which there is no mask
+)
 
 
-class _Kernel(NamedTuple):
-    """The mean coupling of the modes of two rings, and that of two k_par."""
+class Kernel(NamedTuple):
+    """The mean coupling of the modes of two rings, and that of two k_par. `lags` is the first, in pixels."""
 
     across: Array
     along: Array
+    lags: Array
+
+
+def _strength(kernels: Sequence[Kernel]) -> float:
+    """It grows as the variance lies in less of the box."""
+    return sum(kernel.along[0, 0] for kernel in kernels)
 
 
 def _contracted(first: Array, second: Array) -> Array:
@@ -39,31 +52,76 @@ class GaussianErrors:
 
     def __init__(self, grid: BoxGrid, fields: Mapping[str, BoxField]) -> None:
         self._grid, self._fields = grid, fields
-        self._known: dict[frozenset[_Spread], list[_Kernel]] = {}
+        self._known: dict[frozenset[_Spread], list[Kernel]] = {}
 
-    def covariance(self, rows: Sequence[Rows], levels: PairLevels) -> Array:
-        """That of all `rows`, by Wick's theorem: <ab cd> - <ab><cd> = <ac><bd> + <ad><bc>."""
+    def covariance(
+        self, rows: Sequence[Rows], levels: PairLevels, further: Mapping[frozenset[str], Kernel | None]
+    ) -> Array:
+        """That of all `rows`, by Wick's theorem: <ab cd> - <ab><cd> = <ac><bd> + <ad><bc>.
+
+        `further` has the `further_coupling` of the own levels of each pair of fields.
+        """
+
+        def term(first: Rows, second: Rows, one: frozenset[str], other: frozenset[str]) -> Array:
+            measured = further.get(one | other) if len(one) == len(other) == 1 else None
+            return self.term(first, second, levels[one], levels[other], measured)
+
         blocks: dict[tuple[int, int], Array] = {}
         for (i, first), (j, second) in combinations_with_replacement(enumerate(rows), 2):
-            ac, ad, bc, bd = (levels[frozenset(pair)] for pair in product(first.pair, second.pair))
-            blocks[i, j] = self.term(first, second, ac, bd) + self.term(first, second, ad, bc)
+            ac, ad, bc, bd = map(frozenset, product(first.pair, second.pair))
+            blocks[i, j] = term(first, second, ac, bd) + term(first, second, ad, bc)
             blocks[j, i] = blocks[i, j].T
         return np.block([[blocks[i, j] for j in range(len(rows))] for i in range(len(rows))])
 
-    def term(self, first: Rows, second: Rows, one: Sequence[Level], other: Sequence[Level]) -> Array:
+    def term(
+        self, first: Rows, second: Rows, one: Sequence[Level], other: Sequence[Level], further: Kernel | None
+    ) -> Array:
         """One of Wick's two terms, in which the rows' fields are paired with the levels `one` and `other`."""
         total = np.zeros((len(first.columns), len(second.columns)))
         for a, b in product(one, other):
             both = a.power * b.power
             if not (both.any() and (kernels := self._kernels(a, b))):
                 continue
+            if further:
+                kernels = [*kernels, further._replace(along=further.along * _strength(kernels))]
             left, right = (rows.cells * np.sqrt(np.abs(both)) for rows in (first, second))
             part = sum(_contracted(kernel.across @ left @ kernel.along, right) for kernel in kernels)
             part += self._within_cells(first, second, np.abs(both), kernels[0])
             total += part * np.sign(both.sum()) * (a.excess if a is b else 1.0)
         return total
 
-    def _within_cells(self, first: Rows, second: Rows, variance: Array, kernel: _Kernel) -> Array:
+    def further_coupling(
+        self, noise: BoxModes, other: BoxModes, levels: Sequence[Sequence[Level]], used: Flags
+    ) -> Kernel | None:
+        """What the weights do not tell of the coupling of the `used` k_par, if channels share their `noise`.
+
+        It is measured with an `other` cube, which is independent. `levels` are those of the two.
+        """
+        if noise is other or not channels_share_noise(noise):
+            return None
+        own = self._kernels(levels[0][-1], levels[0][-1])
+        if len(own) == 1 and own[0].along[0, 1:] @ self._grid.signs[1:] < _LEAST_COUPLED * _strength(own):
+            return None
+        found, both = LocalProducts(self._grid, noise, other, used), np.ix_(used, used)
+        shares = []
+        for gain, each in zip(found.gains, levels, strict=True):
+            powers = np.array([gain * self._grid.ring_size @ level.power[:, used] for level in each])
+            shares.append(zip(each, powers / powers.sum(axis=0), strict=True))
+        lacking, per_unit = found.covariance.copy(), np.zeros_like(found.covariance)
+        for (a, share_a), (b, share_b) in product(*shares):
+            share = np.sqrt(np.outer(share_a * share_b, share_a * share_b))
+            kernels = self._kernels(a, b) if share.any() else []
+            lacking -= share * sum(found.seen(kernel.lags) * kernel.along[both] for kernel in kernels)
+            per_unit += share * _strength(kernels) * found.seen(own[-1].lags)
+        if abs(total := found.total @ lacking @ found.total) <= found.error:
+            return None
+        # It fades as it nears its own error, and so adds little scatter where the weights tell enough.
+        along = np.zeros_like(own[-1].along)
+        along[both] = gaussian_filter(lacking / np.where(per_unit > 0, per_unit, np.inf), _SMOOTHING)
+        along *= 1 - (found.error / total) ** 4
+        return own[-1]._replace(along=along)
+
+    def _within_cells(self, first: Rows, second: Rows, variance: Array, kernel: Kernel) -> Array:
         """The correction for rows that divide a cell, as far as its pieces are independent."""
         grid, with_itself = self._grid, np.diag(kernel.across)
         # The coupling blurs a contrast within a ring about as the cube of the share that the ring retains.
@@ -89,7 +147,7 @@ class GaussianErrors:
         spread *= per_volume[:, None, None]
         return spread
 
-    def _kernels(self, a: Level, b: Level) -> list[_Kernel]:
+    def _kernels(self, a: Level, b: Level) -> list[Kernel]:
         """One for each part of the two levels' weights."""
         key = frozenset((tuple(sorted(each.fields)), each.noise) for each in (a, b))
         if key not in self._known:
@@ -97,7 +155,7 @@ class GaussianErrors:
             self._known[key] = self._new_kernels(maps[0], maps[-1])
         return self._known[key]
 
-    def _new_kernels(self, first: Any, second: Any) -> list[_Kernel]:
+    def _new_kernels(self, first: Any, second: Any) -> list[Kernel]:
         box, steps = self._grid.box, np.arange(self._grid.k_par.size)
         parts, _ = couplings(first, second, np.eye(box.position.size), box.shape, samples=4, least=0.01)
         total = first.sum(dtype=float) * second.sum(dtype=float)
@@ -106,7 +164,7 @@ class GaussianErrors:
         for part in parts:
             by_shift = np.sum(waves @ part.along * waves.conj(), axis=1).real / total
             along = (by_shift[abs(steps[:, None] - steps)] + by_shift[steps[:, None] + steps]) / 2
-            kernels.append(_Kernel(self._rings * part.across.ravel() @ self._rings.T, along))
+            kernels.append(Kernel(self._rings * part.across.ravel() @ self._rings.T, along, part.across))
         return kernels
 
 

@@ -15,7 +15,7 @@ from faintline.records.modes import PowerWindows
 from faintline.records.power_spectra import PowerSpectra
 from faintline.spectra.box import Box, BoxField
 from faintline.spectra.box_bins import Bins, Shells, Transfer
-from faintline.spectra.box_errors import GaussianErrors, positive_definite, transfer_covariance
+from faintline.spectra.box_errors import GaussianErrors, Kernel, positive_definite, transfer_covariance
 from faintline.spectra.box_grid import BoxGrid, BoxModes
 from faintline.spectra.box_levels import Levels, PairLevels
 from faintline.spectra.box_response import Response
@@ -40,6 +40,7 @@ class _Powers(NamedTuple):
     mean: BoxModes
     total: Array
     scatter: list[Array]
+    noise: BoxModes | None  # the difference of two splits
 
     @property
     def signal(self) -> Array:
@@ -109,7 +110,8 @@ class BoxEstimator:
         value = np.concatenate([each.pieces @ raw[frozenset(each.pair)] for each in rows])
 
         levels = self._fitted_levels(own, raw, given)
-        covariance = positive_definite(self._errors.covariance(rows, levels))
+        further = {frozenset(each.pair): self._further(each, own, levels) for each in rows}
+        covariance = positive_definite(self._errors.covariance(rows, levels, further))
         covariance += self._sources.covariance(rows, {name: splits[name] for name in names})
         covariance += transfer_covariance(rows, levels)
         return self._record(bins, rows, value, covariance)
@@ -129,7 +131,9 @@ class BoxEstimator:
             for each in (first, second)
         ]
         value = rows.pieces @ self._products(first, second)
-        return self._record(bins, [rows], value, positive_definite(self._errors.term(rows, rows, *levels)))
+        further = self._errors.further_coupling(first, second, levels, rows.left.any(axis=0))
+        covariance = self._errors.term(rows, rows, levels[0], levels[1], further)
+        return self._record(bins, [rows], value, positive_definite(covariance))
 
     def noise_covariance(
         self, splits: Sequence[BoxModes], bins: Bins, transfer: Transfer | None = None
@@ -141,7 +145,8 @@ class BoxEstimator:
         name, powers = splits[0].field, self._powers(splits)
         rows = self._rows((name, name), bins, transfer)
         levels = self._levels.own(name, rows.response, rows.left, powers.total, powers.scatter)
-        both, sky = (self._errors.term(rows, rows, own, own) for own in (levels, levels[:1]))
+        further = self._further(rows, {name: powers}, {frozenset([name]): levels})
+        both, sky = (self._errors.term(rows, rows, own, own, further) for own in (levels, levels[:1]))
         is_noisy = (np.diag(both) > np.diag(sky)).all()
         return rows.columns, positive_definite(2 * (both - sky)) if is_noisy else np.zeros_like(sky)
 
@@ -174,7 +179,16 @@ class BoxEstimator:
     def _powers(self, splits: Sequence[BoxModes]) -> _Powers:
         mean = reduce(operator.add, splits) * (1 / len(splits))
         departures = (split - mean for split in splits) if len(splits) > 1 else ()
-        return _Powers(mean, self._products(mean, mean), [self._products(each, each) for each in departures])
+        scatter = [self._products(each, each) for each in departures]
+        return _Powers(mean, self._products(mean, mean), scatter, splits[0] - splits[1] if scatter else None)
+
+    def _further(self, rows: Rows, own: Mapping[str, _Powers], levels: PairLevels) -> Kernel | None:
+        """The coupling that the noise of one of the fields of `rows` shows with the mean of the other."""
+        for a, b in (rows.pair, rows.pair[::-1]):
+            if noise := own[a].noise:
+                both = levels[frozenset([a])][1:], levels[frozenset([b])]
+                return self._errors.further_coupling(noise, own[b].mean, both, rows.left.any(axis=0))
+        return None
 
     def _fitted_levels(
         self,

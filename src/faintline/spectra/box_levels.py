@@ -122,18 +122,24 @@ class Levels:
         # Noise is white, or rises to large scales as an atmosphere's does.
         white, rising = response.kept[:, None] * left, (grid.k_perp[0] / grid.k_perp)[:, None]
         usual, rare = self._signals(response, left)
-        red = [white * rising, white * rising**2]
+        # Smoothing over channels, such as Hann's, takes sky and noise from the highest k_par.
+        falling = np.cos(grid.k_par * self._fields[name].box.depth.mean() / 2) ** 2
+        coloured = [white * rising, white * rising**2, white * falling, white * falling**2]
+        smoothed = [] if is_counts else [usual[0] * falling**2, usual[-1] * falling**2]
+        rare = [*smoothed, *rare]
         if count := len(scatter):
             each = np.array([grid.in_cells(split) for split in scatter]) / (count * (count - 1))
-            _, noise = _smooth(each.sum(axis=0), _Shapes([white], [*red, usual[-1]]), modes * (count - 1))
+            _, noise = _smooth(
+                each.sum(axis=0), _Shapes([white], [*coloured, usual[-1]]), modes * (count - 1)
+            )
             _, whole = _smooth(total, _Shapes(usual, rare), modes, noise)
             signal = np.maximum(whole - noise, 0)
             excess = _excess(np.sum(each * modes / noise, axis=(1, 2)))
             return [Level((name, name), signal), Level((name, name), noise, True, excess)]
         if is_counts:  # their shot noise lies where their variance says
-            usual, rare, red = usual[:-1], rare[:-1], []
-        parts, whole = _smooth(total, _Shapes([white, *usual], [*rare, *red]), modes)
-        signal = parts[1 : len(parts) - len(red)].sum(axis=0)
+            usual, rare, coloured = usual[:-1], rare[:-1], []
+        parts, whole = _smooth(total, _Shapes([white, *usual], [*rare, *coloured]), modes)
+        signal = parts[1 : len(parts) - len(coloured)].sum(axis=0)
         return [Level((name, name), signal), Level((name, name), np.maximum(whole - signal, 0), True)]
 
     def shared(
