@@ -12,6 +12,7 @@ from faintline.physics.cosmology import Cosmology
 from faintline.physics.units import line_unit_in_jy_sr
 from faintline.records.modes import Modes
 from faintline.records.power_spectra import LENGTHS_IN, Multipoles, PowerCells, PowerSpectra
+from faintline.records.recipes import StoredRecipe
 from faintline.theory.emission import Emission
 from faintline.theory.fields import Galaxies, LineCube
 from faintline.theory.observables.power_3d import Power3D, coincide
@@ -60,6 +61,12 @@ class Power3DLikelihood(HaloModelLikelihood[PowerSpectra]):
             if not isinstance(sky[name], Galaxies):
                 raise InputError(f"sigma_z: '{name}' is not a galaxies field")
         cubes = {name: entry for name in self._names if isinstance(entry := sky[name], LineCube)}
+        if cubes and (losses := StoredRecipe.uncorrected_in(self.data.metadata)):
+            raise InputError(
+                f"these spectra are not corrected for {' or '.join(losses)}, so this fit would be too low. "
+                "Measure them again without transfer.injections = 0 (in Python, injection=None), or fit "
+                'power_3d.csv with kind = "masked_cii" and a prior from `faintline calibrate`'
+            )
         for name, cube in cubes.items():
             self._require_stated_amplitudes(sky, name, cube)
             self._require_frame_of_windows(name, cube)

@@ -14,6 +14,7 @@ from faintline.physics.beams import ELL_PER_K
 from faintline.physics.lines import LINES_GHZ
 
 DIVIDED_OUT, NOT_DIVIDED_OUT = "divided out", "not divided out"
+NO_CLEANING = "no cleaning"
 _METADATA_KEY = "settings"
 _NO_INJECTIONS = "set transfer.injections = 0 (in Python, injection=None)"
 _LEAST_STACKED = 10  # channels
@@ -124,6 +125,18 @@ class StoredRecipe:
             return cls.from_table(json.loads(metadata[_METADATA_KEY]))
         except (AttributeError, KeyError, TypeError, json.JSONDecodeError):
             raise InputError("the data's record of how they were measured is damaged") from None
+
+    @classmethod
+    def uncorrected_in(cls, metadata: Mapping[str, str]) -> list[str]:
+        """What took signal from data with this `metadata` and was not divided out, as far as they say."""
+        if _METADATA_KEY not in metadata or (recipe := cls.from_metadata(metadata)).transfer == DIVIDED_OUT:
+            return []
+        steps = {
+            f"the cleaning ({recipe.cleaning})": recipe.cleaning != NO_CLEANING,
+            "the spectral response": len(recipe.response) > 1,
+            "the filter": len(recipe.filter_k) > 0,
+        }
+        return [name for name, took_signal in steps.items() if took_signal]
 
     def redshift(self, nu_GHz: float) -> float:
         """That of the line at an observed frequency."""
