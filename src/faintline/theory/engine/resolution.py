@@ -1,8 +1,9 @@
 """Grids that choose themselves: each is refined until doubling it changes nothing across the prior."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -61,11 +62,20 @@ class ParameterSpace:
 
 def build(observable: Observable, space: ParameterSpace, **levels: float) -> TermSum:
     """The predictor on the grids that `levels` set."""
+    return _finished(_terms(observable, space, levels["redshift"], levels["multipole"]), space, levels)
+
+
+def _terms(observable: Observable, space: ParameterSpace, redshift: float, multipole: float) -> TermTable:
+    """Only factors integrate over mass and frequency, so one table serves all of those grids."""
     ranges = {name: (float(value[0]),) * 2 for name, value in space.fixed.items()} | dict(space.ranges)
-    table = TermTable(observable.size, Grids(ranges, **levels))
+    table = TermTable(observable.size, Grids(ranges, redshift, math.nan, math.nan, multipole))
     observable.add_terms(table)
+    return table
+
+
+def _finished(table: TermTable, space: ParameterSpace, levels: Mapping[str, float]) -> TermSum:
     with np.errstate(all="ignore"):
-        return table.finish(space.fixed, space.probes)
+        return table.finish(Grids(table.grids.ranges, **levels), space.fixed, space.probes)
 
 
 def resolve(
@@ -110,9 +120,12 @@ def _levels(steps: Mapping[str, int]) -> dict[str, float]:
 def _refine(
     observable: Observable, space: ParameterSpace, tolerance: float, steps: dict[str, int]
 ) -> tuple[TermSum, dict[str, int]]:
+    terms = lru_cache(maxsize=3)(partial(_terms, observable, space))
+
     @lru_cache(maxsize=8)
     def trial(**steps: int) -> tuple[TermSum, Array, Array]:
-        predictor = build(observable, space, **_levels(steps))
+        levels = _levels(steps)
+        predictor = _finished(terms(levels["redshift"], levels["multipole"]), space, levels)
         return predictor, *rows_and_sizes(checked_components(predictor, space.probes), observable.size)
 
     def errors(steps: Mapping[str, int], axis: str) -> Array:

@@ -90,7 +90,8 @@ class Projection:
         nodes = self._node_count + np.arange(grid[0].size).reshape(grid.shape[1:])
         sums = self._sum_count + np.arange(weights[..., 0].size).reshape(weights.shape[:-1])
         self._nodes.append(grid.reshape(len(grid), -1).T)
-        self._sums.append((weights.ravel(), sums.repeat(weights.shape[-1]), np.resize(nodes, weights.size)))
+        columns = nodes.reshape(1, -1).repeat(weights.size // nodes.size, axis=0).ravel()
+        self._sums.append((weights.ravel(), sums.repeat(weights.shape[-1]), columns))
         self._node_count, self._sum_count = self._node_count + nodes.size, self._sum_count + sums.size
         return sums
 
@@ -191,18 +192,18 @@ class TermTable:
         for place, setting in enumerate(settings):
             self._scales[place, np.asarray(rows)] = self.slots(Linear(setting), 0.0)
 
-    def finish(self, fixed: Values, free: Collection[str]) -> TermSum:
-        """Fold every factor that no `free` parameter touches into the weights."""
+    def finish(self, grids: Grids, fixed: Values, free: Collection[str]) -> TermSum:
+        """Fold every factor that no `free` parameter touches into the weights. The table is left as it is."""
         constants = np.ones(self._slot_count)
         places = np.zeros(self._slot_count, dtype=np.intp)
         blocks, count = [], 1
         for factor, requests in self._requests.items():
             slots, nodes = map(np.concatenate, zip(*requests.values(), strict=True))
             nodes, index = _distinct_rows(nodes)
-            evaluate = factor.on(nodes, self.grids)
+            evaluate = factor.on(nodes, grids)
             if read := [name for name in set(factor.parameters) if name in free]:
                 places[slots] = count + index
-                costly = _costly(factor, nodes, self.grids, tuple(sorted(read)))
+                costly = _costly(factor, nodes, grids, tuple(sorted(read)))
                 blocks.append(Block(slice(count, count + len(nodes)), evaluate, costly))
                 count += len(nodes)
             else:

@@ -154,6 +154,22 @@ class AngularSpectra:
 
         deflection = deflection_factor(np.exp(self._ln_ell) - 0.5)
         projection = cache(Projection)
+        ell = np.exp(ln_ell)
+
+        @cache
+        def through_windows(bins: tuple[int, ...], lenses: int) -> tuple[Array, Array]:
+            """Shaped (window, ell, node), and its sum over ell."""
+            windows = self._windows[list(bins), None] * (ell_basis * deflection**lenses)
+            return windows.mT, windows.sum(axis=2)[:, None]
+
+        @cache
+        def projections(profiles: tuple[Profile, ...], own_light: bool) -> list[Projection]:
+            """That of the two-halo term, and of any one-halo term."""
+            biases = tuple(AtMultipoles(HaloMean(self._cosmology, profile, True)) for profile in profiles)
+            if len(profiles) < 2:
+                return [projection(biases)]
+            within = AtMultipoles(OneHalo(self._cosmology, profiles[0], profiles[1], own_light))
+            return [projection(biases), projection((within,))]
 
         @cache
         def halo_terms(
@@ -161,18 +177,13 @@ class AngularSpectra:
         ) -> list[Indices]:
             """As (window, z node) slots: the two-halo term, then any one-halo term and any transition."""
             z, one_halo, two_halo = self._z_nodes(shell, table.grids)
-            windows = self._windows[list(bins), None] * (
-                ell_basis * deflection**lenses
-            )  # (window, node, ell)
-            biases = tuple(AtMultipoles(HaloMean(self._cosmology, profile, True)) for profile in profiles)
-            terms = [(projection(biases), two_halo[0] @ windows.mT)]
-            if len(profiles) == 2:
-                within = (AtMultipoles(OneHalo(self._cosmology, profiles[0], profiles[1], own_light)),)
-                terms.append((projection(within), one_halo[:, None] * windows.sum(axis=2)[:, None]))
-                terms += [(projection(biases), excess @ windows.mT) for excess in two_halo[1:]]
-            return [
-                table.slots(sums, sums.add(weights, z[:, None], np.exp(ln_ell))) for sums, weights in terms
-            ]
+            windows, flat = through_windows(bins, lenses)
+            between, *within = projections(profiles, own_light)
+            terms = [(between, two_halo[0] @ windows)]
+            if within:
+                terms.append((within[0], one_halo[:, None] * flat))
+                terms += [(between, excess @ windows) for excess in two_halo[1:]]
+            return [table.slots(sums, sums.add(weights, z[:, None], ell)) for sums, weights in terms]
 
         @cache
         def amplitude(source: Source, shell: _Shell) -> Indices:
