@@ -81,6 +81,18 @@ def test_users_text_stays_text_and_only_the_commands_own_figures_go_in(command, 
     assert [source[:32] for source in page.sources] == ["data:image/png;base64,iVBORw0KGg"]
 
 
+def test_a_second_command_leaves_the_first_ones_report(command, fit):
+    first, second = Path("chains/fit/report.html"), Path("chains/fit/report_forecast.html")
+    assert command("run", "fit.toml", "--no-plots", "--report")[0] == 0
+    before = first.read_bytes()
+    status, printed, _ = command("forecast", "fit.toml", "--no-plots", "--report")
+    assert status == 0 and second.name in printed
+    assert re.search(r"b_CO10 .* fixed +fixed", printed)
+    earlier = Page(second).text
+    assert command("forecast", "fit.toml", "--no-plots", "--force", "--at", "a_CO=0.25")[0] == 0
+    assert Page(second).text != earlier and first.read_bytes() == before
+
+
 def test_another_file_of_that_name_is_kept(command, fit):
     report = Path("chains/fit/report.html")
     report.parent.mkdir(parents=True)

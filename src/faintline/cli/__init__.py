@@ -52,8 +52,9 @@ def main(arguments: list[str] | None = None) -> None:
     warned: list[str] = []
 
     def show(message: object, *_: object, **__: object) -> None:
-        warned.append(str(message))
-        complain("warning", str(message))
+        if str(message) not in warned:
+            warned.append(str(message))
+            complain("warning", str(message))
 
     try:
         with warnings.catch_warnings():

@@ -45,12 +45,12 @@ def complain(kind: str, message: str) -> None:
 
 def present(context: typer.Context, folder: Path, shown: Iterable[Any], files: Sequence[Path]) -> None:
     """Print a command's tables. They and its `files` go in a report if it is asked for, or had one before."""
-    from faintline.core.output import reported_command
+    from faintline.core.output import report_path, reported_command
 
     shown, command, screen = list(shown), str(context.info_name), wide_console()
     for part in shown:
         screen.print(part)
-    if context.params["with_report"] or reported_command(folder) == command:
+    if context.params["with_report"] or reported_command(report_path(folder, command)) == command:
         from faintline.workflows.report import write_report
 
         page = write_report(command, folder, shown, context.obj, files, force=context.params["force"])

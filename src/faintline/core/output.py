@@ -143,9 +143,16 @@ def _tidy(lock: Path, made: list[Path], *, always: bool) -> None:
                 folder.rmdir()
 
 
-def reported_command(folder: Path) -> str | None:
-    """The command that wrote the report in `folder`. It is None if faintline wrote none there."""
-    with suppress(OSError), (folder / REPORT).open("rb") as page:
+def report_path(folder: Path, command: str) -> Path:
+    """Where `command` reports. The first to do so in a `folder` has the plain name, and keeps it."""
+    own = folder / f"report_{command}.html"
+    is_taken = reported_command(folder / REPORT) not in (None, command)
+    return own if is_taken or reported_command(own) == command else folder / REPORT
+
+
+def reported_command(path: Path) -> str | None:
+    """The command that wrote this report. It is None if there is none, or faintline did not write it."""
+    with suppress(OSError), path.open("rb") as page:
         if found := re.search(rb'name="generator" content="faintline (\w+)"', page.read(100)):
             return found[1].decode()
     return None

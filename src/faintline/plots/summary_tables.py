@@ -49,18 +49,24 @@ def forecast_summary(summary: _Summary, *, biased: bool) -> Iterator[Table | Tex
         yield from _warnings(summary)
         return
     shown = without_nuisances(summary)
+    # What no free parameter moves still has an error from rounding.
+    fixed = {
+        name
+        for name, entry in shown.items()
+        if entry["derived"] and entry["error"] <= _ROUNDING * abs(entry["fiducial"])
+    }
     biases = ["bias", "bias / error"] if biased else []
     table = figures_table(["parameter", "fiducial", "error", "within bounds", *biases])
     for name, entry in shown.items():
-        # What no free parameter moves still has an error from rounding.
-        errors = [entry[key] * (entry[key] > _ROUNDING * abs(entry["fiducial"])) for key in ("error", "sd")]
-        cells = [f"{entry['fiducial']:.4g}", *map(_number, errors)]
+        # Bounds cannot widen a Gaussian, though the scatter of its draws can seem to.
+        errors = entry["error"], min(entry["sd"], entry["error"])
+        cells = [f"{entry['fiducial']:.4g}", *(["fixed"] * 2 if name in fixed else map(_number, errors))]
         if biased:
             cells += [_number(entry["bias"]), _number(entry["bias"] / (entry["error"] or math.nan))]
         table.add_row(Text(name), *cells, style=_style(summary, name))
     yield table
     yield from map(Text, notes_of(summary))
-    declared = summary["quantities"].items()
+    declared = [(name, each) for name, each in summary["quantities"].items() if name not in fixed]
     if curved := [name for name, each in declared if each["headline"] and not each["amplitude"]]:
         yield Text(f"The posteriors of {', '.join(curved)} can be skewed, with longer tails than these.")
     if names := ", ".join(summary["degenerate"]):
@@ -150,7 +156,7 @@ def goodness(summary: _Summary) -> str:
     if summary["pte"] is not None:
         text += f", PTE {summary['pte']:.2g}"
     shares = [
-        f"{name} {entry['chi2']:.1f} on {entry['rows']} rows"
+        f"{name} {entry['chi2']:.1f} on {entry['rows']} row{'s' * (entry['rows'] != 1)}"
         for name, entry in summary["likelihoods"].items()
     ]
     if summary["chi2_prior"]:

@@ -10,7 +10,7 @@ from faintline._version import __version__
 from faintline.config.references import references
 from faintline.core.display import as_html
 from faintline.core.files import write_text
-from faintline.core.output import REPORT, reported_command, writing
+from faintline.core.output import report_path, reported_command, writing
 from faintline.io.stored import read_toml
 from faintline.io.tables import read_text
 
@@ -61,7 +61,7 @@ def write_report(
     *,
     force: bool,
 ) -> Path:
-    """Write report.html in `folder`. Of `files`, the PNG figures, TOML configs and CSV tables go in."""
+    """Write the report in `folder`. Of `files`, the PNG figures, TOML configs and CSV tables go in."""
     figures, configs, tables = (
         [path for path in files if path.suffix == suffix and path.is_file()]
         for suffix in (".png", ".toml", ".csv")
@@ -82,11 +82,12 @@ def write_report(
         if content
     )
     title = escape(folder.resolve().name)
-    with writing(folder, files, force=force, last=REPORT) as output:
-        output.claim([REPORT], renewed=reported_command(folder) is not None)
+    path = report_path(folder, command)
+    with writing(folder, files, force=force, last=path.name) as output:
+        output.claim([path.name], renewed=reported_command(path) == command)
         page = _PAGE.format(command=command, title=title, version=__version__, sections=body)
-        write_text(output.stage / REPORT, page)
-    return folder / REPORT
+        write_text(output.stage / path.name, page)
+    return path
 
 
 def _figure(path: Path) -> str:
