@@ -11,7 +11,9 @@ from faintline import InputError
 from faintline.plots.latex import latex_table
 
 PLAIN = [r"T_\mathrm{d}\,[\mathrm{K}]", r"\log_{10} M_\mathrm{eff}^\mathrm{CII}", r"\bar P_{305}", r"L'"]
+PLAIN += [r"\frac{L_{\mathrm{CII}}}{\sqrt{N}}"]
 ODD = [r"50% of $\oops{ #1", r"\input{other}", "a_b_c", "{a", "a & b", r"x^^5c", r"\mathrm", r"[1] a\\b"]
+ODD += [r"\frac{a}", r"x^\sqrt{2}", r"\frac{\input{a}}{b}"]
 
 
 def entry(label, median=4.0e3, kind="two-sided", derived=False):
@@ -52,6 +54,7 @@ def test_only_plain_mathematics_is_left_as_it_is(summary):
     table = latex_table(summary)
     assert all(f"\n${label}$ &" in table for label in PLAIN)
     assert not any(f"${label}$" in table for label in ODD)
+    assert r"$L_\mathrm{IR}$" in latex_table(summary | {"parameters": {"L": entry(r"L_\text{IR}")}})
     assert r"\textbackslash{}input\{other\}" in table
 
 

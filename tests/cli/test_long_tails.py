@@ -168,3 +168,22 @@ def test_a_narrow_ridge_keeps_its_shares_and_its_bound(bounded):
     )  # GetDist's kernel widens them a little
     if bounded:
         assert paths[0].vertices[:, "xy".index(bounded)].min() == pytest.approx(0, abs=1e-9)
+
+
+def test_a_limit_under_a_log_uniform_prior_gets_a_log_axis_and_one_under_a_flat_prior_does_not():
+    rng = np.random.default_rng(4)
+    drawn = 10 ** rng.uniform(-2.5, 1, COUNT)
+    kept = drawn[rng.random(COUNT) < np.exp(-((drawn - 0.6) ** 2) / 2)]
+    run = chain({"log": kept, "flat": rng.exponential(size=kept.size)})
+    assert {name: each.kind for name, each in stretches([run], ["log", "flat"]).items()} == {"log": "log"}
+
+
+def test_long_labels_keep_to_their_panels():
+    rng = np.random.default_rng(5)
+    labels = [rf"I_\mathrm{{CII}}(0.{n}34)\,[\mathrm{{Jy/sr}}]" for n in range(3)] + ["a very long name" * 2]
+    run = chain({name: rng.normal(size=2000) for name in "abcd"}, labels=labels)
+    figure = posterior.triangle({"run": run}, list("dabc"))
+    for side in ("xaxis", "yaxis"):
+        texts = [getattr(axes, side).label for axes in figure.axes]
+        boxes = [text.get_window_extent() for text in texts if text.get_text()]
+        assert len(boxes) >= 3 and not any(a.overlaps(b) for a, b in combinations(boxes, 2))

@@ -28,6 +28,8 @@ from faintline.plots.style import (
 
 PANELS_ON_A_PAGE, _SIDE = 20, 5  # if they run on; and the most rows and columns, if they line up
 _WIDTH, _HEIGHT = 3.2, 2.75  # inches, of a panel with its labels
+_TITLE_SIZE, _SMALL_TITLE = 11, 8  # points
+_TIMES = "\N{MULTIPLICATION SIGN}"
 _LONE_ZOOM = 1.3
 _SPECTRA, _WIDE = ("bandpowers", "power_3d"), 8  # the range of abscissae beyond which the axis is logarithmic
 _Page: TypeAlias = dict[tuple[int, int], str]
@@ -84,6 +86,16 @@ def named_for_files(fits: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
     return named
 
 
+def _set_title(axes: Axes, text: str) -> None:
+    """One that would run into the next panel's is set smaller, and then on two lines."""
+    title = axes.set_title(text, fontsize=_TITLE_SIZE, y=1, pad=4)
+    room = 1.15 * axes.bbox.width
+    if title.get_window_extent().width > room * _TITLE_SIZE / _SMALL_TITLE:
+        title.set_text(text.replace(f" {_TIMES} ", f"\n{_TIMES} ", 1))
+        title.set_fontsize(_SMALL_TITLE)
+    title.set_fontsize(float(title.get_fontsize()) * room / max(title.get_window_extent().width, room))
+
+
 @paper_style()
 def fit_page(
     fit: Mapping[str, Any], page: int = 1, *, synthetic: bool = False, caveats: Sequence[str] = ()
@@ -104,7 +116,7 @@ def fit_page(
         top = figure.add_axes((left, base + 0.55 / height, 2.45 / width, 1.65 / height), sharex=bottom)
         chosen = np.flatnonzero(of_rows == panel)
         _panel(top, bottom, fit, chosen[np.argsort(x[chosen])])
-        top.set_title(literal(layout.get("titles", {}).get(panel, panel)), fontsize=11, y=1, pad=4)
+        _set_title(top, literal(layout.get("titles", {}).get(panel, panel)))
         bottom.set_title("", y=1)
         top.tick_params(labelbottom=False)
         # A label is left out where its neighbour's says the same.

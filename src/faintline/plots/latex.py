@@ -77,12 +77,15 @@ def escaped(text: str) -> str:
 
 def _label(name: str, label: str) -> str:
     """Plain mathematics stays so. Any other label is spelt out, so that none can run a command."""
-    reduced = label = label.removeprefix("$").removesuffix("$")
+    typed = label = label.removeprefix("$").removesuffix("$")
     if not label.strip() or len(label) > _MAX_LABEL:
         return escaped(name)
+    # Plain LaTeX has no \text.
+    reduced = label = re.sub(r"\\text(?=\{)", r"\\mathrm", label)
     while (group := re.search(r"\{([^{}]*)\}", reduced)) and _MATHEMATICS.fullmatch(group[1]):
         reduced = f"{reduced[: group.start()]}@{reduced[group.end() :]}"
-    return f"${label}$" if _MATHEMATICS.fullmatch(reduced) else escaped(label)
+        reduced = re.sub(r"(?<![_^])\\(?:frac@@|sqrt@)", "@", reduced)
+    return f"${label}$" if _MATHEMATICS.fullmatch(reduced) else escaped(typed)
 
 
 def _row(name: str, entry: _Entry) -> str:

@@ -40,6 +40,7 @@ from faintline.plots.style import (
 from faintline.plots.tails import Stretch, evened, quantiles, stretches
 
 _TRACED_WALKERS, _TRACED_STEPS = 4, 500
+_LABEL_SIZE, _SMALLEST_LABEL = 13, 7  # points
 _SCALE_NOTE: dict[str, Any] = {"loc": "right", "size": 9, "color": "0.35", "pad": 3, "y": 1}
 
 
@@ -163,7 +164,7 @@ def _scale(group: Sequence[Axis], limits: Array, stretch: Stretch | None, label:
             getattr(axis.axes, f"set_{name}scale")("function", functions=(stretch.forward, stretch.inverse))
     outer.axes.set(**{f"{name}lim": limits})
     outer.set_tick_params(labelsize=10, labelrotation=45 * (name == "x"), top=False, right=False)
-    outer.set_label_text(label, size=13)
+    _label_within_panel(outer, label)
     if stretch:
         stretch.mark(outer)
     else:
@@ -184,6 +185,19 @@ def _scale(group: Sequence[Axis], limits: Array, stretch: Stretch | None, label:
         marks = Line2D(x, y, linestyle="", marker=marker, color="black", markersize=3.5, markeredgewidth=0.8)
         marks.set_transform(getattr(axis.axes, f"get_{name}axis_transform")())
         axis.axes.add_artist(marks)
+
+
+def _label_within_panel(axis: Axis, label: str) -> None:
+    """A label that would run into its neighbour has its unit on a second line, and then smaller letters."""
+    side = 0 if isinstance(axis, XAxis) else 1
+    room = 0.95 * axis.axes.bbox.size[side]
+    text = axis.set_label_text(label, size=_LABEL_SIZE)
+    symbol, gap, unit = label.rpartition(r"\,[")
+    lines = [f"{symbol}$", f"$[{unit}"]
+    if text.get_window_extent().size[side] > room and gap and all(map(can_draw, lines)):
+        text.set_text("\n".join(lines))
+    shrunk = _LABEL_SIZE * room / max(text.get_window_extent().size[side], room)
+    text.set_fontsize(max(shrunk, _SMALLEST_LABEL))
 
 
 @contextmanager

@@ -18,6 +18,8 @@ from faintline.core.arrays import Array
 _LONG_REACH = 10.0
 # The logarithm of samples that pile up at zero reaches further, and would show a limit as a detection.
 _LOG_REACH = 4.0
+# The ratio of the 68% interval's ends. An exponential has 10.5, and a log-uniform prior can give far more.
+_WIDE_CORE = 20.0
 # After one asinh a Cauchy distribution reaches 7. Beyond that a core would still be a sliver.
 _DOUBLE_REACH = 8.0
 _LEAST_KERNEL = 0.25  # standard deviations along a stretched axis
@@ -86,10 +88,15 @@ def _stretch(runs: Sequence[MCSamples], name: str) -> Stretch | None:
     every = np.array([quantiles(run, name, _LANDMARKS) for run in runs])
     longest = int(np.argmax([_reach(marks) for marks in every]))
     marks = every[longest]
-    if _reach(marks) <= _LONG_REACH or any(name in getattr(run.ranges, "periodic", ()) for run in runs):
+    if any(name in getattr(run.ranges, "periodic", ()) for run in runs):
         return None
     core = (float(marks[1]), float(marks[3]))
-    if ((every > 0).all() or (every < 0).all()) and _reach(np.sort(np.log(abs(marks)))) < _LOG_REACH:
+    has_one_sign = (every > 0).all() or (every < 0).all()
+    suits_log = has_one_sign and _reach(np.sort(np.log(abs(marks)))) < _LOG_REACH
+    spans_decades = suits_log and max(map(abs, core)) > _WIDE_CORE * min(map(abs, core))
+    if _reach(marks) <= _LONG_REACH and not spans_decades:
+        return None
+    if suits_log:
         return Stretch("log", 0.0, float(abs(every).min()) / 100, core)
     # A linear part as wide as each run's peak leaves the peaks single, and about where they were.
     peaks = [_peak(run, name) for run in runs]
