@@ -74,6 +74,10 @@ def test_beams_damp_the_model_and_its_shot_noise(tmp_path):
         ({"prior": "{ min = 0, max = 1, log = true }"}, "needs a min above 0"),
         ({"prior": "{ mean = 1, sigma = 1, log = true }"}, "log is for a uniform prior"),
         ({"cosmology": "sigma_8 = 0.8\nA_s = 2.105e-9"}, "give one"),
+        ({"cosmology": "Omega_m = 0.31"}, "the part of Omega_m that is cold and dark"),
+        ({"cosmology": "H0 = 67"}, "give h,"),
+        ({"keys": "transition = -5"}, "transition = -5 is outside"),
+        ({"keys": "transition = 1"}, "only on spectra with a one-halo term"),
     ],
 )
 def test_mistakes_are_named(tmp_path, change, message):

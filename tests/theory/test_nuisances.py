@@ -292,6 +292,11 @@ def spectrum(sample=None, cosmology=None, **values):
         (lambda: Sky({"y": ComptonY()}, pressure=Pressure("B")).mean_level("y"), "no value for 'B'"),
         (lambda: Occupation(sigma_lnM=0.5, sigma_log10M=0.2), "give one"),
         (lambda: Occupation(log10_M_min=5e11), "logarithm of a mass"),
+        (lambda: Occupation(f_c=2.0), "f_c = 2 is outside"),
+        (
+            lambda: Sky({"g": Galaxies(SLICE, hod=Occupation(f_c="f"))}).spectra([("g", "g")], 500, f=-1),
+            "from 0 to 1",
+        ),
         (lambda: Occupation(mass_definition="M200c"), "200c"),
     ],
 )

@@ -34,6 +34,14 @@ from faintline.theory import (
     Template,
 )
 
+_OTHER_CONVENTIONS = {
+    **dict.fromkeys(("omegam", "omegam0", "om0"), "give Omega_c, the part of Omega_m that is cold and dark"),
+    **dict.fromkeys(("omegal", "omegalambda", "omegak"), "the universe is flat, so give Omega_c and Omega_b"),
+    **dict.fromkeys(("omegach2", "omch2", "omegabh2", "ombh2"), "give Omega_c and Omega_b, without h^2"),
+    "h0": "give h, which is H0 over 100 km/s/Mpc",
+    "s8": "give sigma_8, which is S8 over the root of Omega_m / 0.3",
+}
+
 
 class CosmologySection(Keys[Cosmology]):
     A_s: float | None = Cosmology.A_s
@@ -47,6 +55,15 @@ class CosmologySection(Keys[Cosmology]):
         if table.get("A_s") is not None:
             raise InputError("A_s and sigma_8 both set the amplitude; give one")
         return table | {"A_s": None}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_other_conventions(cls, table: Any) -> Any:
+        """The nearest key in spelling would take the same number, and give another cosmology."""
+        for key in table if isinstance(table, dict) else ():
+            if hint := _OTHER_CONVENTIONS.get(key.lower().replace("_", "")):
+                raise InputError(f"unknown key '{key}'; {hint}")
+        return table
 
     def make(self, **given: Any) -> Cosmology:
         return super().make(A_s=Cosmology.A_s if self.A_s is None else self.A_s, **given)

@@ -7,6 +7,7 @@ import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError, located, suggest
+from faintline.core.ranges import require_ranges
 from faintline.likelihoods.base import HaloModelLikelihood, Layout, title_of
 from faintline.likelihoods.half_gaussians import HalfGaussianLikelihood
 from faintline.records.measurements import Bandpowers, FieldMeasurement, MeanLevels, StarFormation, Tomography
@@ -41,6 +42,9 @@ def _unit_label(sky: SkySettings, data: FieldMeasurement, names: Sequence[str]) 
     return f" [{text}]" if units else ""
 
 
+_TRANSITIONS = (-1.0, 10.0)  # below -1, the two-halo term turns negative
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
     """Angular spectra, `data`. `shot_noise` gives pairs of fields a constant, in the data's unit.
@@ -67,6 +71,8 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
     def __post_init__(self) -> None:
         super().__post_init__()
         LineOfSight(self.limber, self.rsd)
+        if not isinstance(self.transition, str):
+            require_ranges(self, transition=_TRANSITIONS)
         for key in ("line_shot_noise", "dust_shot_noise"):
             if getattr(self, key) not in (None, True, False):
                 raise InputError(f"{key} can be true, false or left out")
@@ -110,9 +116,13 @@ class BandpowerLikelihood(HaloModelLikelihood[Bandpowers]):
     def predictor(self, emission: Emission, space: ParameterSpace, tolerance: float) -> Predictor:
         sight = LineOfSight(self.limber, self.rsd)
         data = self.data
-        spectra = sight.spectra(
-            self.observable(emission), emission, data.row_fields, data.windows, space, data
-        )
+        limber = self.observable(emission)
+        if self.transition and not isinstance(self.transition, str) and not limber.has_one_halo_term:
+            raise InputError(
+                "transition: it acts only on spectra with a one-halo term, and these have none; "
+                "leave it out, or give the galaxies a `hod` in place of a `bias`"
+            )
+        spectra = sight.spectra(limber, emission, data.row_fields, data.windows, space, data)
         if self.line_shot_noise is None:
             self._refuse_tied_constants(emission, space)
         return resolve(spectra, space, tolerance)

@@ -11,6 +11,7 @@ from faintline.core.arrays import Array, Values
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError, suggest
 from faintline.core.exponential import erfc, exponentiated
+from faintline.core.ranges import FRACTION, require_ranges
 from faintline.physics import haloes
 from faintline.physics.cosmology import Cosmology
 from faintline.theory.engine.grids import MassGrid
@@ -73,6 +74,8 @@ class Occupation:
         for name in ("sigma_lnM", "sigma_log10M", "beta_g", "beta_max"):
             if not isinstance(value := getattr(self, name), str | None) and not value > 0:
                 raise InputError(f"{name} must be positive, not {value:g}")
+        if not isinstance(self.f_c, str):
+            require_ranges(self, f_c=FRACTION)
         if self.sigma_log10M is not None and self.sigma_lnM != Occupation.sigma_lnM:
             raise InputError("sigma_lnM and sigma_log10M are one width; give one")
         for name, kind in (("mass_definition", haloes.MassDefinition), ("mass_unit", MassUnit)):

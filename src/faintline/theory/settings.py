@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from faintline.core.display import short_repr
 from faintline.core.errors import InputError, located, suggest
 from faintline.core.functions import UserFunction
+from faintline.core.ranges import FRACTION
 from faintline.io.datasets import STAR_FORMATION_TABLES
 from faintline.physics.accretion import Accretion
 from faintline.physics.cosmology import Z_MAX, Cosmology
@@ -240,6 +241,7 @@ class SkySettings:
         for entry in self.fields.values():
             if isinstance(entry, Galaxies):
                 settings += [(getattr(entry, key), ends) for key, ends in SAMPLE_DOMAINS.items()]
+                settings += [(entry.hod.f_c, FRACTION)] if entry.hod else []
         return {setting: ends for setting, ends in settings if isinstance(setting, str)}
 
     def require_domains(self, spans: Mapping[str, tuple[float, float]]) -> None:

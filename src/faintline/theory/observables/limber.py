@@ -127,6 +127,11 @@ class AngularSpectra:
         """The pairs that can have shot noise from a line."""
         return self._lines.pairs
 
+    @property
+    def has_one_halo_term(self) -> bool:
+        """Whether any of the pairs has."""
+        return any(len(_profiles(a, b)) == 2 for parts in self._parts.values() for a, b, _ in parts)
+
     def draft(self) -> Self:
         """The same, with only a few of the pairs, evenly spread."""
         draft = copy.copy(self.judged())
