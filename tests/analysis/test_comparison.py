@@ -61,6 +61,32 @@ def assert_agrees(found, expected):
     assert found["value"] == pytest.approx(expected, abs=4 * found["error"] + 0.02)
 
 
+def test_a_profile_reaches_its_limit_under_a_log_uniform_prior(linear):
+    data = observed(linear, [0, 0])
+    dust, lines, covariance = linear
+    weights = np.linalg.solve(covariance, lines[:, 0])
+    sigma = (weights @ lines[:, 0]) ** -0.5
+    data = replace(data, data=replace(data.data, value=dust + 0.5 * sigma * lines[:, 0]))
+    result = fit(data, {"r_CII": Uniform(1e-14, 0.3, log=True)})
+    null = faintline.compare({"run": result}).runs["run"]["null"]
+    assert null["profile"]["intervals"]["95"][1] == pytest.approx((0.5 + 1.96) * sigma, rel=0.02)
+
+
+def test_slips_in_python_are_named(linear):
+    result = fit(observed(linear, [0, 0]), {"r_CII": LINES["r_CII"]})
+    for slip, message in [
+        (lambda: faintline.compare(result), "give results by name"),
+        (lambda: faintline.compare({"run": "chains/run"}), "load_run"),
+        (lambda: faintline.analysis_fisher(result), "takes the type Analysis"),
+        (lambda: result.analysis.mock(0), "rng is a generator"),
+        (lambda: result.analysis.predict(rCII=0), "did you mean 'r_CII'"),
+        (lambda: result.draws(1.5), "whole"),
+        (lambda: result.draws(10**12), "at most"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            slip()
+
+
 def test_two_lines_against_closed_forms(linear):
     data = observed(linear, [0.003, 0])
     both, alone = fit(data, LINES), fit(data, {"r_CO": LINES["r_CO"]})

@@ -94,6 +94,10 @@ def compare(
     amplitude of [CII], or else of another line. A run is set against the first of those with the same data.
     `seed` sets the draws, and `report(message, fraction)` is told the progress.
     """
+    if not isinstance(results, Mapping) or not all(
+        isinstance(result, Result | OutdatedResult) for result in results.values()
+    ):
+        raise InputError('give results by name, as in {"fit": result}, and open runs with faintline.load_run')
     check_count(len(results))
     current = {title: result for title, result in results.items() if isinstance(result, Result)}
     tested = choose_parameters({title: result.analysis for title, result in current.items()}, parameter, null)

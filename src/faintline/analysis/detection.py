@@ -20,6 +20,7 @@ from faintline.inference.target import Target
 from faintline.inference.warmup import warm_up
 
 _REFIT_ABOVE = 0.03  # an error in ln Z which says that few draws had positive amplitudes
+_RISE, _MOST_DOUBLINGS = 4.0, 5  # a profile must pass its 95% level, which is 3.84
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,27 @@ def null_test(result: Result, name: str, value: float, rng: np.random.Generator)
         name,
         value,
         _evidences(draws, others, null.log_likelihood, line_amplitudes(analysis), rng),
-        profile(slices, best, result.chain.positions.std(axis=(0, 1)), bounds, value, start),
+        _whole_profile(slices, best, result.chain.positions.std(axis=(0, 1)), bounds, value, start, own),
     )
+
+
+def _whole_profile(
+    slices: Slices,
+    best: Array,
+    widths: Array,
+    bounds: tuple[float, float],
+    null: float,
+    null_start: Array,
+    own: Prior,
+) -> Profile:
+    """A log-uniform prior makes the posterior narrower than the profile, which is then followed further."""
+    for _ in range(_MOST_DOUBLINGS):
+        found = profile(slices, best, widths, bounds, null, null_start)
+        is_open = (found.delta_chi2[[0, -1]] < _RISE) & (found.values[[0, -1]] != bounds)
+        if not (isinstance(own, Uniform) and is_open.any()):
+            break
+        widths = widths * np.where(np.arange(widths.size) == slices.column, 2, 1)
+    return found
 
 
 def _reaching(analysis: Posterior, name: str, bounds: tuple[float, float]) -> Posterior:

@@ -52,6 +52,8 @@ class Analysis(Posterior):
 
     def mock(self, rng: np.random.Generator | None, **values: float) -> dict[str, Likelihood[Any]]:
         """The likelihoods, with synthetic data about `predict(**values)`: noisy, unless `rng` is None."""
+        if rng is not None and not hasattr(rng, "standard_normal"):  # a seed of 0 would pass for no noise
+            raise InputError("rng is a generator, such as np.random.default_rng(1), or None for no noise")
         drawn = {}
         for name, model in self.predict(**values).items():
             if model.ndim > 1:

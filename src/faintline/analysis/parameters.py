@@ -65,6 +65,8 @@ def split_parameters(
                 raise InputError("only a forecast can vary the cosmology; fix this one in [cosmology]")
             if name not in sky.parameters and name not in named:
                 known = [other for other in (*sky.parameters, *named) if other not in given]
+                # `predict` gives every parameter, so a misspelt one stands beside the right one.
+                known += [other for other in given if other != name and _folded(other) == _folded(name)]
                 raise InputError(f"nothing uses this parameter; {sky.instead_of(name, known)}")
             parameter = sky.parameters.get(name, ModelParameter(None, name))
             low, high = parameter.domain
@@ -81,6 +83,10 @@ def split_parameters(
     if len(free) > MAX_FREE:
         raise InputError(f"parameters: {len(free)} are free, and the limit is {MAX_FREE}")
     return {name: value for name, value in fixed.items() if name not in free}, free
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace("_", "")
 
 
 def shared_with_dust(sky: Sky) -> list[str]:

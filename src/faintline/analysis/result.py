@@ -46,6 +46,8 @@ RESULT_FILES = (SUMMARY, FIT_FILE, TABLE_FILE, *(CHAIN_ROOT + end for end in cha
 POOR_FIT_PTE = 0.01
 _CURVE_DRAWS, _ROW_DRAWS = 2000, 1000
 
+_MOST_DRAWS = 2_000_000  # as many as a run's effective samples
+
 
 def foreign_chains(folder: Path) -> list[str]:
     """Other files in `folder` that GetDist would merge into the result's chain."""
@@ -103,8 +105,10 @@ class Result(Summarised):
         They are for `analysis.predict(**draws)`. A sky's curves take them `sky_only`: without the
         likelihoods' own parameters.
         """
-        if count < 1:
-            raise InputError(f"the number of draws must be 1 or more, not {count}")
+        if not (isinstance(count, int | np.integer) and 1 <= count <= _MOST_DRAWS):
+            raise InputError(
+                f"the number of draws must be 1 or more, whole, and at most {_MOST_DRAWS:,}, not {count!r}"
+            )
         analysis = self.analysis
         points = self.chain.positions.reshape(-1, len(analysis.names))
         chosen = np.random.default_rng(seed).choice(points, count, replace=count > len(points))

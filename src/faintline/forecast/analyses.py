@@ -13,7 +13,7 @@ from faintline.analysis import Analysis
 from faintline.analysis.neighbour import Neighbour
 from faintline.analysis.posterior import Posterior
 from faintline.core.arrays import Array
-from faintline.core.errors import InputError, located
+from faintline.core.errors import InputError, located, require_type
 from faintline.forecast.cosmological import (
     QUANTITIES,
     FreeCosmology,
@@ -86,6 +86,7 @@ def analysis_fisher(
     result the `bias` that follows. `cosmology` has the priors of any of h, Omega_c, Omega_b, n_s, m_nu and
     A_s or sigma_8 that are free too. `whiteners` stand in for the covariances of some likelihoods.
     """
+    require_type(Analysis, "analysis", analysis)
     if not analysis.names and not cosmology:
         raise InputError("parameters: none is free, so there is nothing to forecast")
     if name := next(iter(analysis.own_likelihoods), None):
