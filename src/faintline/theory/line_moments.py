@@ -1,7 +1,8 @@
 """A line's mean intensity, bias and shot noise, at any redshifts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from faintline.theory.engine.terms import Evaluator, Factor, TermTable
 from faintline.theory.galaxy_sums import SameGalaxy
 from faintline.theory.halo_integrals import HaloMean
 from faintline.theory.profiles import GalaxyProfile
+
+_DRAFT_REDSHIFTS = 24
 
 
 @dataclass(frozen=True)
@@ -129,6 +132,13 @@ class LineMoments:
     @property
     def size(self) -> int:
         return len(self.moments) * self.z.size
+
+    def draft(self) -> Self:
+        """The same at a few of many redshifts, evenly spread."""
+        if self.z.size <= 2 * _DRAFT_REDSHIFTS:
+            return self
+        kept = np.linspace(0, self.z.size - 1, _DRAFT_REDSHIFTS).astype(int)
+        return replace(self, z=np.sort(self.z)[kept])
 
     def add_terms(self, table: TermTable) -> None:
         for moment, rows in zip(self.moments, np.arange(self.size).reshape(-1, self.z.size), strict=True):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -13,16 +13,48 @@ from faintline.core.quadrature import gauss_legendre, gauss_nodes, lagrange_basi
 from faintline.physics.haloes import LOG10_MASS_RANGE, subhalo_function
 
 
-@dataclass(frozen=True)
 class Grids:
-    """How finely each integral is taken, and the range of each parameter that it must serve."""
+    """How finely each integral is taken, and the range of each parameter that it must serve.
 
-    ranges: Mapping[str, tuple[float, float]]
-    redshift: float  # nodes per e-fold of 1 + z
-    frequency: float  # nodes in a band
-    mass: float  # nodes per dex
-    multipole: float  # nodes across all of a data set's multipoles
-    _labels: dict[Hashable, object] = field(default_factory=dict, init=False, repr=False, compare=False)
+    `used` gathers the grids that have been asked for. Refining any other would change nothing.
+    """
+
+    def __init__(
+        self,
+        ranges: Mapping[str, tuple[float, float]],
+        redshift: float,
+        frequency: float,
+        mass: float,
+        multipole: float,
+    ) -> None:
+        self.ranges = ranges
+        self.used: set[str] = set()
+        self._levels = {"redshift": redshift, "frequency": frequency, "mass": mass, "multipole": multipole}
+        self._labels: dict[Hashable, object] = {}
+
+    @property
+    def redshift(self) -> float:
+        """Nodes per e-fold of 1 + z."""
+        return self._level("redshift")
+
+    @property
+    def frequency(self) -> float:
+        """Nodes in a band."""
+        return self._level("frequency")
+
+    @property
+    def mass(self) -> float:
+        """Nodes per dex."""
+        return self._level("mass")
+
+    @property
+    def multipole(self) -> float:
+        """Nodes across all of a data set's multipoles."""
+        return self._level("multipole")
+
+    def _level(self, axis: str) -> float:
+        self.used.add(axis)
+        return self._levels[axis]
 
     def fixed(self, names: Iterable[str]) -> Values | None:
         """The values of all the fixed parameters, unless one of `names` is free."""

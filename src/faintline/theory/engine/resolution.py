@@ -62,7 +62,8 @@ class ParameterSpace:
 
 def build(observable: Observable, space: ParameterSpace, **levels: float) -> TermSum:
     """The predictor on the grids that `levels` set."""
-    return _finished(_terms(observable, space, levels["redshift"], levels["multipole"]), space, levels)
+    table = _terms(observable, space, levels["redshift"], levels["multipole"])
+    return _finished(table, space, Grids(table.grids.ranges, **levels))
 
 
 def _terms(observable: Observable, space: ParameterSpace, redshift: float, multipole: float) -> TermTable:
@@ -73,9 +74,9 @@ def _terms(observable: Observable, space: ParameterSpace, redshift: float, multi
     return table
 
 
-def _finished(table: TermTable, space: ParameterSpace, levels: Mapping[str, float]) -> TermSum:
+def _finished(table: TermTable, space: ParameterSpace, grids: Grids) -> TermSum:
     with np.errstate(all="ignore"):
-        return table.finish(Grids(table.grids.ranges, **levels), space.fixed, space.probes)
+        return table.finish(grids, space.fixed, space.probes)
 
 
 def resolve(
@@ -123,15 +124,19 @@ def _refine(
     terms = lru_cache(maxsize=3)(partial(_terms, observable, space))
 
     @lru_cache(maxsize=8)
-    def trial(**steps: int) -> tuple[TermSum, Array, Array]:
+    def trial(**steps: int) -> tuple[TermSum, Array, Array, set[str]]:
         levels = _levels(steps)
-        predictor = _finished(terms(levels["redshift"], levels["multipole"]), space, levels)
-        return predictor, *rows_and_sizes(checked_components(predictor, space.probes), observable.size)
+        table = terms(levels["redshift"], levels["multipole"])
+        predictor = _finished(table, space, grids := Grids(table.grids.ranges, **levels))
+        rows, sizes = rows_and_sizes(checked_components(predictor, space.probes), observable.size)
+        return predictor, rows, sizes, grids.used | table.grids.used
 
     def errors(steps: Mapping[str, int], axis: str) -> Array:
         """The worst row's error at each probe, due to one grid."""
-        _, coarse, _ = trial(**steps)
-        _, fine, size = trial(**{**steps, axis: steps[axis] + 2})
+        _, coarse, _, used = trial(**steps)
+        if axis not in used:
+            return np.zeros(coarse.shape[1])
+        _, fine, size, _ = trial(**{**steps, axis: steps[axis] + 2})
         return (np.abs(coarse - fine) / size).max(axis=0, initial=0)
 
     # One coarse grid can make another look unconverged, so they are refined together.
