@@ -18,26 +18,31 @@ POWER_LABEL = r"$P(k)$ [Jy$^2$/sr]"
 
 @paper_style()
 def plot_spectra(spectra: CubeSpectra, geometry: Geometry, power_of: str) -> Figure:
-    """The power and the transfer in up to four channels across the band, over a note of what it holds."""
+    """The power and any transfer in up to four channels across the band, over a note of what it holds."""
     shown = _spread(spectra)
-    figure = Figure((1 + 3 * len(shown), 4.6), layout="constrained")
-    axes = figure.subplots(2, len(shown), sharex=True, squeeze=False, height_ratios=(3, 1))
-    for (top, bottom), place in zip(axes.T, shown, strict=True):
-        result = spectra.channels[place]
+    is_corrected = any(np.any(result.transfer != 1) for result in spectra.channels)
+    heights = (3, 1) if is_corrected else (3,)
+    figure = Figure((1 + 3 * len(shown), 0.6 + sum(heights)), layout="constrained")
+    axes = figure.subplots(len(heights), len(shown), sharex=True, squeeze=False, height_ratios=heights)
+    for column, place in zip(axes.T, shown, strict=True):
+        top, bottom, result = column[0], column[-1], spectra.channels[place]
         k, sigma = result.raw.ell / ELL_PER_K, np.sqrt(np.diag(result.covariance))
-        top.errorbar(k, result.value, sigma, fmt="o", ms=3, lw=0.9, label="Corrected")
-        top.plot(k, result.raw.value, "_", color=COLOURS[1], label="As cleaned")
+        label = "Corrected" if is_corrected else "As cleaned, with no transfer"
+        top.errorbar(k, result.value, sigma, fmt="o", ms=3, lw=0.9, label=label)
         top.axhline(0, color="0.6", lw=0.7)
         top.set(xscale="log", title=f"{geometry.frequencies[result.channel]:g} GHz")
-        spread = np.sqrt(np.diag(result.transfer_covariance))
-        bottom.fill_between(k, result.transfer - spread, result.transfer + spread, alpha=0.3, lw=0)
-        bottom.plot(k, result.transfer, ".-")
-        bottom.set(xlabel=K_LABEL, ylim=(0, max(1.15, 1.1 * result.transfer.max())))
-        bottom.set_xlim(k[0] / 1.2, k[-1] * 1.2)  # a single bin has no range to scale to
+        if is_corrected:
+            top.plot(k, result.raw.value, "_", color=COLOURS[1], label="As cleaned")
+            spread = np.sqrt(np.diag(result.transfer_covariance))
+            bottom.fill_between(k, result.transfer - spread, result.transfer + spread, alpha=0.3, lw=0)
+            bottom.plot(k, result.transfer, ".-")
+            bottom.set_ylim(0, max(1.15, 1.1 * result.transfer.max()))
+        bottom.set(xlabel=K_LABEL, xlim=(k[0] / 1.2, k[-1] * 1.2))  # a single bin has no range to scale to
         label_plainly(bottom.xaxis, k[0], k[-1])
     figure.supxlabel(textwrap.fill(f"The power of {power_of}.", 15 + 45 * len(shown)), fontsize="small")
     axes[0, 0].set_ylabel(f"Total {POWER_LABEL}")
-    axes[1, 0].set_ylabel("Transfer")
+    if is_corrected:
+        axes[1, 0].set_ylabel("Transfer")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper left", ncols=2)
     return finished(figure, synthetic=spectra.bandpowers.synthetic)
 

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from faintline.core.arrays import Array
 from faintline.physics.lines import LINES_GHZ
+from faintline.plots.coordinates import label_field
 from faintline.plots.measurement import K_LABEL, POWER_LABEL
 from faintline.plots.style import COLOURS, finished, paper_style
 from faintline.spectra import beam_limit, beam_power
@@ -15,6 +16,7 @@ from faintline.van_cuyck.powers import ChannelPowers, COByMass, FieldPowers, Who
 
 _GREEN = COLOURS[2]
 _MOST_CHANNELS = 4
+_SHOWN_PIXELS = 300  # a side; more would hide the discs
 
 
 @paper_style()
@@ -93,17 +95,15 @@ def plot_masks(analysis: FieldPowers) -> Figure:
     """Figure 6: a corner of each channel's masks, black where masked."""
     results = analysis.channels[:_MOST_CHANNELS]
     radii = list(results[0].masked)
-    side = min(*analysis.geometry.shape, 300)
-    arcmin = side * analysis.geometry.pixel_arcsec / 60
-    figure = Figure((0.6 + 2.3 * len(radii), 0.4 + 2.45 * len(results)), layout="constrained")
-    axes = figure.subplots(len(results), len(radii), sharex=True, sharey=True, squeeze=False)
+    figure = Figure((0.9 + 2.3 * len(radii), 0.4 + 2.6 * len(results)), layout="constrained")
+    on_sky = {"projection": analysis.geometry.wcs}
+    axes = figure.subplots(len(results), len(radii), squeeze=False, subplot_kw=on_sky)
     for row, result in zip(axes, results, strict=True):
+        nu = analysis.geometry.frequencies[result.channel]
         for axis, (radius, masked) in zip(row, result.masked.items(), strict=True):
-            corner = masked.mask[:side, :side]
-            axis.imshow(corner, "gray", vmin=0, vmax=1, origin="lower", extent=(0, arcmin, 0, arcmin))
-            axis.set_title(rf"{radius:g}$\sigma$: {1 - masked.mask.mean():.0%} masked", size=11)
-        row[0].set_ylabel(_title(analysis, result))
-    figure.supxlabel("arcmin", size=11)
+            axis.imshow(masked.mask[:_SHOWN_PIXELS, :_SHOWN_PIXELS], "gray", vmin=0, vmax=1, origin="lower")
+            axis.set_title(rf"{nu:g} GHz, {radius:g}$\sigma$: {1 - masked.mask.mean():.0%} masked", size=11)
+            label_field(axis, is_first=axis is row[0])
     return finished(figure, synthetic=True)
 
 

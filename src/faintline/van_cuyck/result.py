@@ -1,4 +1,4 @@
-"""The result of the analysis, which shows the paper's tables and draws its figures."""
+"""The result of the analysis, which shows the tables and draws the figures of Van Cuyck et al. 2023."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FIGURES = ("continuum_power", "continuum_error", "co_by_mass", "masks", "masked_spectra", "masked_components")
-"""The names of the paper's Figures 2, 3, 5, 6, 7 and 8."""
+"""The names of Figures 2, 3, 5, 6, 7 and 8 of Van Cuyck et al."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class FieldAnalysis(FieldPowers, Shown):
         return Table(rows=rows, names=names, meta={"SYNTHET": True})
 
     def plot(self, name: str = "masked_spectra") -> "Figure":
-        """The paper's figure of this `name`, which is one of `FIGURES`."""
+        """Van Cuyck et al.'s figure of this `name`, which is one of `FIGURES`."""
         from faintline.van_cuyck import figures
 
         if name not in FIGURES:

@@ -1,4 +1,4 @@
-"""Tables 3 and 4 of Van Cuyck et al. 2023 (A&A 676, A62): the paper's values, and a mock field's."""
+"""Tables 3 and 4 of Van Cuyck et al. 2023 (A&A 676, A62): their values, and a mock field's."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from faintline.van_cuyck.powers import CLEANED, METHODS, ChannelPowers, FieldPow
 PAPER_GHZ = (305.0, 253.0, 237.0)
 PAPER_RADIUS = 3.0
 
-# The paper's single realisation at PAPER_GHZ. Powers are in Jy^2/sr, averaged over k = 0.12 to 0.24/arcmin.
+# Their single realisation at PAPER_GHZ. Powers are in Jy^2/sr, averaged over k = 0.12 to 0.24/arcmin.
 MASKED_FRACTION = {
     1.5: (0.07, 0.11, 0.14),
     2.0: (0.11, 0.15, 0.22),
@@ -57,7 +57,7 @@ _NAMES = {
 def tables(analysis: FieldPowers) -> dict[str, Any]:
     """The tables as plain data. Each cell holds `value` and `paper`, either of which may be None.
 
-    Table 4's masked rows are for the radius nearest the paper's, which is `radius_sigma`.
+    Table 4's masked rows are for the radius nearest Van Cuyck et al.'s, which is `radius_sigma`.
     """
     frequencies = analysis.frequencies_GHz
     radii = list(analysis.channels[0].masked)
