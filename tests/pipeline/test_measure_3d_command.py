@@ -62,6 +62,19 @@ def test_the_command_writes_spectra_that_its_config_fits(command):
         load("chains/m/m_fit.toml")
 
 
+@pytest.mark.parametrize("unit", ["MJy/sr", pytest.param("mJy/beam", marks=pytest.mark.slow)])
+def test_the_cubes_own_unit_is_not_taken_for_that_of_its_spectra(command, unit):
+    write_inputs(observe(8))
+    for name in "ab":
+        fits.setval(f"{name}.fits", "BUNIT", value=unit)
+    Path("m.toml").write_text(CONFIG.replace("injections = 2", "injections = 0"))
+    status, printed, _ = command("measure", "m.toml", "--no-plots")
+    assert status == 0 and f"converted from {unit} to Jy/sr" in printed
+    data = read_power_spectra("chains/m/power_3d.csv")
+    assert data.unit == "Jy/sr"
+    assert_allclose(data.value, summary_of("m")["power_3d"]["spectra"]["value"])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("more", ["", 'galaxies = "galaxies.fits"\n'])
 def test_a_run_takes_the_fit_config_and_the_resolved_one_repeats_the_measurement(command, more):

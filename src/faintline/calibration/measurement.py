@@ -191,7 +191,7 @@ class CubeMeasurement(Shown):
         limit = cleaning.masked_from_mJy
         injected = f"divided out, from {self.injections} mock {recipe.line} skies"
         done = {
-            "unit": f"read as {self.unit}",
+            "unit": f"converted from {self.unit} to Jy/sr" if self.unit != "Jy/sr" else "read as Jy/sr",
             "continuum": f"{cleaning}{flagged}",
             "interlopers": f"masked to {masking.radius_sigma:g} beam sigmas" if masking else "not masked",
             "bright_sources": f"masked above {limit:g} mJy" if limit else "not masked",

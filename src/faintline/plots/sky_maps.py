@@ -42,7 +42,9 @@ def plot_bandpowers(
         title = literal(f"{a} \N{MULTIPLICATION SIGN} {b}")
         axes.set(title=title, xlabel=r"$\ell$", ylabel=r"$\ell\,C_\ell$" + unit)
         if len(shown) > 1:
-            axes.legend(fontsize=8, handletextpad=0)
+            low, high = axes.get_ylim()
+            axes.set_ylim(top=high + 0.14 * math.ceil(len(shown) / 2) * (high - low))  # room for the legend
+            axes.legend(fontsize=8, handletextpad=0, ncols=2, columnspacing=0.3, loc="upper center")
     return finished(figure, synthetic=spectra.synthetic)
 
 
