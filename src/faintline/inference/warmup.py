@@ -14,10 +14,11 @@ from faintline.inference.scouts import scouted
 from faintline.inference.target import Target
 
 _TAIL_SHARE_EXPLORING, _TAIL_SHARE_FROZEN = 0.5, 0.3
-_LEAST_ROUNDS, _REFIT_ROUNDS = 3, 3
+_LEAST_ROUNDS, _LEAST_SCOUTED_ROUNDS, _REFIT_ROUNDS = 3, 5, 3
 _LONGEST = 55  # times the first round's calls
 _CALLS_A_COST = 8000  # what the warm-up may spend for each call that an effective draw wastes
 _SCOUTED_COST = 4  # calls for each effective draw, beyond which scouts are sent
+_SCOUTED_SIZE = 8  # parameters, from which they are always sent, since good draws can hide a thin tail
 _COST_OF_MISSING = 30  # what is added to those calls if every scout ends where the proposal is far too thin
 
 
@@ -44,7 +45,7 @@ def warm_up(target: Target, walkers: int, rng: np.random.Generator, report: Repo
     pool = Pool(target.dimensions)
     found = pool.draws
     costs: list[float] = []
-    while len(costs) < _LEAST_ROUNDS or target.calls - start < min(
+    while len(costs) < (_LEAST_SCOUTED_ROUNDS if len(found) else _LEAST_ROUNDS) or target.calls - start < min(
         _CALLS_A_COST * (np.mean(costs[-2:]) - 1), _LONGEST * least
     ):
         proposal = approximation.proposal(_TAIL_SHARE_EXPLORING)
@@ -52,7 +53,8 @@ def warm_up(target: Target, walkers: int, rng: np.random.Generator, report: Repo
         draws = Draws.of(target, proposal, count, rng)
         pool.add(proposal, count, draws)
         costs.append(count / effective_count(np.exp(draws.log_weight - draws.log_weight.max())))
-        if len(found) or (len(costs) >= _LEAST_ROUNDS and costs[-1] > _SCOUTED_COST):
+        is_doubtful = costs[-1] > _SCOUTED_COST or target.dimensions >= _SCOUTED_SIZE
+        if len(found) or (len(costs) >= _LEAST_ROUNDS and is_doubtful):
             found, missed = scouted(
                 target, approximation.proposal(_TAIL_SHARE_FROZEN), pool.draws, found, rng
             )
