@@ -28,6 +28,10 @@ log10_L0 = { min = -9, max = -5 }
 A_tSZ = { min = 0, max = 3 }
 r_CII = { min = -0.03, max = 0.03, start = 0.004 }
 r_CO = { min = -3e-5, max = 3e-5 }
+share_CII_near = 0
+share_CII_far = 0
+share_CO_near = 0
+share_CO_far = 0
 """
 COMMANDS = {
     "mock": "mock blank.toml --output .",
