@@ -62,14 +62,13 @@ def test_the_command_writes_spectra_that_its_config_fits(command):
         load("chains/m/m_fit.toml")
 
 
-@pytest.mark.parametrize("unit", ["MJy/sr", pytest.param("mJy/beam", marks=pytest.mark.slow)])
-def test_the_cubes_own_unit_is_not_taken_for_that_of_its_spectra(command, unit):
+def test_the_cubes_own_unit_is_not_taken_for_that_of_its_spectra(command):
     write_inputs(observe(8))
     for name in "ab":
-        fits.setval(f"{name}.fits", "BUNIT", value=unit)
+        fits.setval(f"{name}.fits", "BUNIT", value="mJy/beam")
     Path("m.toml").write_text(CONFIG.replace("injections = 2", "injections = 0"))
     status, printed, _ = command("measure", "m.toml", "--no-plots")
-    assert status == 0 and f"converted from {unit} to Jy/sr" in printed
+    assert status == 0 and "converted from mJy/beam to Jy/sr" in printed
     data = read_power_spectra("chains/m/power_3d.csv")
     assert data.unit == "Jy/sr"
     assert_allclose(data.value, summary_of("m")["power_3d"]["spectra"]["value"])

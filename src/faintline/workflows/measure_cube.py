@@ -73,7 +73,7 @@ def _tables(angular: bool, boxed: bool) -> list[str]:
 
 def _write_3d(folder: Path, boxed: Spectra3D, summary: dict[str, Any]) -> None:
     done = {"power_of": summary["power_of"]} | summary["corrections"] | summary["power_3d"]["corrections"]
-    # A fit takes any unit that a comment names for the table's, so the cube's own must not stand there.
+    # The reader takes a unit in a comment for the table's, and would refuse a cube's Jy/beam.
     done["unit"] = "Mpc^3, times Jy/sr for each cube"
     notes = [f"{name}: {what}" for name, what in done.items() if name not in ("beam", "pixel_window")]
     write_measurement(boxed.multipoles, folder / files.POWER, notes)
