@@ -8,7 +8,7 @@ from faintline.core.arrays import Array
 from faintline.core.errors import InputError
 from faintline.core.quadrature import gauss_legendre, gauss_nodes, lagrange_basis
 from faintline.records.modes import PowerWindows
-from faintline.spectra.box import BoxField
+from faintline.spectra.box import Box, BoxField
 from faintline.spectra.box_across import Leakage, Pixels, padded_shape
 from faintline.spectra.box_coupling import couplings
 from faintline.spectra.box_grid import BoxGrid
@@ -91,15 +91,13 @@ class Response:
             cosines_and_sines = np.sum(waves[0] @ (self._weights * correlation) * waves[1], axis=2)
             return cosines_and_sines.reshape(len(self._weights), 2, -1).sum(axis=1)
 
+        first = _seen_by_channels(boxes[0], q)
+        second = first if boxes[1] is boxes[0] else _seen_by_channels(boxes[1], q)
         along = np.zeros((len(self._weights), self._grid.k_par.size, NODES.size))
         for node in np.flatnonzero(np.diff(shares.indptr)):
             near = slice(*shares.indptr[node : node + 2])
-            k = q[shares.indices[near], None]
-            first, second = (
-                np.sinc(k * box.depth / (2 * np.pi)) * [np.cos(k * box.position), np.sin(k * box.position)]
-                for box in boxes
-            )
-            correlation = np.tensordot(first * shares.data[near, None], second, ([0, 1], [0, 1]))
+            rows, share = shares.indices[near], shares.data[near, None]
+            correlation = sum((a[rows] * share).T @ b[rows] for a, b in zip(first, second, strict=True))
             along[..., node] = raw_power(correlation)
         # A flat spectrum correlates channels only by what they share, which gives the aliases above `top`.
         beyond = raw_power(self._shared) - along.sum(axis=2)
@@ -122,3 +120,9 @@ class Response:
             side = math.sqrt(np.average(self._areas[pairs], weights=share))
             seen.append(np.multiply.outer(in_slices @ share, pixels.seen(variances, side)))
         return np.sum(seen, axis=0)
+
+
+def _seen_by_channels(box: Box, q: Array) -> list[Array]:
+    """The (q, channel) means of cos(q r) and of sin(q r) over each channel."""
+    window, phase = np.sinc(np.outer(q, box.depth / (2 * np.pi))), np.outer(q, box.position)
+    return [window * np.cos(phase), window * np.sin(phase)]
