@@ -97,8 +97,8 @@ class Response:
         for node in np.flatnonzero(np.diff(shares.indptr)):
             near = slice(*shares.indptr[node : node + 2])
             rows, share = shares.indices[near], shares.data[near, None]
-            correlation = sum((a[rows] * share).T @ b[rows] for a, b in zip(first, second, strict=True))
-            along[..., node] = raw_power(correlation)
+            cosines, sines = ((a[rows] * share).T @ b[rows] for a, b in zip(first, second, strict=True))
+            along[..., node] = raw_power(cosines + sines)
         # A flat spectrum correlates channels only by what they share, which gives the aliases above `top`.
         beyond = raw_power(self._shared) - along.sum(axis=2)
         return along + beyond[..., None] * from_nodes(np.array([top])).toarray()
