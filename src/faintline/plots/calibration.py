@@ -57,7 +57,9 @@ def field_distributions(values: Mapping[str, Array], titles: Sequence[str], unit
             axes.set_yscale("log")
             label_plainly(axes.yaxis, *axes.get_ylim())
         else:  # linear through the bulk, with room for a wild field
-            axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(np.median(np.abs(every)))))
+            bulk = 10 ** np.ceil(np.log10(np.median(np.abs(every))))
+            if np.abs(every).max() > 3 * bulk:  # a shorter axis would have no round labels
+                axes.set_yscale("symlog", linthresh=bulk)
     figure.legend(
         *panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=min(len(titles), 3)
     )
