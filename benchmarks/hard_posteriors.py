@@ -1,14 +1,14 @@
 """Likelihood calls to converge on ten hard posteriors, warm-up counted, and how well the steps are foreseen.
 
 A name that is not in the suite is a shipped config. To measure another release, put its source on PYTHONPATH.
-`--save` keeps each chain's moments, and `--against` compares with those that were kept.
+`--long CALLS` compares each chain's moments with those of a long one of emcee's own differential evolution.
 """
 
 import argparse
 import time
 from functools import partial
-from pathlib import Path
 
+import emcee
 import hard_suite
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -29,6 +29,21 @@ def moments(chain):
     return np.array([both.mean(axis=(0, 1)), both.var(axis=(0, 1)) / diagnose(both).ess])
 
 
+def long_moments(target, chain, calls, walkers=512):
+    """The same, from walkers that start at the chain's samples, so that any fault in those fades."""
+    prior, rng = target.prior, np.random.default_rng(0)
+    samples = chain.positions.reshape(-1, target.dimensions)
+    start = prior.to_normal(rng.choice(np.unique(samples, axis=0), walkers, replace=False))
+    moves = [(emcee.moves.DEMove(gamma0=step), 1) for step in (0.03, 0.1, 0.3)]  # valleys need short steps
+    sampler = emcee.EnsembleSampler(walkers, target.dimensions, target, moves=moves, vectorize=True)
+    sampler.random_state = np.random.RandomState(0).get_state()
+    sampler.run_mcmc(start, int(calls / walkers / 10), thin_by=10, skip_initial_state_check=True)
+    kept = sampler.get_chain(discard=sampler.iteration // 3)
+    points = prior.from_normal(kept.reshape(-1, target.dimensions)).reshape(kept.shape)
+    by_walker = np.concatenate([points, (points - points.mean(axis=(0, 1))) ** 2], axis=2).mean(axis=0)
+    return np.array([by_walker.mean(axis=0), by_walker.var(axis=0) / walkers])
+
+
 def measure(name, target, settings, options):
     start = time.process_time()
     warm = chain = begin(target, settings, silent)
@@ -45,12 +60,8 @@ def measure(name, target, settings, options):
         line += f"; NOT converged, and expects {chain.calls + more:,.0f}"
     elif len(estimates) > 1:
         line += f"; steps foreseen / taken {np.median(estimates[:-1]) / chain.steps:.2f}"
-    ours = moments(chain)
-    if options.save:
-        options.save.mkdir(parents=True, exist_ok=True)
-        np.save(options.save / f"{name}.npy", ours)
-    if options.against and (kept := options.against / f"{name}.npy").exists():
-        theirs = np.load(kept)
+    if options.long:
+        ours, theirs = moments(chain), long_moments(target, chain, options.long)
         pulls = (ours[0] - theirs[0]) / np.sqrt(ours[1] + theirs[1])
         line += (
             f"; moments differ by {np.sqrt(np.mean(pulls**2)):.1f} errors rms, {abs(pulls).max():.1f} at most"
@@ -63,8 +74,7 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", default=list(SUITE))
     parser.add_argument("--seeds", type=int, nargs="+", default=[1])
     parser.add_argument("--max-calls", type=float, default=3e6)
-    parser.add_argument("--save", type=Path)
-    parser.add_argument("--against", type=Path)
+    parser.add_argument("--long", type=float)
     options = parser.parse_args()
     for name in options.names:
         prior, log_likelihood = SUITE.get(name, partial(hard_suite.config, name))()
