@@ -102,6 +102,7 @@ def assert_same_results(one, other):
         assert all(np.array_equal(ours[key], theirs[key]) for key in ours)
 
 
+@pytest.mark.slow
 def test_a_killed_run_on_two_workers_resumes_to_the_serial_result(here):
     with subprocess.Popen(
         [sys.executable, *CALIBRATE, "--workers", "2"], stderr=subprocess.PIPE, text=True

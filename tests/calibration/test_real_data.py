@@ -85,6 +85,7 @@ def configs(command, real):
     return write
 
 
+@pytest.mark.slow
 def test_files_go_from_a_measurement_through_its_calibration_to_a_fit(command, configs, real, measured):
     configs()
     likelihood = {"kind": "masked_cii", "data": "chains/m/bandpowers.fits", "prior": "chains/c/prior.toml"}

@@ -115,6 +115,7 @@ def test_max_steps_is_a_total_and_a_short_run_is_kept_unconverged(command, finis
     assert (RUN / "chain.txt").read_bytes() == (finished / "chain.txt").read_bytes()
 
 
+@pytest.mark.slow
 def test_after_sigkill_and_ctrl_c_the_chain_is_the_uninterrupted_one(command):
     config = boss(("ess = 10000", "ess = 150000"))
     arguments = [sys.executable, "-m", "faintline", "run", config, "--no-plots"]

@@ -157,7 +157,7 @@ def test_a_mock_and_a_forecast_see_one_milky_way():
         (lambda m: measured(m, maps={"a": m.maps["a"].sky_map}), "takes the type ObservedMap, not SkyMap"),
         (lambda m: measured(m, pairs=["a x gg"]), "did you mean 'g'"),
         (lambda m: measured(m, pairs=[("aa", "g")]), "did you mean 'a'"),
-        (lambda m: replace(m.catalogues["g"], objects="g.fits"), "must be a table"),
+        (lambda m: replace(m.catalogues["g"], objects={"ra": [1, 2], "dec": [1]}), "must be a table"),
         (lambda m: measured(m, frame="equatorial"), "maps.a is galactic, but the measurement's frame is"),
         (lambda m: measured(m, masks=[SkyMask(SkyMap(np.ones(48)))]), r"masks\[0\] states no frame"),
         (lambda m: ObservedMap(m.maps["a"].sky_map, Instrument()), "give a band"),

@@ -64,6 +64,7 @@ def test_uneven_depth_leaves_no_power_that_splits_share(sky):
     assert abs(data.value[::2].mean()) < 0.1 * untreated
 
 
+@pytest.mark.slow
 def test_channels_that_share_their_noise_have_correlated_errors():
     values, claimed = [], 0
     grid = FlatGrid((32, 32), 5.0, [0.5, 1.5, 2.5])

@@ -143,6 +143,7 @@ def test_a_table_that_starts_at_zero_keeps_its_first_value_below_it():
     assert RedshiftDistribution.tophat(0.1, 0.5).moved(-0.3).peak == pytest.approx(1 / 0.2)
 
 
+@pytest.mark.slow
 def test_a_free_distribution_gives_the_spectra_of_the_moved_one():
     fields = {
         "sharp": Galaxies(RedshiftDistribution.tophat(0.5, 0.6), 1.5, magnification_slope=0.9, **MOVING),
