@@ -143,6 +143,7 @@ def test_a_table_that_starts_at_zero_keeps_its_first_value_below_it():
     assert RedshiftDistribution.tophat(0.1, 0.5).moved(-0.3).peak == pytest.approx(1 / 0.2)
 
 
+@pytest.mark.slow
 def test_a_free_distribution_gives_the_spectra_of_the_moved_one():
     fields = {
         "sharp": Galaxies(RedshiftDistribution.tophat(0.5, 0.6), 1.5, magnification_slope=0.9, **MOVING),
@@ -292,6 +293,11 @@ def spectrum(sample=None, cosmology=None, **values):
         (lambda: Sky({"y": ComptonY()}, pressure=Pressure("B")).mean_level("y"), "no value for 'B'"),
         (lambda: Occupation(sigma_lnM=0.5, sigma_log10M=0.2), "give one"),
         (lambda: Occupation(log10_M_min=5e11), "logarithm of a mass"),
+        (lambda: Occupation(f_c=2.0), "f_c = 2 is outside"),
+        (
+            lambda: Sky({"g": Galaxies(SLICE, hod=Occupation(f_c="f"))}).spectra([("g", "g")], 500, f=-1),
+            "from 0 to 1",
+        ),
         (lambda: Occupation(mass_definition="M200c"), "200c"),
     ],
 )

@@ -1,8 +1,9 @@
 """Grids that choose themselves: each is refined until doubling it changes nothing across the prior."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -61,11 +62,21 @@ class ParameterSpace:
 
 def build(observable: Observable, space: ParameterSpace, **levels: float) -> TermSum:
     """The predictor on the grids that `levels` set."""
+    table = _terms(observable, space, levels["redshift"], levels["multipole"])
+    return _finished(table, space, Grids(table.grids.ranges, **levels))
+
+
+def _terms(observable: Observable, space: ParameterSpace, redshift: float, multipole: float) -> TermTable:
+    """Only factors integrate over mass and frequency, so one table serves all of those grids."""
     ranges = {name: (float(value[0]),) * 2 for name, value in space.fixed.items()} | dict(space.ranges)
-    table = TermTable(observable.size, Grids(ranges, **levels))
+    table = TermTable(observable.size, Grids(ranges, redshift, math.nan, math.nan, multipole))
     observable.add_terms(table)
+    return table
+
+
+def _finished(table: TermTable, space: ParameterSpace, grids: Grids) -> TermSum:
     with np.errstate(all="ignore"):
-        return table.finish(space.fixed, space.probes)
+        return table.finish(grids, space.fixed, space.probes)
 
 
 def resolve(
@@ -110,15 +121,22 @@ def _levels(steps: Mapping[str, int]) -> dict[str, float]:
 def _refine(
     observable: Observable, space: ParameterSpace, tolerance: float, steps: dict[str, int]
 ) -> tuple[TermSum, dict[str, int]]:
+    terms = lru_cache(maxsize=3)(partial(_terms, observable, space))
+
     @lru_cache(maxsize=8)
-    def trial(**steps: int) -> tuple[TermSum, Array, Array]:
-        predictor = build(observable, space, **_levels(steps))
-        return predictor, *rows_and_sizes(checked_components(predictor, space.probes), observable.size)
+    def trial(**steps: int) -> tuple[TermSum, Array, Array, set[str]]:
+        levels = _levels(steps)
+        table = terms(levels["redshift"], levels["multipole"])
+        predictor = _finished(table, space, grids := Grids(table.grids.ranges, **levels))
+        rows, sizes = rows_and_sizes(checked_components(predictor, space.probes), observable.size)
+        return predictor, rows, sizes, grids.used | table.grids.used
 
     def errors(steps: Mapping[str, int], axis: str) -> Array:
         """The worst row's error at each probe, due to one grid."""
-        _, coarse, _ = trial(**steps)
-        _, fine, size = trial(**{**steps, axis: steps[axis] + 2})
+        _, coarse, _, used = trial(**steps)
+        if axis not in used:
+            return np.zeros(coarse.shape[1])
+        _, fine, size, _ = trial(**{**steps, axis: steps[axis] + 2})
         return (np.abs(coarse - fine) / size).max(axis=0, initial=0)
 
     # One coarse grid can make another look unconverged, so they are refined together.
