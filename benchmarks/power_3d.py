@@ -1,6 +1,8 @@
 """The estimator of 3D spectra: its speed beside powerbox's, on one core, and its accuracy on mock skies.
 
-OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python benchmarks/power_3d.py [speed] [scaling] [mocks] [shot] [fits]
+OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python benchmarks/power_3d.py [PART...]
+
+The parts are speed, scaling, mocks, shot, fits and smoothed.
 """
 
 import sys
@@ -18,7 +20,7 @@ from faintline.spectra import Box, BoxEstimator, BoxField, Cells, Shells
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from box_mocks import CII, LightCone, depth_and_mask, periodic_box, powerbox_power, small_geometry
-from box_surveys import CELLS, PAIRS, SHELLS, WRONG_COSMOLOGY, Skies, Survey
+from box_surveys import CELLS, PAIRS, SHELLS, WRONG_COSMOLOGY, Skies, SmoothedSurvey, Survey
 
 SKIES = 200
 BINS = Shells(np.geomspace(0.03, 3.1, 21))  # up to the Nyquist wavenumber of voxels of 1 Mpc
@@ -157,7 +159,23 @@ def fits():
         print(f"    its likelihood takes {1e6 * seconds / len(points):.0f} microseconds a point")
 
 
+def smoothed():
+    print(f"{SKIES} SYNTHETIC cubes with Hann smoothing and the polynomial: scatter over stated error")
+    for number, (masked, signal) in enumerate([(0.2, 0), (0.75, 0), (0.2, 5), (0.75, 5)], 1):
+        seeds = range(1000 * number, 1000 * number + SKIES)
+        skies, ptes = SmoothedSurvey(masked, signal, degree=3).measure(seeds)
+        line = f"  {masked:.0%} masked, {'signal' if signal else 'noise'} rules:"
+        for pair in PAIRS[:2]:
+            scatter = skies.of_pair(*pair).scatter
+            line += f" {' x '.join(pair)} {scatter.mean():.2f} ({scatter.min():.2f}-{scatter.max():.2f});"
+        uniform = ", ".join(f"{stats.kstest(each, 'uniform').pvalue:.2g}" for each in ptes)
+        print(
+            f"{line} null PTEs uniform at p = {uniform}, and under 0.01 in {np.mean(ptes < 0.01):.1%}",
+            flush=True,
+        )
+
+
 if __name__ == "__main__":
-    for part in (speed, scaling, mocks, shot, fits):
+    for part in (speed, scaling, mocks, shot, fits, smoothed):
         if part.__name__ in sys.argv or not sys.argv[1:]:
             part()

@@ -19,6 +19,7 @@ from line_skies import (
 from numpy.testing import assert_allclose
 from scipy.stats import chi2, kstest
 
+from faintline import Analysis, LineCube, LineModel, Power3DLikelihood, Sky
 from faintline.calibration import Estimator, Estimator3D, Recipe, measure
 from faintline.cleaning import Cleaning, Interlopers, Masking
 from faintline.core.errors import InputError
@@ -111,6 +112,14 @@ def test_a_gain_error_fails_a_null_test_and_unequal_depths_do_not(keys, fails):
     worst = min(found.nulls, key=lambda test: test.pte)
     assert [worst.name] == fails if fails else worst.pte > 1e-4
     assert not fails or (worst.pte < 1e-4 and fails[0] in found.cells.failed_checks[0])
+
+
+def test_spectra_whose_cleaning_is_not_corrected_need_a_residual_prior():
+    found = measured(observe(6), galaxies=False, injection=None).power_3d
+    sky = Sky({"map": LineCube("CII", found.boxes[0].z)}, lines={"CII": LineModel("amplitudes")})
+    for data in found.multipoles, found.cells:
+        with pytest.raises(InputError, match="not corrected for the cleaning"):
+            Analysis(sky, {"pk": Power3DLikelihood(data)}, {"A_clust": 0, "P_shot": 1})
 
 
 def test_two_lines_of_one_cube_are_crossed():

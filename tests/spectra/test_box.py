@@ -15,7 +15,7 @@ from box_mocks import (
     small_geometry,
     through_windows,
 )
-from box_surveys import CELLS, PAIRS, SHELLS, WRONG_COSMOLOGY, Skies, Survey
+from box_surveys import CELLS, PAIRS, SHELLS, WRONG_COSMOLOGY, Skies, SmoothedSurvey, Survey
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -272,3 +272,10 @@ def test_bright_sources_widen_the_errors():
     stated = np.mean([each.matrix for each in found], axis=0)[np.ix_(monopole, monopole)]
     assert real[1, 2] > 0.5 * np.sqrt(real[1, 1] * real[2, 2])  # so the Gaussian part alone would fail
     assert_allclose(real, stated, 0.3)  # the sample's own error is near 0.08
+
+
+@pytest.mark.slow
+def test_noise_that_channels_share_has_its_true_error_under_a_mask():
+    skies, _ = SmoothedSurvey(masked=0.75, degree=3).measure(range(100, 200))
+    # Three standard errors of the mean of five rows. The weights' coupling alone gives 1.3.
+    assert skies.of_pair("map", "map").scatter.mean() == pytest.approx(1, abs=0.12)

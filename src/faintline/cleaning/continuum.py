@@ -17,6 +17,7 @@ from faintline.core.display import short_repr
 from faintline.core.errors import InputError, suggest
 from faintline.core.progress import Report, silent
 from faintline.core.work import ordered_map
+from faintline.records.recipes import NO_CLEANING
 
 Method = Literal["auto", "arpls", "polynomial", "pca", "none"]
 METHODS = get_args(Method)
@@ -118,7 +119,7 @@ class Cleaning:
             return f"polynomial, degree {self.degree}"
         if self.lam is not None:
             return f"arPLS, lam = {self.lam:g}"
-        return {"pca": f"PCA, {self.components} components", "none": "no cleaning"}.get(
+        return {"pca": f"PCA, {self.components} components", "none": NO_CLEANING}.get(
             self.method, self.method
         )
 

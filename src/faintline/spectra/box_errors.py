@@ -24,9 +24,7 @@ from faintline.spectra.box_rows import Rows
 _Spread = tuple[tuple[str, ...], bool]  # a level's fields, and whether it is noise
 _LEAST_EIGENVALUE = 0.01  # of the correlation matrix, whose entries are no more accurate than this
 _SMOOTHING = 1.5  # steps in k_par
-_LEAST_COUPLED = (
-    0.02  # the coupling of a k_par to all others over that to itself, below which there is no mask
-)
+_LEAST_COUPLED = 0.02  # of a k_par to all others, over that to itself; below it there is no mask
 
 
 class Kernel(NamedTuple):
