@@ -131,7 +131,7 @@ class BoxEstimator:
             for each in (first, second)
         ]
         value = rows.pieces @ self._products(first, second)
-        further = self._errors.further_coupling(first, second, levels, rows.left.any(axis=0))
+        further = self._errors.further_coupling(first, second, levels, rows.left.sum(axis=0) > 0)
         covariance = self._errors.term(rows, rows, levels[0], levels[1], further)
         return self._record(bins, [rows], value, positive_definite(covariance))
 
@@ -187,7 +187,7 @@ class BoxEstimator:
         for a, b in (rows.pair, rows.pair[::-1]):
             if noise := own[a].noise:
                 both = levels[frozenset([a])][1:], levels[frozenset([b])]
-                return self._errors.further_coupling(noise, own[b].mean, both, rows.left.any(axis=0))
+                return self._errors.further_coupling(noise, own[b].mean, both, rows.left.sum(axis=0) > 0)
         return None
 
     def _fitted_levels(
