@@ -103,6 +103,22 @@ def test_a_model_is_averaged_over_the_box_s_redshifts(unit, fwhm_pixels):
     assert found.min() > 1.3 * np.interp(-box.z, -z, shot)  # so the middle alone would fail
 
 
+def test_an_interloper_can_come_to_rest_in_the_band():
+    """CO(2-1) is at z = 0 at 230.5 GHz. The first band has a slice at z = 0.002, and the second has none."""
+    lines = {"CII": LineModel("delooze14"), "CO": LineModel("keating20", star_formation="fonseca17")}
+    bins, powers = Cells([0.8, 1.6], [0, 0.01]), []
+    for top in (235, 236):
+        box = Box.of(small_geometry((16, 16), (top - 26, top), 13, 20.0, 0.0), CII, periodic=True)
+        estimator = BoxEstimator({"map": BoxField(box)}, [bins])
+        noise = np.random.default_rng(0).normal(size=box.cube_shape)
+        data = estimator.spectra([estimator.transform("map", noise)], bins)
+        sky = Sky({"map": LineCube("CII", box.z, interlopers=["CO"])}, lines=lines)
+        powers.append(Analysis(sky, {"pk": Power3DLikelihood(data)}, {}).components()["pk"]["CO interloper"])
+    assert_allclose(
+        *powers, 0.2
+    )  # the other slice moves by 7% in distance; the near one would add 1000 times
+
+
 def test_a_fit_takes_the_galaxies_errors_in_redshift_from_the_file(survey, table):
     cross = replace(read_power_spectra(table), failed_checks=())
     cross = cross.select((cross.field1 != cross.field2) & (cross.multipole == 0))

@@ -6,6 +6,7 @@ import shlex
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from astropy.io import fits
 from fitting import CONFIGS, ROOT
@@ -19,6 +20,7 @@ from faintline import load
 from faintline.io.cube_writer import write_cube
 from faintline.io.measurements import read_power_spectra
 from faintline.io.stored import write_toml
+from faintline.records.cubes import Cube, Geometry
 
 CONFIG = """[cube]
 data = ["a.fits", "b.fits"]
@@ -139,6 +141,34 @@ def test_two_lines_and_a_split_band_are_fitted(command, keys, fields):
     model = load("chains/m/m_fit.toml").predict()["measured"]
     assert sorted(set(data.field1)) == fields and model.shape == data.value.shape
     assert (model[data.multipole == 0] > 0).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("line", "band_GHz", "channel_GHz", "pixel_arcsec", "dish_m", "noise"),
+    [
+        ("CII", (835.1, 944), 3.3, 20, 2, 1e6),  # CO(8-7) comes to rest in the band
+        ("CII", (715, 1250), 4, 15, 2, 1e6),
+        ("CII", (200, 310), 1.5, 10, 12, 1e5),
+        ("OIII88", (430, 500), 2, 20, 6, 1e5),
+        ("CO32", (130, 190), 1.5, 15, 12, 1e4),  # [CII] interlopes from z > 9
+        ("CO10", (26, 34), 1 / 32, 120, 10.4, 1e3),
+    ],
+)
+def test_real_bands_of_pure_noise_give_upper_limits(
+    command, line, band_GHz, channel_GHz, pixel_arcsec, dish_m, noise
+):
+    geometry = Geometry.regular(
+        (48, 48), pixel_arcsec=pixel_arcsec, band_GHz=band_GHz, channel_GHz=channel_GHz, dish_m=dish_m
+    )
+    for name, split in zip(
+        "ab", np.random.default_rng(0).normal(0, noise, (2, *geometry.cube_shape)), strict=True
+    ):
+        write_cube(f"{name}.fits", Cube(split, geometry, synthetic=True))
+    Path("m.toml").write_text(f'[cube]\ndata = ["a.fits", "b.fits"]\n[power_3d]\nline = "{line}"\n')
+    assert command("measure", "m.toml", "--no-plots")[0] == 0
+    assert command("run", "chains/m/m_fit.toml", "--no-plots")[0] == 0
+    assert summary_of("m_fit")["parameters"][f"norm_{line}"]["intervals"]["95"]["kind"] == "upper"
 
 
 @pytest.mark.slow

@@ -274,6 +274,16 @@ def test_bright_sources_widen_the_errors():
     assert_allclose(real, stated, 0.3)  # the sample's own error is near 0.08
 
 
+@pytest.mark.parametrize("louder", [2, 3])
+def test_the_errors_of_two_splits_follow_the_product_of_their_noise(louder):
+    """A cross-power of pure noise scatters as the product of the two rms, and not as their mean square."""
+    shape, bins = (16, 48, 48), Shells([1, 2, 3])
+    estimator = estimator_of(periodic_box(shape), bins=bins)
+    first, second = np.random.default_rng(0).normal(size=(2, *shape))
+    plain, changed = (measured(estimator, [first, gain * second], bins) for gain in (1, louder))
+    assert_allclose(np.sqrt(changed.variance / plain.variance), louder, 0.05)  # the levels are fitted
+
+
 @pytest.mark.slow
 def test_noise_that_channels_share_has_its_true_error_under_a_mask():
     skies, _ = SmoothedSurvey(masked=0.75, degree=3).measure(range(100, 200))

@@ -63,6 +63,13 @@ def test_moments(case):
     assert_allclose(found, [rows[name][0] for name in ("mean", "bias", "P_shot")], TOLERANCE)
 
 
+def test_sides_fades_smoothly_where_its_fit_of_quenching_ends():
+    """Past z = 7 only the density of galaxies changes much, and its logarithm is linear in z."""
+    intensity = Sky(lines={"CII": LineModel("delooze14")}).intensity("CII", np.arange(8, 10.1, 0.5))
+    steps = np.diff(np.log(intensity))
+    assert_allclose(steps, steps[0], 0.02)
+
+
 def test_sides_holds_the_star_formation_of_its_stellar_mass_function():
     rows = table("sides_moments")
     sky = Sky(cosmology=COSMOLOGY, lines={"CII": LineModel("delooze14", b=0, scatter=0)})

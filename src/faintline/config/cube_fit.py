@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, TypeAlias
 
-from faintline.physics.cosmology import Cosmology
+from faintline.physics.cosmology import Z_LOCAL, Cosmology
 from faintline.physics.line_relations import RELATIONS
 from faintline.physics.lines import LINES_GHZ
 from faintline.pipeline import Recipe, Spectra3D
@@ -12,14 +12,15 @@ from faintline.pipeline.spectra_3d import BoxResult
 from faintline.theory.parameters import share_parameter
 
 # None of these needs a download. `CO` is the rungs up to J = 8.
+_RUNGS = tuple(RELATIONS["keating20"])
 _MODELS = {
     "CII": {"relation": "delooze14"},
     "OIII88": {"relation": "harikane20"},
-    "CO": {"relation": "keating20", "star_formation": "fonseca17"},
-}
-_RUNGS = tuple(RELATIONS["keating20"])
-_INTERLOPING_Z = (0.01, 10.0)
+} | {name: {"relation": "keating20", "star_formation": "fonseca17"} for name in ("CO", *_RUNGS)}
+_INTERLOPING_Z = (Z_LOCAL, 10.0)
 _MAX_RATIO = 0.02  # to L_IR, for a line with no relation
+# A prior that is flat in the logarithm would pull a weak line down, and its upper limit too.
+_OWN_NORM = {"min": 0, "max": 100, "start": 1}
 
 Keys: TypeAlias = dict[str, Any]
 
@@ -77,9 +78,8 @@ def _with_galaxies(boxes: Sequence[BoxResult], table: str) -> Keys:
         priors |= {share_parameter(model, name): _flat(0, 1) for model in _own_models(boxes)}
     for model in _own_models(boxes):
         if model in _MODELS:
-            # A prior that is flat in the logarithm would pull a weak line down, and its upper limit too.
             lines[model] = _MODELS[model] | {"norm": f"norm_{model}"}
-            priors[f"norm_{model}"] = _flat(0, 100, start=1)
+            priors[f"norm_{model}"] = _OWN_NORM
         else:
             priors[f"r_{model}"] = _flat(0, _MAX_RATIO)
     return {"lines": lines, "fields": fields, "likelihoods": likelihoods, "parameters": priors}
@@ -99,9 +99,11 @@ def _with_interlopers(boxes: Sequence[BoxResult], table: str) -> Keys:
     for model in dict.fromkeys(own + interlopers):
         if model in _MODELS:
             # The scatter frees the shot noise, which would otherwise fix the intensity.
-            free = {"log10_norm": f"a_{model}", "scatter": f"scatter_{model}", "scatter_keeps": "mean"}
-            lines[model] = _MODELS[model] | free
-            priors[f"a_{model}"] = _flat(-2 if model in own else -3, 2)
+            lines[model] = _MODELS[model] | {"scatter": f"scatter_{model}", "scatter_keeps": "mean"}
+            if model in own:
+                lines[model]["norm"], priors[f"norm_{model}"] = f"norm_{model}", _OWN_NORM
+            else:
+                lines[model]["log10_norm"], priors[f"a_{model}"] = f"a_{model}", _flat(-3, 2)
             priors[f"scatter_{model}"] = _flat(0, 1)
         else:
             priors[f"r_{model}"] = _flat(0, _MAX_RATIO)
@@ -118,7 +120,8 @@ def _cubes(box: BoxResult) -> dict[str, Keys]:
 
 
 def _own_models(boxes: Sequence[BoxResult]) -> list[str]:
-    return list(dict.fromkeys(map(_model_of, boxes[0].lines.values())))
+    """A measured rung of CO has its own, so that the ladder's other rungs do not set its brightness."""
+    return list(boxes[0].lines.values())
 
 
 def masked_fit_config(
@@ -137,10 +140,6 @@ def masked_fit_config(
     return {"likelihoods": {"measured": likelihood}}, "\n".join(notes)
 
 
-def _model_of(line: str) -> str:
-    return "CO" if line in _RUNGS else line
-
-
 def _interlopers(box: BoxResult, field: str) -> list[str]:
     """The lines with a model that can be seen in the channels of a box's `field`."""
     line = box.lines[field]
@@ -150,4 +149,5 @@ def _interlopers(box: BoxResult, field: str) -> list[str]:
         for name in ("CII", "OIII88", *_RUNGS)
         if name != line and _INTERLOPING_Z[0] < LINES_GHZ[name] / observed - 1 < _INTERLOPING_Z[1]
     )
-    return list(dict.fromkeys(map(_model_of, seen)))
+    in_ladder = set(_RUNGS) - set(box.lines.values())
+    return list(dict.fromkeys("CO" if name in in_ladder else name for name in seen))

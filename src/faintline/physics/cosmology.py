@@ -22,6 +22,7 @@ from faintline.physics.units import RHO_CRITICAL_H2, T_CMB
 
 Z_MAX = 20.0
 Z_NEAREST = 1e-3  # integrals that weigh by 1 / distance^2 start here
+Z_LOCAL = 0.05  # a small field holds few of the nearer galaxies, though they can rule a mean over many fields
 K_MAX = 200.0  # 1/Mpc
 Z_LAST_SCATTERING = 1100.0
 

@@ -74,7 +74,9 @@ class StarFormationLaw:
     def star_forming_fraction(self, z: Array, log10_M: Array) -> Array:
         """Among galaxies at the redshift `z` with the stellar mass `log10_M` (Msun)."""
         floor = self.quenched_floor * (1 + z) ** self.quenched_floor_evolution
-        excess = (log10_M - polyval(z, self.quenching_log10_M)) / polyval(z, self.quenching_width)
+        # The fitted width passes through zero at z = 8.7, beyond which it would quench every galaxy.
+        width = np.maximum(polyval(z, self.quenching_width), 1e-3)
+        excess = (log10_M - polyval(z, self.quenching_log10_M)) / width
         return (1 - floor) * erfc(excess) / 2
 
     def main_sequence(self, z: Array, log10_M: Array) -> Array:

@@ -112,7 +112,7 @@ class Estimator3D:
             seen = f"both {line} and {self.second_line} at one" if self.second_line else f"{line} at a"
             raise InputError(
                 f"the channels, at {nu[0]:g} to {nu[-1]:g} GHz, do not hold {seen} redshift from 0.1 to 7; "
-                "set band_GHz, or choose another line"
+                "choose another line, or set band_GHz to measure other redshifts"
             )
         return low, high
 

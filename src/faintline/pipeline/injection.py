@@ -17,7 +17,7 @@ from faintline.physics.units import C_KM_S
 from faintline.records.cubes import Geometry
 from faintline.simulation import Clustering, MockSky, SkyModel
 
-# The sky model is trusted to z = 7, which is the channel at 237 GHz, and forms no stars beyond 8.7.
+# The sky model is trusted to z = 7, which is the channel at 237 GHz, and has few galaxies beyond 8.7.
 Z_TRUSTED, _Z_LAST = 7.05, 8.7
 _VOXELS_IN_ALL = 2e6
 

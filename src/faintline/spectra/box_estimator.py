@@ -17,7 +17,7 @@ from faintline.spectra.box import Box, BoxField
 from faintline.spectra.box_bins import Bins, Shells, Transfer
 from faintline.spectra.box_errors import GaussianErrors, Kernel, positive_definite, transfer_covariance
 from faintline.spectra.box_grid import BoxGrid, BoxModes
-from faintline.spectra.box_levels import Levels, PairLevels
+from faintline.spectra.box_levels import Levels, PairLevels, SplitPowers
 from faintline.spectra.box_response import Response
 from faintline.spectra.box_rows import Pair, Rows, left_by
 from faintline.spectra.box_sources import BrightSources
@@ -35,18 +35,20 @@ def _common_box(fields: Mapping[str, BoxField]) -> Box:
 
 
 class _Powers(NamedTuple):
-    """A field's `mean` over its splits, its raw `total` power, and each split's `scatter` about the mean."""
+    """A field's `mean` over its splits, its raw `total` power, and what several `splits` tell of noise."""
 
     mean: BoxModes
     total: Array
-    scatter: list[Array]
-    noise: BoxModes | None  # the difference of two splits
+    splits: SplitPowers | None = None
+    noise: BoxModes | None = None  # the difference of two splits
 
     @property
     def signal(self) -> Array:
         """The mean cross-power of all pairs of splits, or the total if there is only one."""
-        count = len(self.scatter)
-        return self.total - sum(self.scatter) / (count * (count - 1)) if count else self.total
+        if not self.splits:
+            return self.total
+        count = len(self.splits.scatter)
+        return self.total - sum(self.splits.scatter) / (count * (count - 1))
 
 
 class BoxEstimator:
@@ -144,7 +146,7 @@ class BoxEstimator:
         """
         name, powers = splits[0].field, self._powers(splits)
         rows = self._rows((name, name), bins, transfer)
-        levels = self._levels.own(name, rows.response, rows.left, powers.total, powers.scatter)
+        levels = self._levels.own(name, rows.response, rows.left, powers.total, powers.splits)
         further = self._further(rows, {name: powers}, {frozenset([name]): levels})
         both, sky = (self._errors.term(rows, rows, own, own, further) for own in (levels, levels[:1]))
         is_noisy = (np.diag(both) > np.diag(sky)).all()
@@ -178,9 +180,12 @@ class BoxEstimator:
 
     def _powers(self, splits: Sequence[BoxModes]) -> _Powers:
         mean = reduce(operator.add, splits) * (1 / len(splits))
-        departures = (split - mean for split in splits) if len(splits) > 1 else ()
-        scatter = [self._products(each, each) for each in departures]
-        return _Powers(mean, self._products(mean, mean), scatter, splits[0] - splits[1] if scatter else None)
+        total = self._products(mean, mean)
+        if len(splits) == 1:
+            return _Powers(mean, total)
+        scatter = [self._products(each, each) for each in (split - mean for split in splits)]
+        noise = splits[0] - splits[1]
+        return _Powers(mean, total, SplitPowers(scatter, self._products(mean, noise)), noise)
 
     def _further(self, rows: Rows, own: Mapping[str, _Powers], levels: PairLevels) -> Kernel | None:
         """The coupling that the noise of one of the fields of `rows` shows with the mean of the other."""
@@ -204,7 +209,7 @@ class BoxEstimator:
             related = [each for pair, each in transfers.items() if name in pair]
             fallback = related[0] if related and not self.fields[name].galaxies else None
             left, response = left_by(transfers.get(key, fallback), self._grid), self._response(name, name)
-            levels[key] = self._levels.own(name, response, left, powers.total, powers.scatter)
+            levels[key] = self._levels.own(name, response, left, powers.total, powers.splits)
         for a, b in combinations(own, 2):
             key, both = frozenset((a, b)), [levels[frozenset([name])] for name in (a, b)]
             left, seen = left_by(transfers.get(key), self._grid), (own[a].total, own[b].total, raw[key])

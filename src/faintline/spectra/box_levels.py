@@ -22,6 +22,7 @@ from faintline.spectra.box_response import Response
 _PLAIN = 4.0**2  # the gain in chi-squared that earns more shapes, or a group of cells its own level
 _BLOCK = 4  # cells a side
 _ROUNDS = 3
+_LEAST_BALANCE = 0.1  # that of a split with six times the other's noise; less is not measured well
 _TURNOVER = 0.02  # in 1/Mpc, near the peak of the matter spectrum
 
 
@@ -43,6 +44,15 @@ class Level:
     power: Array
     noise: bool = False
     excess: float = 1.0
+
+
+class SplitPowers(NamedTuple):
+    """Each split's raw `scatter` about their mean, and the cross-power of that mean with the first two's
+    difference, which is their `imbalance`.
+    """
+
+    scatter: list[Array]
+    imbalance: Array
 
 
 PairLevels = Mapping[frozenset[str], Sequence[Level]]
@@ -112,9 +122,9 @@ class Levels:
         return _Shapes(usual, rare)
 
     def own(
-        self, name: str, response: Response, left: Array, total: Array, scatter: Sequence[Array] = ()
+        self, name: str, response: Response, left: Array, total: Array, splits: SplitPowers | None = None
     ) -> list[Level]:
-        """The signal and noise in a field's `total` power. `scatter` is each split's about their mean."""
+        """The signal and noise in a field's `total` power, which is that of the mean of any `splits`."""
         grid, is_counts = self._grid, self._fields[name].galaxies
         if not (total := grid.in_cells(total)).any():
             raise InputError(f"{name}: the data are the same throughout each channel, so they have no errors")
@@ -127,14 +137,18 @@ class Levels:
         coloured = [white * rising, white * rising**2, white * falling, white * falling**2]
         smoothed = [] if is_counts else [usual[0] * falling**2, usual[-1] * falling**2]
         rare = [*smoothed, *rare]
-        if count := len(scatter):
-            each = np.array([grid.in_cells(split) for split in scatter]) / (count * (count - 1))
+        if splits:
+            count = len(splits.scatter)
+            each = np.array([grid.in_cells(split) for split in splits.scatter]) / (count * (count - 1))
             _, noise = _smooth(
                 each.sum(axis=0), _Shapes([white], [*coloured, usual[-1]]), modes * (count - 1)
             )
             _, whole = _smooth(total, _Shapes(usual, rare), modes, noise)
             signal = np.maximum(whole - noise, 0)
-            excess = _excess(np.sum(each * modes / noise, axis=(1, 2)))
+            if count == 2:
+                excess = _excess_of_two(grid.in_cells(splits.imbalance) / noise, modes * noise / whole)
+            else:
+                excess = _excess(np.sum(each * modes / noise, axis=(1, 2)))
             return [Level((name, name), signal), Level((name, name), noise, True, excess)]
         if is_counts:  # their shot noise lies where their variance says
             usual, rare, coloured = usual[:-1], rare[:-1], []
@@ -174,9 +188,16 @@ def _filled(weights: Any) -> float:
     return second**2 / fourth / weights.size
 
 
+def _excess_of_two(imbalance: Array, weight: Array) -> float:
+    """`Level.excess` of two splits, which scatter equally about their mean however unequal they are."""
+    contrast = np.average(imbalance, weights=weight) / 2  # the difference of their noise powers over the sum
+    return 2 * max(1 - contrast**2, _LEAST_BALANCE)
+
+
 def _excess(scatter: Array) -> float:
-    """`Level.excess`, from each split's `scatter` about the mean. Two splits are taken to be equally deep."""
-    if (count := scatter.size) == 2 or not scatter.any():
+    """`Level.excess` of three or more splits, from each one's `scatter` about the mean."""
+    count = scatter.size
+    if not scatter.any():
         return count / (count - 1)
     noise = np.maximum(scatter - scatter.sum() / (count * (count - 1)), 0)
     return float((1 - noise @ noise / noise.sum() ** 2) * (count / (count - 1)) ** 2)

@@ -86,8 +86,8 @@ class Tracer:
         return float(self.galaxies.density_per_deg2 / SR_PER_DEG2 * self.galaxies.nz(at) / volume)
 
 
-def tracers_in(emission: Emission, name: str, z: float) -> list[Tracer]:
-    """Those of the field `name`, whose frame is at `z`."""
+def tracers_in(emission: Emission, name: str, z: float, nearest: float = Z_NEAREST) -> list[Tracer]:
+    """Those of the field `name`, whose frame is at `z`, without interlopers below the redshift `nearest`."""
     entry, cosmology = emission.sky[name], emission.sky.cosmology
     if isinstance(entry, Galaxies):
         if not entry.nz(np.array(z)) > 0:
@@ -95,17 +95,15 @@ def tracers_in(emission: Emission, name: str, z: float) -> list[Tracer]:
         return [Tracer(name, z, cosmology, galaxies=entry)]
     if not isinstance(entry, LineCube):
         raise InputError(f"the field '{name}' has no 3D spectrum; use a line_cube or a galaxies field")
-    observed = rest_frequency(emission.sky, entry) / (1 + z)
+    middle, observed = (rest_frequency(emission.sky, entry) / (1 + each) for each in (entry.z, z))
     found = {each.name: Tracer(each.name, z, cosmology, each) for each in _shining(emission, entry.line)}
     for interloper in entry.interlopers:
         transitions = _shining(emission, interloper)
-        seen = [each for each in transitions if Z_NEAREST <= each.nu_GHz / observed - 1 <= Z_MAX]
-        if transitions and not seen:
-            raise InputError(
-                f"fields.{name}: the interloper {interloper} cannot be seen at {observed:.5g} GHz"
-            )
-        for each in seen:
-            found.setdefault(each.name, Tracer(each.name, each.nu_GHz / observed - 1, cosmology, each))
+        if transitions and not any(Z_NEAREST <= each.nu_GHz / middle - 1 <= Z_MAX for each in transitions):
+            raise InputError(f"fields.{name}: the interloper {interloper} cannot be seen at {middle:.5g} GHz")
+        for each in transitions:
+            if nearest <= (own_z := each.nu_GHz / observed - 1) <= Z_MAX:
+                found.setdefault(each.name, Tracer(each.name, own_z, cosmology, each))
     return list(found.values())
 
 

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from faintline.core.errors import InputError
-from faintline.physics.cosmology import Cosmology
+from faintline.physics.cosmology import Z_LOCAL, Z_NEAREST, Cosmology
 from faintline.records.modes import Modes
 from faintline.theory.emission import Emission
 from faintline.theory.engine.terms import TermTable
@@ -113,7 +113,8 @@ class Power3D:
     def _pairs_in(self, names: Sequence[str], modes: Modes, z: float) -> list[TracerPair]:
         sky, fiducial = self._emission.sky, self._fiducial
         cosmology = sky.cosmology
-        held = [tracers_in(self._emission, name, z) for name in names]
+        nearest = Z_NEAREST if modes.z is None else Z_LOCAL  # a slice near z = 0 would swamp a band
+        held = [tracers_in(self._emission, name, z, nearest) for name in names]
         k_perp, k_par, weight = modes.k_perp, modes.k_par, modes.weight
         sharp = weight
         for name in names:

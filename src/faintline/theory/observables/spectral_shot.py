@@ -7,14 +7,13 @@ import numpy as np
 
 from faintline.core.arrays import Array
 from faintline.core.errors import InputError
-from faintline.physics.cosmology import Z_MAX
+from faintline.physics.cosmology import Z_LOCAL, Z_MAX
 from faintline.physics.units import C_KM_S, line_unit_in_jy_sr
 from faintline.theory.emission import Emission
 from faintline.theory.engine.grids import Kernel, Overlap, overlap
 from faintline.theory.engine.terms import TermTable
 from faintline.theory.line_moments import Moment, Transition, transition_named, transitions_named
 
-NEAREST_Z = 0.05
 _HZ_PER_GHZ = 1e9
 
 
@@ -51,7 +50,7 @@ class SpectralShotNoise:
         ends = np.array([max(transition.nu_GHz / high - 1, first), min(transition.nu_GHz / low - 1, last)])
         if ends[0] >= ends[1]:
             return None
-        if self._sky.z_range is None and ends[0] < NEAREST_Z:
+        if self._sky.z_range is None and ends[0] < Z_LOCAL:
             raise InputError(
                 f"{transition.name} is in the band down to z = {ends[0]:.2g}, where the mean is ruled by "
                 "near galaxies that a small field does not hold; name the `lines` that count, or set z_range"
