@@ -154,7 +154,9 @@ def _beside(axes: Axes, name: str, convention: float | None, reach: tuple[float,
             z, taken = z + 0.025 * np.ptp(reach) * (abs(z[:, None] - taken) < 0.15).any(axis=1), z
         value, *errors = factor * np.array(numbers)[:, seen]
         bars: dict[str, Any] = (
-            {"yerr": errors[::-1]} if errors else {"yerr": 0.3 * value, "uplims": True, "capsize": 2}
+            {"yerr": np.array(errors[::-1])}
+            if errors
+            else {"yerr": 0.3 * value, "uplims": True, "capsize": 2}
         )
         points: dict[str, Any] = {
             "color": "black",
