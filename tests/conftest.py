@@ -10,6 +10,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_xdist_setupnodes():
+    """Workers share the cores, and idle BLAS and OpenMP threads would spin on each other's."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
 @pytest.fixture(scope="session")
 def public_data():
     """The folder of outside data sets, which the repository does not hold."""
