@@ -190,6 +190,25 @@ def test_thin_curved_valleys_that_press_on_bounds_are_sampled_in_few_calls():
         assert_follows(column, distribution, ess)
 
 
+@pytest.mark.slow
+def test_a_curved_funnel_behind_dozens_of_nuisances_is_sampled_in_few_calls():
+    def unit_gaussians(x):
+        a, b, c = x[:, :3].T
+        nuisances = (x[:, 3:] - np.outer(a, np.linspace(-0.4, 0.4, 27))) / 0.6
+        return np.column_stack([a, (b - a - 0.1 * a**2) / 0.1, c * np.exp(-0.4 * a), nuisances])
+
+    def log_likelihood(x):
+        """It cancels the nuisances' priors and the funnel's volume."""
+        return ((x[:, 3:] ** 2).sum(axis=1) - (unit_gaussians(x) ** 2).sum(axis=1)) / 2 - 0.4 * x[:, 0]
+
+    priors = [Uniform(-10, 10), Uniform(-15, 25), Uniform(-40, 40), *[Gaussian(0, 1)] * 27]
+    chain = finish(target_of(log_likelihood, priors), SamplerSettings(max_steps=2000))
+    assert chain.converged(SamplerSettings())
+    assert chain.calls < 300_000
+    for column in unit_gaussians(chain.positions.reshape(-1, 30)).T[:5]:
+        assert_follows(column, stats.norm(), chain.diagnostics.ess.min())
+
+
 def test_a_seed_fixes_the_chain_whatever_numpys_global_state():
     def chain(seed):
         np.random.seed()  # noqa: NPY002

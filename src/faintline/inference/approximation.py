@@ -16,6 +16,7 @@ from faintline.inference.shear import Shear
 from faintline.inference.shear_fit import THIN, fit_shear
 
 _DOF, _TAIL_DOF = 20.0, 8.0
+_MANY = 20  # parameters, beyond which those degrees of freedom grow
 _MAX_COMPONENTS, _PATCHES, _SPOTS = 14, 4, 6
 _TAIL_SHARES = 6, 2, 3, 1  # longer copies, thicker copies, patches and spots
 _LEAST_INSIDE = 0.02
@@ -38,7 +39,7 @@ class Approximation:
         factors = np.linalg.cholesky([mode.covariance for mode in modes])
         factors = np.exp(log_slopes(centres, in_cube))[..., None] * factors
         even = np.ones(len(modes))
-        core = Mixture(even / len(modes), to_cube(centres, in_cube), factors, _DOF * even)
+        core = Mixture(even / len(modes), to_cube(centres, in_cube), factors, _dof(len(in_cube)) * even)
         first = cls(Shear.identity(in_cube), core, replace(core, factors=1.2 * factors, dof=4 * even))
         return cls.about(modes, np.zeros_like(in_cube)) if first._spills() else first
 
@@ -65,7 +66,7 @@ class Approximation:
         affordable = int(effective_count(weights) / (2 * (size + 1) * (size + 2)))
         while len(shares) < min(_MAX_COMPONENTS, affordable, 2 * len(self.core.weights) + 1):
             shares = _split_heaviest(straight, shares, rng)
-        core = Mixture.fit(straight, shares, _DOF, iterations=4)
+        core = Mixture.fit(straight, shares, _dof(size), iterations=4)
         shear, core = matched(shear, core, points, log_target, weights)
         fitted = type(self)(shear, core, _tails(shear, core, Draws(points, log_target, np.log(weights)), rng))
         return self.improved(draws, scouted, np.zeros_like(is_flat), rng) if fitted._spills() else fitted
@@ -84,6 +85,11 @@ class Approximation:
         swapped = np.where(is_swapped, np.roll(samples, 1, axis=0), samples)
         log_density = self.proposal(0.2).log_density(swapped.reshape(-1, size)).reshape(size + 1, -1)
         return (log_density[0] - log_density[1:]).mean(axis=1) > 0.7
+
+
+def _dof(size: int) -> float:
+    """The core's. With many parameters, heavy tails put most draws at radii that the posterior lacks."""
+    return _DOF * max(1, size / _MANY) ** 2
 
 
 def _training_set(draws: Draws, scouted: Draws, rng: np.random.Generator) -> tuple[Array, Array, Array]:
@@ -118,7 +124,8 @@ def _tails(shear: Shear, core: Mixture, draws: Draws, rng: np.random.Generator) 
     off_the_fit = shear.widths[:, None] ** -0.5
     across = np.where(shear.widths[:, None] < THIN, 1.3 * off_the_fit, 1)
     along = np.where(np.arange(len(shear.widths)) < 3, 1.7, 1.1)[:, None]
-    longer = replace(core, factors=along * off_the_fit * core.factors, dof=np.full(len(core.dof), _TAIL_DOF))
+    dof = _TAIL_DOF * max(1, len(along) / _MANY)
+    longer = replace(core, factors=along * off_the_fit * core.factors, dof=np.full(len(core.dof), dof))
     thicker = replace(core, factors=across * core.factors)
 
     straight, log_jacobian = shear.straighten(draws.points)
@@ -135,7 +142,7 @@ def _tails(shear: Shear, core: Mixture, draws: Draws, rng: np.random.Generator) 
     centres = straight[weighted_choice(missed + draws.log_weight / 2, _SPOTS, rng)]
     factors = 0.7 * across * patches.factors[patches.memberships(centres).argmax(axis=0)]
     even = np.ones(len(centres))
-    parts = [longer, thicker, patches, Mixture(even / len(centres), centres, factors, _TAIL_DOF * even)]
+    parts = [longer, thicker, patches, Mixture(even / len(centres), centres, factors, dof * even)]
     # Draws outside the prior cost no call, so the shares are of those inside.
     inside = [max(Proposal(shear, part).share_inside, 0.05) for part in parts]
     return Mixture.of(parts, np.divide(_TAIL_SHARES, inside).tolist())

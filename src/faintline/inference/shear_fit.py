@@ -41,10 +41,13 @@ def fit_shear(normal: Array, weights: Array, in_cube: Flags) -> Shear:
 
     # The widest principal axes go first, since it is the narrow ones that they bend.
     orders = [np.linalg.inv(spread)[::-1].astype(float)]
+    is_early = np.zeros_like(in_cube)
     if len(origin) > _MOST_AXES[0] + 1:
-        # The direction that bends could lie partly beyond the axes that have quadratic terms.
+        # The direction that bends could lie partly beyond the axes that have quadratic terms,
+        # or behind dozens of nuisances with Gaussian priors.
         orders.append(_most_skewed_first(orders[0] @ offsets, weights) @ orders[0])
-    shear = best([_bending_first(best(orders, leading[:1])), _freest_first(spread)], leading)
+        is_early = in_cube
+    shear = best([_bending_first(best(orders, leading[:1])), _freest_first(spread, is_early)], leading)
     return shear if len(points) <= _TRIAL_POINTS else regress(shear.axes, leading, 1)[1]
 
 
@@ -56,9 +59,12 @@ def _affordable(points: float) -> tuple[int, ...]:
     )
 
 
-def _freest_first(spread: Array) -> Array:
-    """Axes that take the parameters one at a time, each the one that the earlier ones leave freest."""
-    return qr(spread.T, pivoting=True)[0].T @ np.linalg.inv(spread)
+def _freest_first(spread: Array, is_early: Flags) -> Array:
+    """Axes that take the parameters one at a time, each the one that the earlier ones leave freest.
+
+    Those marked `is_early` come before the rest.
+    """
+    return qr(spread.T * np.where(is_early, 1e8, 1), pivoting=True)[0].T @ np.linalg.inv(spread)
 
 
 def _most_skewed_first(white: Array, weights: Array) -> Array:
