@@ -78,14 +78,18 @@ def saved_sky(folder, options, number):
 
 
 def rank_of_norm(data, prior, norm):
-    """That of the true log10_norm in a fit with a line model, whose power goes as the square of the norm."""
+    """That of the true log10_norm in a fit with a line model, whose power goes as the square of the norm.
+
+    The first is for a flat prior, and the second for the one that the truths are drawn from.
+    """
     likelihood = MaskedLineLikelihood(data, prior, line_model=True)
     rows = likelihood.channel_rows
     powers = np.outer(np.full(len(rows.residual), prior.tables["theory"][0]), 100**NORMS)
     model = rows.line(powers) + rows.residual
     density = likelihood.log_likelihood(likelihood.chi2(model)) + likelihood.log_stretch(model)
     weights = np.exp(density - density.max())
-    return weights @ (norm > NORMS) / weights.sum()
+    drawn = np.exp(-((NORMS / DRAWS["cii.dl14_log10_norm"].sigma) ** 2) / 2)
+    return [np.average(norm > NORMS, weights=weights * shape) for shape in (1, drawn)]
 
 
 def pte(likelihood):
@@ -119,7 +123,8 @@ def print_row(row, spectra, truths, norms, prior):
             print(f"  PTE below 0.01 in {np.mean([pte(fit) < 0.01 for fit in fits]):.1%}")
     if ROWS[row][2]:
         ranks = [rank_of_norm(data, prior, norm) for data, norm in zip(spectra, norms, strict=True)]
-        print(f"  a line model's log10_norm: {covering(np.array(ranks))}", flush=True)
+        flat, drawn = map(covering, np.transpose(ranks))
+        print(f"  a line model's log10_norm: {flat}; with the truths' own prior {drawn}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """CPU time of every command and function on fits of three sizes, with synthetic data. Unix only.
 
 Narrow channels are crossed with two galaxy samples in 12 bins. Each 6 channels share a free gain.
-The largest size takes about ten minutes; give others as numbers of channels.
+The largest size takes about five minutes; give others as numbers of channels.
 """
 
 import os
