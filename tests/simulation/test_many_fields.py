@@ -87,13 +87,14 @@ def halo_terms(catalogue, rows, flux, group, groups):
     return np.array(one_halo) / GEOMETRY.area_sr, np.array(intensity).T / GEOMETRY.area_sr
 
 
-def slab_power(z_near, z_far):
-    """The angular power of matter in a thin slab, without Limber's approximation."""
+def slab_power(z_near, z_far, beta=0):
+    """The angular power of matter in a thin slab, without Limber's approximation, and with Kaiser's boost."""
     near, far = SIDES_COSMOLOGY.comoving_distance([max(z_near, 0), max(z_far, 1e-3)])
     along = np.linspace(0, 60 / (far - near), 1200)[:, None]
     k = np.hypot(along, 2 * np.pi * K_NODES / ARCMIN / ((near + far) / 2))
     window = np.sinc(along * (far - near) / (2 * np.pi)) ** 2
     power = SIDES_COSMOLOGY.linear_power(k, max((z_near + z_far) / 2, 0))
+    power = power * (1 + beta * (along / k) ** 2) ** 2
     return np.trapezoid(power * window, along, axis=0) / np.pi / ((near + far) / 2) ** 2
 
 
@@ -140,6 +141,7 @@ def measure_clustering(sky, names):
         ranges = slabs(name, channel)
         group = np.searchsorted(ranges[:, 1], np.asarray(sky.catalogue["redshift"])[rows])
         poisson = flux @ flux / GEOMETRY.area_sr
+        found["mean", name, channel] = flux.sum() / GEOMETRY.area_sr
         found["measured", name, channel] = band_powers(sky.map(channel, name, beam=False)) - poisson
         terms = halo_terms(sky.catalogue, rows, flux, group, len(ranges))
         found["one halo", name, channel], found["intensity", name, channel] = terms
@@ -156,8 +158,10 @@ def over_fields(one_field, count):
 
 @pytest.fixture(scope="module")
 def fields():
+    """At rest, since `halo_terms` leaves out the orbits of satellites, which matter at low redshift."""
+
     def one_field(field):
-        sky = MockSky.draw(GEOMETRY, MODEL, (3, field))
+        sky = MockSky.draw(GEOMETRY, MODEL.changed({"clustering.velocities": False}), (3, field))
         return measure(sky) | measure_excess(sky) | measure_clustering(sky, ("continuum", "CO", "CO_faint"))
 
     return over_fields(one_field, FIELDS)
@@ -165,7 +169,10 @@ def fields():
 
 @pytest.fixture(scope="module")
 def cii_fields():
-    """[CII] varies by 25% between fields, so it needs more of them; they hold only its own redshifts."""
+    """[CII] varies by 25% between fields, so it needs more of them; they hold only its own redshifts.
+
+    Their galaxies move, as they do by default.
+    """
 
     def one_field(field):
         sky = MockSky.draw(GEOMETRY, MODEL.changed({"z_range": (5.2, 7.05)}), (3, field))
@@ -248,8 +255,11 @@ def test_clustering_power_is_the_halo_model_s(request, name):
     fields = request.getfixturevalue("cii_fields" if name == "CII" else "fields")
     ratios, shares = [], []
     for channel in [THREE[0]] if name == "continuum" else CHANNELS:
-        matter = np.array([slab_power(*slab) for slab in slabs(name, channel)])
-        two_halo = by_bin(np.sum(fields["intensity", name, channel].mean(axis=0) ** 2 * matter, axis=0))
+        biased = fields["intensity", name, channel].mean(axis=0)
+        # The growth rate is within 1% of 1 at [CII]'s redshifts.
+        beta = fields["mean", name, channel].mean() / biased[0] if name == "CII" else 0
+        matter = np.array([slab_power(*slab, beta) for slab in slabs(name, channel)])
+        two_halo = by_bin(np.sum(biased**2 * matter, axis=0))
         predicted = two_halo + by_bin(fields["one halo", name, channel].mean(axis=0))
         ratios.append(fields["measured", name, channel] / predicted)
         shares.append(two_halo / predicted)
