@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from fitting import ROOT
+from threadpoolctl import threadpool_limits
 
 from faintline.cli import main
 from faintline.core.output import writing
@@ -81,6 +82,7 @@ def child(arguments, step, stop, changes):
                 os.kill(os.getpid(), stop)
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    threadpool_limits(1)  # OpenMP would wait for ever on the parent's threads, which a fork lacks
     sys.addaudithook(count)
     main(arguments)
 
